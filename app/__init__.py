@@ -1,0 +1,1 @@
+"""Private. What a person sees: commands, dashboard and demo."""

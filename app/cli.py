@@ -1,0 +1,63 @@
+"""The `cachetop` command: finds the subcommand, and turns every failure into one line."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from cachetop import __version__
+from cachetop.app.wording import printable
+from cachetop.errors import CachetopError
+
+DEFAULT_COMMAND = "top"
+COMMANDS = (
+    "top", "demo", "report", "why", "whatif", "diff", "tail", "export", "run", "proxy", "check", "lint",
+    "ingest", "doctor", "prune",
+)  # fmt: skip
+
+
+class _Commands(click.Group):
+    """Imports a command only when it is called, and takes bare paths as the dashboard's."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"cachetop.app.commands.{cmd_name}").command
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args or args[0] not in (*COMMANDS, "-h", "--help", "--version"):
+            args = [DEFAULT_COMMAND, *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="cachetop")
+def cachetop() -> None:
+    """top for LLM prompt caches.
+
+    With no command, `cachetop [PATH...]` opens the live dashboard on log files, folders or `-`, or with no
+    path on this computer's agent logs and recorded programs.
+    """
+
+
+def main() -> None:
+    try:
+        cachetop(prog_name="cachetop")
+    except (CachetopError, OSError) as error:
+        _fail(str(error))
+    except Exception as error:
+        if os.environ.get("CACHETOP_DEBUG"):
+            raise
+        _fail(f"internal error ({type(error).__name__}: {error}); CACHETOP_DEBUG=1 shows where")
+
+
+def _fail(message: str) -> None:
+    click.echo(f"cachetop: {printable(message)}", err=True)
+    sys.exit(2)

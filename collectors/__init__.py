@@ -1,0 +1,1 @@
+"""Private. Where records come from: hooks, proxy, follower and log formats."""

@@ -1,0 +1,1 @@
+"""Private. Records, prices, prompts and the shadow cache, with no I/O and no clock."""

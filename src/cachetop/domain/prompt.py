@@ -1,0 +1,88 @@
+"""A prompt as the cache sees it: blocks in key order, with markers and parameters kept apart."""
+
+from hashlib import sha256
+
+from msgspec import Struct
+
+TOOLS, SYSTEM, MESSAGES = 0, 1, 2
+SECTION_NAMES = ("tools", "system", "messages")
+DIGEST_BYTES = 8
+
+
+def digest_of(data: bytes) -> bytes:
+    return sha256(data).digest()[:DIGEST_BYTES]
+
+
+def key_of(data: bytes) -> int:
+    """A hash that fits an SQLite integer."""
+    return int.from_bytes(digest_of(data), signed=True)
+
+
+class Block(Struct, frozen=True, gc=False):
+    digest: bytes
+    """Of the role and `data`, so equal content is equal wherever it stands."""
+    section: int
+    path: str
+    """Its place in the request, such as `messages[2].content[0]`."""
+    role: str
+    kind: str
+    """`text`, `tool`, `tool_use`, `tool_result`, `thinking`, `image`, or the API's own word."""
+    weight: int
+    """Bytes, but a flat figure for media: the share of a prompt's tokens is estimated from it."""
+    data: bytes | None
+    """Compact JSON without markers, nested keys in the order sent. None once the text is pruned."""
+
+
+class Marker(Struct, frozen=True, gc=False, array_like=True):
+    end: int
+    """How many blocks the marked prefix holds."""
+    ttl: int
+    """Seconds asked for."""
+
+
+class Prompt(Struct, frozen=True, kw_only=True, gc=False):
+    blocks: tuple[Block, ...]
+    digests: bytes
+    """The blocks' digests end to end, so that prefixes compare and hash in one call."""
+    system_start: int
+    messages_start: int
+    markers: tuple[Marker, ...] = ()
+    params: dict[str, str] = {}
+    """Keyed parameters by path, each as compact JSON."""
+    model: str | None = None
+    """As the request spells it."""
+    continues: str | None = None
+    """The response whose prompt comes before these blocks, until that prompt has been joined on."""
+    reply: tuple[Block, ...] = ()
+    """The response's own blocks, kept only where a later request may continue from it by id."""
+    automatic_ttl: int | None = None
+    """Set where the last marker was placed by the server, and so moves with the prompt."""
+
+    def prefix(self, end: int, start: int = 0) -> bytes:
+        return self.digests[start * DIGEST_BYTES : end * DIGEST_BYTES]
+
+    def weight(self, start: int = 0, end: int | None = None) -> int:
+        return sum([block.weight for block in self.blocks[start:end]])
+
+    @property
+    def marked_end(self) -> int:
+        return self.markers[-1].end if self.markers else 0
+
+
+def shared_length(first: bytes, second: bytes) -> int:
+    """How many leading bytes are equal. Halving keeps the comparisons in C."""
+    low, high = 0, min(len(first), len(second))
+    if first[:high] == second[:high]:
+        return high
+    while high - low > 1:
+        middle = (low + high) // 2
+        if first[low:middle] == second[low:middle]:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+def shared_blocks(first: bytes, second: bytes) -> int:
+    """How many leading blocks two runs of digests have in common."""
+    return shared_length(first, second) // DIGEST_BYTES

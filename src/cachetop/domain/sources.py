@@ -1,0 +1,47 @@
+"""What the follower hands to the store: calls, and how far each source has been read."""
+
+from msgspec import Struct
+
+from cachetop.domain.records import Call
+
+MAX_SKIPS_KEPT = 20
+
+
+class Skip(Struct, frozen=True):
+    """A record that could not be read. The reason never quotes the record."""
+
+    line: int
+    reason: str
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    """One file or stream. Stored as JSON, so fields may be added but never renamed."""
+
+    key: str
+    """Stays the same when the file is renamed. Anonymous calls are numbered within one key."""
+    path: str
+    formats: tuple[str, ...] = ()
+    """Empty while nothing in it has been recognised."""
+    offset: int = 0
+    lines: int = 0
+    records: int = 0
+    with_bodies: int = 0
+    skipped: int = 0
+    skips: tuple[Skip, ...] = ()
+    """The first `MAX_SKIPS_KEPT` of them."""
+    cursor: bytes = b""
+    """Whatever else the follower needs in order to resume."""
+
+
+class Reading(Struct, kw_only=True):
+    """A stretch of one source. The store commits the calls and the new position together."""
+
+    source: Source
+    calls: list[Call]
+    """In the order of the file."""
+    skips: list[Skip] = []
+    """Those of this stretch, for warnings."""
+    size: int = 0
+    """Bytes of the file that this stretch covers, for progress."""
+    from_start: bool = False
+    """The same records are being read again from the top, so occurrence numbers start over."""

@@ -1,0 +1,87 @@
+"""Where cachetop keeps things, and the user's settings. Standard library only: the hook imports it."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from cachetop.errors import CachetopError
+
+_SWITCH = {
+    "1": True,
+    "true": True,
+    "yes": True,
+    "on": True,
+    "0": False,
+    "false": False,
+    "no": False,
+    "off": False,
+}
+
+
+class Settings(NamedTuple):
+    keep_text: bool = True
+    """False keeps hashes and sizes of prompts, and none of their text."""
+    text_days: int = 30
+    """How long prompt text stays, counted from ingestion."""
+    spool_megabytes: int = 512
+    """Past this size the spool takes usage without bodies."""
+
+
+def home() -> Path:
+    if chosen := os.environ.get("CACHETOP_HOME"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "cachetop"
+
+
+def database_path() -> Path:
+    return home() / "cachetop.db"
+
+
+def spool_path() -> Path:
+    return home() / "spool"
+
+
+def prices_path() -> Path:
+    return home() / "prices.toml"
+
+
+def settings_path() -> Path:
+    return home() / "settings.toml"
+
+
+def read_toml(path: Path) -> dict[str, object]:
+    """The file's tables, or nothing where there is no file."""
+    if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises under an unreadable folder
+        return {}
+    import tomllib
+
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise CachetopError(f"{path}: {error}") from error
+
+
+def load_settings() -> Settings:
+    """`settings.toml`, overridden by variables such as `CACHETOP_KEEP_TEXT=0`."""
+    written = read_toml(settings_path())
+    if unknown := sorted(written.keys() - set(Settings._fields)):
+        known = ", ".join(Settings._fields)
+        raise CachetopError(f"{settings_path()}: unknown setting {unknown[0]!r}; the settings are {known}")
+
+    def spelled(name: str) -> str:
+        value = os.environ.get(f"CACHETOP_{name.upper()}") or written.get(
+            name, Settings._field_defaults[name]
+        )
+        return str(value).strip().lower()
+
+    def switch(name: str) -> bool:
+        if spelled(name) not in _SWITCH:
+            raise CachetopError(f"the setting {name} must be true or false, not {spelled(name)!r}")
+        return _SWITCH[spelled(name)]
+
+    def count(name: str) -> int:
+        if not spelled(name).isdecimal():
+            raise CachetopError(f"the setting {name} must be a whole number, not {spelled(name)!r}")
+        return int(spelled(name))
+
+    return Settings(switch("keep_text"), count("text_days"), count("spool_megabytes"))
