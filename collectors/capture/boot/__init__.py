@@ -1,0 +1,1 @@
+"""Private. The folder that `cachetop run` puts on `PYTHONPATH`."""
