@@ -3,5 +3,29 @@
 The names in `__all__` are the whole Python API. Every submodule is private.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 __version__ = "0.1.0"
-__all__: list[str] = []
+__all__ = ["expect_stable", "tag", "watch"]
+
+_HOMES = {
+    "expect_stable": "cachetop.collectors.expect",
+    "tag": "cachetop.collectors.capture.tags",
+    "watch": "cachetop.collectors.capture.hook",
+}
+
+if TYPE_CHECKING:
+    from cachetop.collectors.capture.hook import watch
+    from cachetop.collectors.capture.tags import tag
+    from cachetop.collectors.expect import expect_stable
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'cachetop' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(_HOMES[name]), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

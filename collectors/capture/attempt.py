@@ -1,0 +1,109 @@
+"""Follows one HTTP attempt of an SDK to its end, reading only what the host itself reads."""
+
+import os
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing, contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from cachetop.collectors.capture.exchange import Exchange
+
+_WAITED_MS = 2.0
+"""A first read that took longer was waiting for the server. A quicker one says only when the host looked."""
+
+
+class Attempt:
+    """`response` is an `httpx2.Response` throughout."""
+
+    def __init__(self, exchange: Exchange, record: Callable[[Exchange], None]) -> None:
+        self._exchange = exchange
+        self._pending = [record]  # Popping is atomic, so the first to finish is the only one.
+        self._process = os.getpid()
+        self._chunks: list[bytes] = []
+        self._reading = False
+
+    def so_far(self) -> Exchange:
+        return replace(self._exchange, response=b"".join(self._chunks))
+
+    def fail(self, error: BaseException) -> None:
+        self._exchange.error = type(error).__name__
+        self._finish()
+
+    def follow(self, response: Any) -> None:
+        self._exchange.note_response(response.status_code, response.headers)
+        if response.is_closed:
+            with suppress(RuntimeError):  # Closed unread.
+                self._chunks.append(response.content)
+            self._finish()
+        else:
+            self._tee(response)
+
+    def _finish(self) -> None:
+        # A forked child inherits the streams that its parent has open.
+        if os.getpid() == self._process and self._pending:
+            with suppress(IndexError):
+                record = self._pending.pop()
+                self._exchange.duration_ms = self._exchange.elapsed_ms()
+                record(self.so_far())
+
+    def _tee(self, response: Any) -> None:
+        # Only a weak reference: in a cycle, a dropped response would hold its connection open.
+        alive, plain = weakref.ref(response), type(response)
+        dropped = weakref.finalize(response, self._finish)
+
+        def close() -> None:
+            self._closing(dropped)
+            plain.close(alive())
+
+        async def aclose() -> None:
+            self._closing(dropped)
+            await plain.aclose(alive())
+
+        response.iter_bytes = lambda *args, **kw: self._copy(plain.iter_bytes(alive(), *args, **kw))
+        response.aiter_bytes = lambda *args, **kw: self._acopy(plain.aiter_bytes(alive(), *args, **kw))
+        response.close, response.aclose = close, aclose
+
+    def _closing(self, finish: Callable[[], object]) -> None:
+        # A response closes itself during its last read, before that read's bytes or error are known.
+        if not self._reading:
+            finish()
+
+    def _copy(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        try:
+            while True:
+                with self._one_read():
+                    chunk = next(chunks, None)
+                if chunk is None:
+                    return
+                self._chunks.append(chunk)
+                yield chunk
+        finally:
+            self._finish()
+
+    async def _acopy(self, chunks: Any) -> AsyncIterator[bytes]:
+        try:
+            async with aclosing(chunks):
+                while True:
+                    with self._one_read():
+                        chunk = await anext(chunks, None)
+                    if chunk is None:
+                        return
+                    self._chunks.append(chunk)
+                    yield chunk
+        finally:
+            self._finish()
+
+    @contextmanager
+    def _one_read(self) -> Iterator[None]:
+        asked = None if self._chunks else self._exchange.elapsed_ms()
+        self._reading = True
+        try:
+            yield
+        except Exception as error:
+            self._exchange.error = type(error).__name__
+            raise
+        finally:
+            self._reading = False
+        if asked is not None and self._exchange.elapsed_ms() - asked > _WAITED_MS:
+            self._exchange.ttft_ms = self._exchange.elapsed_ms()

@@ -1,0 +1,107 @@
+"""One HTTP attempt, and its line in an exchange log."""
+
+import json
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from cachetop.collectors.capture import replies
+from cachetop.collectors.capture.credentials import bare_url, scrub, scrub_events
+from cachetop.collectors.capture.endpoints import Endpoint
+from cachetop.collectors.capture.jsonbytes import encode, one_line
+from cachetop.domain.veil import veil
+
+SPOOL_VERSION = 1
+Detail = Literal["text", "hashes", "usage"]
+
+
+@dataclass
+class Exchange:
+    endpoint: Endpoint = "generation"
+    url: str = ""
+    ts: float | None = field(default_factory=time.time)
+    request: bytes | None = None
+    """A valid JSON object."""
+    response: bytes = b""
+    """As much as arrived, decompressed."""
+    status: int | None = None
+    error: str | None = None
+    ttft_ms: float | None = None
+    duration_ms: float | None = None
+    service: str | None = None
+    session: str | None = None
+    tenant: str | None = None
+    scope: str | None = None
+    call_site: str | None = None
+    betas: list[str] | None = None
+    batch: bool | None = None
+    _started: float = field(default_factory=time.perf_counter)
+
+    def elapsed_ms(self) -> float:
+        return round((time.perf_counter() - self._started) * 1000, 2)
+
+    def note_request(self, url: str, headers: Mapping[str, str]) -> None:
+        self.url = bare_url(url)
+        self.betas = headers.get("anthropic-beta", "").replace(",", " ").split() or None
+
+    def note_response(self, status: int, headers: Mapping[str, str]) -> None:
+        self.status, self.ttft_ms = status, self.elapsed_ms()
+        self.scope = headers.get("anthropic-workspace-id")
+
+    @property
+    def refused(self) -> bool:
+        return self.status is not None and self.status >= 300
+
+    def line(self, detail: Detail) -> list[bytes]:
+        """The line in pieces, so that a large request is never copied."""
+        response, error = self._response(detail)
+        head = {"v": SPOOL_VERSION} | {key: getattr(self, key) for key in _HEAD} | {"error": error}
+        request = self.request and request_at(detail, self.request)
+        if self.request and not request and not response:
+            head["model"] = json.loads(self.request).get("model")
+        pieces = [encode({key: value for key, value in head.items() if value is not None})[:-1]]
+        if request:
+            pieces += [b',"request":', request]
+        return [*pieces, b',"response":', response or b"null", b"}\n"]
+
+    def _response(self, detail: Detail) -> tuple[bytes | None, str | None]:
+        """What to store of the response, and of any error."""
+        if self.refused:
+            return None, f"HTTP {self.status} {self._error_name()}".strip()
+        if not self.response.strip():
+            return None, self.error or "closed before any response was read"
+        try:
+            if detail == "text":
+                return _as_received(self.response), self.error
+            reply = replies.assemble(self.response)
+        except (ValueError, TypeError, RecursionError):
+            return None, self.error or "the response is neither JSON nor an event stream"
+        kept = replies.veiled(reply) if detail == "hashes" else replies.bill_of(reply)
+        return encode(kept) if kept else None, self.error or replies.error_name(reply)
+
+    def _error_name(self) -> str:
+        with suppress(ValueError, RecursionError):
+            return replies.error_name(json.loads(self.response)) or ""
+        return ""
+
+
+_HEAD = (
+    "ts", "ttft_ms", "duration_ms", "url", "status", "service", "session", "tenant", "scope", "call_site",
+    "betas", "batch",
+)  # fmt: skip
+
+
+def request_at(detail: Detail, request: bytes) -> bytes | None:
+    if detail == "usage":
+        return None
+    request = scrub(request)
+    return one_line(request) if detail == "text" else encode(veil(json.loads(request)))
+
+
+def _as_received(body: bytes) -> bytes:
+    if replies.is_event_stream(body):
+        return encode(scrub_events(replies.whole_events(body)).decode(errors="replace"))
+    json.loads(body.decode())  # What is spliced into the line must be valid.
+    return one_line(scrub(body))
