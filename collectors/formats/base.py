@@ -1,11 +1,17 @@
 """What every log format is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from hashlib import sha256
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
 
+from cachetop.collectors.times import UnreadableTime, read_time
+from cachetop.domain.jsontext import ANY, Bytes, decode
 from cachetop.domain.records import Call
+
+_MEMBERS = Decoder(dict[str, Raw])
 
 
 class BrokenRecord(ValueError):
@@ -26,8 +32,70 @@ class Context(Struct, kw_only=True):
     line_service: str | None = None
     """The container or unit that the wrapper names."""
 
+    def met(self, name: str) -> None:
+        if name not in self.formats:
+            self.formats.append(name)
+
+
+class Record(Struct, frozen=True):
+    """A JSON object whose members are decoded only when asked for: one of them may be a whole prompt."""
+
+    data: Bytes
+    members: dict[str, Raw]
+    outer: "Record | None" = None
+    """The object of a structured log that holds this one."""
+
+    @classmethod
+    def parse(cls, data: Bytes, outer: "Record | None" = None) -> "Record":
+        return cls(data, decode(_MEMBERS, data), outer)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.members
+
+    def get(self, name: str) -> object:
+        return decode(ANY, self.members[name]) if name in self.members else None
+
+    def child(self, name: str) -> "Record":
+        """The object under `name`, or an empty one."""
+        member = self.members.get(name)
+        return Record.parse(member if member is not None and opens_with(member, b"{") else b"{}", self)
+
+    def whole(self) -> dict[str, Any]:
+        return {name: decode(ANY, member) for name, member in self.members.items()}
+
 
 class Format(Struct, frozen=True):
     name: str
-    read: Callable[[Mapping[str, Any], Context], list[Call] | None]
-    """Takes a record's top-level members. None means that the record is not of this format."""
+    read: Callable[[Record, Context], list[Call] | None]
+    """None means that the record is not of this format."""
+
+
+def opens_with(value: Raw, sign: bytes) -> bool:
+    return memoryview(value)[:1] == sign
+
+
+def time_in(field: str, value: object, *, day_first: bool | None = None) -> float | None:
+    try:
+        return read_time(value, day_first=day_first)
+    except UnreadableTime as error:
+        shown = f" {str(value)[:40]!r}" if isinstance(value, str | int | float) else ""
+        raise BrokenRecord(f"{field}{shown} {error}") from None
+
+
+def content_id(data: Bytes, *others: object) -> str:
+    """An id for a call that came without one."""
+    digest = sha256(data)
+    digest.update(repr(others).encode())
+    return digest.hexdigest()[:16]
+
+
+def remember(memory: dict[str, Any], key: str, value: object, limit: int) -> None:
+    """Keep the newest `limit` entries."""
+    memory[key] = value
+    if len(memory) > limit:
+        del memory[next(iter(memory))]
+
+
+def folder_name(path: str) -> str | None:
+    """The last part of a path written on any system."""
+    return path.replace("\\", "/").rstrip("/").rpartition("/")[2] or None

@@ -1,0 +1,97 @@
+"""What every API's response is reduced to."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from cachetop.domain.records import MAX_TOKENS, NO_DETAILS, Details, Provider, Usage
+
+T = TypeVar("T")
+Json = dict[str, Any]
+Api = Literal["anthropic", "chat", "responses", "gemini", "converse"]
+Count = Annotated[int, Meta(ge=0, le=MAX_TOKENS)] | None
+
+_LONGEST_LABEL = 300
+
+
+class Response(Struct, kw_only=True):
+    api: Api
+    usage: Usage | None
+    id: str | None = None
+    model: str | None = None
+    details: Details = NO_DETAILS
+    created: object = None
+    """The server's own stamp, as it was written."""
+    ttft_ms: float | None = None
+    duration_ms: float | None = None
+    provider: Provider | None = None
+    """Set where the response's shape gives it away."""
+    upstream: str | None = None
+    content: Callable[[], object] | None = None
+    """Gives the blocks that the model wrote."""
+
+
+def checked(value: object, shape: type[T]) -> T:
+    """Raises `msgspec.ValidationError`, which names the field, for a count that cannot be one."""
+    return msgspec.convert(value, shape, strict=False)
+
+
+def inclusive_usage(
+    prompt: int | None, read: int | None, write: int | None, output: int | None, write_1h: int | None = None
+) -> Usage:
+    """Disjoint counts, from an input count that includes the cached tokens."""
+    reported = read is not None or write is not None
+    prompt, read, write = prompt or 0, read or 0, write or 0
+    # A part larger than the whole shows that a gateway passed on Anthropic's count, which excludes them.
+    if max(read, write) <= prompt:
+        write = min(write, prompt - read)  # OpenRouter has reported the same tokens as read and as written.
+        prompt -= read + write
+    return Usage(prompt, read, write, output or 0, min(write_1h or 0, write), reported)
+
+
+def label(value: object) -> str | None:
+    """A name or an id. Anything else is unknown, since it should not cost us the counts."""
+    if isinstance(value, str):
+        return value[:_LONGEST_LABEL] or None
+    return str(value)[:_LONGEST_LABEL] if type(value) is int else None
+
+
+def milliseconds(value: object, per_unit: float = 1) -> float | None:
+    """A length of time. Negative figures stand for unknown, as in HAR."""
+    try:
+        length = checked(value, float) * per_unit
+    except msgspec.ValidationError:
+        return None
+    return length if 0 <= length < 10**9 else None
+
+
+def tier(value: object) -> str | None:
+    name = (label(value) or "").lower().removeprefix("on_demand_")
+    return name if name in ("batch", "flex", "priority") else None
+
+
+def dig(value: object, *keys: str) -> object:
+    for key in keys:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def as_object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def objects(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def error_name(error: object) -> str | None:
+    """The kind of an error. An API's message is left out: it can quote the prompt or the key."""
+    if isinstance(error, dict):
+        inner = error.get("error")
+        named = inner if isinstance(inner, dict) else error
+        return label(named.get("type") or named.get("status") or named.get("code")) or "error"
+    return "error" if error else None

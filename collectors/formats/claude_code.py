@@ -1,0 +1,212 @@
+"""Claude Code transcripts. They run to gigabytes, so a line costs one typed decode that skips its content."""
+
+import re
+from pathlib import PurePath
+from typing import Any
+from zlib import crc32
+
+from msgspec import UNSET, Raw, Struct, UnsetType, ValidationError, field
+from msgspec.json import Decoder
+from msgspec.structs import replace
+
+from cachetop.collectors.apis.anthropic import Bill, platform_of
+from cachetop.collectors.apis.endpoints import maker_of
+from cachetop.collectors.formats.base import (
+    Context,
+    Format,
+    Record,
+    content_id,
+    folder_name,
+    remember,
+    time_in,
+)
+from cachetop.domain.jsontext import Bytes, decode
+from cachetop.domain.records import NO_DETAILS, Call
+
+NAME = "Claude Code"
+_HOUSEKEEPING = frozenset(
+    {"file-history-snapshot", "queue-operation", "permission-mode", "last-prompt", "ai-title", "custom-title"}
+)
+_RECENT_LINES = 48
+_RECENT_THREADS = 24
+_TOOL_REFERENCE = re.compile(rb'"tool_reference"')
+_HEAD_BYTES = 300
+_NOTHING = Raw(b"null")
+
+
+class _Message(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    usage: Raw = _NOTHING
+    content: Raw = _NOTHING
+    diagnostics: object = None
+    context_management: object = None
+
+
+class _Attachment(Struct, rename="camel", gc=False):
+    hook_name: object = None
+
+
+class _Progress(_Attachment, gc=False):
+    agent_id: str | None = None
+    message: "_Line | str | None" = None
+
+
+class _Line(Struct, rename="camel", gc=False):
+    type: str | None = None
+    subtype: str | None = None
+    uuid: str | None = None
+    parent_uuid: str | UnsetType | None = UNSET
+    timestamp: object = None
+    session_id: str | None = None
+    agent_id: str | None = None
+    is_sidechain: bool | None = None
+    cwd: str | None = None
+    version: str | None = None
+    message: _Message | str | None = None
+    data: _Progress | None = None
+    attachment: _Attachment | None = None
+    # As `claude --output-format stream-json` spells them.
+    streamed_session: str | None = field(name="session_id", default=None)
+    streamed_agent: str | None = field(name="parent_tool_use_id", default=None)
+
+
+_LINE = Decoder(_Line, strict=False)
+_BILL: Decoder[Bill | None] = Decoder(Bill | None, strict=False)
+
+
+def read(record: Record, context: Context) -> list[Call] | None:
+    if "parentUuid" in record or (record.get("type") == "assistant" and "usage" in record.child("message")):
+        return _read_line(decode(_LINE, record.data), record.data, context)
+    is_roll_up = NAME in context.memory and "total_cost_usd" in record
+    return [] if is_roll_up or "leafUuid" in record or str(record.get("type")) in _HOUSEKEEPING else None
+
+
+def read_expected(data: Bytes, context: Context) -> list[Call] | None:
+    """The short cut for a source that has shown itself to be a transcript."""
+    try:
+        line = decode(_LINE, data)
+    except ValidationError:
+        return None
+    if line.parent_uuid is UNSET and not (line.streamed_session and line.type in ("user", "system")):
+        return [] if line.type in _HOUSEKEEPING else None
+    return _read_line(line, data, context)
+
+
+def _read_line(line: _Line, data: Bytes, context: Context) -> list[Call]:
+    memory = context.memory.get(NAME) or context.memory.setdefault(
+        NAME, {"times": {}, "threads": {}, "roots": {}}
+    )
+    if line.cwd and "project" not in memory:
+        memory["project"] = _project(line.cwd, context.path)
+    if line.data and line.data.agent_id and isinstance(line.data.message, _Line):
+        line = _relayed(line, line.data.message, line.data.agent_id)
+    if line.is_sidechain and not line.agent_id:
+        line.agent_id = _sidechain_root(line, memory["roots"])
+
+    calls, message = [], line.message
+    if line.type == "assistant" and isinstance(message, _Message):
+        calls = _read_answer(line, message, data, memory, context)
+    elif mark := _mark(line):
+        _thread(line, memory)[1].setdefault("pending", {})[mark] = True
+    if line.uuid:
+        remember(memory["times"], line.uuid, line.timestamp, _RECENT_LINES)
+    return calls
+
+
+def _project(cwd: str, path: str) -> str | None:
+    """The folder that the session began in, which the transcript's own folder spells with dashes."""
+    cwd = cwd.replace("\\", "/").partition("/.claude/worktrees/")[0]
+    folders, start = PurePath(path).parts, PurePath(cwd[:1000])
+    named = (
+        str(up)
+        for up in (start, *start.parents)
+        if re.sub("[^A-Za-z0-9]", "-", str(up)) in folders and up.name
+    )
+    return folder_name(next(named, cwd))
+
+
+def _relayed(outer: _Line, inner: _Line, agent: str) -> _Line:
+    """A subagent's line inside a `progress` line. It names no parent, so that is the agent's last line."""
+    inner.session_id, inner.agent_id, inner.version = outer.session_id, agent, outer.version
+    inner.timestamp = inner.timestamp or outer.timestamp
+    inner.uuid = inner.parent_uuid = agent
+    return inner
+
+
+def _sidechain_root(line: _Line, roots: dict[str, str]) -> str:
+    """Before agent ids, subagents shared one file, and only their chains of parents told them apart."""
+    if line.parent_uuid is None and line.type == "user" and line.uuid:
+        root = line.uuid[:8]
+    else:
+        root = roots.get(line.parent_uuid or "", "sidechain")
+    if line.uuid:
+        remember(roots, line.uuid, root, _RECENT_LINES)
+    return root
+
+
+def _mark(line: _Line) -> str | None:
+    """The field of `Details` that this line sets on its thread's next call."""
+    if isinstance(line.message, _Message):
+        return "tool_search" if _TOOL_REFERENCE.search(line.message.content, 0, _HEAD_BYTES) else None
+    if line.subtype == "compact_boundary":
+        return "compacted"
+    hook = line.attachment or line.data
+    return "resumed" if hook and hook.hook_name == "SessionStart:resume" else None
+
+
+def _thread(line: _Line, memory: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    session, agent = line.session_id or line.streamed_session or "", line.agent_id or line.streamed_agent
+    name = f"{session}/{agent}" if agent else session
+    state = memory["threads"].pop(name, None) or {}
+    remember(memory["threads"], name, state, _RECENT_THREADS)
+    return name, state
+
+
+def _read_answer(
+    line: _Line, message: _Message, data: Bytes, memory: dict[str, Any], context: Context
+) -> list[Call]:
+    if message.model == "<synthetic>":
+        return []
+    name, thread = _thread(line, memory)
+    is_repeat = message.id is not None and message.id == thread.get("id")
+    checksum = crc32(message.usage)
+    if is_repeat and checksum == thread["checksum"] and not message.diagnostics:
+        return []
+    bill = decode(_BILL, message.usage)
+    if bill is None:
+        return []
+    if not is_repeat:
+        thread["ts"] = _start(line, memory["times"]) or context.line_ts
+        thread["marks"] = thread.pop("pending", {})
+        if line.version != thread.setdefault("version", line.version):
+            thread["version"] = thread["marks"]["client_version"] = line.version
+    thread["id"], thread["checksum"] = message.id, checksum
+
+    details = bill.details(message.diagnostics, message.context_management)
+    if thread["marks"]:
+        details = replace(details, **thread["marks"])
+    call = Call(
+        id=message.id or content_id(data),
+        anonymous=not message.id,
+        restated=bool(message.id),
+        usage=bill.total(),
+        ts=thread["ts"],
+        provider=platform_of(message.id) or maker_of(message.model) or "unknown",
+        model=message.model,
+        service=memory.get("project") or context.line_service,
+        session=line.session_id or line.streamed_session,
+        threads=(name or context.path,),
+        details=NO_DETAILS if details == NO_DETAILS else details,
+    )
+    return [call]
+
+
+def _start(line: _Line, times: dict[str, object]) -> float | None:
+    """A line is stamped when its block was written. Its parent is nearer to the request's start."""
+    written = time_in("timestamp", line.timestamp)
+    asked = time_in("timestamp", times.get(line.parent_uuid or ""))
+    return min(written, asked) if written and asked else written or asked
+
+
+FORMAT = Format(NAME, read)

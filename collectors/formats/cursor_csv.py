@@ -1,0 +1,111 @@
+"""Cursor's usage export: a CSV with no ids, sessions or bodies."""
+
+import csv
+import re
+from typing import Any
+
+from cachetop.collectors.apis.base import label
+from cachetop.collectors.formats.base import BrokenRecord, Context, content_id, time_in
+from cachetop.domain.records import MAX_TOKENS, Call, Details, Usage
+
+NAME = "Cursor CSV"
+_SEPARATORS = ",;\t|"
+_LONGEST_ROW = 10_000
+_UNCACHED, _READ, _WRITE, _OUTPUT = (
+    "Input (w/o Cache Write)",
+    "Cache Read",
+    "Input (w/ Cache Write)",
+    "Output Tokens",
+)
+_COUNTS = (_UNCACHED, _READ, _WRITE, _OUTPUT)
+_COLUMNS = ("Date", "Model", "User", "Total Tokens", *_COUNTS)
+# A count is whole, so a mark before three digits can only be a thousands separator.
+_COUNT = r"\+?(\d+|[1-9]\d{0,2}(?:([,.'’\s])\d{3})(?:\2\d{3})*|\d{1,2}(?:,\d\d)+,\d{3})(?:[.,]0{1,2})?"
+
+
+def read_row(line: str, context: Context) -> list[Call] | None:
+    """One line of text. None until a header has been seen, and for lines that are no rows of its table."""
+    if len(line) > _LONGEST_ROW:
+        return None
+    if "cache" in line.lower() and (table := _read_header(line)):
+        context.memory[NAME] = table
+        context.met(NAME)
+        return []
+    table = context.memory.get(NAME)
+    if table is None:
+        return None
+    cells = _cells(line, table["separator"])
+    if sum(map(bool, cells)) <= 1:
+        return [] if not any(cells) else None
+    if any(cells[table["width"] :]) or len(cells) <= max(table["columns"][name] for name in _COUNTS):
+        raise BrokenRecord(f"the row has {len(cells)} cells and the header has {table['width']}")
+    row = {name: cells[index] for name, index in table["columns"].items() if index < len(cells)}
+    return _read_cells(row, table)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        return [
+            cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        ]
+    except csv.Error:
+        return []
+
+
+def _plain(name: str) -> str:
+    name = name.lower().replace("without", "wo").replace("with", "w")
+    return re.sub("[^a-z]|tokens", "", name)
+
+
+def _read_header(line: str) -> dict[str, Any] | None:
+    separator = max(_SEPARATORS, key=line.count)
+    names = [_plain(cell) for cell in _cells(line, separator)]
+    columns = {name: names.index(_plain(name)) for name in _COLUMNS if _plain(name) in names}
+    if _UNCACHED not in columns and _WRITE not in columns:
+        return None
+    for name in _COUNTS:
+        if (found := names.count(_plain(name))) != 1:
+            raise BrokenRecord(f"the header has {found or 'no'} columns named {name!r}")
+    return {"separator": separator, "columns": columns, "width": len(names)}
+
+
+def _read_cells(row: dict[str, str], table: dict[str, Any]) -> list[Call]:
+    date, model = row.get("Date", ""), row.get("Model", "")
+    if not model and not any(map(str.isdigit, date)):
+        return []  # A spreadsheet's row of totals.
+    usage = Usage(*(_count(name, row[name]) for name in _COUNTS))
+    total = usage.prompt + usage.output
+    if row.get("Total Tokens") and (stated := _count("Total Tokens", row["Total Tokens"])) != total:
+        raise BrokenRecord(f"the counts add up to {total}, but Total Tokens is {stated}")
+    ts = _time(date, table)
+    call = Call(
+        id=content_id(b"", ts, model, row.get("User"), usage.uncached, usage.read, usage.write, usage.output),
+        anonymous=True,
+        usage=usage if total else None,
+        ts=ts,
+        provider="cursor",
+        model=label(model),
+        service="cursor",
+        tenant=label(row.get("User")),
+        details=Details(error=None if total else "no tokens were billed"),
+    )
+    return [call]
+
+
+def _count(name: str, cell: str) -> int:
+    if cell in ("", "-"):
+        return 0
+    found = re.fullmatch(_COUNT, cell) if len(cell) < 30 else None
+    count = int(re.sub(r"\D", "", found[1])) if found else None
+    if count is None or count > MAX_TOKENS:
+        raise BrokenRecord(f"{name} {cell[:40]!r} is not a count of tokens")
+    return count
+
+
+def _time(cell: str, table: dict[str, Any]) -> float | None:
+    if re.fullmatch(r"\d{1,6}(?:[.,]\d+)?", cell):
+        raise BrokenRecord(f"Date {cell[:40]!r} is a spreadsheet's day number: write it as YYYY-MM-DD")
+    # One date that can be read only one way settles the order for the rows after it.
+    if (parts := re.match(r"(\d\d?)[/-](\d\d?)[/-]", cell)) and max(int(parts[1]), int(parts[2])) > 12:
+        table["day_first"] = int(parts[1]) > 12
+    return time_in("Date", cell, day_first=table.get("day_first"))
