@@ -109,3 +109,5 @@ class Call(Struct, kw_only=True, gc=False):
     """The URL's host, then a space and the workspace or upstream if there is one."""
     prompt: Prompt | None = None
     details: Details = NO_DETAILS
+    order: tuple[int, int] = (0, 0)
+    """Its place in the replay. Collectors leave it alone."""

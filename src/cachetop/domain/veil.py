@@ -48,6 +48,11 @@ def is_veiled(data: bytes) -> bool:
     return b'"' + _MARK.encode() in data
 
 
+def veiled_excess(data: bytes) -> int:
+    """How many bytes longer some JSON was before it was veiled."""
+    return sum(int(found[1]) - len(found[0]) for found in _VEILED.finditer(data.decode()))
+
+
 def veil(value: object, *, free_form: bool = False) -> object:
     """A decoded body, or any part of one, with its shape kept and its text replaced. Idempotent."""
     if isinstance(value, str):

@@ -1,0 +1,267 @@
+"""A request body, split into the `Prompt` that the cache sees."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from cachetop.domain.blocks import make_block, marker_of, ttl_of
+from cachetop.domain.jsontext import ANY, decode
+from cachetop.domain.layouts import LAYOUTS, Api, Element, Layout, listed, role_of
+from cachetop.domain.prompt import MESSAGES, SYSTEM, TOOLS, Block, Marker, Prompt, digest_of
+from cachetop.domain.rules import FIVE_MINUTES, HALF_HOUR
+from cachetop.domain.veil import veil
+
+__all__ = ["Api", "guess_api", "join_prompts", "split_request"]
+
+_LONGEST_PARAM = 300
+_HASHED_PARAMS = ("cache_salt",)
+_MEMO_BYTES = 24 * 2**20
+_MEMBERS = msgspec.json.Decoder(dict[str, Raw])
+_LIST = msgspec.json.Decoder(list[Raw])
+_DEFAULTS: tuple[object, ...] = (
+    None,
+    {},
+    "auto",
+    "standard",
+    {"type": "auto"},
+    {"type": "disabled"},
+    {"auto": {}},
+)
+
+
+class _Piece(NamedTuple):
+    """The tools, the system prompt or one message."""
+
+    blocks: tuple[Block, ...]
+    digests: bytes
+    markers: tuple[Marker, ...]
+    """Counted from the start of the piece. A TTL of 0 means the API's default."""
+    features: frozenset[str]
+
+
+class _Memo(dict[tuple[object, ...], _Piece]):
+    """Each turn of a chat repeats the earlier ones, so a message is decoded and hashed only once."""
+
+    size = 0
+
+    def keep(self, key: tuple[object, ...], piece: _Piece, size: int) -> _Piece:
+        self.size += size + 500
+        if self.size > _MEMO_BYTES:
+            self.clear()
+            self.size = size
+        self[key] = piece
+        return piece
+
+
+_memo = _Memo()
+
+
+def split_request(
+    body: bytes | Raw,
+    api: Api,
+    *,
+    keep_text: bool = True,
+    betas: Sequence[str] = (),
+    reply: Callable[[], object] | None = None,
+) -> Prompt | None:
+    """None where the body is no request of this API."""
+    try:
+        return _Splitter(body, api, keep_text).prompt(betas, reply)
+    except (ValueError, RecursionError):
+        return None
+
+
+def guess_api(body: bytes) -> Api:
+    """For a body with no response beside it. Raises `ValueError` unless it is a JSON object."""
+    members = decode(_MEMBERS, body)
+    if "contents" in members:
+        return "gemini"
+    if "input" in members:
+        return "responses"
+    if members.keys() & {"toolConfig", "inferenceConfig", "modelId"} or b'"cachePoint"' in body:
+        return "converse"
+    model = bytes(members.get("model", b'"claude"'))
+    native = "system" in members or (b"claude" in model and b"/" not in model)
+    return "anthropic" if native else "chat"
+
+
+def join_prompts(earlier: Prompt, later: Prompt) -> Prompt:
+    """The whole prompt of a request that sent only its new messages."""
+    head, head_markers = earlier.blocks[: earlier.messages_start], earlier.markers
+    if later.messages_start:
+        head, head_markers = later.blocks[: later.messages_start], ()
+    elif earlier.automatic_ttl:
+        head_markers = head_markers[:-1]
+    history = earlier.blocks[earlier.messages_start :] + earlier.reply
+    shift = len(head) + len(history) - later.messages_start
+    blocks = head + history + later.blocks[later.messages_start :]
+    moved = (Marker(m.end + shift, m.ttl) if m.end > later.messages_start else m for m in later.markers)
+    return replace(
+        later,
+        blocks=blocks,
+        digests=b"".join(block.digest for block in blocks),
+        system_start=(later if later.messages_start else earlier).system_start,
+        messages_start=len(head),
+        markers=(*head_markers, *moved),
+        params=earlier.params | later.params,
+        continues=None,
+    )
+
+
+class _Splitter:
+    def __init__(self, body: bytes | Raw, api: Api, keep_text: bool) -> None:
+        self.members = decode(_MEMBERS, body)
+        self.api = api
+        self.layout: Layout = LAYOUTS[api]
+        self.keep_text = keep_text
+
+    def prompt(self, betas: Sequence[str], reply: Callable[[], object] | None) -> Prompt:
+        layout = self.layout
+        preamble = [
+            *(
+                self._section(name, TOOLS, layout.tool_elements)
+                for name in layout.tools
+                if name in self.members
+            ),
+            *(
+                self._section(name, SYSTEM, layout.system_elements)
+                for name in layout.system
+                if name in self.members
+            ),
+        ]
+        pieces = preamble + self._messages()
+        blocks = tuple(chain.from_iterable([piece.blocks for piece in pieces]))
+        if not blocks:
+            raise ValueError("no prompt")
+        model = self._value("model")
+        model = model if isinstance(model, str) else None
+        markers, automatic_ttl = self._markers(pieces, blocks, model or "")
+        thread = self._value("thread")
+        continues = self._value("thread.previous_message_id") or self._value("previous_response_id")
+        continuable = thread or (self.api == "responses" and self._value("store") is not False)
+        return Prompt(
+            blocks=blocks,
+            digests=b"".join([piece.digests for piece in pieces]),
+            system_start=_first_of(blocks, SYSTEM),
+            messages_start=_first_of(blocks, MESSAGES),
+            markers=markers,
+            params=self._params(betas, frozenset().union(*[piece.features for piece in pieces])),
+            model=model,
+            continues=continues if isinstance(continues, str) else None,
+            reply=self._reply(reply()) if reply and continuable else (),
+            automatic_ttl=automatic_ttl,
+        )
+
+    def _value(self, path: str) -> Any:
+        name, _, inner = path.partition(".")
+        value = ANY.decode(self.members[name]) if name in self.members else None
+        if not inner:
+            return value
+        return value.get(inner) if isinstance(value, dict) else None
+
+    def _decoded(self, data: bytes) -> object:
+        value = ANY.decode(data)
+        return value if self.keep_text else veil(value)
+
+    def _section(
+        self, name: str, section: int, elements: Callable[[object, str], Iterable[Element]]
+    ) -> _Piece:
+        data = bytes(self.members[name])
+        key = (self.api, self.keep_text, name, data)
+        return _memo.get(key) or _memo.keep(
+            key, _piece(elements(self._decoded(data), name), section, ""), len(data)
+        )
+
+    def _messages(self) -> list[_Piece]:
+        raw = self.members.get(self.layout.messages)
+        if raw is None:
+            raise ValueError("no messages")
+        if memoryview(raw)[:1] == b'"':
+            return [_piece(listed(self._decoded(bytes(raw)), self.layout.messages), MESSAGES, "user")]
+        pieces, leading, known = [], self.layout.leading_system, _memo.get
+        for index, data in enumerate(map(bytes, _LIST.decode(raw))):
+            key = (self.api, self.keep_text, index, leading, data)
+            piece = known(key) or _memo.keep(
+                key, self._message(self._decoded(data), index, leading), len(data)
+            )
+            leading = leading and all(block.section == SYSTEM for block in piece.blocks)
+            pieces.append(piece)
+        return pieces
+
+    def _message(self, message: object, index: int, leading: bool) -> _Piece:
+        if not isinstance(message, dict):
+            raise ValueError("a message is not an object")
+        role = role_of(message)
+        section = SYSTEM if leading and role in ("system", "developer") else MESSAGES
+        return _piece(
+            self.layout.message_elements(message, f"{self.layout.messages}[{index}]"), section, role
+        )
+
+    def _reply(self, content: object) -> tuple[Block, ...]:
+        content = content if self.keep_text else veil(content)
+        return _piece(listed(content, "reply"), MESSAGES, "assistant").blocks
+
+    def _markers(
+        self, pieces: list[_Piece], blocks: tuple[Block, ...], model: str
+    ) -> tuple[tuple[Marker, ...], int | None]:
+        options = self._value("prompt_cache_options")
+        openai = self.layout.leading_system and "claude" not in model
+        default = ttl_of(options, HALF_HOUR) if openai else FIVE_MINUTES
+        ttl_at, start = {}, 0
+        for piece in pieces:
+            for marker in piece.markers:
+                ttl_at[start + marker.end] = marker.ttl or default
+            start += len(piece.blocks)
+        automatic = self._value("cache_control")
+        implicit = openai and self._value("prompt_cache_options.mode") != "explicit"
+        last = next((end for end in range(len(blocks), 0, -1) if blocks[end - 1].kind != "thinking"), 0)
+        automatic_ttl = ttl_of(automatic, default) if (automatic or implicit) and last not in ttl_at else None
+        if automatic_ttl:
+            ttl_at[last] = automatic_ttl
+        return tuple(Marker(end, ttl) for end, ttl in sorted(ttl_at.items()) if end), automatic_ttl
+
+    def _params(self, betas: Sequence[str], features: frozenset[str]) -> dict[str, str]:
+        params = dict.fromkeys(sorted(features), "true")
+        for path in self.layout.params:
+            if path.partition(".")[0] in self.members and (value := self._value(path)) not in _DEFAULTS:
+                hidden = path in _HASHED_PARAMS or not self.keep_text
+                params[path] = _spelled(veil(value) if hidden else value)
+        in_body = self._value("anthropic_beta")
+        if names := sorted({*betas, *map(str, in_body if isinstance(in_body, list) else ())}):
+            params["betas"] = _spelled(names)
+        return params
+
+
+def _spelled(value: object) -> str:
+    data = msgspec.json.encode(value, order="sorted")
+    return data.decode() if len(data) <= _LONGEST_PARAM else f"<{digest_of(data).hex()}, {len(data):,} bytes>"
+
+
+def _first_of(blocks: tuple[Block, ...], section: int) -> int:
+    return next((index for index, block in enumerate(blocks) if block.section >= section), len(blocks))
+
+
+def _piece(elements: Iterable[Element], section: int, role: str) -> _Piece:
+    blocks: list[Block] = []
+    markers, features = [], set()
+    for path, element in elements:
+        if isinstance(element, dict) and "cachePoint" in element:
+            markers.append(Marker(len(blocks), ttl_of(element["cachePoint"], 0)))
+            continue
+        block = make_block(element, section, path, role)
+        blocks.append(block)
+        if marker := marker_of(element):
+            markers.append(Marker(len(blocks), ttl_of(marker, 0)))
+        if block.kind == "image" or (
+            block.kind == "tool_result" and b'"type":"image"' in (block.data or b"")
+        ):
+            features.add("images")
+        if block.kind == "document" and b'"citations":{"enabled":true}' in (block.data or b""):
+            features.add("citations")
+    return _Piece(
+        tuple(blocks), b"".join(block.digest for block in blocks), tuple(markers), frozenset(features)
+    )
