@@ -1,0 +1,1 @@
+"""From bytes on disk or in a pipe to JSON records, read once each."""

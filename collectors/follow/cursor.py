@@ -1,0 +1,66 @@
+"""What is stored with a source so that reading can go on where it stopped."""
+
+import os
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from cachetop.domain.sources import Source
+
+
+class Stamp(Struct, frozen=True, array_like=True, gc=False):
+    """What `stat` says. While it stays the same, the file is not opened."""
+
+    device: int
+    inode: int
+    size: int
+    modified_ns: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+
+    @property
+    def identity(self) -> tuple[int, int]:
+        return self.device, self.inode
+
+
+class Fingerprint(Struct, frozen=True, array_like=True, gc=False):
+    """Hashes of the two ends of the bytes seen. A file that has both is this one, under any name."""
+
+    size: int = 0
+    head: str = ""
+    tail: str = ""
+
+
+class Cursor(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Stored as JSON, so fields may be added but never renamed. It holds none of the log's text."""
+
+    stamp: Stamp | None = None
+    unread: int = 0
+    """Bytes of the stamped file that are still to be looked at."""
+    seen: Fingerprint = Fingerprint()
+    home: str = ""
+    """The name that the log is written under. Rotation moves a file away from it."""
+    is_retired: bool = False
+    """A newer file has taken its place at `home`."""
+    is_refilled: bool = False
+    """The file began again, and no anonymous call has come since."""
+    replay: tuple[int, int] | None = None
+    """The offset and line where an unfinished record began. Reading from there again rebuilds it."""
+    provisional_skips: int = 0
+    """How many of the source's skips are withdrawn if the file goes on."""
+    memory: dict[str, Any] = {}
+
+
+_DECODER = msgspec.json.Decoder(Cursor)
+
+
+def cursor_of(source: Source) -> Cursor:
+    return _DECODER.decode(source.cursor or b"{}")
+
+
+def with_cursor(source: Source, **changes: object) -> Source:
+    cursor = structs.replace(cursor_of(source), **changes)
+    return structs.replace(source, cursor=msgspec.json.encode(cursor))

@@ -1,0 +1,157 @@
+"""Follows files, folders and pipes, and hands over each call in them once."""
+
+import os
+import select
+import socket
+import stat
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from cachetop.collectors.follow.files import Files
+from cachetop.collectors.follow.listing import SWEEP_SECONDS, Listing
+from cachetop.collectors.follow.streams import Stream
+from cachetop.collectors.follow.watcher import Watcher
+from cachetop.domain.sources import Reading, Source
+from cachetop.errors import CachetopError
+
+STDIN = "-"
+
+
+class Follower:
+    """Use it from one thread. Only `close` may be called from another."""
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        known: Iterable[Source],
+        *,
+        keep_text: bool,
+        live: bool,
+        optional: Sequence[str] = (),
+    ) -> None:
+        """`paths` must be readable. `optional` ones may appear later, and a `*` in them is any one name."""
+        self._live = live
+        self._streams: list[Stream] = []
+        roots = []
+        for path in dict.fromkeys(paths):
+            if (descriptor := _open_if_stream(path)) is None:
+                roots.append(_absolute(path))
+            else:
+                self._streams.append(
+                    Stream("stdin" if path == STDIN else path, descriptor, keep_text=keep_text)
+                )
+        roots += map(_absolute, optional)
+        self._listing = Listing(roots, [_absolute(path) for path in optional if "*" in path])
+        self._files = Files(self._listing, known, keep_text=keep_text, live=live)
+        self._has_waited = False
+        self._is_closed = False
+        self._lock = threading.Lock()
+        self._watchers: dict[bool, Watcher] = {}
+        self._noticed: set[str] = set()
+        self._bell, self._ringer = socket.socketpair()
+        self._ringer.setblocking(False)
+
+    @property
+    def ended(self) -> bool:
+        """Whether all inputs are streams, and have closed."""
+        return not self._listing.roots and all(stream.ended for stream in self._streams)
+
+    def pending_bytes(self) -> int:
+        """About how much of the files the next `poll` reads."""
+        self._listing.refresh_all()
+        return self._files.pending_bytes()
+
+    def resume(self, known: Iterable[Source]) -> None:
+        """Go on from these positions. A stream cannot go back."""
+        self._files.resume(known)
+
+    def poll(self) -> Iterator[Reading]:
+        """Everything new. A reading that was handed over is not repeated, so stop only between them."""
+        if self._has_waited:
+            with self._lock:
+                noticed, self._noticed = self._noticed, set()
+            self._listing.refresh_likely(noticed)
+        else:
+            self._listing.refresh_all()
+        self._has_waited = False
+        yield from self._files.poll()
+        yield from self._poll_streams()
+
+    def wait(self, timeout: float) -> None:
+        """Return once something may have changed: within a second, as some file systems give no notice."""
+        if self._is_closed:
+            return
+        self._watch()
+        self._has_waited = True
+        if not self._listing.changed and not any(stream.has_more for stream in self._streams):
+            self._sleep(min(timeout, SWEEP_SECONDS))
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            watchers, self._watchers = self._watchers, {}
+        self._ringer.close()
+        for watcher in watchers.values():
+            watcher.stop()
+
+    def __del__(self) -> None:
+        # Not in `close`, where another thread may still be reading from them.
+        for resource in (*self._streams, *filter(None, map(vars(self).get, ("_bell", "_ringer")))):
+            resource.close()
+
+    def _poll_streams(self) -> Iterator[Reading]:
+        while True:
+            for stream in self._streams:
+                if not stream.ended and (reading := stream.read()):
+                    yield reading
+            if self._live or self._is_closed or all(stream.ended for stream in self._streams):
+                return
+            if not any(stream.has_more for stream in self._streams):
+                self._sleep(None)
+
+    def _sleep(self, timeout: float | None) -> None:
+        awaited: list[Stream | socket.socket] = [stream for stream in self._streams if not stream.ended]
+        if self._bell in select.select([self._bell, *awaited], [], [], timeout and max(0, timeout))[0]:
+            self._bell.recv(4096)
+
+    def _watch(self) -> None:
+        """Watch the folders that exist by now."""
+        listing = self._listing
+        trees = {root for root in listing.roots if root in listing.folders}
+        parents = {root.rpartition(os.sep)[0] or os.sep for root in listing.roots if root in listing.files}
+        for recursive, folders in ((True, trees), (False, parents)):
+            with self._lock:
+                before = self._watchers.get(recursive)
+                if self._is_closed or not folders or (before and folders <= set(before.folders)):
+                    continue
+                self._watchers[recursive] = Watcher(folders, recursive=recursive, notify=self._notice)
+            if before:
+                before.stop()
+
+    def _notice(self, paths: set[str]) -> None:
+        if paths := set(filter(self._listing.concerns, paths)):
+            with self._lock:
+                self._noticed |= paths
+            with suppress(OSError):
+                self._ringer.send(b"!")
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(path)  # noqa: PTH100 - links keep their names, which say more than their targets
+
+
+def _open_if_stream(path: str) -> int | None:
+    """A descriptor for a pipe, or None for a file or folder that can be read."""
+    try:
+        if path == STDIN:
+            return os.dup(0)
+        mode = os.stat(path).st_mode  # noqa: PTH116 - Path("") would be the current folder
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or str(error)
+        raise CachetopError(f"cannot read {path}: {reason.lower()}") from error
+    if stat.S_ISREG(mode) or stat.S_ISDIR(mode):
+        os.close(descriptor)
+        return None
+    return descriptor

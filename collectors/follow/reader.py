@@ -1,0 +1,93 @@
+"""Turns the bytes of one source into readings."""
+
+from collections.abc import Iterable
+
+from msgspec import structs
+
+from cachetop.collectors.follow.channel import Channel
+from cachetop.collectors.follow.cursor import cursor_of, with_cursor
+from cachetop.collectors.follow.harvest import Harvest, Place
+from cachetop.collectors.formats.base import Context
+from cachetop.domain.sources import MAX_SKIPS_KEPT, Reading, Skip, Source
+
+READING_BYTES = 8 * 2**20
+
+
+class Reader:
+    def __init__(self, source: Source, *, keep_text: bool) -> None:
+        self.source = source
+        """As of the last reading."""
+        self.position = source.offset
+        """How many bytes have been fed. An unfinished line puts it ahead of the source's offset."""
+        self._lines = source.lines
+        memory = cursor_of(source).memory
+        context = Context(path=source.path, keep_text=keep_text, memory=memory, formats=list(source.formats))
+        self._harvest = Harvest(context)
+        self._channel = Channel(self._harvest)
+
+    @property
+    def line(self) -> int:
+        return self._lines + 1
+
+    def replay(self, start: tuple[int, int], chunks: Iterable[bytes]) -> None:
+        """Rebuild unfinished records from the bytes between `start` and the offset, reporting nothing."""
+        harvest, context = self._harvest, self._harvest.context
+        harvest.context = Context(path=context.path, keep_text=False)
+        self.position, self._lines = start
+        for chunk in chunks:
+            self.feed(chunk)
+            harvest.calls, harvest.skips = [], []
+        if taken := self._channel.partial_start:
+            self._channel.end_line(memoryview(b""), taken)
+        harvest.context, harvest.calls, harvest.skips = context, [], []
+
+    def feed(self, chunk: bytes) -> None:
+        view, end_line = memoryview(chunk), self._channel.end_line
+        at, position, lines = 0, self.position, self._lines
+        while (end := chunk.find(b"\n", at)) >= 0:
+            lines += 1
+            end_line(view[at:end], Place(position + at, lines))
+            at = end + 1
+        # Copytruncate leaves a hole of zeros, of any length, under a writer that does not append.
+        if at < len(chunk) and (chunk[at] or chunk[at:].strip(b"\0")):
+            self._channel.add(view[at:], Place(position + at, lines + 1))
+        self.position, self._lines = position + len(chunk), lines
+
+    def settle(self) -> None:
+        """No more bytes for now: take a last record that lacks only its newline."""
+        self._channel.settle()
+
+    def loose_ends(self) -> list[Skip]:
+        return list(self._channel.loose_ends())
+
+    @property
+    def offset(self) -> int:
+        """Where a later run goes on."""
+        partial = self._channel.partial_start
+        return partial.offset if partial else self.position
+
+    def reading(self, size: int, provisional: list[Skip], **cursor_changes: object) -> Reading:
+        """All since the last reading. The `provisional` skips count only until the next."""
+        harvest, before = self._harvest, self.source
+        calls, skips = harvest.calls, harvest.skips + provisional
+        harvest.calls, harvest.skips = [], []
+        skipped = before.skipped - cursor_of(before).provisional_skips
+        source = structs.replace(
+            before,
+            formats=tuple(harvest.context.formats),
+            offset=self.offset,
+            lines=self._lines,
+            records=before.records + len(calls),
+            with_bodies=before.with_bodies + sum(call.prompt is not None for call in calls),
+            skipped=skipped + len(skips),
+            skips=(*before.skips[:skipped], *skips)[:MAX_SKIPS_KEPT],
+        )
+        oldest = min(((place.offset, place.line - 1) for place in self._channel.pending()), default=None)
+        self.source = with_cursor(
+            source,
+            replay=oldest if oldest and oldest[0] < source.offset else None,
+            provisional_skips=len(provisional),
+            memory=harvest.context.memory,
+            **cursor_changes,
+        )
+        return Reading(source=self.source, calls=calls, skips=skips, size=size)
