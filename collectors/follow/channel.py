@@ -3,14 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from cachetop.collectors.follow.brackets import MAX_BYTES, OPENING, end_of_whole_objects
-from cachetop.collectors.follow.framing import TOO_LONG, Framer
+from cachetop.collectors.follow.brackets import MAX_BYTES, end_of_whole_objects
+from cachetop.collectors.follow.framing import HALF_WRITTEN, TOO_LONG, Framer
 from cachetop.collectors.follow.harvest import Harvest, Place
 from cachetop.collectors.follow.wrappers import MAY_BE_WRAPPED, Piece, unwrap, unwrap_cri
 from cachetop.collectors.formats.base import BrokenRecord
 from cachetop.domain.sources import Skip
-
-HALF_WRITTEN = "the last record is half written"
 
 _MAX_WRAPPERS = 4
 _MAX_CHANNELS = 1000
@@ -65,9 +63,15 @@ class Channel:
         self._framer.line(text, place)
 
     def settle(self) -> None:
-        """Take each last line that lacks nothing but its newline."""
-        if self.partial_start and not self._is_too_long and self._is_whole(bytes(self._partial)):
-            self.end_line(memoryview(b""), self.partial_start)
+        """Take what is whole of a last line that has no newline."""
+        if self.partial_start and not self._is_too_long:
+            if self._is_whole(bytes(self._partial)):
+                self.end_line(memoryview(b""), self.partial_start)
+            else:
+                self._split_array(self.partial_start)
+        self.settle_wrapped()
+
+    def settle_wrapped(self) -> None:
         for channel in self._inner.values():
             channel.settle()
 
@@ -77,21 +81,20 @@ class Channel:
         for channel in self._inner.values():
             yield from channel.pending()
 
-    def loose_ends(self) -> Iterator[Skip]:
+    def loose_ends(self) -> list[Skip]:
         """What is lost if nothing more comes."""
+        inner = [skip for channel in self._inner.values() for skip in channel.loose_ends()]
         if start := self._framer.unfinished:
-            yield Skip(start.line, HALF_WRITTEN)
-        elif self.partial_start and self._is_too_long:
-            yield Skip(self.partial_start.line, TOO_LONG)
-        elif self.partial_start and OPENING.search(self._partial):
-            yield Skip(self.partial_start.line, HALF_WRITTEN)
-        for channel in self._inner.values():
-            yield from channel.loose_ends()
+            return [Skip(start.line, HALF_WRITTEN), *inner]
+        if self.partial_start and not inner:
+            fault = TOO_LONG if self._is_too_long else self._framer.fault_of_last_line(bytes(self._partial))
+            return [Skip(self.partial_start.line, fault)] if fault else []
+        return inner
 
     def _is_whole(self, text: bytes) -> bool:
         piece = unwrap_cri(memoryview(text))
         if piece is None:
-            return self._framer.is_whole(memoryview(text))
+            return self._framer.is_whole(text)
         inner = self._inner.get(piece.channel) or Channel(self._harvest)
         return piece.text.endswith(b"\n") and inner._is_whole(bytes(inner._partial) + piece.text[:-1])
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from cachetop.domain.sources import Source
+from cachetop.domain.sources import MAX_SKIPS_KEPT, Skip, Source
 
 
 class Stamp(Struct, frozen=True, array_like=True, gc=False):
@@ -64,3 +64,11 @@ def cursor_of(source: Source) -> Cursor:
 def with_cursor(source: Source, **changes: object) -> Source:
     cursor = structs.replace(cursor_of(source), **changes)
     return structs.replace(source, cursor=msgspec.json.encode(cursor))
+
+
+def with_skips(source: Source, skips: list[Skip], *, provisional: list[Skip]) -> Source:
+    """Count more skips, in place of the provisional ones counted last time."""
+    lasting = source.skipped - cursor_of(source).provisional_skips
+    kept = (*source.skips[:lasting], *skips, *provisional)[:MAX_SKIPS_KEPT]
+    counted = structs.replace(source, skipped=lasting + len(skips) + len(provisional), skips=kept)
+    return with_cursor(counted, provisional_skips=len(provisional))

@@ -12,12 +12,13 @@ from pathlib import Path
 
 from msgspec import structs
 
-from cachetop.collectors.follow.cursor import cursor_of, with_cursor
+from cachetop.collectors.follow.cursor import cursor_of, with_cursor, with_skips
+from cachetop.collectors.follow.filepass import FilePass
 from cachetop.collectors.follow.ledger import Ledger, new_source
 from cachetop.collectors.follow.listing import Listing, stamp_at
-from cachetop.collectors.follow.logfile import READ_ERRORS, UTF16, Ends, LogFile, describe
-from cachetop.collectors.follow.names import family, is_rotation_of, oldest_first
-from cachetop.collectors.follow.reader import READING_BYTES, Reader
+from cachetop.collectors.follow.logfile import LogFile, describe
+from cachetop.collectors.follow.names import family, is_named_as_log, is_rotation_of, oldest_first
+from cachetop.collectors.follow.reader import Reader
 from cachetop.collectors.formats.registry import is_companion
 from cachetop.domain.sources import Reading, Skip, Source
 
@@ -35,6 +36,7 @@ class Files:
     def resume(self, known: Iterable[Source]) -> None:
         self._ledger = Ledger(known)
         self._unfinished: dict[str, Reader] = {}
+        """Readers that hold part of a record, kept so that it need not be read again."""
         self._listing.changed.update(self._listing.files)
         for source, cursor in self._ledger:
             if cursor.home != source.path and cursor.home in self._listing.roots:
@@ -86,10 +88,11 @@ class Files:
             if (source := self._ledger.written_as(path)) and path in self._listing.roots:
                 yield from self._finish_rotated(source, path)
         except OSError as error:
-            reader = Reader(self._ledger.at(path) or new_source(path), keep_text=False)
-            failure = reader.reading(0, [Skip(reader.line, describe(error))], stamp=None)
-            replay = cursor_of(self._ledger.at(path) or failure.source).replay
-            yield structs.replace(failure, source=with_cursor(failure.source, replay=replay))
+            source = self._ledger.at(path) or new_source(path)
+            failure = [Skip(source.lines + 1, describe(error))]
+            # With no stamp it is tried again by the next run, since `chmod` leaves a stamp as it is.
+            source = with_cursor(with_skips(source, [], provisional=failure), stamp=None)
+            yield Reading(source=source, calls=[], skips=failure)
 
     def _recognise(self, file: LogFile) -> Iterator[Reading]:
         path, source = file.path, self._ledger.at(file.path)
@@ -102,7 +105,7 @@ class Files:
             yield from self._succeed(previous, file)
         elif source and seen and not seen.size:
             yield from self._read(file, source)
-        elif path in self._listing.roots or not file.is_binary:
+        elif path in self._listing.roots or is_named_as_log(path) or not file.is_binary:
             yield from self._read(file, new_source(path))
 
     def _succeed(self, previous: Source, file: LogFile) -> Iterator[Reading]:
@@ -115,7 +118,7 @@ class Files:
             yield from self._read(file, previous)
             return
         is_rewritten = file.starts_like(cursor.seen) and file.stamp.size >= cursor.seen.size > 0
-        if was_rotated and not self._has_twin(previous):
+        if was_rotated and not self._ledger.has_twin(previous):
             retired = structs.replace(previous, key=new_source(previous.path).key)
             yield Reading(source=with_cursor(retired, is_retired=True), calls=[])
         if was_rotated or is_rewritten:
@@ -126,14 +129,6 @@ class Files:
         for number, reading in enumerate(self._read(file, source)):
             reading.from_start |= is_rewritten and number == 0
             yield reading
-
-    def _has_twin(self, source: Source) -> bool:
-        """Whether the same file has been read under another key too."""
-        stamp = cursor_of(source).stamp
-        return any(
-            other.key != source.key and other.path == source.path and cursor.stamp == stamp
-            for other, cursor in self._ledger
-        )
 
     def _finish_rotated(self, source: Source, home: str) -> Iterator[Reading]:
         """Read what the log gained before it was rotated away, once or several times."""
@@ -156,45 +151,15 @@ class Files:
                 yield from self._update(path)
 
     def _read(self, file: LogFile, source: Source) -> Iterator[Reading]:
-        source = with_cursor(
-            structs.replace(source, path=file.path), home=cursor_of(source).home or file.path
-        )
-        reader = self._reader(file, source)
-        ends, size, failures = Ends(file, reader.position), 0, []
-        is_refilled = cursor_of(source).is_refilled
-
-        def reading(unread: int, provisional: list[Skip]) -> Reading:
-            nonlocal is_refilled, size
-            found = reader.reading(0, provisional, stamp=file.stamp, unread=unread, seen=ends.fingerprint())
-            if is_refilled and (first := next((call for call in found.calls if call.anonymous), None)):
-                # Equal records with a time in them are one call written again, as in a fresh export.
-                found.from_start, is_refilled = first.ts is not None, False
-                found.source = reader.source = with_cursor(found.source, is_refilled=False)
-            return found
-
+        home = cursor_of(source).home or file.path
+        reader = self._reader(file, with_cursor(structs.replace(source, path=file.path), home=home))
         unread = self._ledger.unread(file.path, file.stamp) or 0
-        try:
-            for chunk in () if file.is_utf16 else file.chunks(reader.position):
-                reader.feed(chunk)
-                ends.add(chunk)
-                size += len(chunk)
-                if size >= READING_BYTES and file.unread:
-                    stretch = reading(file.unread, [])
-                    stretch.size, unread, size = max(0, unread - file.unread), file.unread, 0
-                    yield stretch
-                    if not file.is_gzip and not file.continues(ends.fingerprint()):
-                        yield from self._update(file.path)
-                        return
-        except READ_ERRORS as error:
-            failures.append(Skip(reader.line, describe(error)))
-        if file.is_utf16:
-            failures.append(Skip(1, UTF16))
-        reader.settle()
-        last = reading(0, failures or ([] if self._live else reader.loose_ends()))
-        last.size = unread
-        if reader.position > last.source.offset or cursor_of(last.source).replay:
+        file_pass = FilePass(file, reader, unread=unread, live=self._live)
+        yield from file_pass.readings()
+        if file_pass.was_cut_short:
+            yield from self._update(file.path)
+        elif reader.has_pending:
             self._unfinished[source.key] = reader
-        yield last
 
     def _reader(self, file: LogFile, source: Source) -> Reader:
         reader = self._unfinished.pop(source.key, None)

@@ -17,6 +17,8 @@ from cachetop.errors import CachetopError
 
 STDIN = "-"
 
+_WATCHER_START_SECONDS = 0.2
+
 
 class Follower:
     """Use it from one thread. Only `close` may be called from another."""
@@ -82,10 +84,10 @@ class Follower:
         """Return once something may have changed: within a second, as some file systems give no notice."""
         if self._is_closed:
             return
-        self._watch()
-        self._has_waited = True
+        # A new watcher misses what happens while it starts, so look at everything soon after.
+        self._has_waited = not self._start_watchers()
         if not self._listing.changed and not any(stream.has_more for stream in self._streams):
-            self._sleep(min(timeout, SWEEP_SECONDS))
+            self._sleep(min(timeout, SWEEP_SECONDS if self._has_waited else _WATCHER_START_SECONDS))
 
     def close(self) -> None:
         with self._lock:
@@ -115,9 +117,9 @@ class Follower:
         if self._bell in select.select([self._bell, *awaited], [], [], timeout and max(0, timeout))[0]:
             self._bell.recv(4096)
 
-    def _watch(self) -> None:
-        """Watch the folders that exist by now."""
-        listing = self._listing
+    def _start_watchers(self) -> bool:
+        """Watch the folders that exist by now, and say whether any is new."""
+        listing, started = self._listing, False
         trees = {root for root in listing.roots if root in listing.folders}
         parents = {root.rpartition(os.sep)[0] or os.sep for root in listing.roots if root in listing.files}
         for recursive, folders in ((True, trees), (False, parents)):
@@ -126,8 +128,10 @@ class Follower:
                 if self._is_closed or not folders or (before and folders <= set(before.folders)):
                     continue
                 self._watchers[recursive] = Watcher(folders, recursive=recursive, notify=self._notice)
+            started = True
             if before:
                 before.stop()
+        return started
 
     def _notice(self, paths: set[str]) -> None:
         if paths := set(filter(self._listing.concerns, paths)):

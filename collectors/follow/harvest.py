@@ -1,7 +1,6 @@
 """Hands records to the formats, and gathers what comes back."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from copy import deepcopy
 from typing import TypeVar
 
@@ -38,10 +37,12 @@ class Harvest:
     def row(self, text: str, place: Place) -> None:
         self._read(read_row, text, place)
 
-    def is_whole_row(self, text: str) -> bool:
-        with suppress(BrokenRecord):
+    def try_row(self, text: str) -> bool | str:
+        """Whether the text would be read as a row, or why it would be skipped. Changes nothing."""
+        try:
             return read_row(text, deepcopy(self.context)) is not None
-        return False
+        except BrokenRecord as error:
+            return str(error)
 
     def skip(self, place: Place, reason: str) -> None:
         self.skips.append(Skip(place.line, reason))

@@ -18,7 +18,8 @@ def new_source(path: str) -> Source:
 class Ledger:
     def __init__(self, known: Iterable[Source]) -> None:
         self._entries: dict[str, tuple[Source, Cursor]] = {}
-        self._by_path: dict[str, str] = {}
+        self._by_path: dict[str, dict[str, None]] = defaultdict(dict)
+        """The keys at each path, oldest first."""
         self._by_home: dict[str, str] = {}
         self._displaced: dict[object, list[str]] | None = None
         entries = ((source, cursor_of(source)) for source in known)
@@ -35,6 +36,11 @@ class Ledger:
     def at(self, path: str) -> Source | None:
         entry = self._entry_at(path)
         return entry[0] if entry else None
+
+    def has_twin(self, source: Source) -> bool:
+        """Whether the same file has been read under another key too."""
+        others = (self._entries[key][1] for key in self._by_path[source.path] if key != source.key)
+        return any(cursor.stamp == cursor_of(source).stamp for cursor in others)
 
     def written_as(self, path: str) -> Source | None:
         """The source that the log of this name last was, wherever its file is now."""
@@ -71,12 +77,14 @@ class Ledger:
         return None
 
     def _entry_at(self, path: str) -> tuple[Source, Cursor] | None:
-        entry = self._entries.get(self._by_path.get(path, ""))
-        return entry if entry and entry[0].path == path else None
+        keys = self._by_path.get(path)
+        return self._entries[next(reversed(keys))] if keys else None
 
     def _enter(self, source: Source, cursor: Cursor) -> None:
+        if before := self._entries.get(source.key):
+            del self._by_path[before[0].path][source.key]
         self._entries[source.key] = source, cursor
-        self._by_path[source.path] = source.key
+        self._by_path[source.path][source.key] = None
         if cursor.home and not cursor.is_retired:
             self._by_home[cursor.home] = source.key
 

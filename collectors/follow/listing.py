@@ -6,6 +6,7 @@ import os
 import stat
 import time
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from cachetop.collectors.follow.cursor import Stamp
@@ -14,7 +15,7 @@ SWEEP_SECONDS = 1.0
 
 _PASSED_OVER_NAMES = frozenset({".git", ".hg", ".svn", "node_modules", "__pycache__"})
 _PASSED_OVER_ENDINGS = (
-    ".db", ".sqlite", ".sqlite3", "-wal", "-shm", "-journal", ".lock", ".swp", ".pdf", ".jpg", ".jpeg", ".png",
+    ".db", ".sqlite", ".sqlite3", "-wal", "-shm", "-journal", ".lock", ".swp", ".pdf", ".jpg", ".png",
 )  # fmt: skip
 _BUSIEST = 64
 _SWEPT_AT_ONCE = 256
@@ -57,10 +58,9 @@ class Listing:
         paths = {*self._busiest, *filter(None, map(self._nearest_known, noticed))}
         if time.monotonic() - self._swept_at >= SWEEP_SECONDS * 0.9:
             self._swept_at = time.monotonic()
-            if not self._unswept:
-                self._expand_patterns()
-                self._unswept = self._everything()
-            paths.update(self._unswept[-_SWEPT_AT_ONCE:])
+            self._expand_patterns()
+            self._unswept = self._unswept or self._everything()
+            paths.update(self._unswept[-_SWEPT_AT_ONCE:], islice(self.roots, _BUSIEST))
             del self._unswept[-_SWEPT_AT_ONCE:]
         self._visit(sorted(paths))
 

@@ -26,8 +26,7 @@ class LogFile:
         self.path = path
         self._raw = Path(path).open("rb")  # noqa: SIM115 - closed by __exit__
         self.stamp = Stamp.of(os.fstat(self._raw.fileno()))
-        self._first = self._raw.peek(_SAMPLE_BYTES)[:_SAMPLE_BYTES]
-        self.is_gzip = self._first.startswith(GZIP_MAGIC)
+        self.is_gzip = self._raw.peek(2).startswith(GZIP_MAGIC)
         self._content = gzip.GzipFile(fileobj=self._raw) if self.is_gzip else self._raw
 
     def __enter__(self) -> Self:
@@ -38,14 +37,12 @@ class LogFile:
 
     @property
     def is_utf16(self) -> bool:
-        return self._first.startswith(UTF16_MARKS)
+        return self.sample(0, 2) in UTF16_MARKS
 
     @property
     def is_binary(self) -> bool:
         """Zeros in front are only the hole that copytruncate leaves."""
-        first_line = self._first.lstrip(b"\0").partition(b"\n")[0]
-        is_text = self.is_gzip or self.is_utf16 or first_line.startswith(b"{")
-        return not is_text and (b"\0" in first_line or first_line.startswith(b"\x89PNG"))
+        return b"\0" in self.sample(0, _SAMPLE_BYTES).lstrip(b"\0") and not self.is_utf16
 
     @property
     def unread(self) -> int:

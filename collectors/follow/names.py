@@ -4,6 +4,7 @@ import os
 import re
 
 _ROTATED = re.compile(r"(.+?)(?:\.(\d{1,4})|[-._](\d{4}[-\d._T]{4,})|(\.old|\.bak))?(\.gz)?", re.DOTALL)
+_LOG_SUFFIX = re.compile(r"\.(?:jsonl?|ndjson|log)\b")
 
 
 def oldest_first(path: str) -> tuple[str, bool, int, str]:
@@ -17,6 +18,10 @@ def oldest_first(path: str) -> tuple[str, bool, int, str]:
 
 def is_rotation_of(path: str, log: str) -> bool:
     return path != log and oldest_first(path)[0] == log
+
+
+def is_named_as_log(path: str) -> bool:
+    return _LOG_SUFFIX.search(path.rpartition(os.sep)[2]) is not None
 
 
 def family(path: str) -> str:

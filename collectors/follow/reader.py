@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from msgspec import structs
 
 from cachetop.collectors.follow.channel import Channel
-from cachetop.collectors.follow.cursor import cursor_of, with_cursor
+from cachetop.collectors.follow.cursor import cursor_of, with_cursor, with_skips
 from cachetop.collectors.follow.harvest import Harvest, Place
 from cachetop.collectors.formats.base import Context
-from cachetop.domain.sources import MAX_SKIPS_KEPT, Reading, Skip, Source
+from cachetop.domain.sources import Reading, Skip, Source
 
 READING_BYTES = 8 * 2**20
 
@@ -29,6 +29,10 @@ class Reader:
     def line(self) -> int:
         return self._lines + 1
 
+    @property
+    def has_pending(self) -> bool:
+        return any(self._channel.pending())
+
     def replay(self, start: tuple[int, int], chunks: Iterable[bytes]) -> None:
         """Rebuild unfinished records from the bytes between `start` and the offset, reporting nothing."""
         harvest, context = self._harvest, self._harvest.context
@@ -39,17 +43,19 @@ class Reader:
             harvest.calls, harvest.skips = [], []
         if taken := self._channel.partial_start:
             self._channel.end_line(memoryview(b""), taken)
+        self._channel.settle_wrapped()
         harvest.context, harvest.calls, harvest.skips = context, [], []
 
     def feed(self, chunk: bytes) -> None:
         view, end_line = memoryview(chunk), self._channel.end_line
-        at, position, lines = 0, self.position, self._lines
+        position, lines = self.position, self._lines
+        # Copytruncate leaves a hole of zeros, of any length, under a writer that does not append.
+        at = len(chunk) - len(chunk.lstrip(b"\0")) if self._channel.partial_start is None else 0
         while (end := chunk.find(b"\n", at)) >= 0:
             lines += 1
             end_line(view[at:end], Place(position + at, lines))
             at = end + 1
-        # Copytruncate leaves a hole of zeros, of any length, under a writer that does not append.
-        if at < len(chunk) and (chunk[at] or chunk[at:].strip(b"\0")):
+        if at < len(chunk):
             self._channel.add(view[at:], Place(position + at, lines + 1))
         self.position, self._lines = position + len(chunk), lines
 
@@ -58,36 +64,23 @@ class Reader:
         self._channel.settle()
 
     def loose_ends(self) -> list[Skip]:
-        return list(self._channel.loose_ends())
-
-    @property
-    def offset(self) -> int:
-        """Where a later run goes on."""
-        partial = self._channel.partial_start
-        return partial.offset if partial else self.position
+        return self._channel.loose_ends()
 
     def reading(self, size: int, provisional: list[Skip], **cursor_changes: object) -> Reading:
         """All since the last reading. The `provisional` skips count only until the next."""
-        harvest, before = self._harvest, self.source
-        calls, skips = harvest.calls, harvest.skips + provisional
+        self._channel.settle_wrapped()
+        harvest, partial = self._harvest, self._channel.partial_start
+        calls, skips = harvest.calls, harvest.skips
         harvest.calls, harvest.skips = [], []
-        skipped = before.skipped - cursor_of(before).provisional_skips
         source = structs.replace(
-            before,
+            with_skips(self.source, skips, provisional=provisional),
             formats=tuple(harvest.context.formats),
-            offset=self.offset,
+            offset=partial.offset if partial else self.position,
             lines=self._lines,
-            records=before.records + len(calls),
-            with_bodies=before.with_bodies + sum(call.prompt is not None for call in calls),
-            skipped=skipped + len(skips),
-            skips=(*before.skips[:skipped], *skips)[:MAX_SKIPS_KEPT],
+            records=self.source.records + len(calls),
+            with_bodies=self.source.with_bodies + sum(call.prompt is not None for call in calls),
         )
         oldest = min(((place.offset, place.line - 1) for place in self._channel.pending()), default=None)
-        self.source = with_cursor(
-            source,
-            replay=oldest if oldest and oldest[0] < source.offset else None,
-            provisional_skips=len(provisional),
-            memory=harvest.context.memory,
-            **cursor_changes,
-        )
-        return Reading(source=self.source, calls=calls, skips=skips, size=size)
+        replay = oldest if oldest and oldest[0] < source.offset else None
+        self.source = with_cursor(source, replay=replay, memory=harvest.context.memory, **cursor_changes)
+        return Reading(source=self.source, calls=calls, skips=skips + provisional, size=size)

@@ -41,6 +41,7 @@ class Watcher:
                 step=_STEP_MS,
                 stop_event=self._stopped,
                 recursive=self._recursive,
+                force_polling=False,
                 ignore_permission_denied=True,
             ):
                 self._notify({path for _, path in changes})

@@ -11,11 +11,12 @@ from cachetop.collectors.times import parse_time
 from cachetop.domain.jsontext import decode
 
 MAY_BE_WRAPPED = re.compile(
-    rb'\{\s*"(?:log\w*|stream|time|timestamp|message|messageType|events|eventId|ingestionTime|[A-Z_][A-Z_\d]+)"'
+    rb'\{\s*"(?:(?:log\w*|stream|time|date|attrs|messageType|event\w+|ingestionTime|next\w+|[A-Z_][A-Z_\d]+)"'
+    rb'|message"\s*:\s*"|timestamp"[^,]*+,\s*"(?:message|log|stream|event|ingestion))'
 )
-"""Judges by the first key alone, so that other records are decoded only once."""
+"""Judges by the first keys alone, so that other records are decoded only once."""
 
-_CRI = re.compile(rb"(\d{4}-\d\d-\d\dT\S{8,30}) (stdout|stderr) ([PF])(?::\S*)?(?: |$)")
+_CRI = re.compile(rb"(\d{4}-\d\d-\d\dT[-+:.\dZ]{8,30}) (stdout|stderr) ([PF])(?::\S*)?(?: |$)")
 
 
 class Piece(Struct, gc=False):
@@ -33,6 +34,8 @@ class _Envelope(Struct):
     log: Any = None
     stream: Any = None
     time: Any = None
+    tag: Any = field(default=None, name="logtag")
+    short_tag: Any = field(default=None, name="_p")
     # CloudWatch
     message: Any = None
     timestamp: Any = None
@@ -52,10 +55,10 @@ class _Envelope(Struct):
     priority: Any = field(default=None, name="PRIORITY")
 
 
-class _Keys(Struct, forbid_unknown_fields=True):
+class _BareEvent(Struct, forbid_unknown_fields=True):
     """Decodes only a CloudWatch event: a structured log with the same two keys has others too."""
 
-    timestamp: int
+    timestamp: msgspec.Raw
     message: msgspec.Raw
     id: Any = None
     eventId: Any = None
@@ -65,7 +68,7 @@ class _Keys(Struct, forbid_unknown_fields=True):
 
 
 _ENVELOPE = msgspec.json.Decoder(_Envelope)
-_EVENT = msgspec.json.Decoder(_Keys)
+_EVENT = msgspec.json.Decoder(_BareEvent)
 
 
 def unwrap_cri(line: memoryview) -> Piece | None:
@@ -73,7 +76,7 @@ def unwrap_cri(line: memoryview) -> Piece | None:
     if not header:
         return None
     ending = b"\n" if header[3] == b"F" else b""
-    return Piece(header[2].decode(), b"".join((line[header.end() :], ending)), parse_time(_text(header[1])))
+    return Piece(header[2].decode(), b"".join((line[header.end() :], ending)), parse_time(header[1].decode()))
 
 
 def unwrap(record: memoryview) -> list[Piece] | None:
@@ -82,8 +85,8 @@ def unwrap(record: memoryview) -> list[Piece] | None:
         envelope = decode(_ENVELOPE, record)
     except msgspec.ValidationError:
         return None
-    if isinstance(envelope.log, str) and (envelope.stream or envelope.time):
-        return [Piece(str(envelope.stream), envelope.log.encode(), parse_time(envelope.time))]
+    if isinstance(envelope.log, str) and envelope.stream in ("stdout", "stderr"):
+        return [_from_docker(envelope)]
     if envelope.entry is not UNSET:
         return [_from_journal(envelope)]
     events = envelope.events or envelope.log_events
@@ -102,6 +105,13 @@ def _is_cloudwatch_event(record: memoryview) -> bool:
     return True
 
 
+def _from_docker(envelope: _Envelope) -> Piece:
+    # Fluent Bit takes the newline away, and keeps the runtime's tag in its place.
+    ending = "\n" if "F" in (envelope.tag, envelope.short_tag) else ""
+    ts = parse_time(envelope.time or envelope.timestamp)
+    return Piece(envelope.stream, (envelope.log + ending).encode(), ts)
+
+
 def _from_cloudwatch(event: _Envelope) -> Piece:
     text = event.message.removesuffix("\n") + "\n"
     return Piece(str(event.log_stream), text.encode(), parse_time(event.timestamp))
@@ -116,14 +126,9 @@ def _from_journal(envelope: _Envelope) -> Piece:
         envelope.is_partial in ("true", True) and envelope.is_last not in ("true", True)
     )
     service = envelope.container or (envelope.unit or "").removesuffix(".service") or envelope.program
-    stamp = str(envelope.microseconds)
     return Piece(
         channel=f"{service} {envelope.process} {envelope.priority}",
         text=text if continues else text + b"\n",
-        ts=parse_time(int(stamp) / 1e6) if stamp.isdecimal() and len(stamp) < 20 else None,
+        ts=parse_time(envelope.microseconds),
         service=service,
     )
-
-
-def _text(data: bytes) -> str:
-    return data.decode(errors="replace")

@@ -1,0 +1,53 @@
+"""One pass over what is new in an open file."""
+
+from collections.abc import Iterator
+
+from cachetop.collectors.follow.cursor import cursor_of, with_cursor
+from cachetop.collectors.follow.logfile import READ_ERRORS, UTF16, Ends, LogFile, describe
+from cachetop.collectors.follow.reader import READING_BYTES, Reader
+from cachetop.domain.sources import Reading, Skip
+
+
+class FilePass:
+    def __init__(self, file: LogFile, reader: Reader, *, unread: int, live: bool) -> None:
+        self._file = file
+        self._reader = reader
+        self._unread = unread
+        self._live = live
+        self._ends = Ends(file, reader.position)
+        self.was_cut_short = False
+        """The file was truncated under us, and needs another look."""
+
+    def readings(self) -> Iterator[Reading]:
+        """The last reading comes once the file is at its end."""
+        file, reader = self._file, self._reader
+        failures = [Skip(1, UTF16)] if file.is_utf16 else []
+        start = reader.position
+        try:
+            for chunk in () if failures else file.chunks(start):
+                reader.feed(chunk)
+                self._ends.add(chunk)
+                if reader.position - start >= READING_BYTES and file.unread:
+                    start = reader.position
+                    yield self._reading(file.unread, [])
+                    if not file.is_gzip and not file.continues(self._ends.fingerprint()):
+                        self.was_cut_short = True
+                        return
+        except READ_ERRORS as error:
+            failures = [Skip(reader.line, describe(error))]
+        reader.settle()
+        yield self._reading(0, failures if failures or self._live else reader.loose_ends())
+
+    def _reading(self, unread: int, provisional: list[Skip]) -> Reading:
+        size, self._unread = max(0, self._unread - unread), unread
+        seen = self._ends.fingerprint()
+        reading = self._reader.reading(size, provisional, stamp=self._file.stamp, unread=unread, seen=seen)
+        if cursor_of(reading.source).is_refilled:
+            self._decide_numbering(reading)
+        return reading
+
+    def _decide_numbering(self, reading: Reading) -> None:
+        """Equal records with a time in them are one call written again, as in a fresh export."""
+        if first := next((call for call in reading.calls if call.anonymous), None):
+            reading.from_start = first.ts is not None
+            reading.source = self._reader.source = with_cursor(reading.source, is_refilled=False)
