@@ -1,0 +1,1 @@
+"""Reads source code: what flows into a prompt's prefix, and which line wrote a changed span."""

@@ -1,0 +1,217 @@
+"""Follows volatile values through one file, to the system prompts and tools that they reach."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+from cachetop.audit import library, sinks
+from cachetop.audit import syntax as s
+from cachetop.audit.evaluation import Evaluator
+from cachetop.audit.library import Invocation
+from cachetop.audit.scopes import Closure, Scope, merge_variables
+from cachetop.audit.values import UNKNOWN, Taint, Value, merge, merge_all
+
+MAX_CALL_DEPTH = 8
+MAX_STEPS = 20_000  # for each starting point; past it, helper functions are no longer entered
+
+
+class Flow(NamedTuple):
+    taint: Taint
+    section: sinks.Section
+    line: int  # of the call that sends it, or of the definition that leaves the file
+    end_line: int
+
+
+def find_flows(module: list[s.Node]) -> set[Flow]:
+    try:
+        return _Analysis(module).flows()
+    except RecursionError as error:
+        raise s.TooDeep from error
+
+
+class _Analysis(Evaluator):
+    """Runs the module, then every function as if another file called it with unknown arguments."""
+
+    def __init__(self, module: list[s.Node]) -> None:
+        super().__init__()
+        self._module = module
+        self._mentions = Counter(node.name for node in s.walk(module) if isinstance(node, s.Name | s.Member))
+        self._flows: set[Flow] = set()
+        self._stack: list[s.Function] = []
+        self._called: set[s.Function] = set()
+        self._functions: dict[s.Function, Closure] = {}
+        self._classes: dict[s.Function, Value] = {}  # of each method
+        self._instances: dict[Value, Value] = {}  # of each class, with what its methods may have stored
+
+    def flows(self) -> set[Flow]:
+        self.run(self._module)
+        self._check_exported_prompts()
+        for _ in range(2):  # the second round sees what the first stored in attributes and globals
+            started: set[s.Function] = set()
+            while waiting := [one for function, one in self._functions.items() if function not in started]:
+                for closure in waiting:
+                    started.add(closure.function)
+                    self._start_from(closure)
+        return self._flows
+
+    def define(self, definition: Value) -> Value:
+        if definition.closure:
+            self._functions.setdefault(definition.closure.function, definition.closure)
+        for member in definition.fields.values():
+            if member.closure and member.closure.function.kind != "function":
+                self._classes.setdefault(member.closure.function, definition)
+        return definition
+
+    def apply(self, function: Value, arguments: list[Value]) -> Value:
+        if function.closure and self._may_enter(function.closure):
+            return self._enter(function.closure, arguments, UNKNOWN).result()
+        return Value(arguments[0].shown) if arguments and not function.closure else UNKNOWN
+
+    def call(self, node: s.Call) -> Value:
+        owner = node.callee.owner if isinstance(node.callee, s.Member) else s.UNKNOWN
+        receiver = self.evaluate(owner)
+        is_method = isinstance(node.callee, s.Member)
+        callee = (
+            receiver.member(node.callee.name)
+            if isinstance(node.callee, s.Member)
+            else self.evaluate(node.callee)
+        )
+        keywords = self.evaluate(node.keywords) if node.keywords else UNKNOWN
+        arguments = self.each(node.arguments)
+        call = Invocation(
+            s.spelling(node.callee), callee.path, receiver, arguments, keywords, node.line, node.end_line
+        )
+        if callee.is_class:
+            return self._construct(callee, call)
+        if not (callee.closure and self._may_enter(callee.closure)):
+            return UNKNOWN if callee.closure else self._call_outside(call, owner, node)
+        if is_method and callee.closure.function.kind == "method":
+            return self._call_helper(
+                callee.closure, [receiver, *arguments], keywords, [owner, *node.arguments]
+            )
+        return self._call_helper(callee.closure, arguments, keywords, node.arguments)
+
+    def _call_helper(
+        self, helper: Closure, arguments: list[Value], keywords: Value, places: list[s.Node]
+    ) -> Value:
+        ended = self._enter(helper, arguments, keywords)
+        for parameter, given, place in zip(helper.function.parameters, arguments, places, strict=False):
+            name = s.spelling(parameter.target)
+            left = ended.variables.get(name, given)
+            is_container = left.items is not None or left.fields
+            if is_container and left is not given and name not in ended.rebound and not parameter.gathers:
+                self.store(place, left)
+        return ended.result()
+
+    def _call_outside(self, call: Invocation, owner: s.Node, node: s.Call) -> Value:
+        self._report(sinks.reached_by_call(self._with_prompts_computed(call)), call.line, call.end_line)
+        if changed := library.changed_receiver(call):
+            self.store(owner, changed)
+            if call.name == "sort":
+                return library.result(call, self.apply)
+        elif (changed := library.changed_argument(call)) and node.arguments:
+            self.store(node.arguments[0], changed)
+        return changed or library.result(call, self.apply)
+
+    def _with_prompts_computed(self, call: Invocation) -> Invocation:
+        """Agent frameworks take a function in place of a system prompt."""
+
+        def computed(options: Value) -> Value:
+            for name, option in options.fields.items():
+                if option.closure and sinks.is_system_key(name):
+                    options = options.with_field(name, self.apply(option, []))
+            return options
+
+        return replace(call, arguments=list(map(computed, call.arguments)), keywords=computed(call.keywords))
+
+    def _construct(self, cls: Value, call: Invocation) -> Value:
+        instance = replace(cls, is_class=False)
+        constructor = cls.member(s.CONSTRUCTOR).closure
+        if constructor and self._may_enter(constructor):
+            ended = self._enter(constructor, [instance, *call.arguments], call.keywords)
+            return _own_object(constructor.function, ended)
+        self._report(sinks.reached_by_call(call), call.line, call.end_line)
+        return replace(instance, fields={**cls.fields, **(library.constructed(call) or UNKNOWN).fields})
+
+    def _may_enter(self, closure: Closure) -> bool:
+        has_room = len(self._stack) <= MAX_CALL_DEPTH and self.steps < MAX_STEPS
+        return has_room and closure.function not in self._stack
+
+    def _enter(self, closure: Closure, arguments: list[Value], keywords: Value | None) -> Scope:
+        """Runs a function and returns its scope. With no `keywords`, the caller is not known."""
+        function, caller, scope = closure.function, self.scope, Scope(closure.scope)
+        self.scope = scope
+        self._stack.append(function)
+        if keywords:
+            self._called.add(function)
+        self._bind_parameters(function, list(arguments), keywords)
+        scope.rebound.clear()
+        self.run(function.body)
+        scope.variables = merge_variables([scope.variables, *scope.at_returns])
+        self._stack.pop()
+        self.scope = caller
+        return scope
+
+    def _bind_parameters(self, function: s.Function, arguments: list[Value], keywords: Value | None) -> None:
+        named = dict(keywords.fields) if keywords else {}
+        for parameter in function.parameters:
+            if parameter.gathers == "arguments":
+                value, arguments = UNKNOWN.with_items(arguments), []
+            elif parameter.gathers == "keywords":
+                value = Value(fields=named)
+            elif arguments:
+                value = arguments.pop(0)
+            elif (name := s.spelling(parameter.target)) in named:
+                value = named.pop(name)
+            elif keywords:
+                value = self.evaluate(parameter.default or s.UNKNOWN)
+            else:
+                value = merge_all(
+                    self.each([parameter.declared or s.UNKNOWN, parameter.default or s.UNKNOWN])
+                )
+            self.bind(parameter.target, value)
+
+    def _start_from(self, closure: Closure) -> None:
+        function, self.steps = closure.function, 0
+        if not function.name and function in self._called:
+            return
+        cls = self._classes.get(function)
+        ended = self._enter(closure, [self._instance_of(cls)] if cls else [], None)
+        if cls and function.name != s.CONSTRUCTOR:
+            self._instances[cls] = merge(self._instances[cls], _own_object(function, ended))
+        self._check_exported_result(function, ended.result())
+
+    def _instance_of(self, cls: Value) -> Value:
+        if cls not in self._instances:
+            instance = replace(cls, is_class=False)
+            if constructor := cls.member(s.CONSTRUCTOR).closure:
+                instance = _own_object(constructor.function, self._enter(constructor, [instance], None))
+            # Other methods may fill an empty list before this one runs.
+            emptied = {name: UNKNOWN for name, part in instance.fields.items() if part.items == ()}
+            self._instances[cls] = replace(instance, fields={**instance.fields, **emptied})
+        return self._instances[cls]
+
+    def _check_exported_result(self, function: s.Function, result: Value) -> None:
+        """What a function returns only to other files is judged by its shape and the function's name."""
+        is_exported = bool(function.name) and self._mentions[function.name] <= 1
+        is_registered = any(sinks.is_system_key(name.rpartition(".")[2]) for name in function.decorators)
+        if is_registered or (is_exported and sinks.names_system_prompt(function.name)):
+            self._report(sinks.reached_by_system_prompt(result), function.line, function.line)
+        elif is_exported:
+            self._report(sinks.reached_by_value(result), function.line, function.line)
+
+    def _check_exported_prompts(self) -> None:
+        for node in s.walk(self._module):
+            match node:
+                case s.Assign(s.Name(name, line)) if self._mentions[name] == 1 and sinks.names_system_prompt(
+                    name
+                ):
+                    self._report(sinks.reached_by_system_prompt(self.scope.read(name)), line, line)
+
+    def _report(self, reached: sinks.Reached, line: int, end_line: int) -> None:
+        self._flows.update(Flow(taint, section, line, end_line) for section, taint in reached)
+
+
+def _own_object(method: s.Function, ended: Scope) -> Value:
+    """`self` or `this` as a method left it."""
+    return ended.read(s.spelling(method.parameters[0].target)) if method.parameters else UNKNOWN

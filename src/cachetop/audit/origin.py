@@ -1,0 +1,227 @@
+"""From byte to source line: which line of a project wrote the span of a prompt that changed."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from cachetop.audit import files, templates
+from cachetop.audit.flow import Flow, find_flows
+from cachetop.audit.syntax import Node, Unreadable
+from cachetop.audit.templates import Side, Text
+from cachetop.errors import CachetopError
+
+_TEXT_SUFFIXES = (
+    ".txt", ".md", ".mdx", ".prompt", ".prompty", ".j2", ".jinja", ".jinja2", ".tmpl", ".tpl", ".template",
+    ".hbs", ".handlebars", ".mustache", ".ejs", ".liquid", ".njk", ".xml", ".yaml", ".yml", ".toml",
+)  # fmt: skip
+_CONVINCING = 10  # characters of constant text that need no other evidence
+_SUGGESTIVE = 3  # and those that count where the flow analysis agrees
+_LONG_VALUE = 60  # past this much prompt, a constant that is not found may lie beyond a long value
+_NEARLY = 0.75  # of the best match, from which the text alone does not decide
+
+
+@dataclass(frozen=True)
+class Origin:
+    place: str | None  # such as "prompts.py:12", relative to the root
+    code: str | None  # that line
+    note: str  # the evidence, or why there is no answer
+
+
+class _File:
+    def __init__(self, path: Path, root: Path) -> None:
+        self.path, self.name = path, path.relative_to(root).as_posix()
+        self.source = files.read(path)
+        self.is_code = path.suffix.lower() in files.CODE_SUFFIXES
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.source.split("\n")
+
+    @cached_property
+    def module(self) -> list[Node]:
+        with suppress(Unreadable):
+            return files.parse(self.path, self.source)
+        return []
+
+    @cached_property
+    def flows(self) -> set[Flow]:
+        with suppress(Unreadable):
+            return find_flows(self.module)
+        return set()
+
+    def templates(self) -> list[list[Text | int]]:
+        if self.is_code:
+            return list(templates.templates(self.module))
+        return [[Text(self.source, 1, len(self.lines))]]
+
+    def flows_through(self, line: int) -> list[Flow]:
+        return [flow for flow in self.flows if line in (flow.taint.written_at, flow.taint.line)]
+
+    def origin(self, line: int, note: str) -> Origin:
+        return Origin(f"{self.name}:{line}", self.lines[line - 1].strip(), note)
+
+
+@dataclass(frozen=True)
+class _Match:
+    file: _File
+    line: int
+    kind: Literal["hole", "edit", "edge"]
+    left: Side
+    right: Side
+
+    @property
+    def place(self) -> str:
+        return f"{self.file.name}:{self.line}"
+
+    @property
+    def matched(self) -> int:
+        return self.left.matched + self.right.matched
+
+    @property
+    def is_credible(self) -> bool:
+        if self.left.is_contradicted or self.right.is_contradicted:
+            return self.matched >= 3 * _CONVINCING
+        if self.matched >= _CONVINCING:
+            return True
+        return self.matched >= _SUGGESTIVE and bool(self.file.flows_through(self.line))
+
+    def is_hidden_by(self, other: "_Match") -> bool:
+        """The other's constant stands between ours and the change."""
+        sides = ((self.left, other.left), (self.right, other.right))
+        return any(theirs.gap < theirs.reach <= ours.gap for ours, theirs in sides)
+
+
+@dataclass(frozen=True)
+class _Caller:
+    file: _File
+    line: int
+
+    def sends(self, flow: Flow) -> bool:
+        return flow.line <= self.line <= flow.end_line
+
+
+def find_origin(root: Path, *, before: str, after: str, call_site: str | None) -> Origin:
+    """`before` and `after` are the unchanged text on each side of the span. `call_site` is `file:line`."""
+    if not root.exists():
+        raise CachetopError(f"{root}: no such file or folder")
+    project = list(_read(root))
+    caller = _caller(project, call_site)
+    matches = [match for match in _matches(project, before, after) if match.is_credible]
+    exact = _best([match for match in matches if match.kind != "edge"])
+    if exact:
+        return _choose(exact, caller)
+    edges = _best(matches)
+    return _from_flows(caller, edges) or _from_edges(edges, root)
+
+
+def _read(root: Path) -> Iterator[_File]:
+    is_folder = root.is_dir()
+    for path in files.files_under(root, files.CODE_SUFFIXES + _TEXT_SUFFIXES) if is_folder else [root]:
+        with suppress(Unreadable):
+            yield _File(path, root if is_folder else root.parent)
+
+
+def _caller(project: list[_File], call_site: str | None) -> _Caller | None:
+    """The program may have run under another root, so the file is the one whose path ends most alike."""
+    recorded, _, line = (call_site or "").replace("\\", "/").rpartition(":")
+    ending = recorded.split("/")[::-1]
+    shared = {file: templates.shared_start(ending, file.path.absolute().parts[::-1]) for file in project}
+    longest = max(shared.values(), default=0)
+    found = [file for file in project if shared[file] == longest > 0]
+    return _Caller(found[0], int(line)) if len(found) == 1 and line.isdecimal() else None
+
+
+def _matches(project: list[_File], before: str, after: str) -> Iterator[_Match]:
+    words = set(re.findall(r"[^\W\d]{2,}", f"{before} {after}"))
+    before, after = templates.squeezed(before), templates.squeezed(after)
+    for file in project:
+        if any(word in file.source for word in words):
+            for template in file.templates():
+                yield from _matches_in(file, template, before, after)
+
+
+def _matches_in(file: _File, template: list[Text | int], before: str, after: str) -> Iterator[_Match]:
+    for seam in templates.seams(template, file.lines):
+        left = templates.fit([text[::-1] for text in seam.left], before[::-1])
+        right = templates.fit(seam.right, after)
+        sides = ((left, before), (right, after))
+        if not any(side.is_contradicted and len(prompt) < _LONG_VALUE for side, prompt in sides):
+            yield _Match(file, seam.line, "hole" if seam.is_hole else "edge", left, right)
+    for piece in template:
+        if isinstance(piece, Text) and (edit := templates.edit_in(piece, before, after, file.lines)):
+            line, matched = edit
+            yield _Match(file, line, "edit", Side(matched), Side())
+
+
+def _best(matches: list[_Match]) -> list[_Match]:
+    """One for each place, of those nearest to the change that match most."""
+    sound = [one for one in matches if not (one.left.is_contradicted or one.right.is_contradicted)] or matches
+    nearest = [one for one in sound if not any(one.is_hidden_by(other) for other in sound)]
+    most = max((match.matched for match in nearest), default=0)
+    return list({match.place: match for match in nearest if match.matched >= _NEARLY * most}.values())
+
+
+def _choose(matches: list[_Match], caller: _Caller | None) -> Origin:
+    if len(matches) == 1:
+        verb = (
+            "stands on both sides of this line's own text"
+            if matches[0].kind == "edit"
+            else "matches this line"
+        )
+        return matches[0].file.origin(matches[0].line, f"The constant text beside the change {verb}.")
+    count = len(matches)
+    for reason, holds in _tie_breakers(caller):
+        matches = [match for match in matches if holds(match)] or matches
+        if len(matches) == 1:
+            note = f"The text beside the change fits {count} lines; this one is the likeliest, as {reason}."
+            return matches[0].file.origin(matches[0].line, note)
+    return _undecided("the text beside the change fits", [match.place for match in matches])
+
+
+def _tie_breakers(caller: _Caller | None) -> Iterator[tuple[str, Callable[[_Match], bool]]]:
+    if caller:
+        yield (
+            "its value flows into the recorded call",
+            lambda match: (
+                match.file is caller.file and any(map(caller.sends, match.file.flows_through(match.line)))
+            ),
+        )
+        yield "it is in the file that made the call", lambda match: match.file is caller.file
+        names = set(re.findall(r"[\w-]+", caller.file.source))
+        yield "the file that made the call names its file", lambda match: match.file.path.stem in names
+    yield (
+        "a volatile value flows from it into a prompt",
+        lambda match: bool(match.file.flows_through(match.line)),
+    )
+
+
+def _from_flows(caller: _Caller | None, edges: list[_Match]) -> Origin | None:
+    """With no template round the change: what the call sends, or what flows in a neighbour's file."""
+    flows = [(caller.file, flow) for flow in caller.file.flows if caller.sends(flow)] if caller else []
+    scope = "reaches the recorded call"
+    if not flows:
+        flows = [(edge.file, flow) for edge in edges for flow in edge.file.flows]
+        scope = "reaches a prompt in the file with the neighbouring text"
+    places = {(file, flow.taint.written_at or flow.taint.line): flow for file, flow in flows}
+    if len(places) != 1:
+        named = [f"{file.name}:{line}" for file, line in places]
+        return _undecided("volatile values enter the prompt at", named) if places else None
+    [((file, line), flow)] = places.items()
+    note = f"Inferred from data flow: {flow.taint.spelling} is the one volatile value found that {scope}."
+    return file.origin(line, note)
+
+
+def _from_edges(edges: list[_Match], root: Path) -> Origin:
+    if not edges:
+        return Origin(None, None, f"Cannot tell: no text or data flow under {root} leads to the change.")
+    places = ", ".join(edge.place for edge in edges[:3])
+    return Origin(None, None, f"Cannot tell: the text beside the change is at {places}, with no value in it.")
+
+
+def _undecided(finding: str, places: list[str]) -> Origin:
+    more = f" and {len(places) - 3} more" if len(places) > 3 else ""
+    return Origin(None, None, f"Cannot tell: {finding} {', '.join(sorted(places)[:3])}{more}.")

@@ -1,0 +1,131 @@
+"""Recognises a request to a model, and picks out the part of it that has to stay the same."""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Literal
+
+from cachetop.audit.library import Invocation, combined
+from cachetop.audit.sources import words
+from cachetop.audit.values import Kind, Taint, Value, only
+
+Section = Literal["system prompt", "tools"]
+Block = tuple[Section | None, Value]  # no section: the conversation, which is free to change
+Reached = Iterator[tuple[Section, Taint]]
+
+_SYSTEM_PROMPT = re.compile(r"(.*_)?(system|developer)_(prompt|instructions?|message)")
+# Words that mean a system prompt or tools only in what is otherwise known to be a request.
+_SYSTEM_KEYS = {"system", "instructions", "instruction", "preamble"}
+_TOOL_KEYS = {"tools", "functions", "tool_config", "function_declarations"}
+_CONVERSATION_KEYS = {"messages", "contents", "input", "prompt"}
+_REQUEST_KEYS = {"model", "model_id", "llm", "messages", "contents", "max_tokens", "anthropic_version"}
+_MARKER_KEYS = {"cache_control", "cache_point", "prompt_cache_breakpoint"}
+_MODEL_CALL = re.compile(
+    r"(.*_)?(messages|responses|completions?|complete|chat|converse|llm|model|agent|assistants?|claude|anthropic"
+    r"|openai|gemini|generate|(stream|generate)_(text|object)|ask)(_.*)?"
+)
+_LOG_CALL = re.compile(
+    r"(.*_)?(log|logs|logger|logging|console|print|pprint|echo|debug|info|warn|warning|error|exception|write"
+    r"|dump|span|metrics|telemetry|audit|track|record|capture|save|expect|assert)(_.*)?"
+)
+# These work on data, and a request that passes through them is judged where it ends up.
+_PLUMBING = {
+    "dumps", "stringify", "dict", "list", "tuple", "len", "str", "repr", "copy", "deepcopy", "cast", "append",
+    "push", "extend", "concat", "+=", "update", "assign", "format", "isinstance", "structuredClone",
+}  # fmt: skip
+_MAX_DEPTH = 3
+
+
+def names_system_prompt(name: str) -> bool:
+    return bool(_SYSTEM_PROMPT.fullmatch(words(name)))
+
+
+def is_system_key(name: str) -> bool:
+    return words(name) in _SYSTEM_KEYS or names_system_prompt(name)
+
+
+def reached_by_call(call: Invocation) -> Reached:
+    callee = words(call.spelling)
+    if call.name in _PLUMBING or _LOG_CALL.fullmatch(callee):
+        return
+    if words(call.name) == "bind_tools":
+        yield from _cached([("tools", call.first)])
+    is_request = bool(_MODEL_CALL.fullmatch(callee))
+    yield from reached_by_value(combined([call.keywords]), is_request=is_request)
+    for argument in call.arguments:
+        yield from reached_by_value(argument, is_request=is_request)
+
+
+def reached_by_value(value: Value, *, is_request: bool = False, depth: int = 0) -> Reached:
+    """Looks for a request or a list of messages in a value that leaves the file."""
+    value = value.encodes or value
+    if value.items:
+        yield from _cached(_message_blocks(value))
+    fields = {words(name): part for name, part in value.fields.items()}
+    is_request = is_request or not _REQUEST_KEYS.isdisjoint(fields)
+    yield from _cached(_request_blocks(fields, is_request))
+    if depth < _MAX_DEPTH:
+        for name, part in fields.items():
+            if name not in _CONVERSATION_KEYS and name != "metadata" and not part.is_object:
+                is_config = is_request and name in ("config", "options", "extra_body")
+                yield from reached_by_value(part, is_request=is_config, depth=depth + 1)
+
+
+def reached_by_system_prompt(value: Value) -> Reached:
+    return _cached([("system prompt", block) for block in _blocks(value)])
+
+
+def _request_blocks(fields: dict[str, Value], is_request: bool) -> list[Block]:
+    """Tools, system and messages, in the order in which a cache reads them."""
+    blocks: list[Block] = []
+    for name, part in fields.items():
+        if is_request and name in _TOOL_KEYS:
+            blocks += [("tools", tool) for tool in _blocks(part)]
+    for name, part in fields.items():
+        if _SYSTEM_PROMPT.fullmatch(name) or (is_request and name in _SYSTEM_KEYS):
+            blocks += [("system prompt", block) for block in _blocks(part)]
+    for name, part in fields.items():
+        if name in _CONVERSATION_KEYS:
+            blocks += _message_blocks(part)
+    if "cache_control" in fields:  # at the top level, it marks the last block
+        blocks.append((None, Value(fields={"cache_control": fields["cache_control"]})))
+    return blocks
+
+
+def _message_blocks(messages: Value) -> list[Block]:
+    items = messages.items or ()
+    leading = list(takewhile(_is_system_message, items))
+    blocks: list[Block] = []
+    for message in leading:
+        content = message.fields.get("content", message)
+        parts = _blocks(content) if content.items else [message]
+        blocks += [("system prompt", part) for part in parts]
+    return blocks + [(None, message) for message in items[len(leading) :]]
+
+
+def _is_system_message(message: Value) -> bool:
+    role = message.items[0] if message.items and len(message.items) == 2 else message.member("role")
+    name = role.text or role.path.removesuffix(".value").rpartition(".")[2]
+    return name.lower() in ("system", "developer")
+
+
+def _blocks(value: Value) -> tuple[Value, ...]:
+    return value.spread() if value.items else (value,)
+
+
+def _is_marked(value: Value, depth: int = 0) -> bool:
+    if any(words(name) in _MARKER_KEYS and part.constant is not None for name, part in value.fields.items()):
+        return True
+    parts = [*(value.items or ()), *value.fields.values()]
+    return depth < _MAX_DEPTH and any(_is_marked(part, depth + 1) for part in parts)
+
+
+def _cached(blocks: list[Block]) -> Reached:
+    """The taints up to the last marker. With no marker, the provider may cache any of it."""
+    if not any(section and block.shown for section, block in blocks):
+        return
+    end = max((at + 1 for at, (_, block) in enumerate(blocks) if _is_marked(block)), default=len(blocks))
+    for section, block in blocks[:end]:
+        if section:
+            unreported = only(block.shown, Kind.PER_USER) if section != "tools" else frozenset()
+            yield from ((section, taint) for taint in block.shown - unreported)

@@ -1,0 +1,216 @@
+"""The small language into which Python and JavaScript are both translated.
+
+It keeps what moves data and drops the rest, such as types and which operator was used.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+MAX_NESTING = 100
+CONSTRUCTOR = "__init__"
+
+
+class Unreadable(Exception):
+    """A file that cannot be analysed. The message says why."""
+
+
+class TooDeep(Unreadable):
+    def __init__(self) -> None:
+        super().__init__(f"nested too deeply (the limit is {MAX_NESTING} levels)")
+
+
+class Node:
+    """An expression or a statement."""
+
+
+@dataclass(eq=False)
+class Constant(Node):
+    value: object
+    line: int = 0
+    end_line: int = 0
+
+
+@dataclass(eq=False)
+class Name(Node):
+    name: str
+    line: int
+
+
+@dataclass(eq=False)
+class Imported(Node):
+    """Something from another module, by its dotted name."""
+
+    path: str
+
+
+@dataclass(eq=False)
+class Member(Node):
+    """`owner.name` or `owner["name"]`."""
+
+    owner: Node
+    name: str
+    line: int
+
+
+@dataclass(eq=False)
+class Index(Node):
+    owner: Node
+    index: Node
+
+
+@dataclass(eq=False)
+class Items(Node):
+    """A list, tuple or array."""
+
+    items: list[Node]
+
+
+@dataclass(eq=False)
+class Spread(Node):
+    value: Node
+
+
+@dataclass(eq=False)
+class Record(Node):
+    """A dict, an object or keyword arguments. A computed key is None, and so is that of a Spread."""
+
+    pairs: list[tuple[str | None, Node]]
+
+
+@dataclass(eq=False)
+class Call(Node):
+    callee: Node
+    arguments: list[Node]
+    line: int
+    end_line: int
+    keywords: Record | None = None
+
+
+@dataclass(eq=False)
+class Join(Node):
+    """A template string or a chain of `+`. Each part comes with its line."""
+
+    parts: list[tuple[Node, int]]
+
+
+@dataclass(eq=False)
+class Mix(Node):
+    """Any other operation whose result shows its operands."""
+
+    parts: list[Node]
+
+
+@dataclass(eq=False)
+class Test(Node):
+    """A comparison, or anything else whose result does not show its operands."""
+
+    parts: list[Node]
+
+
+@dataclass(eq=False)
+class Choice(Node):
+    test: Node
+    then: Node
+    otherwise: Node
+
+
+@dataclass(eq=False)
+class Assign(Node):
+    target: Node
+    value: Node
+    declares: bool = True  # or else the name may belong to an outer scope
+
+
+@dataclass(eq=False)
+class Return(Node):
+    value: Node
+
+
+@dataclass(eq=False)
+class Raise(Node):
+    value: Node
+
+
+@dataclass(eq=False)
+class Block(Node):
+    """Statements, and the names that they declare for themselves alone."""
+
+    body: list[Node]
+    own_names: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Branch(Node):
+    """Runs the first arm whose test holds, or none."""
+
+    arms: list[tuple[Node, list[Node]]]
+
+
+@dataclass(eq=False)
+class Loop(Node):
+    target: Node
+    iterable: Node
+    body: list[Node]
+
+
+@dataclass(eq=False)
+class Parameter(Node):
+    target: Node
+    default: Node | None = None
+    gathers: Literal["arguments", "keywords"] | None = None
+    declared: Node | None = None  # what its type says of a value that comes from outside the file
+
+
+@dataclass(eq=False)
+class Function(Node):
+    """A method or property takes its object as the first parameter, in JavaScript too."""
+
+    name: str
+    parameters: list[Parameter]
+    body: list[Node]
+    line: int
+    kind: Literal["function", "method", "property"] = "function"
+    decorators: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Class(Node):
+    bases: list[Node]
+    body: list[Node]
+
+
+UNKNOWN = Test([])
+ALWAYS = Constant(True)
+
+
+def method_call(owner: Node, name: str, arguments: list[Node], line: int) -> Call:
+    return Call(Member(owner, name, line), arguments, line, line)
+
+
+def negation(test: Node) -> Node:
+    return Choice(test, Constant(False), ALWAYS)
+
+
+def spelling(node: Node) -> str:
+    """The dotted name by which the source refers to something, as far as it has one."""
+    match node:
+        case Name(name) | Imported(name):
+            return name
+        case Member(owner, name):
+            return f"{spelling(owner)}.{name}".lstrip(".")
+        case Call(callee):
+            return spelling(callee)
+    return ""
+
+
+def walk(body: list[Node]) -> Iterator[Node]:
+    """Every node, parents first."""
+    pending: list[object] = [body]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Node):
+            yield item
+            pending.extend(vars(item).values())
+        elif isinstance(item, list | tuple):
+            pending.extend(item)

@@ -1,0 +1,145 @@
+"""Finds the places in a file where constant text meets a value, and measures them against a prompt."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from cachetop.audit import syntax as s
+
+_PLACEHOLDER = re.compile(
+    r"\{\{[^{}\n]{1,200}\}\}|\{%[^%\n]{1,200}%\}|<%[^%\n]{1,200}%>|\$?\{(?:\w[^{}\n\"']{0,80})?\}|\$[A-Za-z_]\w*"
+    r"|%(?:\(\w+\))?[sdr]|__[A-Z][A-Z_]*__|<<\w+>>|\[\[\w+\]\]"
+)
+# Left out of every comparison, since dedenting, joining and `{{` all change them.
+_LOOSE = re.compile(r"[\s{}]+")
+_ANCHOR = 16  # characters that must agree before part of a constant counts as found
+
+
+class Text(NamedTuple):
+    """Constant text, and the lines of source that hold it."""
+
+    text: str
+    line: int
+    end_line: int
+
+
+class Seam(NamedTuple):
+    """A place where a value may come in. Each side lists the constant texts outwards from it."""
+
+    line: int
+    left: list[str]
+    right: list[str]
+    is_hole: bool  # or else it is only the edge of a constant
+
+
+class Side(NamedTuple):
+    """How one side of a seam fits the prompt on that side of the change."""
+
+    matched: int = 0
+    gap: int = 0  # characters between the change and the nearest constant
+    reach: int = 0  # from the change to the far end of that constant
+    is_contradicted: bool = False
+
+
+def squeezed(text: str) -> str:
+    return _LOOSE.sub("", text)
+
+
+def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    differences = (at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
+    return next(differences, min(len(one), len(other)))
+
+
+def templates(module: list[s.Node]) -> Iterator[list[Text | int]]:
+    """Each string in the code, as constant texts and the lines of the values between them."""
+    inner: set[s.Node] = set()
+    for node in s.walk(module):
+        if node not in inner and isinstance(node, s.Join | s.Constant):
+            yield _pieces(node, 0, inner)
+
+
+def _pieces(node: s.Node, line: int, inner: set[s.Node]) -> list[Text | int]:
+    match node:
+        case s.Constant(str(text), first, last):
+            inner.add(node)
+            return [Text(text, first, last)]
+        case s.Join(parts):
+            inner.add(node)
+            return [piece for part, part_line in parts for piece in _pieces(part, part_line, inner)]
+    return [line]
+
+
+def seams(template: list[Text | int], lines: list[str]) -> Iterator[Seam]:
+    texts, holes = [""], []
+    for piece in template:
+        if isinstance(piece, int):
+            holes.append(piece)
+            texts.append("")
+            continue
+        first, *rest = map(squeezed, _PLACEHOLDER.split(piece.text))
+        texts[-1] += first
+        texts += rest
+        holes += (
+            line_of(piece, found.start(), found[0], lines) for found in _PLACEHOLDER.finditer(piece.text)
+        )
+    for at, line in enumerate(holes):
+        yield Seam(line, texts[at::-1], texts[at + 1 :], is_hole=True)
+    if template and isinstance(start := template[0], Text):
+        yield Seam(start.line, [], texts, is_hole=False)
+    if template and isinstance(end := template[-1], Text):
+        yield Seam(end.end_line, texts[::-1], [], is_hole=False)
+
+
+def line_of(piece: Text, offset: int, token: str, lines: list[str]) -> int:
+    """The source line of the token at `offset`. Escapes make counting newlines useless, so count tokens."""
+    earlier = piece.text.count(token, 0, offset)
+    for line in range(piece.line, piece.end_line + 1):
+        earlier -= lines[line - 1].count(token)
+        if earlier < 0:
+            return line
+    return piece.line
+
+
+def fit(constants: list[str], prompt: str) -> Side:
+    """Both run outwards from the change. The prompt may begin with the rest of the value."""
+    if not constants or not prompt:
+        return Side()
+    nearest = _find(constants[0], prompt, 0)
+    if nearest is None:
+        return Side(is_contradicted=True)
+    end, matched = nearest.stop, len(nearest)
+    for constant in constants[1:]:
+        if (found := _find(constant, prompt, end)) is None:
+            break
+        end, matched = found.stop, matched + len(found)
+    return Side(matched, nearest.start, nearest.stop)
+
+
+def _find(constant: str, prompt: str, start: int) -> range | None:
+    """Where the constant stands, whole or cut short by the end of the prompt."""
+    at = prompt.find(constant[:_ANCHOR], start)
+    while at >= 0:
+        if constant.startswith(prompt[at : at + len(constant)]):
+            return range(at, min(at + len(constant), len(prompt)))
+        at = prompt.find(constant[:_ANCHOR], at + 1)
+    return None
+
+
+def edit_in(piece: Text, before: str, after: str, lines: list[str]) -> tuple[int, int] | None:
+    """The line and the characters matched, if the change lies inside this constant: it was edited."""
+    text = squeezed(piece.text)
+    start = text.find(before[-_ANCHOR:])
+    cut = start + len(before[-_ANCHOR:])
+    resume = text.find(after[:_ANCHOR], cut) if after else len(text)
+    if start < 0 or resume < 0 or resume - cut > len(before) + len(after):
+        return None
+    left = shared_start(text[:cut][::-1], before[::-1])
+    right = shared_start(text[resume:], after)
+    is_whole = left == min(cut, len(before)) and right == min(len(text) - resume, len(after))
+    if not is_whole or left + right < 2 * _ANCHOR:
+        return None
+    for word in re.finditer(r"[^\s{}]+", piece.text):
+        cut -= len(word[0])
+        if cut < 0:
+            return line_of(piece, word.start(), word[0], lines), left + right
+    return piece.end_line, left + right

@@ -1,0 +1,170 @@
+"""What the analysis knows about a value: its shape, and the volatile things that went into it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import cached_property, reduce
+from itertools import zip_longest
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from cachetop.audit.scopes import Closure
+
+MAX_ITEMS = 200
+_MAX_MERGE_DEPTH = 8
+# The fields of an object, as opposed to a dict, that a model gets to read.
+_PROMPT_FIELDS = {
+    "content", "description", "function", "function_declarations", "input_schema", "name", "parameters",
+    "parts", "properties", "text",
+}  # fmt: skip
+
+
+class Kind(Enum):
+    CLOCK = auto()
+    RANDOM = auto()
+    IDENTITY = auto()
+    UNSORTED_JSON = auto()
+    SET_ORDER = auto()
+    PER_USER = auto()  # chosen according to the user, which is reported of tools alone
+
+
+class Taint(NamedTuple):
+    kind: Kind
+    line: int
+    spelling: str
+    written_at: int = 0  # the line that first put it beside other text
+
+
+Taints = frozenset[Taint]
+NO_TAINTS: Taints = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """With no field set, a value of which nothing is known."""
+
+    taints: Taints = NO_TAINTS  # of the value as a whole, besides those of its parts
+    constant: object = ...
+    items: tuple["Value", ...] | None = None
+    fields: Mapping[str, "Value"] = field(default_factory=dict)
+    is_object: bool = False
+    is_class: bool = False
+    path: str = ""  # the dotted name of something defined in another module
+    closure: "Closure | None" = None
+    encodes: "Value | None" = None  # the data that this JSON text holds
+    made_at: int = 0  # tells apart computed values that look alike
+
+    @cached_property
+    def shown(self) -> Taints:
+        """The taints that show when the whole value is written out."""
+        fields = [part for name, part in self.fields.items() if not self.is_object or name in _PROMPT_FIELDS]
+        return self.taints | shown_by([*(self.items or ()), *fields])
+
+    @cached_property
+    def digest(self) -> int:
+        """Equal for values of which the same is known, and cheap to compare at any size."""
+        items = None if self.items is None else tuple(item.digest for item in self.items)
+        fields = tuple((name, part.digest) for name, part in self.fields.items())
+        return hash((self.taints, self.constant, items, fields, self.path, self.closure, self.made_at))
+
+    @property
+    def is_constant(self) -> bool:
+        return self.constant is not ...
+
+    @property
+    def text(self) -> str:
+        return self.constant if isinstance(self.constant, str) else ""
+
+    def tainted(self, taints: Iterable[Taint]) -> "Value":
+        added = self.taints.union(taints)
+        return self if added == self.taints else replace(self, taints=added, constant=...)
+
+    def without(self, kind: Kind) -> "Value":
+        return replace(self, taints=excluding(self.taints, kind))
+
+    def with_field(self, name: str, part: "Value") -> "Value":
+        return replace(self, fields={**self.fields, name: part}, constant=...)
+
+    def with_items(self, items: Iterable["Value"]) -> "Value":
+        kept = tuple(items)
+        if len(kept) > MAX_ITEMS:
+            kept = (*kept[: MAX_ITEMS - 1], Value(shown_by(kept[MAX_ITEMS - 1 :])))
+        return replace(self, items=kept, constant=...)
+
+    def member(self, name: str) -> "Value":
+        if name in self.fields:
+            return self.fields[name].tainted(only(self.taints, Kind.PER_USER) if not self.is_object else ())
+        return Value(self.taints, path=self.path and f"{self.path}.{name}")
+
+    def element(self) -> "Value":
+        """Any one of the items. It does not depend on their order."""
+        return merge_all(self.items or ()).tainted(excluding(self.taints, Kind.SET_ORDER))
+
+    def spread(self) -> tuple["Value", ...]:
+        """The items. One unknown stands for those of an empty list, which is often a history yet to grow."""
+        return tuple(item.tainted(self.taints) for item in self.items or [UNKNOWN])
+
+
+UNKNOWN = Value()
+
+
+def only(taints: Taints, *kinds: Kind) -> Taints:
+    return frozenset(taint for taint in taints if taint.kind in kinds)
+
+
+def excluding(taints: Taints, *kinds: Kind) -> Taints:
+    return taints - only(taints, *kinds)
+
+
+def shown_by(values: Iterable[Value]) -> Taints:
+    return NO_TAINTS.union(*(value.shown for value in values))
+
+
+def deciding(values: Iterable[Value]) -> Taints:
+    """What an outcome inherits from the values that decided it."""
+    return only(NO_TAINTS.union(*(value.taints for value in values)), Kind.PER_USER)
+
+
+def written(values: Iterable[Value], line: int) -> Taints:
+    """The taints of values that `line` puts into text."""
+    return frozenset(taint._replace(written_at=taint.written_at or line) for taint in shown_by(values))
+
+
+def merge_all(values: Iterable[Value], cause: Taints = NO_TAINTS) -> Value:
+    options = list(values)
+    return reduce(lambda one, other: merge(one, other, cause), options) if options else UNKNOWN
+
+
+def merge(one: Value, other: Value, cause: Taints = NO_TAINTS, depth: int = 0) -> Value:
+    """A value that may be either. `cause` decides which, so it taints the parts that differ."""
+    if one.digest == other.digest:
+        return one
+    if depth > _MAX_MERGE_DEPTH:
+        return Value(one.shown | other.shown)
+    fields = {**one.fields, **other.fields}
+    for name, part in fields.items():
+        in_both = name in one.fields and name in other.fields
+        fields[name] = merge(one.fields[name], part, cause, depth + 1) if in_both else part.tainted(cause)
+    return Value(
+        one.taints | other.taints | (NO_TAINTS if fields else cause),
+        items=_merge_items(one, other, depth + 1),
+        fields=fields,
+        is_object=one.is_object or other.is_object,
+        path=one.path or other.path,
+        closure=one.closure or other.closure,
+        encodes=one.encodes or other.encodes,
+        made_at=max(one.made_at, other.made_at),
+    )
+
+
+def _merge_items(one: Value, other: Value, depth: int) -> tuple[Value, ...] | None:
+    """Lines the lists up at the end where they share one, so that an optional first message stays first."""
+    if one.items is None or other.items is None:
+        return one.items or other.items or None
+    short, long = sorted((one.items, other.items), key=len)
+    extra = len(long) - len(short)
+    if short and short[0].digest != long[0].digest and short[0].digest == long[extra].digest:
+        short = long[:extra] + short
+    return tuple(
+        merge(first, second, depth=depth) if first else second for first, second in zip_longest(short, long)
+    )
