@@ -132,7 +132,7 @@ class Provider:
         hit = self._best_hit(prefixes, marks, now)
         read = prefixes[hit].tokens if hit >= 0 else 0
         for at in {hit, *marks} - {-1}:
-            self._touch(prefixes[at], now, ttft)
+            self._touch(prefixes[at], now, ttft, paid=at > hit)
         missed = [prefixes[at] for at in marks if at > hit]
         cached = max((prefix.tokens for prefix in missed), default=read)
         hourly = max((prefix.tokens for prefix in missed if prefix.ttl == "1h"), default=read)
@@ -156,10 +156,11 @@ class Provider:
                 return at
         return -1
 
-    def _touch(self, prefix, now, ttft):
+    def _touch(self, prefix, now, ttft, paid):
         """Renews a live entry for its original TTL, or writes a new one."""
         entry = self._entries.get(prefix.key)
         if entry and now <= entry.expires:
+            entry.ttl = "1h" if paid and prefix.ttl == "1h" else entry.ttl
             entry.readable = min(entry.readable, now + ttft)
             entry.expires = max(entry.expires, now + SECONDS[entry.ttl])
         else:

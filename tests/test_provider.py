@@ -144,3 +144,10 @@ def test_the_sdk_is_served_streamed_or_not():
         assert (message.content[0].text, message.usage.cache_read_input_tokens) == ("Done.", 2000)
         with pytest.raises(anthropic.BadRequestError):
             client.messages.create(**request(model="other"))
+
+
+def test_a_paid_1h_write_outlives_the_5m_entry_it_replaces():
+    hourly = request(system=[text(2000, "1h")])
+    assert (
+        reads((0, request()), (1, request(text(10, "1h"), system=hourly["system"])), (900, hourly))[2] == 2000
+    )
