@@ -32,7 +32,9 @@ def join_results(folder: Path, download: Exchange, record: Callable[[Exchange], 
     base, _, tail = download.url.rpartition("/batches/")
     path = _path(folder, tail.removesuffix("/results"))
     # Of a batch that was sent unrecorded, only the usage is known.
-    held = json.loads(path.read_bytes()) if path.exists() else {"carried": {"ts": None}, "requests": {}}
+    held: dict[str, Any] = {"carried": {"ts": None}, "requests": {}}
+    if path.exists():
+        held = json.loads(path.read_bytes())
     recorded = set(held.get("recorded", ()))
     template = replace(download, endpoint="generation", url=base, batch=True, **held["carried"])
     template.ttft_ms = template.duration_ms = template.error = None

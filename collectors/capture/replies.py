@@ -83,7 +83,8 @@ def _apply(event: Reply, reply: Reply) -> None:
                 block["input"] = json.loads(partial)
         case "message_delta":
             usage = (reply.get("usage") or {}) | _known(event.get("usage") or {})
-            reply.update(_known(event) | _known(event.get("delta") or {}), type="message", usage=usage)
+            delta = event.pop("delta", None) or {}
+            reply.update(_known(event | delta), type="message", usage=usage)
         case "error":
             reply["error"] = event["error"]
         case None:

@@ -68,10 +68,13 @@ class Spool:
         return self._size
 
     def write(self, pieces: Sequence[bytes]) -> None:
-        try:
-            size = append(self._files.get(os.getpid()) or self._start_file(), pieces)
-        except FileNotFoundError:
-            size = append(self._start_file(), pieces)
+        path = self._files.get(os.getpid()) or self._start_file()
+        while True:
+            try:
+                size = append(path, pieces)
+                break
+            except FileNotFoundError:  # Reclaimed.
+                path = self._start_file()
         self._size += sum(map(len, pieces))
         if size >= ROLL_BYTES:
             self._files.clear()
@@ -91,19 +94,17 @@ def spool_size() -> int:
 
 def reclaim(offsets: Mapping[str, int]) -> None:
     """Deletes the spool files that are finished and wholly read. `offsets` is committed bytes by path."""
-    committed = {Path(path).name: offset for path, offset in offsets.items() if _is_in_spool(Path(path))}
-    for name, status in _files_in(spool_path()).items():
-        if name in committed and _looks_finished(name, status):
+    spooled = _files_in(spool_path())
+    for source, offset in offsets.items():
+        name = source.rpartition("/")[2]
+        if name in spooled and _looks_finished(name, spooled[name]):
             with suppress(OSError):  # Locked by a writer, or taken by another reader: next time.
-                _delete_if_read(spool_path() / name, committed[name])
+                if (spool_path() / name).samefile(source):
+                    _delete_if_read(spool_path() / name, offset)
     for name, status in _files_in(batches_folder(spool_path())).items():
         if time.time() - status.st_mtime > BATCH_SECONDS:
             with suppress(OSError):
                 (batches_folder(spool_path()) / name).unlink()
-
-
-def _is_in_spool(path: Path) -> bool:
-    return path.suffix == ".jsonl" and path.parent.resolve() == spool_path().resolve()
 
 
 def _looks_finished(name: str, status: os.stat_result) -> bool:

@@ -52,7 +52,8 @@ def _call_with(tags: Tags, function: Callable[..., Any], /, *args: Any, **kwargs
 @cache
 def _carry_into_threads() -> None:
     """Tasks inherit context variables and threads do not, so hand over the tags, and nothing else."""
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
 
     @wraps(start)
     def start_tagged(thread: Any) -> None:
@@ -68,4 +69,4 @@ def _carry_into_threads() -> None:
         return _call_with(_NO_TAGS, submit, pool, job, *args, **kwargs)
 
     threading.Thread.start = start_tagged  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_tagged  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = submit_tagged  # type: ignore[method-assign]

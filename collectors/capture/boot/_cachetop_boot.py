@@ -1,4 +1,4 @@
-"""Waits for the host to import an SDK, and only then loads the hook. Every Python started pays for this file."""
+"""Loads the hook only once the host imports an SDK, since every Python started pays for this file."""
 
 from __future__ import annotations
 

@@ -1,0 +1,65 @@
+"""`cachetop run`: record a program as it is."""
+
+import os
+import shutil
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import click
+
+from cachetop.collectors.capture.child import exit_like
+from cachetop.collectors.capture.run import record_command
+from cachetop.collectors.capture.trouble import contained
+from cachetop.errors import CachetopError
+from cachetop.settings import load_settings
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write this run alone to FILE, as an exchange log.",
+)
+@click.argument("program", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+def command(out: Path | None, program: tuple[str, ...]) -> None:
+    """Record a program, with no code change.
+
+    Python programs are hooked in process. Others reach their API through a proxy on loopback, by way of
+    ANTHROPIC_BASE_URL and OPENAI_BASE_URL. Streams, signals and the exit status are the program's own, and a
+    summary follows on standard error.
+    """
+    settings = load_settings()
+    if not shutil.which(program[0]):
+        raise CachetopError(f"cannot run {program[0]}: no such command")
+    with ExitStack() as stack:
+        log = _emptied(out) if out else _scratch_log(stack)
+        status = record_command(program, log, log_is_kept=out is not None, settings=settings)
+        if log.is_file():
+            _summarise(log, kept=out is not None)
+    exit_like(status)
+
+
+def _summarise(log: Path, *, kept: bool) -> None:
+    with suppress(KeyboardInterrupt), contained("summarise this run"):
+        from cachetop.app.summary import summarise_run
+
+        click.echo(summarise_run(log, kept=kept), err=True)
+
+
+def _scratch_log(stack: ExitStack) -> Path:
+    """The null device on a full disk, which must not keep the program from running."""
+    with contained("keep this run's log for a summary"):
+        return Path(stack.enter_context(NamedTemporaryFile(prefix="cachetop-run-", suffix=".jsonl")).name)
+    return Path(os.devnull)
+
+
+def _emptied(out: Path) -> Path:
+    if out.exists() and not out.is_file():
+        raise CachetopError(f"{out}: --out needs a regular file")
+    try:
+        out.touch(mode=0o600)
+        out.write_bytes(b"")
+    except OSError as error:
+        raise CachetopError(f"{out}: {error.strerror}") from error
+    return out
