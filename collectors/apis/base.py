@@ -1,23 +1,27 @@
 """What every API's response is reduced to."""
 
+import re
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
 from cachetop.domain.records import MAX_TOKENS, NO_DETAILS, Details, Provider, Usage
 
+if TYPE_CHECKING:
+    from cachetop.domain.split import Api
+
 T = TypeVar("T")
 Json = dict[str, Any]
-Api = Literal["anthropic", "chat", "responses", "gemini", "converse"]
-Count = Annotated[int, Meta(ge=0, le=MAX_TOKENS)] | None
+Tokens = Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
+Count = Tokens | None
 
 _LONGEST_LABEL = 300
 
 
 class Response(Struct, kw_only=True):
-    api: Api
+    api: "Api"
     usage: Usage | None
     id: str | None = None
     model: str | None = None
@@ -89,9 +93,11 @@ def objects(value: object) -> list[Json]:
 
 
 def error_name(error: object) -> str | None:
-    """The kind of an error. An API's message is left out: it can quote the prompt or the key."""
+    """The kind of an error. Its message is left out: that can quote the prompt or the key."""
+    if not error:
+        return None
     if isinstance(error, dict):
-        inner = error.get("error")
-        named = inner if isinstance(inner, dict) else error
-        return label(named.get("type") or named.get("status") or named.get("code")) or "error"
-    return "error" if error else None
+        named = as_object(error.get("error")) or error
+        error = named.get("type") or named.get("status") or named.get("code")
+    words = re.match(r"(?:(?:[A-Za-z_.]{1,40}|\d{3})(?:[ ,]+|$|(?=:))){1,10}(?=:|$)", label(error) or "")
+    return words[0] if words else "error"

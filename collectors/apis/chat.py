@@ -115,14 +115,8 @@ def read_body(body: Json) -> Response:
 
 def read_events(events: list[Json]) -> Response:
     """Usage comes in the last chunk, or as a running total in each."""
-    return read_body(
-        {
-            name: value
-            for chunk in events
-            for name, value in chunk.items()
-            if value or name == "prompt_token_ids"
-        }
-    )
+    stated = {name: value for chunk in events for name, value in chunk.items() if value}
+    return read_body(events[0] | stated)
 
 
 def _provider(body: Json, bill: _Bill) -> Provider | None:

@@ -17,6 +17,8 @@ def parse(content: bytes) -> Json | list[Json]:
     """A body, or the events of a stream: server-sent, JSON lines, a JSON array or AWS frames."""
     if content.startswith(b"\0"):
         return _decode_each(_frames(content))
+    if content.startswith((b"event:", b"data:")):
+        return _decode_each(_PAYLOAD.findall(content))
     try:
         whole = decode(ANY, content)
     except ValueError:

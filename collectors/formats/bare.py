@@ -1,12 +1,12 @@
 """A response, a usage object or one event of a stream, logged with no exchange round it."""
 
 from cachetop.collectors.apis import anthropic
-from cachetop.collectors.apis.base import Response, label, milliseconds
+from cachetop.collectors.apis.base import Response, dig, error_name, label, milliseconds
 from cachetop.collectors.apis.detect import is_body, read_response
 from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.calls import Envelope, make_call
-from cachetop.collectors.formats.exchange import request_body
-from cachetop.domain.records import Call
+from cachetop.collectors.formats.outcome import request_body
+from cachetop.domain.records import Call, Details
 
 _BODY_SIGNS = frozenset({"usage", "usageMetadata", "usage_metadata", "choices"})
 _USAGE_SIGNS = frozenset(
@@ -18,8 +18,12 @@ _KEPT_OF_A_STREAM = ("type", "id", "model", "usage", "diagnostics", "context_man
 
 
 def read_body(record: Record, context: Context) -> list[Call] | None:
-    if record.get("type") in anthropic.EVENTS[:2]:
+    kind = record.get("type")
+    if kind in ("message_start", "message_delta"):
         return _read_event(record, context)
+    if kind == "error" and str(dig(record.get("error"), "type")).endswith("_error"):
+        details = Details(error=error_name(record.get("error")))
+        return [_call(Response(api="anthropic", usage=None, details=details), record, context)]
     if _BODY_SIGNS.isdisjoint(record.members):
         return None
     body = record.whole()

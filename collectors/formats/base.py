@@ -1,15 +1,17 @@
 """What every log format is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from hashlib import sha256
-from typing import Any
+from typing import Any, TypeVar
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, ValidationError
 from msgspec.json import Decoder
 
 from cachetop.collectors.times import UnreadableTime, read_time
 from cachetop.domain.jsontext import ANY, Bytes, decode
 from cachetop.domain.records import Call
+
+T = TypeVar("T")
 
 _MEMBERS = Decoder(dict[str, Raw])
 
@@ -31,6 +33,8 @@ class Context(Struct, kw_only=True):
     """The time given by the text or wrapper round the current record."""
     line_service: str | None = None
     """The container or unit that the wrapper names."""
+    faults: list[str] = []
+    """Why parts of the current record were skipped while the rest was read. The caller reports them."""
 
     def met(self, name: str) -> None:
         if name not in self.formats:
@@ -68,6 +72,21 @@ class Format(Struct, frozen=True):
     name: str
     read: Callable[[Record, Context], list[Call] | None]
     """None means that the record is not of this format."""
+
+
+def read_each(noun: str, parts: Iterable[T], read: Callable[[T], list[Call]], context: Context) -> list[Call]:
+    """The calls in a record that holds many. A broken part loses only itself."""
+    calls: list[Call] = []
+    faults = []
+    for number, part in enumerate(parts, 1):
+        try:
+            calls += read(part)
+        except (BrokenRecord, ValidationError) as error:
+            faults.append(f"{noun} {number}: {error}")
+    if faults and not calls:
+        raise BrokenRecord(faults[0])
+    context.faults += faults
+    return calls
 
 
 def opens_with(value: Raw, sign: bytes) -> bool:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import Response, dig, label
 from cachetop.collectors.apis.endpoints import Endpoint, endpoint_of, has_regional_premium, maker_of
 from cachetop.collectors.formats.base import BrokenRecord, Context, Record, content_id, time_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.jsontext import Bytes
 from cachetop.domain.prompt import Prompt
 from cachetop.domain.records import Call, Provider
 
@@ -17,6 +16,7 @@ _TIMES = ("ts", "timestamp", "@timestamp", "time", "asctime", "datetime", "@t", 
 _SERVICES = ("service", "service.name", "service_name", "serviceName", "app", "application")
 _SESSIONS = ("session", "session_id", "sessionId", "session.id", "conversation_id", "conversationId")
 _TENANTS = ("tenant", "tenant_id", "tenantId")
+_LONGEST_LINE = 2**16
 _MODELS = ("model", "model_id", "modelId", "model_name")
 
 
@@ -33,7 +33,7 @@ class Envelope(Struct, kw_only=True):
     session: str | None = None
     tenant: str | None = None
     scope: str | None = None
-    request: Bytes | None = None
+    request: bytes | Raw | None = None
     betas: Sequence[str] = ()
 
 
@@ -48,7 +48,7 @@ def make_call(response: Response, envelope: Envelope, record: Record, context: C
         details = replace(details, regional=True)
     duration_ms = response.duration_ms if envelope.duration_ms is None else envelope.duration_ms
     return Call(
-        id=response.id or content_id(_outermost(record).data, context.line_ts),
+        id=response.id or content_id(_line_of(record).data, context.line_ts),
         anonymous=response.id is None,
         usage=response.usage,
         ts=envelope.started or logged_start(record, context, duration_ms) or parse_time(response.created),
@@ -100,8 +100,9 @@ def _named(record: Record, names: tuple[str, ...]) -> str | None:
     return None
 
 
-def _outermost(record: Record) -> Record:
-    while record.outer is not None:
+def _line_of(record: Record) -> Record:
+    """The log line that holds the record, stopping short of a whole document of such lines."""
+    while record.outer is not None and len(record.outer.data) < _LONGEST_LINE:
         record = record.outer
     return record
 

@@ -25,7 +25,8 @@ from cachetop.domain.records import NO_DETAILS, Call
 
 NAME = "Claude Code"
 _HOUSEKEEPING = frozenset(
-    {"file-history-snapshot", "queue-operation", "permission-mode", "last-prompt", "ai-title", "custom-title"}
+    {"file-history-snapshot", "queue-operation", "permission-mode", "last-prompt", "worktree-state"}
+    | {"ai-title", "custom-title", "agent-name"}
 )
 _RECENT_LINES = 48
 _RECENT_THREADS = 24
@@ -76,10 +77,16 @@ _BILL: Decoder[Bill | None] = Decoder(Bill | None, strict=False)
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
-    if "parentUuid" in record or (record.get("type") == "assistant" and "usage" in record.child("message")):
-        return _read_line(decode(_LINE, record.data), record.data, context)
-    is_roll_up = NAME in context.memory and "total_cost_usd" in record
-    return [] if is_roll_up or "leafUuid" in record or str(record.get("type")) in _HOUSEKEEPING else None
+    kind = str(record.get("type"))
+    if "parentUuid" in record or (kind == "assistant" and "usage" in record.child("message")):
+        try:
+            return _read_line(decode(_LINE, record.data), record.data, context)
+        except ValidationError:
+            if kind in ("assistant", "progress"):
+                raise
+            return []
+    is_repeat = NAME in context.memory and ("total_cost_usd" in record or kind == "stream_event")
+    return [] if is_repeat or "leafUuid" in record or kind in _HOUSEKEEPING else None
 
 
 def read_expected(data: Bytes, context: Context) -> list[Call] | None:

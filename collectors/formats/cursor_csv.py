@@ -18,7 +18,7 @@ _UNCACHED, _READ, _WRITE, _OUTPUT = (
     "Output Tokens",
 )
 _COUNTS = (_UNCACHED, _READ, _WRITE, _OUTPUT)
-_COLUMNS = ("Date", "Model", "User", "Total Tokens", *_COUNTS)
+_COLUMNS = ("Date", "Model", "User", *_COUNTS)
 # A count is whole, so a mark before three digits can only be a thousands separator.
 _COUNT = r"\+?(\d+|[1-9]\d{0,2}(?:([,.'’\s])\d{3})(?:\2\d{3})*|\d{1,2}(?:,\d\d)+,\d{3})(?:[.,]0{1,2})?"
 
@@ -73,13 +73,12 @@ def _read_cells(row: dict[str, str], table: dict[str, Any]) -> list[Call]:
     date, model = row.get("Date", ""), row.get("Model", "")
     if not model and not any(map(str.isdigit, date)):
         return []  # A spreadsheet's row of totals.
-    usage = Usage(*(_count(name, row[name]) for name in _COUNTS))
+    uncached, read, write, output = (_count(name, row[name]) for name in _COUNTS)
+    usage = Usage(uncached, read, write, output)
     total = usage.prompt + usage.output
-    if row.get("Total Tokens") and (stated := _count("Total Tokens", row["Total Tokens"])) != total:
-        raise BrokenRecord(f"the counts add up to {total}, but Total Tokens is {stated}")
     ts = _time(date, table)
     call = Call(
-        id=content_id(b"", ts, model, row.get("User"), usage.uncached, usage.read, usage.write, usage.output),
+        id=content_id(b"", ts, model, row.get("User"), uncached, read, write, output),
         anonymous=True,
         usage=usage if total else None,
         ts=ts,

@@ -1,0 +1,77 @@
+"""What came back from an HTTP request to a model, failures included."""
+
+import re
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from cachetop.collectors.apis.base import Response, dig, error_name, label
+from cachetop.collectors.apis.detect import error_in, read_response
+from cachetop.collectors.apis.endpoints import endpoint_of
+from cachetop.collectors.formats.base import Context, Record, opens_with, remember
+from cachetop.collectors.formats.calls import Envelope, make_call
+from cachetop.collectors.times import parse_time
+from cachetop.domain.jsontext import ANY, decode
+from cachetop.domain.records import Call
+
+NO_USAGE = "no usage in the response"
+_CACHE_OBJECTS = "gemini cache objects"
+_CACHE_OBJECTS_KEPT = 64
+
+
+def request_body(request: Raw | None) -> bytes | Raw | None:
+    """The body's bytes, whether it was logged as JSON or as a string of JSON."""
+    if request is not None and opens_with(request, b'"'):
+        return str(decode(ANY, request)).encode()
+    return request if request is not None and opens_with(request, b"{") else None
+
+
+def response_of(body: object, envelope: Envelope, status: object, error: object) -> Response | None:
+    """None for any other traffic."""
+    if not endpoint_of(envelope.url).generates:
+        return None
+    response, failure = read_response(body), error_name(error)
+    if response is None:
+        refusal = f"HTTP {status}" if type(status) is int and status >= 400 else None
+        failure = error_in(body) or failure or refusal
+        response = _failed(body, envelope) if failure else None
+    if response is None:
+        return None
+    failure = response.details.error or failure
+    if response.usage is None and failure is None:
+        is_chat_stream = response.api == "chat" and not isinstance(body, dict)
+        failure = f"{NO_USAGE}: set stream_options.include_usage" if is_chat_stream else NO_USAGE
+    if failure:
+        response.details = replace(response.details, error=failure)
+    return response
+
+
+def _failed(body: object, envelope: Envelope) -> Response | None:
+    """An error says little of its API, so the URL or the request must show that a model was called."""
+    from cachetop.domain.split import guess_api
+
+    api, request = endpoint_of(envelope.url).api, bytes(envelope.request or b"")
+    if api is None and dig(body, "type") == "error":
+        api = "anthropic"
+    if api is None and envelope.url is None and re.search(rb'^\{.*"(?:model|contents)"', request, re.DOTALL):
+        api = guess_api(request)
+    return api and Response(api=api, usage=None)
+
+
+def exchange_call(response: Response, envelope: Envelope, record: Record, context: Context) -> Call:
+    call = make_call(response, envelope, record, context)
+    if _CACHE_OBJECTS in context.memory and response.api == "gemini" and envelope.request is not None:
+        named = re.search(rb'"cached_?[cC]ontent"\s*:\s*"[^"]*/([\w-]+)"', envelope.request)
+        if named and (expires_at := context.memory[_CACHE_OBJECTS].get(named[1].decode())):
+            call.details = replace(call.details, expires_at=expires_at)
+    return call
+
+
+def note_cache_object(body: object, context: Context) -> bool:
+    """Gemini states an explicit cache's end when it is made or changed, and not when it is read."""
+    name, expires_at = label(dig(body, "name")), parse_time(dig(body, "expireTime"))
+    if name is None or expires_at is None or "cachedContents/" not in name:
+        return False
+    known = context.memory.setdefault(_CACHE_OBJECTS, {})
+    remember(known, name.rpartition("/")[2], expires_at, _CACHE_OBJECTS_KEPT)
+    return True
