@@ -41,6 +41,7 @@ class _Family(Struct):
     above: dict[str, bool]
     """Spans with a call somewhere below them, and whether one of those calls has usage."""
     counted: dict[str, bool]
+    """Spans whose usage has been given out, by themselves or by an ancestor that came first."""
     parents: dict[str, str | None] = {}
     """Of the spans in this record."""
 
@@ -56,11 +57,10 @@ class _Family(Struct):
             )
         if below or (below is not None and not is_billed):
             return False
-        if any(ancestor in self.counted for ancestor in self._ancestors(span)):
-            return False
-        if is_billed:
+        is_covered = any(ancestor in self.counted for ancestor in self._ancestors(span))
+        if is_billed or is_covered:
             remember(self.counted, span.id, True, _SPANS_KEPT)
-        return True
+        return not is_covered
 
     def _ancestors(self, span: Span) -> list[str]:
         found: list[str] = []
