@@ -118,7 +118,9 @@ KEYS = st.sampled_from(
 )
 WORDS = st.sampled_from([event["type"] for event in message_events()] + ["error", "\ud800", "a\nb"])
 JSON = st.recursive(
-    st.none() | st.integers(-1, 1) | WORDS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3), max_leaves=8
+    st.none() | st.integers(-1, 1) | WORDS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=8,
 )
 EVENTS = st.lists(JSON).map(
     lambda events: "".join(f"data: {json.dumps(each)}\n\n" for each in events).encode()

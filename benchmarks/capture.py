@@ -1,0 +1,197 @@
+"""What recording adds to a call with a 200 KB body on loopback: `python -m benchmarks.capture`.
+
+Recorded and unrecorded calls alternate, and each figure is the median of the differences within pairs.
+"""
+
+import asyncio
+import http.client
+import json
+import multiprocessing
+import os
+import random
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import aiohttp
+import anthropic
+import openai
+from aiohttp import web
+
+import cachetop
+from cachetop.settings import spool_path
+
+BODY_BYTES = 200_000
+PAIRS = 400
+STREAMS = 100
+CACHETOP = [sys.executable, "-c", "from cachetop.app.cli import main; main()"]
+USAGE = {"input_tokens": 10, "output_tokens": 2, "cache_read_input_tokens": 50_000}
+REPLY = {"id": "msg_1", "type": "message", "model": "claude-sonnet-4-6", "content": [], "usage": USAGE}
+EVENT = f"event: message_start\ndata: {json.dumps({'type': 'message_start', 'message': REPLY})}\n\n".encode()
+
+
+def request_body() -> dict:
+    """A long system prompt and a hundred turns."""
+    chance = random.Random(0)
+    words = ["".join(chance.choices("etaoinshrdlu", k=chance.randint(2, 9))) for _ in range(2000)]
+
+    def prose(size: int) -> str:
+        return " ".join(chance.choices(words, k=size // 5))[:size]
+
+    turns = [{"role": ("user", "assistant")[n % 2], "content": prose(BODY_BYTES // 200)} for n in range(101)]
+    return {"model": REPLY["model"], "max_tokens": 16, "system": prose(BODY_BYTES // 2), "messages": turns}
+
+
+def serve(listener: socket.socket) -> None:
+    all_open = asyncio.Barrier(STREAMS)
+
+    async def answer(request: web.Request) -> web.StreamResponse:
+        await request.read()
+        if "stream" not in request.query:
+            return web.json_response(REPLY)
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(EVENT)
+        if request.query["stream"] == "together":
+            await all_open.wait()
+        await response.write(b'event: message_stop\ndata: {"type": "message_stop"}\n\n')
+        return response
+
+    app = web.Application()
+    app.router.add_post("/{path:.*}", answer)
+    web.run_app(app, sock=listener, print=None)
+
+
+@contextmanager
+def upstream() -> Iterator[str]:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = multiprocessing.Process(target=serve, args=(listener,))
+        server.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.kill()
+
+
+@contextmanager
+def proxy(url: str) -> Iterator[str]:
+    command = [*CACHETOP, "proxy", "--port", "0", "--upstream", url]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stderr.readline().split()[2].rstrip(",")
+        finally:
+            process.terminate()
+
+
+def timed(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return (time.perf_counter() - start) * 1000
+
+
+def compare(
+    name: str, plain: Callable[[], float], recorded: Callable[[], float], pairs: int, target: float
+) -> None:
+    """Each function returns the milliseconds that it measured."""
+    samples = [(plain(), recorded()) if n % 2 else (recorded(), plain())[::-1] for n in range(pairs)]
+    base = statistics.median(before for before, _ in samples)
+    added = statistics.median(after - before for before, after in samples)
+    print(
+        f"{name:34}{added:+8.2f} ms on {base:7.2f} ms ({1 + added / base:.2f}x), "
+        f"target {target} ms: {'met' if added <= target else 'MISSED'}"
+    )
+
+
+def hook_calls(url: str, body: dict) -> None:
+    chat = {"model": "gpt-4o", "messages": [{"role": "system", "content": body["system"]}, *body["messages"]]}
+    streamed = body | {"stream": True, "extra_query": {"stream": "alone"}}
+    calls = {
+        "hook, Anthropic": (anthropic.Anthropic, lambda client: client.messages.create(**body)),
+        "hook, Anthropic stream": (
+            anthropic.Anthropic,
+            lambda client: list(client.messages.create(**streamed)),
+        ),
+        "hook, OpenAI": (openai.OpenAI, lambda client: client.chat.completions.create(**chat)),
+    }
+    for name, (sdk, call) in calls.items():
+        plain, watched = sdk(base_url=url, api_key="none"), cachetop.watch(sdk(base_url=url, api_key="none"))
+        compare(
+            name, partial(timed, partial(call, plain)), partial(timed, partial(call, watched)), PAIRS, 0.5
+        )
+
+
+def hook_start_up(url: str) -> None:
+    """Timed inside the program, since the SDK's own import varies by more than the target."""
+    program = f"""
+import time, anthropic
+client = anthropic.Anthropic(base_url={url!r}, api_key="none")
+start = time.perf_counter()
+{{}}
+print((time.perf_counter() - start) * 1000)
+"""
+
+    def measure(line: str) -> float:
+        return float(subprocess.check_output([sys.executable, "-c", program.format(line)]))
+
+    added = statistics.median(measure("import cachetop; cachetop.watch(client)") for _ in range(7))
+    print(f"{'hook, start-up':34}{added:+8.2f} ms, target 30 ms: {'met' if added <= 30 else 'MISSED'}")
+
+
+def first_byte(connection: http.client.HTTPConnection, body: bytes) -> float:
+    start = time.perf_counter()
+    connection.request("POST", "/v1/messages?stream=alone", body)
+    response = connection.getresponse()
+    response.read(1)
+    elapsed = time.perf_counter() - start
+    response.read()
+    return elapsed * 1000
+
+
+async def concurrent_streams(url: str, body: bytes) -> None:
+    async def stream() -> None:
+        async with session.post(f"{url}/v1/messages?stream=together", data=body) as response:
+            await response.read()
+
+    async with aiohttp.ClientSession() as session:
+        await asyncio.gather(*(stream() for _ in range(STREAMS)))
+
+
+def records() -> int:
+    return sum(path.read_bytes().count(b"\n") for path in spool_path().glob("*.jsonl"))
+
+
+def proxy_calls(url: str, body: bytes) -> None:
+    with proxy(url) as proxied:
+        direct, through = (
+            http.client.HTTPConnection(each.removeprefix("http://")) for each in (url, proxied)
+        )
+        compare(
+            "proxy, first byte",
+            partial(first_byte, direct, body),
+            partial(first_byte, through, body),
+            PAIRS,
+            5,
+        )
+    before = records()
+    with proxy(url) as proxied:
+        asyncio.run(concurrent_streams(proxied, body))
+    print(f"{'proxy, concurrent streams':34}{records() - before:8} of {STREAMS} recorded")
+
+
+def main() -> None:
+    body = request_body()
+    with tempfile.TemporaryDirectory() as home, upstream() as url:
+        os.environ.update(CACHETOP_HOME=home, CACHETOP_KEEP_TEXT="1", CACHETOP_SPOOL_MEGABYTES="1024")
+        hook_calls(url, body)
+        hook_start_up(url)
+        proxy_calls(url, json.dumps(body).encode())
+
+
+if __name__ == "__main__":
+    main()
