@@ -55,7 +55,7 @@ class Files:
         changed |= self._deferred
         self._deferred = set()
         while changed:
-            changed.intersection_update(list(filter(self._needs_a_look, changed)))
+            changed -= {path for path in changed if not self._needs_a_look(path)}
             self._ledger.expect_moves()
             for path in sorted(changed, key=oldest_first):
                 for reading in self._update(path):
@@ -141,7 +141,8 @@ class Files:
                 is_same = cursor.seen.size or file.stamp.identity == cursor.stamp.identity
                 if is_same and file.continues(cursor.seen):
                     self._listing.adopt(path)
-                    yield from self._read(file, source)
+                    if (source.path, cursor.stamp, cursor.unread) != (path, file.stamp, 0):
+                        yield from self._read(file, source)
                     break
         for path in siblings:
             stamp = stamp_at(path)

@@ -44,7 +44,7 @@ class _Unfinished(Struct):
         inner = inner_line(self.start, line)
         if inner is None or inner.deeper > 0 or inner.first not in (b"{", b"["):
             return inner
-        ending = inner.text[-1:]
+        ending = bytes(inner.text[-1:])
         if self.text.endswith(b"["):
             return inner if ending == b"," or (self.is_flat and ending != b"}") else None
         return inner if self.is_flat and self.text.endswith((b"},", b"],")) else None
@@ -215,7 +215,7 @@ def _under(heading: Start, text: memoryview, place: Place) -> Place:
     if text[0] != _LEFT_BRACE or place.ts is not None:
         return place
     # It begins at the heading, so that it gets the same time when it is rebuilt after a restart.
-    begins = heading.place if text[-1] != _RIGHT_BRACE else place
+    begins = heading.place if len(text) == 1 else place
     return structs.replace(begins, ts=find_time(_decoded(heading.prefix)))
 
 
