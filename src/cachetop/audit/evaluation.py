@@ -61,6 +61,10 @@ class Evaluator(ABC):
                 return value
             case s.Test(parts):
                 return Value(deciding(self.each(parts)))
+            case s.Equals(left, right):
+                one, other = self.evaluate(left), self.evaluate(right)
+                is_known = one.text and other.text
+                return Value(constant=one.text == other.text) if is_known else Value(deciding([one, other]))
             case s.Mix(parts):
                 return Value(shown_by(self.each(parts)))
             case s.Join():
@@ -85,16 +89,14 @@ class Evaluator(ABC):
     def each(self, nodes: list[s.Node]) -> list[Value]:
         values: list[Value] = []
         for node in nodes:
-            values += (
-                self.evaluate(node.value).spread() if isinstance(node, s.Spread) else [self.evaluate(node)]
-            )
+            values += self.evaluate(node.value).spread() if isinstance(node, s.Spread) else [self.evaluate(node)]
         return values
 
     def member(self, owner: Value, node: s.Member) -> Value:
         found = owner.member(node.name)
         if found.closure and found.closure.function.kind == "property":
             return self.apply(found, [owner])
-        if node.name not in owner.fields and library.hides_its_input(node.name):
+        if not owner.is_object and node.name not in owner.fields and library.hides_its_input(node.name):
             return Value(deciding([owner]))
         return sources.named(found, s.spelling(node), node.line)
 
@@ -203,38 +205,46 @@ class Evaluator(ABC):
         scope.has_ended = not outcomes
 
     def _loop(self, node: s.Loop) -> None:
-        """An outermost loop runs twice, so that its end can reach its start."""
+        """An outermost loop runs at least twice, so that its end can reach its start."""
         scope, iterable = self.scope, self.evaluate(node.iterable)
-        before, was_in_loop, self._is_in_loop = dict(scope.variables), self._is_in_loop, True
-        for _ in range(1 if was_in_loop else 2):
-            self.bind(node.target, iterable.element())
+        before, returns_before = dict(scope.variables), len(scope.returns)
+        was_in_loop, self._is_in_loop = self._is_in_loop, True
+        elements = iterable.elements()
+        for element in [iterable.element()] if was_in_loop else elements * (2 if len(elements) == 1 else 1):
+            self.bind(node.target, element)
             self.run(node.body)
             scope.has_ended = False
         self._is_in_loop = was_in_loop
         cause = only(iterable.taints, Kind.SET_ORDER, Kind.PER_USER)
         scope.variables = merge_variables([before, scope.variables], cause)
+        scope.returns[returns_before:] = [value.tainted(cause) for value in scope.returns[returns_before:]]
 
 
 def _is_place(node: s.Node) -> bool:
     return _is_place(node.owner) if isinstance(node, s.Member | s.Index) else isinstance(node, s.Name)
 
 
+def _position(items: tuple[Value, ...], index: Value) -> int | None:
+    at = index.constant
+    return at % len(items) if isinstance(at, int) and -len(items) <= at < len(items) else None
+
+
 def _item(owner: Value, index: Value) -> Value:
     if index.text:
         return owner.member(index.text)
-    if owner.items and isinstance(index.constant, int) and 0 <= index.constant < len(owner.items):
-        return owner.items[index.constant].tainted(owner.taints)
+    if owner.items and (at := _position(owner.items, index)) is not None:
+        return owner.items[at].tainted(owner.taints)
     any_item = merge_all([*(owner.items or ()), *owner.fields.values()])
-    return any_item.tainted(
-        excluding(owner.taints, Kind.SET_ORDER) | only(index.taints, Kind.RANDOM, Kind.PER_USER)
-    )
+    return any_item.tainted(excluding(owner.taints, Kind.SET_ORDER) | only(index.taints, Kind.RANDOM, Kind.PER_USER))
 
 
 def _with_item(owner: Value, index: Value, item: Value) -> Value:
     if index.text:
         return owner.with_field(index.text, item)
+    if owner.items and (at := _position(owner.items, index)) is not None:
+        return owner.with_items([*owner.items[:at], item, *owner.items[at + 1 :]])
     if index.constant == 0:
-        return owner.with_items([item, *(owner.items or [UNKNOWN, UNKNOWN])[1:]])
+        return owner.with_items([item, UNKNOWN])
     if owner.items:  # which of them is not known, so the last stands for it
         return owner.with_items([*owner.items[:-1], merge(owner.items[-1], item)])
     return owner.with_field(_ANY_KEY, merge(owner.fields.get(_ANY_KEY, item), item))

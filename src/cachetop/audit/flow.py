@@ -1,6 +1,7 @@
 """Follows volatile values through one file, to the system prompts and tools that they reach."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from cachetop.audit.scopes import Closure, Scope, merge_variables
 from cachetop.audit.values import UNKNOWN, Taint, Value, merge, merge_all
 
 MAX_CALL_DEPTH = 8
-MAX_STEPS = 20_000  # for each starting point; past it, helper functions are no longer entered
+MAX_STEPS = 5_000  # for each starting point; past it, helper functions are no longer entered
 
 
 class Flow(NamedTuple):
@@ -24,7 +25,7 @@ class Flow(NamedTuple):
 
 def find_flows(module: list[s.Node]) -> set[Flow]:
     try:
-        return _Analysis(module).flows()
+        return _Analysis(module).flows() if sinks.may_hold_sink(module) else set()
     except RecursionError as error:
         raise s.TooDeep from error
 
@@ -40,26 +41,42 @@ class _Analysis(Evaluator):
         self._stack: list[s.Function] = []
         self._called: set[s.Function] = set()
         self._functions: dict[s.Function, Closure] = {}
-        self._classes: dict[s.Function, Value] = {}  # of each method
+        self._classes: dict[s.Function, list[Value]] = {}  # that define or inherit each method
         self._instances: dict[Value, Value] = {}  # of each class, with what its methods may have stored
 
     def flows(self) -> set[Flow]:
-        self.run(self._module)
+        for statement in self._module:
+            self.steps = 0
+            self.run([statement])
         self._check_exported_prompts()
-        for _ in range(2):  # the second round sees what the first stored in attributes and globals
-            started: set[s.Function] = set()
-            while waiting := [one for function, one in self._functions.items() if function not in started]:
-                for closure in waiting:
-                    started.add(closure.function)
-                    self._start_from(closure)
+        self.scope.variables = _once_in_use(self.scope.variables)
+        stored = self._stored()
+        self._start_from_each()
+        if self._stored() != stored:  # so a function may have run before the one that feeds it
+            self._start_from_each()
         return self._flows
+
+    def _stored(self) -> set[Taint]:
+        """The taints that wait in globals and attributes."""
+        holders = [*self.scope.variables.values(), *self._instances.values()]
+        return {taint for holder in holders for taint in holder.held}
+
+    def _start_from_each(self) -> None:
+        started: set[s.Function] = set()
+        while waiting := [one for function, one in self._functions.items() if function not in started]:
+            for closure in waiting:
+                started.add(closure.function)
+                for cls in self._classes.get(closure.function) or [UNKNOWN]:
+                    self._start_from(closure, cls if cls.is_class else None)
 
     def define(self, definition: Value) -> Value:
         if definition.closure:
             self._functions.setdefault(definition.closure.function, definition.closure)
         for member in definition.fields.values():
             if member.closure and member.closure.function.kind != "function":
-                self._classes.setdefault(member.closure.function, definition)
+                classes = self._classes.setdefault(member.closure.function, [])
+                if not (classes and self._stack):  # a class inside a function is defined at every call
+                    classes.append(definition)
         return definition
 
     def apply(self, function: Value, arguments: list[Value]) -> Value:
@@ -71,29 +88,19 @@ class _Analysis(Evaluator):
         owner = node.callee.owner if isinstance(node.callee, s.Member) else s.UNKNOWN
         receiver = self.evaluate(owner)
         is_method = isinstance(node.callee, s.Member)
-        callee = (
-            receiver.member(node.callee.name)
-            if isinstance(node.callee, s.Member)
-            else self.evaluate(node.callee)
-        )
+        callee = receiver.member(node.callee.name) if isinstance(node.callee, s.Member) else self.evaluate(node.callee)
         keywords = self.evaluate(node.keywords) if node.keywords else UNKNOWN
         arguments = self.each(node.arguments)
-        call = Invocation(
-            s.spelling(node.callee), callee.path, receiver, arguments, keywords, node.line, node.end_line
-        )
+        call = Invocation(s.spelling(node.callee), callee.path, receiver, arguments, keywords, node.line, node.end_line)
         if callee.is_class:
             return self._construct(callee, call)
         if not (callee.closure and self._may_enter(callee.closure)):
             return UNKNOWN if callee.closure else self._call_outside(call, owner, node)
         if is_method and callee.closure.function.kind == "method":
-            return self._call_helper(
-                callee.closure, [receiver, *arguments], keywords, [owner, *node.arguments]
-            )
+            return self._call_helper(callee.closure, [receiver, *arguments], keywords, [owner, *node.arguments])
         return self._call_helper(callee.closure, arguments, keywords, node.arguments)
 
-    def _call_helper(
-        self, helper: Closure, arguments: list[Value], keywords: Value, places: list[s.Node]
-    ) -> Value:
+    def _call_helper(self, helper: Closure, arguments: list[Value], keywords: Value, places: list[s.Node]) -> Value:
         ended = self._enter(helper, arguments, keywords)
         for parameter, given, place in zip(helper.function.parameters, arguments, places, strict=False):
             name = s.spelling(parameter.target)
@@ -125,13 +132,15 @@ class _Analysis(Evaluator):
         return replace(call, arguments=list(map(computed, call.arguments)), keywords=computed(call.keywords))
 
     def _construct(self, cls: Value, call: Invocation) -> Value:
-        instance = replace(cls, is_class=False)
+        instance = Value(is_object=True, cls=cls)
         constructor = cls.member(s.CONSTRUCTOR).closure
         if constructor and self._may_enter(constructor):
             ended = self._enter(constructor, [instance, *call.arguments], call.keywords)
             return _own_object(constructor.function, ended)
         self._report(sinks.reached_by_call(call), call.line, call.end_line)
-        return replace(instance, fields={**cls.fields, **(library.constructed(call) or UNKNOWN).fields})
+        declared = [name for name, member in cls.fields.items() if not member.closure]  # as in a dataclass
+        given = dict(zip(declared, call.arguments, strict=False))
+        return replace(instance, fields={**(library.constructed(call) or call.keywords).fields, **given})
 
     def _may_enter(self, closure: Closure) -> bool:
         has_room = len(self._stack) <= MAX_CALL_DEPTH and self.steps < MAX_STEPS
@@ -166,16 +175,13 @@ class _Analysis(Evaluator):
             elif keywords:
                 value = self.evaluate(parameter.default or s.UNKNOWN)
             else:
-                value = merge_all(
-                    self.each([parameter.declared or s.UNKNOWN, parameter.default or s.UNKNOWN])
-                )
+                value = merge_all(self.each([parameter.declared or s.UNKNOWN, parameter.default or s.UNKNOWN]))
             self.bind(parameter.target, value)
 
-    def _start_from(self, closure: Closure) -> None:
+    def _start_from(self, closure: Closure, cls: Value | None) -> None:
         function, self.steps = closure.function, 0
         if not function.name and function in self._called:
             return
-        cls = self._classes.get(function)
         ended = self._enter(closure, [self._instance_of(cls)] if cls else [], None)
         if cls and function.name != s.CONSTRUCTOR:
             self._instances[cls] = merge(self._instances[cls], _own_object(function, ended))
@@ -183,12 +189,10 @@ class _Analysis(Evaluator):
 
     def _instance_of(self, cls: Value) -> Value:
         if cls not in self._instances:
-            instance = replace(cls, is_class=False)
+            instance = Value(is_object=True, cls=cls)
             if constructor := cls.member(s.CONSTRUCTOR).closure:
                 instance = _own_object(constructor.function, self._enter(constructor, [instance], None))
-            # Other methods may fill an empty list before this one runs.
-            emptied = {name: UNKNOWN for name, part in instance.fields.items() if part.items == ()}
-            self._instances[cls] = replace(instance, fields={**instance.fields, **emptied})
+            self._instances[cls] = replace(instance, fields=_once_in_use(instance.fields))
         return self._instances[cls]
 
     def _check_exported_result(self, function: s.Function, result: Value) -> None:
@@ -203,13 +207,16 @@ class _Analysis(Evaluator):
     def _check_exported_prompts(self) -> None:
         for node in s.walk(self._module):
             match node:
-                case s.Assign(s.Name(name, line)) if self._mentions[name] == 1 and sinks.names_system_prompt(
-                    name
-                ):
+                case s.Assign(s.Name(name, line)) if self._mentions[name] == 1 and sinks.names_system_prompt(name):
                     self._report(sinks.reached_by_system_prompt(self.scope.read(name)), line, line)
 
     def _report(self, reached: sinks.Reached, line: int, end_line: int) -> None:
         self._flows.update(Flow(taint, section, line, end_line) for section, taint in reached)
+
+
+def _once_in_use(shared: Mapping[str, Value]) -> dict[str, Value]:
+    """Any function may have added to a shared list that began empty."""
+    return {name: UNKNOWN if value.items == () else value for name, value in shared.items()}
 
 
 def _own_object(method: s.Function, ended: Scope) -> Value:

@@ -16,9 +16,9 @@ _WRAPPERS = {
     "parenthesized_expression", "satisfies_expression", "template_substitution",
 }  # fmt: skip
 _NAMES = {"identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern", "this"}
-_TYPES = {"interface_declaration", "type_alias_declaration", "type_annotation", "type_arguments"}
+_INERT = {"export_clause", "interface_declaration", "type_alias_declaration", "type_annotation", "type_arguments"}
 _CONSTANTS = {"true": True, "false": False, "null": None, "undefined": None}
-_COMPARISONS = {"==", "===", "!=", "!==", "<", "<=", ">", ">=", "in", "instanceof"}
+_COMPARISONS = {"<", "<=", ">", ">=", "in", "instanceof"}
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))", re.DOTALL)
 _WHITESPACE_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\n": ""}
 
@@ -151,7 +151,7 @@ class _Translator:
             case "try_statement":
                 handler, body, last = self._fields(node, "handler", "body", "finalizer")
                 return s.Block([s.Branch([(s.UNKNOWN, [handler]), (s.ALWAYS, [body])]), last])
-        return s.Test(self.each(child for child in _children(node) if child.kind() not in _TYPES))
+        return s.Test(self.each(child for child in _children(node) if child.kind() not in _INERT))
 
     def _if(self, first: SgNode) -> s.Node:
         arms = []
@@ -172,6 +172,9 @@ class _Translator:
         match operator:
             case "+":
                 return s.Join(list(zip(parts, map(_line, operands), strict=True)))
+            case "==" | "===" | "!=" | "!==":
+                equals = s.Equals(parts[0], last)
+                return s.negation(equals) if "!" in operator else equals
             case "&&":
                 return s.Choice(s.Test(earlier), last, s.Constant(None))
             case "||" | "??":
@@ -199,9 +202,7 @@ class _Translator:
 
     def _function(self, node: SgNode) -> s.Function:
         only = node.field("parameter")
-        parameters = [
-            self._parameter(one) for one in ([only] if only else _children(node.field("parameters")))
-        ]
+        parameters = [self._parameter(one) for one in ([only] if only else _children(node.field("parameters")))]
         body = node.field("body")
         is_block = body and body.kind() == "statement_block"
         statements: list[s.Node] = self.block(body) if is_block else [s.Return(self.one(body))]

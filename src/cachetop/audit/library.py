@@ -21,6 +21,7 @@ from cachetop.audit.values import (
 _SERIALISERS = re.compile(r"(simple|or|u)?json\.dumps|JSON\.stringify")
 _KEY_SORTERS = re.compile(r".*(stable|canonical|sort).*")
 _SORTERS = {"sorted", "sort", "toSorted", "sortBy", "orderBy"}
+_SORTED = "sorted"  # as a value's path, it marks what came out of a sort
 _COPIERS = {"list", "tuple", "copy", "deepcopy", "structuredClone", "cast", "from", "freeze", "resolve"}
 _ORDER_BLIND = {"min", "max", "sum"}
 # Their result says next to nothing about their input, or changes too seldom to matter.
@@ -30,11 +31,14 @@ _OPAQUE = {
     "tzname", "getTimezoneOffset",
 }  # fmt: skip
 _WRITES_TEXT = re.compile(
-    r"(.*_)?(str|string|repr|p?format|render|fill|substitute|interpolate|replace|sub|join|concat|dedent|indent"
-    r"|cleandoc|strftime|escape|template|prompt|dump|dumps|stringify|serialize|text)(_.*)?"
-    r"|int|float|round|floor|hex|md_5|sha_\d+|b_64_encode|enumerate|zip|reversed|entries|values|keys"
+    r"(.*_)?(format|render|fill|substitute|interpolate|replace|sub|join|concat|template|prompt)(_.*)?"
+)
+_CONVERTS = re.compile(
+    r"(.*_)?(str|string|repr|pformat|dedent|indent|cleandoc|strftime|escape|dumps?|stringify|serialize|text)"
+    r"|int|float|number|round|floor|hex|md_5|sha_\d+|b_64_encode|enumerate|zip|reversed|date"
 )
 _ROLE_IN_NAME = re.compile(r"(.*_)?(system|developer)_(message|prompt_part)(_.*)?|.*message_(from_)?system")
+_LOOKUP_ARGUMENTS = 2  # in a longer call, a user given by keyword is context and not a key
 
 
 @dataclass(frozen=True)
@@ -126,8 +130,9 @@ def constructed(call: Invocation) -> Value | None:
     is_system = _ROLE_IN_NAME.fullmatch(sources.words(call.spelling))
     if not (is_system or call.name[:1].isupper()) or call.name in ("Date", "String", "Number"):
         return None
-    fields = dict(combined([*call.arguments, call.keywords]).fields)
-    if call.arguments and not call.first.fields:
+    options = [argument for argument in call.arguments if not argument.is_object]
+    fields = dict(combined([*options, call.keywords]).fields)
+    if call.arguments and not (call.first.fields or call.first.is_object):
         fields.setdefault("content", call.first)
     if is_system:
         fields["role"] = Value(constant="system")
@@ -144,7 +149,7 @@ def _serialised(call: Invocation) -> Value:
         data = data.without(Kind.SET_ORDER) if sorts and data.items is None else data
         is_ordered = sorts or bool(data.items and all(item.is_constant for item in data.items))
     is_scalar = data.is_constant or only(data.taints, Kind.CLOCK, Kind.RANDOM, Kind.IDENTITY)
-    if is_ordered or is_scalar or data.path == "sorted":
+    if is_ordered or is_scalar or data.path == _SORTED:
         return Value(data.shown, encodes=data)
     return Value(data.shown | {Taint(Kind.UNSORTED_JSON, call.line, f"{call.spelling}()")}, encodes=data)
 
@@ -155,24 +160,40 @@ def _from_collection(call: Invocation, apply: Apply) -> Value | None:
     subject = call.receiver if is_method else data[0] if call.name in _SORTERS else data[-1]
     match call.name:
         case name if name in _SORTERS or name in _ORDER_BLIND or _KEY_SORTERS.fullmatch(sources.words(name)):
-            return Value(excluding(subject.shown, Kind.SET_ORDER), path="sorted")
+            return Value(excluding(subject.shown, Kind.SET_ORDER), path=_SORTED)
         case name if name in _COPIERS:
             return subject
+        case "items" | "keys" | "values" | "entries":
+            return Value(subject.shown)
         case "dict" | "fromEntries":
             return replace(combined([*call.arguments, call.keywords]), path=call.first.path).tainted(
                 shown_by(call.first.items or ())
             )
-        case "filter":
-            return subject.tainted(deciding([apply(call.first, [subject.element()])]))
+        case "filter" | "find":
+            kept = _filtered(subject, call.first, apply)
+            return kept if call.name == "filter" else kept.element()
         case "map" | "flatMap" | "forEach":
-            made = apply(call.first, [subject.element()])
-            return Value(only(subject.taints, Kind.SET_ORDER, Kind.PER_USER), items=(made,))
+            made = tuple(apply(call.first, [element]) for element in subject.elements())
+            return Value(only(subject.taints, Kind.SET_ORDER, Kind.PER_USER), items=made, path=subject.path)
+        case "next":
+            return call.first.element()
+        case "useMemo":
+            return apply(call.first, [])
         case "concat" if subject.items is not None or call.first.items is not None or call.first.fields:
             return UNKNOWN.with_items(item for part in (subject, *data) for item in _as_items(part))
         case "get" | "pop" if call.first.text:
             found = sources.named(subject.member(call.first.text), _key_spelling(call), call.line)
             return merge(found, call.arguments[1]) if len(call.arguments) > 1 else found
     return None
+
+
+def _filtered(collection: Value, test: Value, apply: Apply) -> Value:
+    elements = collection.elements()
+    verdicts = [apply(test, [element]) for element in elements]
+    if len(elements) == len(collection.items or ()):
+        pairs = zip(elements, verdicts, strict=True)
+        collection = collection.with_items(item for item, verdict in pairs if verdict.constant is not False)
+    return collection.tainted(deciding(verdicts))
 
 
 def _as_items(value: Value) -> tuple[Value, ...]:
@@ -185,12 +206,16 @@ def _key_spelling(call: Invocation) -> str:
 
 def _from_unknown_code(call: Invocation) -> Value:
     """A result shows its receiver. It shows the arguments too, if the call looks as if it formats them."""
-    taints = call.receiver.shown | deciding(call.given)
-    if _WRITES_TEXT.fullmatch(sources.words(call.name)) or call.name in ("Date", "String", "Number"):
+    receiver, is_about_tools = call.receiver, "tool" in call.spelling.lower()
+    taints = receiver.taints if receiver.fields and not receiver.is_object else receiver.shown
+    taints |= deciding(call.given if is_about_tools or len(call.given) <= _LOOKUP_ARGUMENTS else call.arguments)
+    if _CONVERTS.fullmatch(sources.words(call.name)):
+        taints |= shown_by(call.given)
+    elif _WRITES_TEXT.fullmatch(sources.words(call.name)):
         template = call.receiver.text
         used = [value for name, value in call.keywords.fields.items() if not template or name in template]
         taints |= written([*call.arguments, *used], call.line) | call.keywords.taints
-    elif len(call.given) == 1 and call.first.fields and "tool" in call.name.lower():
+    elif len(call.given) == 1 and call.first.fields and is_about_tools:
         return replace(call.first, is_object=True)
     elif len(call.given) == 1:
         taints |= only(call.first.taints, Kind.CLOCK, Kind.RANDOM)

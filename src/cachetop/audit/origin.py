@@ -17,11 +17,16 @@ from cachetop.errors import CachetopError
 _TEXT_SUFFIXES = (
     ".txt", ".md", ".mdx", ".prompt", ".prompty", ".j2", ".jinja", ".jinja2", ".tmpl", ".tpl", ".template",
     ".hbs", ".handlebars", ".mustache", ".ejs", ".liquid", ".njk", ".xml", ".yaml", ".yml", ".toml",
+    ".json",
 )  # fmt: skip
 _CONVINCING = 10  # characters of constant text that need no other evidence
 _SUGGESTIVE = 3  # and those that count where the flow analysis agrees
-_LONG_VALUE = 60  # past this much prompt, a constant that is not found may lie beyond a long value
+_LONG_VALUE = 80  # past this much prompt, a constant that is not found may lie beyond a long value
 _NEARLY = 0.75  # of the best match, from which the text alone does not decide
+_EVIDENCE = {
+    "hole": "This line puts a value into the constant text that stands beside the change.",
+    "edit": "The change lies inside this constant text, which suggests that it was edited.",
+}
 
 
 @dataclass(frozen=True)
@@ -56,10 +61,18 @@ class _File:
     def templates(self) -> list[list[Text | int]]:
         if self.is_code:
             return list(templates.templates(self.module))
-        return [[Text(self.source, 1, len(self.lines))]]
+        # JSON, YAML and TOML escape their strings.
+        text = re.sub(r'\\[nrt]|\\(?=")', "", self.source)
+        return [[Text(text, 1, len(self.lines))]]
 
     def flows_through(self, line: int) -> list[Flow]:
         return [flow for flow in self.flows if line in (flow.taint.written_at, flow.taint.line)]
+
+    def rules_out(self, line: int, before: str, after: str) -> bool:
+        """Every value written on this line stands beside text that the prompt does not have."""
+        seams = (seam for template in self.templates() for seam in templates.seams(template, self.lines))
+        fits = [seam.fit(before, after) for seam in seams if seam.is_hole and seam.line() == line]
+        return bool(fits) and all(left.is_contradicted or right.is_contradicted for left, right in fits)
 
     def origin(self, line: int, note: str) -> Origin:
         return Origin(f"{self.name}:{line}", self.lines[line - 1].strip(), note)
@@ -82,12 +95,14 @@ class _Match:
         return self.left.matched + self.right.matched
 
     @property
+    def is_contradicted(self) -> bool:
+        return self.left.is_contradicted or self.right.is_contradicted
+
+    @property
     def is_credible(self) -> bool:
-        if self.left.is_contradicted or self.right.is_contradicted:
+        if self.is_contradicted:
             return self.matched >= 3 * _CONVINCING
-        if self.matched >= _CONVINCING:
-            return True
-        return self.matched >= _SUGGESTIVE and bool(self.file.flows_through(self.line))
+        return self.matched >= _CONVINCING or bool(self.file.flows_through(self.line))
 
     def is_hidden_by(self, other: "_Match") -> bool:
         """The other's constant stands between ours and the change."""
@@ -115,7 +130,7 @@ def find_origin(root: Path, *, before: str, after: str, call_site: str | None) -
     if exact:
         return _choose(exact, caller)
     edges = _best(matches)
-    return _from_flows(caller, edges) or _from_edges(edges, root)
+    return _from_flows(caller, edges, before, after) or _from_edges(edges, root)
 
 
 def _read(root: Path) -> Iterator[_File]:
@@ -137,7 +152,6 @@ def _caller(project: list[_File], call_site: str | None) -> _Caller | None:
 
 def _matches(project: list[_File], before: str, after: str) -> Iterator[_Match]:
     words = set(re.findall(r"[^\W\d]{2,}", f"{before} {after}"))
-    before, after = templates.squeezed(before), templates.squeezed(after)
     for file in project:
         if any(word in file.source for word in words):
             for template in file.templates():
@@ -146,33 +160,30 @@ def _matches(project: list[_File], before: str, after: str) -> Iterator[_Match]:
 
 def _matches_in(file: _File, template: list[Text | int], before: str, after: str) -> Iterator[_Match]:
     for seam in templates.seams(template, file.lines):
-        left = templates.fit([text[::-1] for text in seam.left], before[::-1])
-        right = templates.fit(seam.right, after)
+        left, right = seam.fit(before, after)
         sides = ((left, before), (right, after))
-        if not any(side.is_contradicted and len(prompt) < _LONG_VALUE for side, prompt in sides):
-            yield _Match(file, seam.line, "hole" if seam.is_hole else "edge", left, right)
+        is_refuted = any(side.is_contradicted and len(prompt) < _LONG_VALUE for side, prompt in sides)
+        if left.matched + right.matched >= _SUGGESTIVE and not is_refuted:
+            yield _Match(file, seam.line(), "hole" if seam.is_hole else "edge", left, right)
     for piece in template:
         if isinstance(piece, Text) and (edit := templates.edit_in(piece, before, after, file.lines)):
-            line, matched = edit
-            yield _Match(file, line, "edit", Side(matched), Side())
+            line, left, right = edit
+            yield _Match(file, line, "edit", left, right)
 
 
 def _best(matches: list[_Match]) -> list[_Match]:
     """One for each place, of those nearest to the change that match most."""
-    sound = [one for one in matches if not (one.left.is_contradicted or one.right.is_contradicted)] or matches
+    sound = [match for match in matches if not match.is_contradicted] or matches
     nearest = [one for one in sound if not any(one.is_hidden_by(other) for other in sound)]
+    # Where a template fits too, a whole copy of the text is a log or a fixture.
+    nearest = [match for match in nearest if match.kind == "hole"] or nearest
     most = max((match.matched for match in nearest), default=0)
     return list({match.place: match for match in nearest if match.matched >= _NEARLY * most}.values())
 
 
 def _choose(matches: list[_Match], caller: _Caller | None) -> Origin:
     if len(matches) == 1:
-        verb = (
-            "stands on both sides of this line's own text"
-            if matches[0].kind == "edit"
-            else "matches this line"
-        )
-        return matches[0].file.origin(matches[0].line, f"The constant text beside the change {verb}.")
+        return matches[0].file.origin(matches[0].line, _EVIDENCE[matches[0].kind])
     count = len(matches)
     for reason, holds in _tie_breakers(caller):
         matches = [match for match in matches if holds(match)] or matches
@@ -186,9 +197,7 @@ def _tie_breakers(caller: _Caller | None) -> Iterator[tuple[str, Callable[[_Matc
     if caller:
         yield (
             "its value flows into the recorded call",
-            lambda match: (
-                match.file is caller.file and any(map(caller.sends, match.file.flows_through(match.line)))
-            ),
+            lambda match: match.file is caller.file and any(map(caller.sends, match.file.flows_through(match.line))),
         )
         yield "it is in the file that made the call", lambda match: match.file is caller.file
         names = set(re.findall(r"[\w-]+", caller.file.source))
@@ -199,13 +208,14 @@ def _tie_breakers(caller: _Caller | None) -> Iterator[tuple[str, Callable[[_Matc
     )
 
 
-def _from_flows(caller: _Caller | None, edges: list[_Match]) -> Origin | None:
+def _from_flows(caller: _Caller | None, edges: list[_Match], before: str, after: str) -> Origin | None:
     """With no template round the change: what the call sends, or what flows in a neighbour's file."""
     flows = [(caller.file, flow) for flow in caller.file.flows if caller.sends(flow)] if caller else []
     scope = "reaches the recorded call"
     if not flows:
         flows = [(edge.file, flow) for edge in edges for flow in edge.file.flows]
         scope = "reaches a prompt in the file with the neighbouring text"
+    flows = [(file, flow) for file, flow in flows if not file.rules_out(flow.taint.written_at, before, after)]
     places = {(file, flow.taint.written_at or flow.taint.line): flow for file, flow in flows}
     if len(places) != 1:
         named = [f"{file.name}:{line}" for file, line in places]

@@ -48,6 +48,8 @@ class _Translator:
                 return self._assign(targets, value)
             case ast.AnnAssign(target, _, ast.expr() as value):
                 return self._assign([target], value)
+            case ast.AnnAssign(target):
+                return s.Assign(self.one(target), s.UNKNOWN)
             case ast.AugAssign(target, _, value):
                 return s.method_call(self.one(target), "+=", [self.one(value)], node.lineno)
             case ast.Return(value):
@@ -113,15 +115,11 @@ class _Translator:
         positional = node.posonlyargs + node.args
         defaults = [None] * (len(positional) - len(node.defaults)) + node.defaults + node.kw_defaults
         parameters = [
-            s.Parameter(
-                s.Name(arg.arg, arg.lineno), self.one(default) if default else None, declared=_declared(arg)
-            )
+            s.Parameter(s.Name(arg.arg, arg.lineno), self.one(default) if default else None, declared=_declared(arg))
             for arg, default in zip(positional + node.kwonlyargs, defaults, strict=True)
         ]
         if rest := node.vararg:
-            parameters.insert(
-                len(positional), s.Parameter(s.Name(rest.arg, rest.lineno), gathers="arguments")
-            )
+            parameters.insert(len(positional), s.Parameter(s.Name(rest.arg, rest.lineno), gathers="arguments"))
         if rest := node.kwarg:
             parameters.append(s.Parameter(s.Name(rest.arg, rest.lineno), gathers="keywords"))
         return parameters
@@ -197,8 +195,13 @@ class _Translator:
                 return s.Record([self._pair(None, left), self._pair(None, right)])
             case ast.BinOp(left, _, right):
                 return s.Mix(self.each([left, right]))
+            case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
+                return s.Constant(-number)
             case ast.UnaryOp(ast.Not(), operand):
                 return s.negation(self.one(operand))
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as comparison], [right]):
+                equals = s.Equals(self.one(left), self.one(right))
+                return equals if isinstance(comparison, ast.Eq) else s.negation(equals)
             case ast.IfExp(test, then, otherwise):
                 return s.Choice(*self.each([test, then, otherwise]))
             case ast.BoolOp(operator, operands):
@@ -221,10 +224,8 @@ class _Translator:
         for loop in reversed(loops):
             line, items = loop.iter.lineno, self.one(loop.iter)
             parameters = [s.Parameter(self.one(loop.target))]
-            for method, result in (("filter", s.Test(self.each(loop.ifs))), ("map", element)):
-                items = s.method_call(
-                    items, method, [s.Function("", parameters, [s.Return(result)], line)], line
-                )
+            for method, result in [*(("filter", test) for test in self.each(loop.ifs)), ("map", element)]:
+                items = s.method_call(items, method, [s.Function("", parameters, [s.Return(result)], line)], line)
             element = items
         return element
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Literal
 
+from cachetop.audit import syntax as s
 from cachetop.audit.library import Invocation, combined
 from cachetop.audit.sources import words
 from cachetop.audit.values import Kind, Taint, Value, only
@@ -18,7 +19,7 @@ _SYSTEM_PROMPT = re.compile(r"(.*_)?(system|developer)_(prompt|instructions?|mes
 _SYSTEM_KEYS = {"system", "instructions", "instruction", "preamble"}
 _TOOL_KEYS = {"tools", "functions", "tool_config", "function_declarations"}
 _CONVERSATION_KEYS = {"messages", "contents", "input", "prompt"}
-_REQUEST_KEYS = {"model", "model_id", "llm", "messages", "contents", "max_tokens", "anthropic_version"}
+_REQUEST_KEYS = {"model", "model_id", "llm", "messages", "contents", "prompt", "max_tokens", "temperature"}
 _MARKER_KEYS = {"cache_control", "cache_point", "prompt_cache_breakpoint"}
 _MODEL_CALL = re.compile(
     r"(.*_)?(messages|responses|completions?|complete|chat|converse|llm|model|agent|assistants?|claude|anthropic"
@@ -28,11 +29,14 @@ _LOG_CALL = re.compile(
     r"(.*_)?(log|logs|logger|logging|console|print|pprint|echo|debug|info|warn|warning|error|exception|write"
     r"|dump|span|metrics|telemetry|audit|track|record|capture|save|expect|assert)(_.*)?"
 )
+_SENDERS = {"create", "stream", "invoke", "ainvoke", "converse", "chat", "complete"}  # whatever owns them
 # These work on data, and a request that passes through them is judged where it ends up.
 _PLUMBING = {
     "dumps", "stringify", "dict", "list", "tuple", "len", "str", "repr", "copy", "deepcopy", "cast", "append",
     "push", "extend", "concat", "+=", "update", "assign", "format", "isinstance", "structuredClone",
 }  # fmt: skip
+_SINK_WORD = re.compile(r"system|developer|instruction|preamble|tools|tool_?config|function(s|_?decl)")
+_LONGEST_NAME = 80
 _MAX_DEPTH = 3
 
 
@@ -44,9 +48,24 @@ def is_system_key(name: str) -> bool:
     return words(name) in _SYSTEM_KEYS or names_system_prompt(name)
 
 
+def may_hold_sink(module: list[s.Node]) -> bool:
+    """Most files name no prompt and no tools, and need no analysis."""
+    names: list[str] = []
+    for node in s.walk(module):
+        match node:
+            case s.Name(name) | s.Member(_, name) | s.Constant(str(name)) if len(name) < _LONGEST_NAME:
+                names.append(name)
+            case s.Record(pairs):
+                names += (key for key, _ in pairs if key)
+            case s.Function():
+                names += node.decorators
+    return bool(_SINK_WORD.search(" ".join(names).lower()))
+
+
 def reached_by_call(call: Invocation) -> Reached:
     callee = words(call.spelling)
-    if call.name in _PLUMBING or _LOG_CALL.fullmatch(callee):
+    is_log = _LOG_CALL.fullmatch(callee) and call.name not in _SENDERS
+    if is_log or call.name in _PLUMBING or not any(value.held for value in call.given):
         return
     if words(call.name) == "bind_tools":
         yield from _cached([("tools", call.first)])

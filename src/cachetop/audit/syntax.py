@@ -109,6 +109,12 @@ class Test(Node):
 
 
 @dataclass(eq=False)
+class Equals(Node):
+    left: Node
+    right: Node
+
+
+@dataclass(eq=False)
 class Choice(Node):
     test: Node
     then: Node

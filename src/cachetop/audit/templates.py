@@ -1,7 +1,8 @@
 """Finds the places in a file where constant text meets a value, and measures them against a prompt."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from cachetop.audit import syntax as s
@@ -12,6 +13,8 @@ _PLACEHOLDER = re.compile(
 )
 # Left out of every comparison, since dedenting, joining and `{{` all change them.
 _LOOSE = re.compile(r"[\s{}]+")
+_NEIGHBOURS = 8  # constants compared on each side of a value
+_SHORTEST_END = 4
 _ANCHOR = 16  # characters that must agree before part of a constant counts as found
 
 
@@ -26,10 +29,14 @@ class Text(NamedTuple):
 class Seam(NamedTuple):
     """A place where a value may come in. Each side lists the constant texts outwards from it."""
 
-    line: int
+    line: Callable[[], int]  # slow in a long template, and seldom needed
     left: list[str]
     right: list[str]
     is_hole: bool  # or else it is only the edge of a constant
+
+    def fit(self, before: str, after: str) -> tuple["Side", "Side"]:
+        backwards = [text[::-1] for text in self.left]
+        return _fit(backwards, _squeezed_window(before)[::-1]), _fit(self.right, _squeezed_window(after))
 
 
 class Side(NamedTuple):
@@ -41,8 +48,11 @@ class Side(NamedTuple):
     is_contradicted: bool = False
 
 
-def squeezed(text: str) -> str:
+def _squeezed(text: str) -> str:
     return _LOOSE.sub("", text)
+
+
+_squeezed_window = lru_cache(maxsize=2)(_squeezed)  # the same two are asked for at every seam
 
 
 def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
@@ -70,24 +80,24 @@ def _pieces(node: s.Node, line: int, inner: set[s.Node]) -> list[Text | int]:
 
 
 def seams(template: list[Text | int], lines: list[str]) -> Iterator[Seam]:
-    texts, holes = [""], []
+    texts = [""]
+    holes: list[Callable[[], int]] = []
     for piece in template:
         if isinstance(piece, int):
-            holes.append(piece)
+            holes.append(partial(int, piece))
             texts.append("")
             continue
-        first, *rest = map(squeezed, _PLACEHOLDER.split(piece.text))
+        first, *rest = map(_squeezed, _PLACEHOLDER.split(piece.text))
         texts[-1] += first
         texts += rest
-        holes += (
-            line_of(piece, found.start(), found[0], lines) for found in _PLACEHOLDER.finditer(piece.text)
-        )
-    for at, line in enumerate(holes):
-        yield Seam(line, texts[at::-1], texts[at + 1 :], is_hole=True)
+        for found in _PLACEHOLDER.finditer(piece.text):
+            holes.append(partial(line_of, piece, found.start(), found[0], lines))
+    for at, line in enumerate(holes, start=1):
+        yield Seam(line, texts[max(at - _NEIGHBOURS, 0) : at][::-1], texts[at : at + _NEIGHBOURS], is_hole=True)
     if template and isinstance(start := template[0], Text):
-        yield Seam(start.line, [], texts, is_hole=False)
+        yield Seam(partial(int, start.line), [], texts[:_NEIGHBOURS], is_hole=False)
     if template and isinstance(end := template[-1], Text):
-        yield Seam(end.end_line, texts[::-1], [], is_hole=False)
+        yield Seam(partial(int, end.end_line), texts[-_NEIGHBOURS:][::-1], [], is_hole=False)
 
 
 def line_of(piece: Text, offset: int, token: str, lines: list[str]) -> int:
@@ -100,7 +110,7 @@ def line_of(piece: Text, offset: int, token: str, lines: list[str]) -> int:
     return piece.line
 
 
-def fit(constants: list[str], prompt: str) -> Side:
+def _fit(constants: list[str], prompt: str) -> Side:
     """Both run outwards from the change. The prompt may begin with the rest of the value."""
     if not constants or not prompt:
         return Side()
@@ -122,12 +132,13 @@ def _find(constant: str, prompt: str, start: int) -> range | None:
         if constant.startswith(prompt[at : at + len(constant)]):
             return range(at, min(at + len(constant), len(prompt)))
         at = prompt.find(constant[:_ANCHOR], at + 1)
-    return None
+    starts = range(max(start, len(prompt) - _ANCHOR), len(prompt) - _SHORTEST_END + 1)
+    return next((range(at, len(prompt)) for at in starts if constant.startswith(prompt[at:])), None)
 
 
-def edit_in(piece: Text, before: str, after: str, lines: list[str]) -> tuple[int, int] | None:
-    """The line and the characters matched, if the change lies inside this constant: it was edited."""
-    text = squeezed(piece.text)
+def edit_in(piece: Text, before: str, after: str, lines: list[str]) -> tuple[int, Side, Side] | None:
+    """The line and how each side fits, if the change lies inside this constant: it was edited."""
+    text, before, after = _squeezed(piece.text), _squeezed_window(before), _squeezed_window(after)
     start = text.find(before[-_ANCHOR:])
     cut = start + len(before[-_ANCHOR:])
     resume = text.find(after[:_ANCHOR], cut) if after else len(text)
@@ -138,8 +149,9 @@ def edit_in(piece: Text, before: str, after: str, lines: list[str]) -> tuple[int
     is_whole = left == min(cut, len(before)) and right == min(len(text) - resume, len(after))
     if not is_whole or left + right < 2 * _ANCHOR:
         return None
+    sides = Side(left, reach=left), Side(right, reach=right)
     for word in re.finditer(r"[^\s{}]+", piece.text):
         cut -= len(word[0])
         if cut < 0:
-            return line_of(piece, word.start(), word[0], lines), left + right
-    return piece.end_line, left + right
+            return line_of(piece, word.start(), word[0], lines), *sides
+    return piece.end_line, *sides

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from cachetop.audit.scopes import Closure
 
-MAX_ITEMS = 200
+_MAX_ITEMS = 200
+_FEW_ITEMS = 4
+_MAX_FIELD_SIZE = 200
 _MAX_MERGE_DEPTH = 8
 # The fields of an object, as opposed to a dict, that a model gets to read.
 _PROMPT_FIELDS = {
@@ -49,6 +51,7 @@ class Value:
     fields: Mapping[str, "Value"] = field(default_factory=dict)
     is_object: bool = False
     is_class: bool = False
+    cls: "Value | None" = None  # of an instance
     path: str = ""  # the dotted name of something defined in another module
     closure: "Closure | None" = None
     encodes: "Value | None" = None  # the data that this JSON text holds
@@ -61,11 +64,23 @@ class Value:
         return self.taints | shown_by([*(self.items or ()), *fields])
 
     @cached_property
+    def held(self) -> Taints:
+        """The taints of all its parts, shown or not."""
+        return self.taints.union(*(part.held for part in self._parts()))
+
+    @cached_property
+    def size(self) -> int:
+        return 1 + sum(part.size for part in self._parts())
+
+    def _parts(self) -> list["Value"]:
+        return [*(self.items or ()), *self.fields.values(), *filter(None, [self.encodes])]
+
+    @cached_property
     def digest(self) -> int:
         """Equal for values of which the same is known, and cheap to compare at any size."""
         items = None if self.items is None else tuple(item.digest for item in self.items)
         fields = tuple((name, part.digest) for name, part in self.fields.items())
-        return hash((self.taints, self.constant, items, fields, self.path, self.closure, self.made_at))
+        return hash((self.taints, self.constant, items, fields, self.path, self.closure, self.cls, self.made_at))
 
     @property
     def is_constant(self) -> bool:
@@ -83,22 +98,32 @@ class Value:
         return replace(self, taints=excluding(self.taints, kind))
 
     def with_field(self, name: str, part: "Value") -> "Value":
+        if part.size > _MAX_FIELD_SIZE:  # an object that stores its owner would grow without end
+            part = Value(part.taints)
         return replace(self, fields={**self.fields, name: part}, constant=...)
 
     def with_items(self, items: Iterable["Value"]) -> "Value":
         kept = tuple(items)
-        if len(kept) > MAX_ITEMS:
-            kept = (*kept[: MAX_ITEMS - 1], Value(shown_by(kept[MAX_ITEMS - 1 :])))
+        if len(kept) > _MAX_ITEMS:
+            kept = (*kept[: _MAX_ITEMS - 1], Value(shown_by(kept[_MAX_ITEMS - 1 :])))
         return replace(self, items=kept, constant=...)
 
     def member(self, name: str) -> "Value":
         if name in self.fields:
             return self.fields[name].tainted(only(self.taints, Kind.PER_USER) if not self.is_object else ())
+        if self.cls and name in self.cls.fields:
+            return self.cls.fields[name]
         return Value(self.taints, path=self.path and f"{self.path}.{name}")
 
     def element(self) -> "Value":
         """Any one of the items. It does not depend on their order."""
         return merge_all(self.items or ()).tainted(excluding(self.taints, Kind.SET_ORDER))
+
+    def elements(self) -> list["Value"]:
+        """The items one by one if they are few, and otherwise one that stands for all."""
+        if self.items and len(self.items) <= _FEW_ITEMS:
+            return [item.tainted(excluding(self.taints, Kind.SET_ORDER)) for item in self.items]
+        return [self.element()]
 
     def spread(self) -> tuple["Value", ...]:
         """The items. One unknown stands for those of an empty list, which is often a history yet to grow."""
@@ -109,7 +134,7 @@ UNKNOWN = Value()
 
 
 def only(taints: Taints, *kinds: Kind) -> Taints:
-    return frozenset(taint for taint in taints if taint.kind in kinds)
+    return taints and frozenset(taint for taint in taints if taint.kind in kinds)
 
 
 def excluding(taints: Taints, *kinds: Kind) -> Taints:
@@ -137,7 +162,7 @@ def merge_all(values: Iterable[Value], cause: Taints = NO_TAINTS) -> Value:
 
 def merge(one: Value, other: Value, cause: Taints = NO_TAINTS, depth: int = 0) -> Value:
     """A value that may be either. `cause` decides which, so it taints the parts that differ."""
-    if one.digest == other.digest:
+    if one is other or one.digest == other.digest:
         return one
     if depth > _MAX_MERGE_DEPTH:
         return Value(one.shown | other.shown)
@@ -150,6 +175,7 @@ def merge(one: Value, other: Value, cause: Taints = NO_TAINTS, depth: int = 0) -
         items=_merge_items(one, other, depth + 1),
         fields=fields,
         is_object=one.is_object or other.is_object,
+        cls=one.cls or other.cls,
         path=one.path or other.path,
         closure=one.closure or other.closure,
         encodes=one.encodes or other.encodes,
@@ -165,6 +191,4 @@ def _merge_items(one: Value, other: Value, depth: int) -> tuple[Value, ...] | No
     extra = len(long) - len(short)
     if short and short[0].digest != long[0].digest and short[0].digest == long[extra].digest:
         short = long[:extra] + short
-    return tuple(
-        merge(first, second, depth=depth) if first else second for first, second in zip_longest(short, long)
-    )
+    return tuple(merge(first, second, depth=depth) if first else second for first, second in zip_longest(short, long))
