@@ -35,9 +35,7 @@ class _Commands(click.Group):
         return super().parse_args(ctx, args)
 
 
-@click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="cachetop")
 def cachetop() -> None:
     """top for LLM prompt caches.

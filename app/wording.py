@@ -64,6 +64,4 @@ def local_time(ts: float | None, now: float) -> str:
     if ts is None:
         return "no time"
     moment = datetime.fromtimestamp(ts)
-    return moment.strftime(
-        "%H:%M:%S" if moment.date() == datetime.fromtimestamp(now).date() else "%Y-%m-%d %H:%M"
-    )
+    return moment.strftime("%H:%M:%S" if moment.date() == datetime.fromtimestamp(now).date() else "%Y-%m-%d %H:%M")

@@ -69,9 +69,7 @@ def load_settings() -> Settings:
         raise CachetopError(f"{settings_path()}: unknown setting {unknown[0]!r}; the settings are {known}")
 
     def spelled(name: str) -> str:
-        value = os.environ.get(f"CACHETOP_{name.upper()}") or written.get(
-            name, Settings._field_defaults[name]
-        )
+        value = os.environ.get(f"CACHETOP_{name.upper()}") or written.get(name, Settings._field_defaults[name])
         return str(value).strip().lower()
 
     def switch(name: str) -> bool:

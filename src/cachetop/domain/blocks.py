@@ -99,9 +99,7 @@ def _normalised(element: object) -> dict[str, Any]:
     if value.get("type") in ("input_text", "output_text"):
         value["type"] = "text"
     if value.get("type") == "tool_result" and isinstance(content := value.get("content"), str | list):
-        value["content"] = [
-            _normalised(part) for part in ([content] if isinstance(content, str) else content)
-        ]
+        value["content"] = [_normalised(part) for part in ([content] if isinstance(content, str) else content)]
     return value
 
 
@@ -112,11 +110,7 @@ def _field_order(member: tuple[str, object]) -> tuple[bool, str]:
 def _kind_of(value: dict[str, Any]) -> str:
     name = value.get("type")
     if not isinstance(name, str):
-        name = (
-            "text"
-            if "text" in value
-            else next((key for key in value if key in _KINDS), next(iter(value), ""))
-        )
+        name = "text" if "text" in value else next((key for key in value if key in _KINDS), next(iter(value), ""))
     return _KINDS.get(name, name[:40])
 
 

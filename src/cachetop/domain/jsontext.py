@@ -20,8 +20,6 @@ def decode(decoder: msgspec.json.Decoder[T], data: Bytes) -> T:
         except msgspec.ValidationError:
             raise
         except msgspec.DecodeError:
-            return decoder.decode(
-                _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], bytes(data))
-            )
+            return decoder.decode(_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], bytes(data)))
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None

@@ -83,7 +83,8 @@ _OPENAI_PARAMS = ("tool_choice", "parallel_tool_calls", "prompt_cache_key", "cac
 LAYOUTS: dict[Api, Layout] = {
     "anthropic": Layout(
         ("tools",), ("system",), "messages", _tools, _anthropic_system, _content,
-        ("speed", "tool_choice", "thinking", "output_config", "output_format", "context_management", "cache_salt"),
+        ("speed", "tool_choice", "thinking", "output_config", "output_format", "context_management",
+         "cache_salt"),
     ),
     "chat": Layout(
         ("tools",), (), "messages", _tools, listed, _chat_message,

@@ -1,6 +1,7 @@
 """A prompt as the cache sees it: blocks in key order, with markers and parameters kept apart."""
 
 from hashlib import sha256
+from typing import AnyStr
 
 from msgspec import Struct
 
@@ -64,13 +65,23 @@ class Prompt(Struct, frozen=True, kw_only=True, gc=False):
     def weight(self, start: int = 0, end: int | None = None) -> int:
         return sum([block.weight for block in self.blocks[start:end]])
 
+    def turn_ends(self, most: int) -> list[int]:
+        """Where the earlier requests of this conversation ended, the latest first."""
+        ends, blocks = [], self.blocks
+        for end in range(len(blocks) - 1, self.messages_start, -1):
+            if blocks[end].role == "assistant" and blocks[end - 1].role != "assistant":
+                ends.append(end)
+                if len(ends) == most:
+                    break
+        return ends
+
     @property
     def marked_end(self) -> int:
         return self.markers[-1].end if self.markers else 0
 
 
-def shared_length(first: bytes, second: bytes) -> int:
-    """How many leading bytes are equal. Halving keeps the comparisons in C."""
+def shared_length(first: AnyStr, second: AnyStr) -> int:
+    """How many leading bytes or characters are equal. Halving keeps the comparisons in C."""
     low, high = 0, min(len(first), len(second))
     if first[:high] == second[:high]:
         return high

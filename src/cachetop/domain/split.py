@@ -122,16 +122,8 @@ class _Splitter:
     def prompt(self, betas: Sequence[str], reply: Callable[[], object] | None) -> Prompt:
         layout = self.layout
         preamble = [
-            *(
-                self._section(name, TOOLS, layout.tool_elements)
-                for name in layout.tools
-                if name in self.members
-            ),
-            *(
-                self._section(name, SYSTEM, layout.system_elements)
-                for name in layout.system
-                if name in self.members
-            ),
+            *(self._section(name, TOOLS, layout.tool_elements) for name in layout.tools if name in self.members),
+            *(self._section(name, SYSTEM, layout.system_elements) for name in layout.system if name in self.members),
         ]
         pieces = preamble + self._messages()
         blocks = tuple(chain.from_iterable([piece.blocks for piece in pieces]))
@@ -167,27 +159,21 @@ class _Splitter:
         value = ANY.decode(data)
         return value if self.keep_text else veil(value)
 
-    def _section(
-        self, name: str, section: int, elements: Callable[[object, str], Iterable[Element]]
-    ) -> _Piece:
+    def _section(self, name: str, section: int, elements: Callable[[object, str], Iterable[Element]]) -> _Piece:
         data = bytes(self.members[name])
         key = (self.api, self.keep_text, name, data)
-        return _memo.get(key) or _memo.keep(
-            key, _piece(elements(self._decoded(data), name), section, ""), len(data)
-        )
+        return _memo.get(key) or _memo.keep(key, _piece(elements(self._decoded(data), name), section, ""), len(data))
 
     def _messages(self) -> list[_Piece]:
         raw = self.members.get(self.layout.messages)
         if raw is None:
             raise ValueError("no messages")
-        if memoryview(raw)[:1] == b'"':
+        if memoryview(raw)[0] == ord('"'):
             return [_piece(listed(self._decoded(bytes(raw)), self.layout.messages), MESSAGES, "user")]
         pieces, leading, known = [], self.layout.leading_system, _memo.get
         for index, data in enumerate(map(bytes, _LIST.decode(raw))):
             key = (self.api, self.keep_text, index, leading, data)
-            piece = known(key) or _memo.keep(
-                key, self._message(self._decoded(data), index, leading), len(data)
-            )
+            piece = known(key) or _memo.keep(key, self._message(self._decoded(data), index, leading), len(data))
             leading = leading and all(block.section == SYSTEM for block in piece.blocks)
             pieces.append(piece)
         return pieces
@@ -197,9 +183,7 @@ class _Splitter:
             raise ValueError("a message is not an object")
         role = role_of(message)
         section = SYSTEM if leading and role in ("system", "developer") else MESSAGES
-        return _piece(
-            self.layout.message_elements(message, f"{self.layout.messages}[{index}]"), section, role
-        )
+        return _piece(self.layout.message_elements(message, f"{self.layout.messages}[{index}]"), section, role)
 
     def _reply(self, content: object) -> tuple[Block, ...]:
         content = content if self.keep_text else veil(content)
@@ -256,12 +240,8 @@ def _piece(elements: Iterable[Element], section: int, role: str) -> _Piece:
         blocks.append(block)
         if marker := marker_of(element):
             markers.append(Marker(len(blocks), ttl_of(marker, 0)))
-        if block.kind == "image" or (
-            block.kind == "tool_result" and b'"type":"image"' in (block.data or b"")
-        ):
+        if block.kind == "image" or (block.kind == "tool_result" and b'"type":"image"' in (block.data or b"")):
             features.add("images")
         if block.kind == "document" and b'"citations":{"enabled":true}' in (block.data or b""):
             features.add("citations")
-    return _Piece(
-        tuple(blocks), b"".join(block.digest for block in blocks), tuple(markers), frozenset(features)
-    )
+    return _Piece(tuple(blocks), b"".join(block.digest for block in blocks), tuple(markers), frozenset(features))

@@ -1,0 +1,66 @@
+"""The JSON that programs rely on. Fields may be added, and never renamed or removed."""
+
+import json
+
+from cachetop.app.wording import iso_time
+from cachetop.store.results import Problem, Record, Totals
+
+Json = dict[str, object]
+
+RECORD_FIELDS = (
+    "id", "ts", "ttft_ms", "provider", "model", "service", "session",
+    "uncached_tokens", "read_tokens", "write_tokens", "output_tokens", "spend_usd", "expires_at",
+    "outcome", "cause", "kind", "lost_tokens", "wasted_usd", "against", "path", "offset", "estimated", "inferred",
+)  # fmt: skip
+
+
+def as_json(value: object, *, indent: int | None = None) -> str:
+    """ASCII only, so that logged text can hold nothing that a terminal obeys."""
+    return json.dumps(value, indent=indent).replace("\x7f", "\\u007f")
+
+
+def usd(amount: float | None) -> float | None:
+    return None if amount is None else round(amount, 9) + 0.0
+
+
+def record_json(record: Record) -> Json:
+    reported = record.outcome not in ("unreported", "failed")
+    values = (
+        record.id, iso_time(record.ts), record.ttft_ms, record.provider, record.model, record.service,
+        record.session, record.uncached, record.read if reported else None, record.write if reported else None,
+        record.output, usd(record.spend), iso_time(record.expires_at), record.outcome, record.cause, record.kind,
+        record.lost if reported else None, usd(record.wasted) if reported else None, record.against, record.path,
+        record.offset, bool(record.estimated), bool(record.inferred),
+    )  # fmt: skip
+    return dict(zip(RECORD_FIELDS, values, strict=True))
+
+
+def totals_json(totals: Totals) -> Json:
+    return {
+        "requests": totals.requests,
+        "uncached_tokens": totals.uncached,
+        "read_tokens": totals.read,
+        "write_tokens": totals.write,
+        "output_tokens": totals.output,
+        "hit_ratio": totals.hit_ratio,
+        "spend_usd": usd(totals.spend),
+        "saved_usd": usd(totals.saved),
+        "wasted_usd": usd(totals.wasted),
+        "misses": totals.misses,
+        "unpriced_requests": totals.unpriced,
+    }
+
+
+def problem_json(problem: Problem, fix: str) -> Json:
+    return {
+        "service": problem.key.service,
+        "cause": problem.key.cause,
+        "kind": problem.key.kind,
+        "path": problem.path,
+        "misses": problem.totals.requests,
+        "wasted_usd": usd(problem.totals.wasted),
+        "first_seen": iso_time(problem.totals.first_seen),
+        "last_seen": iso_time(problem.totals.last_seen),
+        "stopped": problem.stopped,
+        "fix": fix,
+    }

@@ -1,0 +1,121 @@
+"""Moves what the follower reads into the store."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from cachetop.collectors.follow.discovery import agent_log_roots
+from cachetop.collectors.follow.follower import Follower
+from cachetop.domain.sources import Reading, Skip
+from cachetop.settings import load_settings, spool_path
+from cachetop.store.database import Database
+from cachetop.store.retention import DAY, has_expired_text, prune_text
+from cachetop.store.writer import Writer
+
+_BATCH_BYTES = 32 * 2**20
+_BATCH_CALLS = 4000
+_LIVE_BATCH_CALLS = 1000
+_LIVE_BATCH_SECONDS = 0.1
+_UPKEEP_SECONDS = 2
+
+
+class Commit(NamedTuple):
+    size: int
+    """Bytes of input."""
+    calls: int
+    skips: list[tuple[str, Skip]]
+    """Each with the path that it is in."""
+
+
+class Collector:
+    """Use it from one thread. Only `close` may be called from another."""
+
+    def __init__(self, db: Database, paths: Sequence[str], *, discover: bool, live: bool) -> None:
+        """`discover` adds the hook's spool and this computer's agent logs."""
+        self._db, self._discover, self._live = db, discover, live
+        self._settings = load_settings()
+        self._writer = Writer(db)
+        self._next_upkeep = 0.0
+        self.searched = [str(spool_path()), *agent_log_roots()] if discover else []
+        self._follower = Follower(
+            paths,
+            self._writer.sources.values(),
+            keep_text=self._settings.keep_text,
+            live=live,
+            optional=self.searched,
+        )
+
+    @property
+    def ended(self) -> bool:
+        """Every input is a stream, and has closed."""
+        return self._follower.ended
+
+    def pending_bytes(self) -> int:
+        return self._follower.pending_bytes()
+
+    def collect(self) -> Iterator[Commit]:
+        """Reads everything new, a transaction at a time."""
+        if time.monotonic() >= self._next_upkeep:
+            self._keep_up()
+        while True:
+            overtaken = False
+            for readings in self._batches():
+                try:
+                    others = self._writer.add(readings)
+                except BaseException:
+                    # So that the next attempt reads the same lines again.
+                    self._follower.resume(self._writer.sources.values())
+                    raise
+                skips = [(each.source.path, skip) for each in readings for skip in each.skips]
+                yield Commit(sum(each.size for each in readings), sum(len(each.calls) for each in readings), skips)
+                if overtaken := bool(others):
+                    self._follower.resume(self._writer.sources.values())
+                    break
+            if not overtaken:
+                break
+        if not self._live:
+            self._reclaim_spool()
+
+    def wait(self, timeout: float) -> None:
+        self._follower.wait(timeout)
+
+    def close(self) -> None:
+        self._follower.close()
+
+    def _batches(self) -> Iterator[list[Reading]]:
+        batch: list[Reading] = []
+        size = calls = 0
+        started = time.monotonic()
+        for reading in self._follower.poll():
+            batch.append(reading)
+            size, calls = size + reading.size, calls + len(reading.calls)
+            overdue = self._live and (calls >= _LIVE_BATCH_CALLS or time.monotonic() - started > _LIVE_BATCH_SECONDS)
+            if overdue or size >= _BATCH_BYTES or calls >= _BATCH_CALLS:
+                yield batch
+                batch, size, calls, started = [], 0, 0, time.monotonic()
+        if batch:
+            yield batch
+
+    def _keep_up(self) -> None:
+        self._next_upkeep = time.monotonic() + _UPKEEP_SECONDS
+        self._writer.reprice()
+        expiry = time.time() - self._settings.text_days * DAY
+        with self._db.explained():
+            # An hour's slack, so that a long-running collector prunes in batches.
+            due = has_expired_text(self._db, expiry - 3600)
+        if due:
+            prune_text(self._db, expiry)
+            self._writer.forget()
+        if self._live:
+            self._reclaim_spool()
+
+    def _reclaim_spool(self) -> None:
+        if not self._discover:
+            return
+        folder = str(spool_path().absolute())
+        if offsets := {
+            each.path: each.offset for each in self._writer.sources.values() if each.path.startswith(folder)
+        }:
+            from cachetop.collectors.capture.spool import reclaim
+
+            reclaim(offsets)

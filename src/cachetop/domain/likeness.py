@@ -1,0 +1,70 @@
+"""How much of one prompt another sends again, when their bytes differ."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from cachetop.domain.blocks import strings_in, text_of, value_of
+from cachetop.domain.prompt import Block, shared_length
+from cachetop.domain.veil import SKETCH_SIZE, is_veiled, sketch, unveil
+
+_PAIRS_COMPARED = 4
+_SHORT_TEXT = 4000
+
+
+@lru_cache(maxsize=64)
+def block_sketch(block: Block) -> tuple[int, ...]:
+    text = text_of(block)
+    veiled = unveil(text)
+    return tuple(sorted(veiled.sketch) if veiled else sketch(text.encode()))
+
+
+def block_likeness(old: Block, new: Block) -> float:
+    """The share of the old block that the new one repeats."""
+    if old.digest == new.digest:
+        return 1.0
+    if old.data is None or new.data is None or old.kind != new.kind:
+        return 0.0
+    if is_veiled(old.data) or is_veiled(new.data):
+        return _sketch_likeness(old, new)
+    if max(len(old.data), len(new.data)) <= _SHORT_TEXT:
+        return _word_likeness(old, new)
+    head = shared_length(old.data, new.data)
+    ends = (head + shared_length(old.data[head:][::-1], new.data[head:][::-1])) / len(old.data)
+    return ends if ends > 0.9 else max(ends, _sketch_likeness(old, new))
+
+
+def resent_weight(old: Sequence[Block], new: Sequence[Block]) -> float:
+    """The weight of the old blocks that stands among the new ones, whole or a little changed."""
+    old_digests, new_digests = {block.digest for block in old}, {block.digest for block in new}
+    whole = sum(block.weight for block in old if block.digest in new_digests)
+    gone = [block for block in old if block.digest not in new_digests]
+    fresh = [block for block in new if block.digest not in old_digests][:_PAIRS_COMPARED]
+    return whole + sum(
+        was.weight * max((block_likeness(was, now) for now in fresh), default=0.0)
+        for was in sorted(gone, key=lambda block: -block.weight)[:_PAIRS_COMPARED]
+    )
+
+
+def resent_share(old: Sequence[Block], new: Sequence[Block]) -> float:
+    total = sum(block.weight for block in old)
+    return resent_weight(old, new) / total if total else float(not new)
+
+
+def _word_likeness(old: Block, new: Block) -> float:
+    """Runs of words, so that a common vocabulary alone does not count; bytes, for text without spaces."""
+    texts = [" ".join(strings_in(_content(block))) for block in (old, new)]
+    head = shared_length(*texts)
+    ends = (head + shared_length(texts[0][head:][::-1], texts[1][head:][::-1])) / max(1, len(texts[0]))
+    was, now = (set(zip(words, words[1:], words[2:], strict=False)) for words in map(str.split, texts))
+    return max(ends, len(was & now) / len(was) if was else 0.0)
+
+
+def _content(block: Block) -> object:
+    return {name: member for name, member in value_of(block).items() if name != "type"}
+
+
+def _sketch_likeness(old: Block, new: Block) -> float:
+    was, now = block_sketch(old), block_sketch(new)
+    # A full sketch says nothing about hashes above its largest.
+    comparable = [piece for piece in was if len(now) < SKETCH_SIZE or piece <= now[-1]]
+    return len(set(comparable).intersection(now)) / len(comparable) if comparable else 0.0

@@ -1,0 +1,91 @@
+"""How many tokens a request could have read and did not."""
+
+import math
+from typing import NamedTuple
+
+from cachetop.domain.baseline import Baseline, cached_end_of
+from cachetop.domain.prompt import Prompt
+from cachetop.domain.records import Call, Usage
+from cachetop.domain.rules import CacheRules
+from cachetop.domain.verdict import MISS_TOKENS
+
+_TEMPLATE_TOKENS = 64
+"""A prefix cache reads the chat template's opening even when the prompt shares nothing."""
+_ASSUMED_MINIMUM = 1024
+
+
+class Loss(NamedTuple):
+    tokens: int = 0
+    estimated: bool = False
+
+
+def prefix_usage(call: Call) -> Usage:
+    """The counts that describe the prompt itself: of several passes, the last one over it."""
+    assert call.usage is not None
+    return next((each.usage for each in reversed(call.details.passes) if each.kind == "message"), call.usage)
+
+
+def left_in_cache(call: Call, rules: CacheRules) -> int:
+    """Tokens. A cache that reports no writes keeps the whole prompt."""
+    usage = prefix_usage(call)
+    if rules.marked:
+        return usage.cached
+    return usage.prompt if usage.prompt >= (rules.minimum or 0) else 0
+
+
+def tokens_through(call: Call, prompt: Prompt, end: int) -> int:
+    """The tokens in the first `end` blocks, estimated from their share of the bytes."""
+    usage = prefix_usage(call)
+    if usage.cached and end <= prompt.marked_end and (usage.write or not prompt.automatic_ttl):
+        return round(usage.cached * prompt.weight(0, end) / prompt.weight(0, prompt.marked_end))
+    return round(usage.prompt * prompt.weight(0, end) / prompt.weight())
+
+
+def entry_loss(call: Call, prompt: Prompt, baseline: Baseline, rules: CacheRules) -> Loss:
+    """The shortfall against what the baseline left in the cache."""
+    earlier, usage = baseline.call, prefix_usage(call)
+    whole = baseline.entry_end == cached_end_of(earlier, baseline.prompt, rules)
+    if rules.marked and not baseline.entry_end:
+        return Loss()
+    if whole and not earlier.details.server_tools:
+        # After a change, nothing beyond the request's own last breakpoint was there to be read.
+        ceiling = usage.cached if rules.marked and usage.cached and baseline.relation == "changed" else usage.prompt
+        return Loss(max(0, min(left_in_cache(earlier, rules), ceiling) - usage.read))
+    loss = unread_through(call, prompt, baseline.readable_end, baseline, rules)
+    return loss if loss.tokens + usage.read >= (rules.minimum or 0) else Loss()
+
+
+def unread_through(call: Call, prompt: Prompt, end: int, baseline: Baseline, rules: CacheRules) -> Loss:
+    """The unread tokens in the first `end` blocks, estimated so that an error is never taken for a loss."""
+    usage = prefix_usage(call)
+    text = baseline.shared_text if end == baseline.shared else 0
+    if not rules.marked:
+        could = round(usage.prompt * (prompt.weight(0, end) + text) / prompt.weight())
+        noise = min(could, usage.prompt - could) / 2 if usage.read > _TEMPLATE_TOKENS else 0
+        return Loss(could - usage.read, True) if could - usage.read > noise else Loss()
+    start = read_end(call, prompt, baseline)
+    if start > end:
+        return Loss()
+    within_marks = usage.cached and start < prompt.marked_end >= end + bool(text)
+    unread, stop = (usage.write, prompt.marked_end) if within_marks else (usage.prompt - usage.read, None)
+    return Loss(round(unread * (prompt.weight(start, end) + text) / max(1, prompt.weight(start, stop))), True)
+
+
+def read_end(call: Call, prompt: Prompt, baseline: Baseline | None) -> int:
+    """How many blocks the billed read covers. A read ends at an entry, so it is the nearest possible one."""
+    read = prefix_usage(call).read
+    if not read:
+        return 0
+    stops = {*(marker.end for marker in prompt.markers), *prompt.turn_ends(8)}
+    if baseline:
+        stops.update(marker.end for marker in baseline.prompt.markers if marker.end <= baseline.shared)
+    return min(
+        stops or {len(prompt.blocks)},
+        key=lambda end: (abs(math.log(max(1, tokens_through(call, prompt, end)) / read)), -end),
+    )
+
+
+def is_miss(loss: Loss, call: Call, rules: CacheRules) -> bool:
+    if prefix_usage(call).read <= (0 if rules.marked else _TEMPLATE_TOKENS):
+        return loss.tokens >= min(rules.minimum or _ASSUMED_MINIMUM, MISS_TOKENS if rules.marked else math.inf)
+    return loss.tokens >= MISS_TOKENS + rules.slack

@@ -1,0 +1,63 @@
+"""What a call cost, and what its cache saved, lost and puts at risk."""
+
+from typing import NamedTuple
+
+from cachetop.domain.records import Usage
+from cachetop.domain.rules import FIVE_MINUTES, ONE_HOUR
+
+_GRACE_SECONDS = 10
+"""A five-minute entry has been seen to outlive its TTL by a few seconds."""
+
+
+class Rates(NamedTuple):
+    """Dollars a token, with every factor applied."""
+
+    input: float
+    read: float
+    write: float
+    write_1h: float
+    output: float
+    web_search: float = 0.0
+    """Dollars a search."""
+
+    def write_for(self, ttl: int | None) -> float:
+        return self.write_1h if ttl == ONE_HOUR else self.write
+
+
+class Cost(NamedTuple):
+    """Dollars by token class. Web searches count with the output."""
+
+    uncached: float = 0.0
+    read: float = 0.0
+    write: float = 0.0
+    output: float = 0.0
+    saved: float = 0.0
+    """Against the same tokens with no caching. Negative where writes were never read."""
+
+    @property
+    def spend(self) -> float:
+        return self.uncached + self.read + self.write + self.output
+
+
+def cost_of(usage: Usage, rates: Rates, web_searches: int = 0) -> Cost:
+    read = usage.read * rates.read
+    write = usage.write_1h * rates.write_1h + (usage.write - usage.write_1h) * rates.write
+    output = usage.output * rates.output + web_searches * rates.web_search
+    return Cost(usage.uncached * rates.input, read, write, output, usage.cached * rates.input - read - write)
+
+
+def wasted(lost: int, usage: Usage, rates: Rates) -> float:
+    """Lost tokens were paid for as writes first, in the order of the prompt, and then as uncached input."""
+    long = min(lost, usage.write_1h)
+    short = min(lost, usage.write) - long
+    return long * rates.write_1h + short * rates.write + (lost - long - short) * rates.input - lost * rates.read
+
+
+def at_risk(tokens: int, ttl: int | None, rates: Rates) -> float:
+    return tokens * (rates.write_for(ttl) - rates.read)
+
+
+def long_ttl_gain(usage: Usage, idle: float | None, rates: Rates) -> float:
+    """What the one-hour TTL saved on a read that five minutes would have lost, less its dearer writes."""
+    rescued = usage.read if idle and idle > FIVE_MINUTES + _GRACE_SECONDS else 0
+    return rescued * (rates.write - rates.read) - usage.write_1h * (rates.write_1h - rates.write)

@@ -1,0 +1,50 @@
+"""The shadow cache: a request's verdict, from its bill and the requests that started before it.
+
+A verdict depends on the facts of earlier requests and never on their verdicts, so one can be redone alone.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+
+from cachetop.domain.by_bytes import judge_by_bytes, related_requests
+from cachetop.domain.by_usage import judge_by_usage, thread_before
+from cachetop.domain.index import DEPTH, Earlier, is_judged, keys_of, whole_prompt
+from cachetop.domain.loss import left_in_cache
+from cachetop.domain.records import Call
+from cachetop.domain.rules import rules_for
+from cachetop.domain.verdict import Finding, Verdict
+
+
+def judge(call: Call, earlier: Earlier) -> Verdict:
+    if call.usage is None:
+        return Verdict(outcome="failed")
+    if not call.usage.reported:
+        return Verdict(outcome="unreported")
+    rules = rules_for(call.provider, call.model)
+    billed = call.usage.write or (is_judged(call) and left_in_cache(call, rules))
+    verdict = Verdict(outcome="hit" if call.usage.read else "cold" if billed else "uncached")
+    if not is_judged(call):
+        return verdict
+    prompt = whole_prompt(call)
+    related = related_requests(call, prompt, earlier, rules) if prompt else []
+    if prompt and (any(each.continues for each in related) or not _follows_a_call_without_body(call, earlier)):
+        verdict = judge_by_bytes(call, prompt, related, rules, verdict)
+    else:
+        verdict = judge_by_usage(call, earlier, rules, verdict)
+    if call.details.compacted or any(each.kind == "compaction" for each in call.details.passes):
+        verdict.outcome, verdict.findings, verdict.lost = "cold", (Finding("compaction"),), 0
+    return verdict
+
+
+def _follows_a_call_without_body(call: Call, earlier: Earlier) -> bool:
+    before = thread_before(call, earlier)
+    return bool(before) and whole_prompt(before[0]) is None
+
+
+def replay(calls: Iterable[Call]) -> Iterator[tuple[Call, Verdict]]:
+    """Judges calls that are already in order, with no store."""
+    filed: defaultdict[int, deque[Call]] = defaultdict(lambda: deque(maxlen=DEPTH))
+    for call in calls:
+        yield call, judge(call, lambda key: list(filed.get(key, ())))
+        for key in keys_of(call):
+            filed[key].appendleft(call)

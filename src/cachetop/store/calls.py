@@ -1,0 +1,134 @@
+"""Stored calls, and the index through which the shadow cache finds them."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from cachetop.domain.index import DEPTH, Earlier
+from cachetop.domain.records import NO_DETAILS, Call, Details, Usage
+from cachetop.store.database import Database
+from cachetop.store.prompts import PromptHead, Prompts
+
+FACT_COLUMNS = (
+    "seq", "id", "position", "tie", "ts", "ttft_ms", "provider", "model", "service", "session",
+    "uncached", "read", "write", "output", "facts",
+)  # fmt: skip
+_SELECT = f"SELECT {', '.join(FACT_COLUMNS)} FROM calls"
+_HELD_BYTES = 40 * 2**20
+_HELD_CALLS = 20_000
+_EARLIER = (
+    f"SELECT seq FROM filings WHERE key = ? AND (position, tie) < (?, ?) ORDER BY position DESC, tie DESC LIMIT {DEPTH}"
+)
+_LATER = f"SELECT seq FROM filings WHERE key = ? AND (position, tie) > (?, ?) ORDER BY position, tie LIMIT {DEPTH}"
+
+
+class Facts(Struct, omit_defaults=True, gc=False):
+    """What no query filters or sums. Stored as JSON, so fields may be added but never renamed."""
+
+    write_1h: int = 0
+    reported: bool = True
+    restated: bool = False
+    duration_ms: float | None = None
+    threads: tuple[str, ...] = ()
+    tenant: str | None = None
+    scope: str = ""
+    details: Details = NO_DETAILS
+    body: int = 0
+    prompt: PromptHead | None = None
+
+
+FACTS = msgspec.json.Decoder(Facts)
+_encode = msgspec.json.Encoder().encode
+
+
+class Stored(Struct, gc=False):
+    seq: int
+    call: Call
+    body: int
+    """`identity.body_key` of the request as it was sent."""
+
+
+class Calls:
+    """Reads calls back, and holds the recent ones so that judging a stream of them rarely has to."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._prompts = Prompts(db)
+        self._held: dict[int, Stored] = {}
+
+    def forget(self) -> None:
+        self._held.clear()
+        self._prompts.forget()
+
+    def trim(self) -> None:
+        if self._prompts.held_bytes > _HELD_BYTES or len(self._held) > _HELD_CALLS:
+            self.forget()
+
+    def hold(self, stored: Stored) -> None:
+        self._held[stored.seq] = stored
+
+    def at(self, seq: int) -> Stored:
+        return self._held.get(seq) or self._read(self._db.execute(f"{_SELECT} WHERE seq = ?", (seq,)).fetchone())
+
+    def named(self, ids: Collection[str]) -> dict[str, Stored]:
+        return {each.call.id: each for each in self.where("id IN (SELECT value FROM json_each(?))", as_json(ids))}
+
+    def where(self, condition: str, *values: object) -> Iterator[Stored]:
+        for row in self._db.execute(f"{_SELECT} WHERE {condition}", values):
+            yield self._held.get(row[0]) or self._read(row)
+
+    def earlier_than(self, call: Call) -> Earlier:
+        def earlier(key: int) -> list[Call]:
+            found = [self.at(seq).call for (seq,) in self._db.execute(_EARLIER, (key, *call.order)).fetchall()]
+            return [each for each in found if each.id != call.id]
+
+        return earlier
+
+    def later_than(self, key: int, order: tuple[int, int]) -> list[int]:
+        return [seq for (seq,) in self._db.execute(_LATER, (key, *order))]
+
+    def fact_row(self, stored: Stored) -> tuple[object, ...]:
+        """The values of `FACT_COLUMNS`. Saves the prompt's blocks."""
+        call, usage = stored.call, stored.call.usage
+        facts = Facts(
+            usage.write_1h if usage else 0, usage.reported if usage else True, call.restated, call.duration_ms,
+            call.threads, call.tenant, call.scope, call.details, stored.body,
+            self._prompts.save(call.prompt) if call.prompt else None,
+        )  # fmt: skip
+        counts = (usage.uncached, usage.read, usage.write, usage.output) if usage else (None,) * 4
+        return (
+            stored.seq, call.id, *call.order, call.ts, call.ttft_ms, call.provider, call.model, call.service,
+            call.session, *counts, _encode(facts),
+        )  # fmt: skip
+
+    def _read(self, row: tuple[Any, ...]) -> Stored:
+        seq, name, position, tie, ts, ttft_ms, provider, model, service, session, *counts, packed = row
+        facts = FACTS.decode(packed)
+        uncached, read, write, output = counts
+        call = Call(
+            id=name,
+            usage=None if uncached is None else Usage(uncached, read, write, output, facts.write_1h, facts.reported),
+            restated=facts.restated,
+            ts=ts,
+            ttft_ms=ttft_ms,
+            duration_ms=facts.duration_ms,
+            provider=provider,
+            model=model,
+            service=service,
+            session=session,
+            threads=facts.threads,
+            tenant=facts.tenant,
+            scope=facts.scope,
+            prompt=self._prompts.load(facts.prompt) if facts.prompt else None,
+            details=facts.details,
+            order=(position, tie),
+        )
+        stored = self._held[seq] = Stored(seq, call, facts.body)
+        return stored
+
+
+def as_json(values: Iterable[object]) -> str:
+    """Many values as one parameter, for `json_each`."""
+    return _encode(list(values)).decode()

@@ -1,0 +1,50 @@
+"""The tables, as migrations. A released migration is never edited: a change is a new one."""
+
+from sqlite_utils import Database, Migrations
+
+migrations = Migrations("cachetop")
+
+_FIRST_TABLES = """
+CREATE TABLE calls (
+    seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, position INTEGER NOT NULL, tie INTEGER NOT NULL,
+    ts REAL, ttft_ms REAL, provider TEXT NOT NULL, model TEXT, service TEXT, session TEXT,
+    uncached INTEGER, read INTEGER, write INTEGER, output INTEGER,
+    facts BLOB NOT NULL, awaits TEXT, text_since INTEGER,
+    outcome TEXT NOT NULL, cause TEXT, kind TEXT, path TEXT, place TEXT, offset INTEGER, against TEXT,
+    lost INTEGER NOT NULL, estimated INTEGER NOT NULL, inferred INTEGER NOT NULL,
+    entry INTEGER, replaces INTEGER, ttl INTEGER, warm_until REAL, bleed_from TEXT,
+    usd_uncached REAL, usd_read REAL, usd_write REAL, usd_output REAL,
+    saved REAL, wasted REAL, at_risk REAL, long_ttl_gain REAL
+);
+CREATE INDEX calls_by_position ON calls (position, tie);
+CREATE INDEX calls_by_session ON calls (session, position) WHERE session IS NOT NULL;
+CREATE INDEX calls_missed ON calls (position, tie) WHERE outcome = 'miss';
+CREATE INDEX calls_warm ON calls (warm_until) WHERE warm_until IS NOT NULL;
+CREATE INDEX calls_awaiting ON calls (awaits) WHERE awaits IS NOT NULL;
+CREATE INDEX calls_with_text ON calls (text_since) WHERE text_since IS NOT NULL;
+CREATE INDEX calls_bled ON calls (position) WHERE bleed_from IS NOT NULL;
+CREATE TABLE filings (
+    key INTEGER, position INTEGER, tie INTEGER, seq INTEGER, PRIMARY KEY (key, position, tie, seq)
+) WITHOUT ROWID;
+CREATE TABLE links (
+    key INTEGER PRIMARY KEY, parent INTEGER NOT NULL, digest INTEGER NOT NULL,
+    section INTEGER NOT NULL, path TEXT NOT NULL, role TEXT NOT NULL, kind TEXT NOT NULL, weight INTEGER NOT NULL
+);
+CREATE TABLE blocks (digest INTEGER PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE rollups (
+    span INTEGER, bucket INTEGER, service TEXT, model TEXT, cause TEXT, kind TEXT, place TEXT,
+    requests, uncached, read, write, output, reported_prompt, misses, lost, estimated, inferred, unpriced,
+    usd_uncached, usd_read, usd_write, usd_output, saved, wasted, long_ttl_gain,
+    hit_ttft, timed_hits, miss_ttft, timed_misses, first_seen, last_seen, first_path, last_path,
+    PRIMARY KEY (span, bucket, service, model, cause, kind, place)
+) WITHOUT ROWID;
+CREATE TABLE sources (key TEXT PRIMARY KEY, state BLOB NOT NULL, position INTEGER);
+CREATE TABLE occurrences (source TEXT, content TEXT, count INTEGER, PRIMARY KEY (source, content)) WITHOUT ROWID;
+CREATE TABLE notes (name TEXT PRIMARY KEY, value)
+"""
+
+
+@migrations()
+def first_tables(db: Database) -> None:
+    for statement in _FIRST_TABLES.split(";"):
+        db.execute(statement)

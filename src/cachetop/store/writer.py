@@ -1,0 +1,161 @@
+"""The one way into the database: calls, their verdicts and the position in their source, committed together."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from cachetop.domain.index import keys_of
+from cachetop.domain.records import Call
+from cachetop.domain.shadow import judge
+from cachetop.domain.sources import Reading, Source
+from cachetop.store import rollups
+from cachetop.store.batch import Batch
+from cachetop.store.calls import FACT_COLUMNS, Calls, Stored, as_json
+from cachetop.store.database import Database
+from cachetop.store.pricing import load_prices
+from cachetop.store.sources import read_sources
+from cachetop.store.verdicts import SUMMED_COLUMNS, VERDICT_COLUMNS, verdict_row
+
+_COLUMNS = (*FACT_COLUMNS, "awaits", "text_since", *VERDICT_COLUMNS)
+_PUT = f"INSERT OR REPLACE INTO calls ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+_REVISE = f"UPDATE calls SET {', '.join(f'{name} = ?' for name in VERDICT_COLUMNS)} WHERE seq = ?"
+_REPRICED_AT_ONCE = 200
+
+_Filing = tuple[int, int, int, int]
+"""Key, position, tie and seq."""
+
+
+class Writer:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._calls = Calls(db)
+        self._prices, self._fingerprint = load_prices()
+        with db.explained():
+            self._version = db.outside_version()
+            self.sources = read_sources(db)
+            """Each source as this writer last saw it stored."""
+
+    def add(self, readings: Sequence[Reading]) -> list[Source]:
+        """Returns the sources that another process has read on in meanwhile. Their readings are left out."""
+        try:
+            with self._db.writing():
+                overtaken = self._overtaken({reading.source.key for reading in readings})
+                fresh = [reading for reading in readings if reading.source.key not in overtaken]
+                batch = Batch(self._db, self._calls)
+                for reading in fresh:
+                    self._take(batch, reading)
+                batch.finish()
+                self._write(batch)
+        except BaseException:
+            self._calls.forget()
+            raise
+        self.sources.update({reading.source.key: reading.source for reading in fresh} | overtaken)
+        self._calls.trim()
+        return list(overtaken.values())
+
+    def reprice(self) -> bool:
+        """Brings stored dollars in line with today's prices. True if any had to change."""
+        prices, fingerprint = load_prices()
+        if fingerprint != self._fingerprint:
+            self._prices, self._fingerprint = prices, fingerprint
+        with self._db.explained():
+            if self._db.note("prices") == fingerprint:
+                return False
+        with self._db.writing():
+            self._calls.forget()
+            done = 0
+            while page := list(self._calls.where("seq > ? ORDER BY seq LIMIT ?", done, _REPRICED_AT_ONCE)):
+                self._db.executemany(_REVISE, [(*self._verdict_row(each.call), each.seq) for each in page])
+                done = page[-1].seq
+                self._calls.trim()
+            rollups.rebuild(self._db)
+            self._db.set_note("prices", fingerprint)
+        return done > 0
+
+    def forget(self) -> None:
+        """After rows were deleted on this same connection."""
+        self._calls.forget()
+
+    def _overtaken(self, keys: set[str]) -> dict[str, Source]:
+        if (version := self._db.outside_version()) != self._version:
+            self._version = version
+            self._calls.forget()
+        stored = read_sources(self._db, keys)
+        return {key: source for key, source in stored.items() if source != self.sources.get(key)}
+
+    def _take(self, batch: Batch, reading: Reading) -> None:
+        key = reading.source.key
+        row = self._db.execute("SELECT position FROM sources WHERE key = ?", (key,)).fetchone()
+        position = batch.take(reading, row[0] if row else None)
+        self._db.execute(
+            "INSERT OR REPLACE INTO sources VALUES (?, ?, ?)",
+            (key, msgspec.json.encode(reading.source), position),
+        )
+
+    def _write(self, batch: Batch) -> None:
+        if not batch.changed:
+            return
+        withdrawn = {filing for seq, call in batch.previous.items() for filing in _filings(seq, call)}
+        filed = {filing for each in batch.changed.values() for filing in _filings(each.seq, each.call)}
+        affected = self._affected(withdrawn | filed) - batch.changed.keys()
+        self._db.executemany(
+            "DELETE FROM filings WHERE key = ? AND position = ? AND tie = ? AND seq = ?", withdrawn - filed
+        )
+        self._db.executemany("INSERT OR IGNORE INTO filings VALUES (?, ?, ?, ?)", sorted(filed - withdrawn))
+        now = int(time.time())
+        self._db.executemany(_PUT, [self._row(each, now) for each in batch.changed.values()])
+        moved = [
+            position
+            for seq, was in batch.previous.items()
+            for position in (was.order[0], batch.changed[seq].call.order[0])
+        ]
+        rollups.add_calls(self._db, batch.first_new)
+        rollups.recount(self._db, [*moved, *self._revise(affected)])
+
+    def _affected(self, filings: Iterable[_Filing]) -> set[int]:
+        """The stored calls that would find these ones if they looked again."""
+        (newest,) = self._db.execute("SELECT max(position) FROM calls").fetchone()
+        late: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+        for key, position, tie, _ in filings:
+            if newest is not None and position <= newest:
+                late[key].append((position, tie))
+        affected: set[int] = set()
+        for key, orders in late.items():
+            for order in sorted(orders):
+                if not (later := self._calls.later_than(key, order)):
+                    break
+                affected.update(later)
+        return affected
+
+    def _revise(self, seqs: set[int]) -> list[int]:
+        """Judges stored calls again, and returns the positions of those whose sums changed."""
+        stored = self._db.execute(
+            f"SELECT seq, {', '.join(VERDICT_COLUMNS)} FROM calls WHERE seq IN (SELECT value FROM json_each(?))",
+            (as_json(seqs),),
+        ).fetchall()
+        positions, summed = [], len(SUMMED_COLUMNS)
+        for seq, *was in stored:
+            call = self._calls.at(seq).call
+            if (now := list(self._verdict_row(call))) != was:
+                self._db.execute(_REVISE, (*now, seq))
+                if now[:summed] != was[:summed]:
+                    positions.append(call.order[0])
+        return positions
+
+    def _row(self, stored: Stored, now: int) -> tuple[object, ...]:
+        call = stored.call
+        return (
+            *self._calls.fact_row(stored),
+            call.prompt and call.prompt.continues,
+            call.prompt and now,
+            *self._verdict_row(call),
+        )
+
+    def _verdict_row(self, call: Call) -> tuple[object, ...]:
+        return verdict_row(call, judge(call, self._calls.earlier_than(call)), self._prices)
+
+
+def _filings(seq: int, call: Call) -> list[_Filing]:
+    return [(key, *call.order, seq) for key in keys_of(call)]
