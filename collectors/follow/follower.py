@@ -40,9 +40,7 @@ class Follower:
             if (descriptor := _open_if_stream(path)) is None:
                 roots.append(_absolute(path))
             else:
-                self._streams.append(
-                    Stream("stdin" if path == STDIN else path, descriptor, keep_text=keep_text)
-                )
+                self._streams.append(Stream("stdin" if path == STDIN else path, descriptor, keep_text=keep_text))
         roots += map(_absolute, optional)
         self._listing = Listing(roots, [_absolute(path) for path in optional if "*" in path])
         self._files = Files(self._listing, known, keep_text=keep_text, live=live)

@@ -37,7 +37,8 @@ class _Unfinished(Struct):
     @property
     def is_record(self) -> bool:
         """False for a brace at the end of a line of prose or code."""
-        return b'"' in self.text and not self.start.prefix[:1].isspace()
+        prefix = self.start.prefix
+        return not prefix or (b'"' in self.text and not prefix[:1].isspace())
 
     def admit(self, line: memoryview) -> InnerLine | None:
         """An object that is indented no deeper is the next record, unless it is plainly an item of ours."""

@@ -6,9 +6,18 @@ from msgspec import Struct
 
 from cachetop.collectors.follow.harvest import Place
 
-_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_STRING = rb'"(?:[^"\\]++|\\.?)*+(?:"|$)'
 _SCALAR = rb"(?:%b|-?\d[\d.]*+(?:[eE][-+]?\d+)?|true|false|null|NaN|-?Infinity)" % _STRING
-_JSON_LINE = re.compile(rb'[\s,\[]*+(?:$|\{\s*(?:["}]|$)|%b\s*:|%b?[\s\]}]*+(?:,|$))' % (_STRING, _SCALAR))
+_JSON_LINE = re.compile(
+    rb"""[\s,\[]*+ (?:
+        $ | \}
+        | \{ \s* (?: ["}] | $ )         # an object opens
+        | %b \s* :                      # a member
+        | %b? [\s\]}]*+ (?: , | $ )     # an item or the end of an array, unlike `[42] text`
+    )"""
+    % (_STRING, _SCALAR),
+    re.VERBOSE,
+)
 _NO_PREFIX = re.compile(rb"(?:\xef\xbb\xbf)?[\s\[\],]*")
 _INDENT = re.compile(rb"[ \t]*")
 _WORD = re.compile(rb"\S+")

@@ -12,9 +12,7 @@ _DEBOUNCE_MS = 80
 class Watcher:
     """Watches folders, since a watch on a file goes silent once the file is renamed."""
 
-    def __init__(
-        self, folders: Collection[str], *, recursive: bool, notify: Callable[[set[str]], None]
-    ) -> None:
+    def __init__(self, folders: Collection[str], *, recursive: bool, notify: Callable[[set[str]], None]) -> None:
         self.folders = folders
         self._recursive = recursive
         self._notify = notify
