@@ -13,6 +13,7 @@ import click
 from cachetop.app.options import Selection
 from cachetop.app.wording import plural, printable
 from cachetop.collectors.collector import Collector, Commit
+from cachetop.domain.sources import Skip
 from cachetop.errors import CachetopError
 from cachetop.settings import database_path
 from cachetop.store.database import Database
@@ -39,6 +40,7 @@ class Traffic:
         """False for a throwaway database."""
         self._stack = stack
         self._skips = 0
+        self.first_skips: list[tuple[str, Skip]] = []
         self.db = Database(self._database_path(live, keep), durable=self.kept)
         stack.callback(self.db.close)
         discover = not selection.paths and selection.db is None
@@ -52,25 +54,27 @@ class Traffic:
         self._stack.callback(db.close)
         return Queries(db)
 
-    def catch_up(self) -> None:
+    def catch_up(self, *, warnings: bool = True) -> None:
         """Reads all there is, with warnings, and a progress bar if it takes long."""
         # Ingest makes no cycles, and collecting its many short-lived objects would cost a tenth of its time.
         gc.disable()
         try:
             with _progress(self.collector.pending_bytes) as advance:
                 for commit in self.collector.collect():
-                    self.warn_of(commit)
+                    self.warn_of(commit, quietly=not warnings)
                     advance(commit.size)
         finally:
             gc.enable()
-        if self._skips > _WARNINGS_SHOWN:
+        if warnings and self._skips > _WARNINGS_SHOWN:
             warn(f"and {plural(self._skips - _WARNINGS_SHOWN, 'more skipped line')}; `cachetop doctor` lists them")
 
-    def warn_of(self, commit: Commit) -> None:
+    def warn_of(self, commit: Commit, *, quietly: bool = False) -> None:
         for path, skip in commit.skips:
             self._skips += 1
             if self._skips <= _WARNINGS_SHOWN:
-                warn(f"{path}:{skip.line}: skipped: {skip.reason}")
+                self.first_skips.append((path, skip))
+                if not quietly:
+                    warn(f"{path}:{skip.line}: skipped: {skip.reason}")
 
     def skipped_lines(self) -> int:
         """A half-written last line counts now, though it is not stored as skipped."""
@@ -82,7 +86,9 @@ class Traffic:
         barren, has_text = [], False
         for path in self.selection.paths:
             root = "stdin" if path == "-" else os.path.abspath(path)  # noqa: PTH100 - as the follower spells it
-            within = [each for each in sources if each.path in (root, path) or each.path.startswith(f"{root.rstrip('/')}/")]
+            within = [
+                each for each in sources if each.path in (root, path) or each.path.startswith(f"{root.rstrip('/')}/")
+            ]
             if not any(each.formats for each in within) and (within or not self.kept):
                 barren.append("standard input" if path == "-" else path)
                 has_text = has_text or any(each.lines for each in within)

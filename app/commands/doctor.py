@@ -1,0 +1,81 @@
+"""`cachetop doctor`."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from cachetop import __version__
+from cachetop.app.advice import CAPTURE_HINT
+from cachetop.app.options import Selection, selects_traffic
+from cachetop.app.summary import caveats
+from cachetop.app.traffic import Traffic, open_traffic
+from cachetop.app.wording import plural, printable
+from cachetop.collectors.capture.spool import spool_size
+from cachetop.domain.sources import Source
+from cachetop.settings import home, load_settings, prices_path, settings_path
+
+_MEGABYTE = 2**20
+
+
+@click.command("doctor")
+@selects_traffic
+def command(selection: Selection) -> None:
+    """Say what was found, read and skipped."""
+    for line in _about_setup():
+        click.echo(printable(line))
+    with open_traffic(selection) as traffic:
+        traffic.catch_up(warnings=False)
+        for line in (*_about_history(traffic), *_about_sources(traffic)):
+            click.echo(printable(line))
+
+
+def _about_setup() -> Iterator[str]:
+    settings = load_settings()
+    yield f"cachetop {__version__} on Python {sys.version.split()[0]}"
+    unwritable = home().exists() and not os.access(home(), os.W_OK)
+    yield f"Home      {home()}{'  (not writable: nothing can be recorded)' if unwritable else ''}"
+    text = (
+        f"prompt text is kept {plural(settings.text_days, 'day')}" if settings.keep_text else "no prompt text is kept"
+    )
+    yield f"Settings  {text}{f' ({settings_path()})' if settings_path().exists() else ''}"
+    yield f"Prices    genai-prices{f', and {prices_path()}' if prices_path().exists() else ''}"
+    size = spool_size() / _MEGABYTE
+    full = ": full, so bodies are dropped until it is read" if size >= settings.spool_megabytes else ""
+    yield f"Spool     {size:,.1f} of {settings.spool_megabytes:,} MB{full}"
+
+
+def _about_history(traffic: Traffic) -> Iterator[str]:
+    chosen, path = traffic.selection.filter, traffic.db.path
+    totals = traffic.queries.totals(chosen)
+    where = f"{path} ({path.stat().st_size / _MEGABYTE:,.1f} MB)" if path else "a throwaway; nothing is kept"
+    yield f"Database  {where}, {plural(totals.requests, 'request')}"
+    for index, root in enumerate(traffic.collector.searched):
+        found = any(Path("/").glob(root.lstrip("/"))) if "*" in root else Path(root).exists()
+        yield f"{'' if index else 'Looked in':<10}{root}{'' if found else '  (not there)'}"
+    yield from (f"! {note}" for note in caveats(traffic.queries, chosen, totals))
+
+
+def _about_sources(traffic: Traffic) -> Iterator[str]:
+    sources = traffic.queries.sources()
+    yield ""
+    yield plural(len(sources), "source")
+    for source in sources:
+        yield f"  {source.path}"
+        yield f"    {_summary(source)}"
+        yield from (f"    line {skip.line}: {skip.reason}" for skip in source.skips)
+    unstored = {(path, skip) for path, skip in traffic.first_skips} - {(s.path, k) for s in sources for k in s.skips}
+    yield from (f"  {path}:{skip.line}: {skip.reason}" for path, skip in sorted(unstored, key=lambda pair: pair[0]))
+    if any(source.records for source in sources) and not any(source.with_bodies for source in sources):
+        yield ""
+        yield CAPTURE_HINT
+
+
+def _summary(source: Source) -> str:
+    read = f"{plural(source.lines, 'line')} read, {source.skipped:,} skipped"
+    if not source.formats:
+        return f"nothing recognisable; {read}"
+    bodies = f"prompt bytes in {source.with_bodies:,}" if source.with_bodies else "no prompt bytes"
+    return f"{', '.join(source.formats)}; {read}; {plural(source.records, 'record')}, {bodies}"

@@ -1,0 +1,35 @@
+"""`cachetop prune`."""
+
+import time
+from pathlib import Path
+
+import click
+
+from cachetop.app.options import MOMENT, Selection, db_option
+from cachetop.app.traffic import open_traffic
+from cachetop.app.wording import plural
+from cachetop.settings import load_settings
+from cachetop.store.retention import DAY, prune_history, prune_text, shrink
+
+
+@click.command("prune")
+@db_option
+@click.option(
+    "--older-than",
+    type=MOMENT,
+    help="Delete prompt text ingested before this, such as 7d, or 0s for all.  [default: the text_days setting]",
+)
+@click.option("--history-before", type=MOMENT, help="Also delete the requests that started before this, usage and all.")
+def command(db: Path | None, older_than: float | None, history_before: float | None) -> None:
+    """Delete old prompt text. Usage, verdicts and dollars stay."""
+    with open_traffic(Selection(db=db)) as traffic:
+        # The spool holds prompt text too, and is emptied by reading it.
+        started = time.time()
+        traffic.catch_up()
+        if older_than is None:
+            older_than = started - load_settings().text_days * DAY
+        text = prune_text(traffic.db, time.time() if older_than > started - 1 else older_than)
+        click.echo(f"Deleted the prompt text of {plural(text.requests, 'request')}.")
+        if history_before is not None:
+            click.echo(f"Deleted {plural(prune_history(traffic.db, history_before).requests, 'request')}.")
+        shrink(traffic.db)

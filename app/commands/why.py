@@ -1,0 +1,75 @@
+"""`cachetop why`."""
+
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from cachetop.app.options import Selection, selects_traffic
+from cachetop.app.postmortem.load import load_postmortem
+from cachetop.app.postmortem.model import Postmortem
+from cachetop.app.postmortem.output import output_options, print_postmortem
+from cachetop.app.traffic import read_traffic
+from cachetop.app.wording import plural
+from cachetop.errors import CachetopError
+from cachetop.store.filters import Filter
+from cachetop.store.queries import Queries
+
+
+@click.command("why")
+@selects_traffic
+@click.option("--id", "name", metavar="ID", help="This request; the start of its id is enough.")
+@click.option(
+    "--source",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="DIR",
+    help="Name the line of code in DIR that produced the changed text.",
+)
+@output_options
+def command(selection: Selection, name: str | None, source: Path | None, **form: bool) -> None:
+    """Explain a miss: the costliest, by default."""
+    with read_traffic(selection) as traffic:
+        queries, chosen = traffic.queries, selection.filter
+        name = _full_id(queries, name) if name else _costliest_miss(queries, chosen)
+        post = load_postmortem(queries, name) if name else None
+        if post is None:
+            message = f"No miss in {plural(queries.totals(chosen).requests, 'request')}."
+            click.echo(message, err=form["as_json"])
+            if form["as_json"]:
+                click.echo("null")
+            return
+        if source:
+            post = replace(post, source=_source_line(post, source, quote=not form["redact"]))
+        print_postmortem(post, None if form["as_json"] else _prediction(queries, chosen, post), **form)
+
+
+def _costliest_miss(queries: Queries, chosen: Filter) -> str | None:
+    return next((miss.id for miss in queries.ranked(replace(chosen, misses=True), "wasted", 1)), None)
+
+
+def _full_id(queries: Queries, name: str) -> str:
+    if queries.record(name):
+        return name
+    found = queries.starting_with(name, 2)
+    if len(found) != 1:
+        raise CachetopError(f"{'several requests have' if found else 'no request has'} an id that starts {name!r}")
+    return found[0].id
+
+
+def _prediction(queries: Queries, chosen: Filter, post: Postmortem) -> str | None:
+    from cachetop.app.predictions import predict_fix
+
+    return predict_fix(queries, chosen, post.record.problem) if post.record.problem else None
+
+
+def _source_line(post: Postmortem, root: Path, *, quote: bool) -> str:
+    from cachetop.audit.origin import find_origin
+
+    step = post.steps[0] if post.steps else None
+    if step is None or step.offset is None:
+        called = f" The request was sent from {post.call_site}." if post.call_site else ""
+        return f"cannot tell: there is no changed text to look for.{called}"
+    origin = find_origin(root, before=step.before, after=step.after, call_site=post.call_site)
+    if origin.place is None:
+        return f"cannot tell: {origin.note}" if quote else "cannot tell"
+    return f"{origin.place}: {origin.code}  ({origin.note})" if quote else origin.place

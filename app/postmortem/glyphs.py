@@ -1,0 +1,43 @@
+"""Prompt text with nothing left invisible, and as hex."""
+
+import unicodedata
+from collections.abc import Iterator
+
+from cachetop.app.postmortem.model import Excerpt, Span
+
+_PICTURES = {"\n": "⏎", "\r": "␍", "\t": "⇥", "\x1b": "␛", "\x00": "␀"}
+_HEX_LEAD = 16
+_HEX_BYTES = 64
+
+
+def visible(span: Span) -> str:
+    """Within a change, spaces and combining marks show too, since one of them may be the whole difference."""
+    return "".join(_glyph(character, span.changed) for character in span.text)
+
+
+def quoted(excerpt: Excerpt) -> list[Span]:
+    spans = [
+        Span(visible(span if excerpt.start is not None else Span(span.text)), span.changed) for span in excerpt.spans
+    ]
+    return [*([Span("…")] if excerpt.cut_before else []), *spans, *([Span("…")] if excerpt.cut_after else [])]
+
+
+def hex_rows(excerpt: Excerpt, width: int) -> Iterator[tuple[int, list[tuple[int, bool]]]]:
+    """Rows of `width` bytes round the first change: each row's offset, then its bytes and which changed."""
+    marked = [(byte, span.changed) for span in excerpt.spans for byte in span.text.encode()]
+    start = excerpt.start or 0
+    first = next((at for at, (_, changed) in enumerate(marked) if changed), len(marked))
+    skip = max(0, first - _HEX_LEAD)
+    skip += -(start + skip) % 8 if skip else 0
+    for at in range(skip, min(len(marked), skip + _HEX_BYTES), width):
+        yield start + at, marked[at : at + width]
+
+
+def _glyph(character: str, changed: bool) -> str:
+    if character == " ":
+        return "·" if changed else " "
+    if character in _PICTURES:
+        return _PICTURES[character]
+    category = unicodedata.category(character)
+    hidden = category[0] in "CZ" or (changed and category[0] == "M")
+    return f"⟨U+{ord(character):04X}⟩" if hidden else character

@@ -1,0 +1,62 @@
+"""Prints a post-mortem in the form that a command was asked for."""
+
+from collections.abc import Callable
+
+import click
+
+from cachetop.app import public
+from cachetop.app.options import Command, json_option
+from cachetop.app.postmortem.model import Postmortem
+
+_STEPS_PRINTED = 5
+
+
+def output_options(command: Command) -> Command:
+    options: tuple[Callable[[Command], Command], ...] = (
+        click.option("--redact", is_flag=True, help="Leave out all prompt text."),
+        click.option("--hex", "hex_view", is_flag=True, help="Show the differing bytes in hex."),
+        click.option("--markdown", is_flag=True, help="Print Markdown, for a ticket."),
+        json_option,
+    )
+    for add in options:
+        command = add(command)
+    return command
+
+
+def print_postmortem(
+    post: Postmortem, prediction: str | None = None, *, as_json: bool, markdown: bool, hex_view: bool, redact: bool
+) -> None:
+    if as_json and markdown:
+        raise click.UsageError("choose --json or --markdown, not both")
+    post = post.redacted() if redact else post
+    if as_json:
+        click.echo(public.as_json(_postmortem_json(post), indent=2))
+    elif markdown:
+        from cachetop.app.postmortem.markdown import postmortem_markdown
+
+        click.echo(postmortem_markdown(post, prediction=prediction), nl=False)
+    else:
+        _print_view(post, prediction, hex_view)
+
+
+def _print_view(post: Postmortem, prediction: str | None, hex_view: bool) -> None:
+    from msgspec.structs import replace
+
+    from cachetop.app.postmortem.view import postmortem_view
+    from cachetop.app.summary import terminal
+
+    if (unshown := len(post.steps) - _STEPS_PRINTED) > 0:
+        note = f"At least {unshown} more differences follow these."
+        post = replace(post, steps=post.steps[:_STEPS_PRINTED], evidence=(note, *post.evidence))
+    terminal().print(postmortem_view(post, step=None, hex_view=hex_view, prediction=prediction))
+
+
+def _postmortem_json(post: Postmortem) -> public.Json:
+    first = post.steps[0] if post.steps and (post.steps[0].was.spans or post.steps[0].now.spans) else None
+    return public.record_json(post.record) | {
+        "was": first.was.text if first else None,
+        "now": first.now.text if first else None,
+        "fix": post.fix,
+        "summary": post.headline,
+        "source": post.source,
+    }

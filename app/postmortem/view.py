@@ -1,0 +1,124 @@
+"""A post-mortem for a terminal of any width. Named colours only, so that a theme can map them."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from cachetop.app.postmortem import bars
+from cachetop.app.postmortem.glyphs import hex_rows, quoted
+from cachetop.app.postmortem.model import Excerpt, Postmortem, Step
+from cachetop.app.wording import plural, printable, short_count
+
+_WIDEST = 140
+_TOOL_GROUPS_SHOWN = 6
+_SIDES = (("was", "red"), ("now", "green"))
+
+
+def postmortem_view(
+    post: Postmortem, *, step: int | None = 0, hex_view: bool = False, prediction: str | None = None
+) -> RenderableType:
+    """`step` is the difference to show, or None for all of them."""
+    return _View(post, step, hex_view, prediction)
+
+
+def step_title(step: Step) -> str:
+    byte = "" if step.offset is None else f" at byte {step.offset:,}"
+    return f"{step.path}{byte}" + (f" ({step.kind.replace('_', ' ')})" if step.kind else "")
+
+
+def tool_group_names(post: Postmortem) -> list[str]:
+    groups = post.map.tool_groups
+    names = [f"{each.name}: {plural(each.tools, 'tool')}, ~{short_count(each.tokens)}" for each in groups]
+    more = [f"and {len(names) - _TOOL_GROUPS_SHOWN} more"] if len(names) > _TOOL_GROUPS_SHOWN else []
+    return names[:_TOOL_GROUPS_SHOWN] + more
+
+
+class _View:
+    def __init__(self, post: Postmortem, step: int | None, hex_view: bool, prediction: str | None) -> None:
+        self._post, self._step, self._hex_view, self._prediction = post, step, hex_view, prediction
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        parts = [part for part in self._parts(min(options.max_width, _WIDEST)) if part]
+        for index, part in enumerate(parts):
+            yield from [Text(), *part] if index else part
+
+    def _parts(self, width: int) -> Iterator[list[RenderableType]]:
+        post = self._post
+        yield [Text(printable(post.headline), "bold")]
+        groups = [Text(printable(name), "dim") for name in tool_group_names(post)]
+        yield [*bars.map_rows(post, width), *_flowed(bars.legend(post), width), *_flowed(groups, width)]
+        yield [*bars.gauge_rows(post.gauge, width)] if post.gauge else []
+        for index, step in enumerate(post.steps):
+            if self._step is None or index == self._step % len(post.steps):
+                yield self._difference(step, index, width)
+        yield self._advice()
+        facts = [Text.assemble((f"{name} ", "dim"), printable(value)) for name, value in post.facts]
+        yield [*_flowed(facts, width)]
+
+    def _difference(self, step: Step, index: int, width: int) -> list[RenderableType]:
+        title = Text(printable(step_title(step)), "bold cyan")
+        if len(self._post.steps) > 1:
+            title.append(f"   difference {index + 1} of {len(self._post.steps)}", "not bold dim")
+        if not step.was.spans and not step.now.spans:
+            return [title]
+        table = _labelled()
+        for (name, colour), excerpt in zip(_SIDES, (step.was, step.now), strict=True):
+            as_hex = self._hex_view and excerpt.start is not None
+            table.add_row(Text(name, colour), _hex(excerpt, colour, width) if as_hex else _quote(excerpt, colour))
+        return [title, table]
+
+    def _advice(self) -> list[RenderableType]:
+        post, table = self._post, _labelled()
+        if post.source:
+            table.add_row(Text("From", "bold cyan"), Text(printable(post.source)))
+        if post.fix:
+            fix = _with_code(post.fix)
+            if self._prediction:
+                fix.append(f"\n{printable(self._prediction[:1].upper() + self._prediction[1:])}", "green")
+            table.add_row(Text("Fix", "bold green"), fix)
+        for index, line in enumerate(post.evidence):
+            table.add_row(Text("" if index else "Note", "bold yellow"), _with_code(line))
+        return [table] if table.rows else []
+
+
+def _labelled() -> Table:
+    table = Table.grid(padding=(0, 1))
+    table.add_column(min_width=4, no_wrap=True)
+    table.add_column(overflow="fold")
+    return table
+
+
+def _with_code(sentence: str) -> Text:
+    parts = printable(sentence).split("`")
+    return Text.assemble(*((part, "cyan" if index % 2 else "") for index, part in enumerate(parts)))
+
+
+def _quote(excerpt: Excerpt, colour: str) -> Text:
+    return Text.assemble(*((span.text, f"bold reverse {colour}" if span.changed else "") for span in quoted(excerpt)))
+
+
+def _hex(excerpt: Excerpt, colour: str, width: int) -> Text:
+    per_row, rows = 16 if width >= 80 else 8, []
+    for offset, row in hex_rows(excerpt, per_row):
+        styles = [f"bold reverse {colour}" if changed else "" for _, changed in row]
+        digits = Text(" ").join(Text(f"{byte:02x}", style) for (byte, _), style in zip(row, styles, strict=True))
+        digits.pad_right(3 * (per_row - len(row)) + 1)
+        letters = (
+            (chr(byte) if 32 <= byte < 127 else ".", style) for (byte, _), style in zip(row, styles, strict=True)
+        )
+        rows.append(Text.assemble((f"{offset:>7} ", "dim"), digits, *letters))
+    return Text("\n").join(rows)
+
+
+def _flowed(items: Iterable[Text], width: int) -> list[Text]:
+    """Lines that break between items and never inside one."""
+    lines: list[Text] = []
+    for item in items:
+        if lines and cell_len(lines[-1].plain) + 3 + cell_len(item.plain) <= width:
+            lines[-1] = Text.assemble(lines[-1], "   ", item)
+        else:
+            lines.append(item)
+    return lines
