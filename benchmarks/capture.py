@@ -95,9 +95,7 @@ def timed(action: Callable[[], object]) -> float:
     return (time.perf_counter() - start) * 1000
 
 
-def compare(
-    name: str, plain: Callable[[], float], recorded: Callable[[], float], pairs: int, target: float
-) -> None:
+def compare(name: str, plain: Callable[[], float], recorded: Callable[[], float], pairs: int, target: float) -> None:
     """Each function returns the milliseconds that it measured."""
     samples = [(plain(), recorded()) if n % 2 else (recorded(), plain())[::-1] for n in range(pairs)]
     base = statistics.median(before for before, _ in samples)
@@ -121,9 +119,7 @@ def hook_calls(url: str, body: dict) -> None:
     }
     for name, (sdk, call) in calls.items():
         plain, watched = sdk(base_url=url, api_key="none"), cachetop.watch(sdk(base_url=url, api_key="none"))
-        compare(
-            name, partial(timed, partial(call, plain)), partial(timed, partial(call, watched)), PAIRS, 0.5
-        )
+        compare(name, partial(timed, partial(call, plain)), partial(timed, partial(call, watched)), PAIRS, 0.5)
 
 
 def hook_start_up(url: str) -> None:
@@ -168,9 +164,7 @@ def records() -> int:
 
 def proxy_calls(url: str, body: bytes) -> None:
     with proxy(url) as proxied:
-        direct, through = (
-            http.client.HTTPConnection(each.removeprefix("http://")) for each in (url, proxied)
-        )
+        direct, through = (http.client.HTTPConnection(each.removeprefix("http://")) for each in (url, proxied))
         compare(
             "proxy, first byte",
             partial(first_byte, direct, body),
@@ -188,6 +182,7 @@ def main() -> None:
     body = request_body()
     with tempfile.TemporaryDirectory() as home, upstream() as url:
         os.environ.update(CACHETOP_HOME=home, CACHETOP_KEEP_TEXT="1", CACHETOP_SPOOL_MEGABYTES="1024")
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package is compiled.
         hook_calls(url, body)
         hook_start_up(url)
         proxy_calls(url, json.dumps(body).encode())

@@ -23,9 +23,7 @@ DEFAULT_PORT = 8787
     show_default=True,
     help="The port on 127.0.0.1; 0 takes a free one.",
 )
-@click.option(
-    "--upstream", metavar="URL", help="Forward everything here, instead of to Anthropic and OpenAI."
-)
+@click.option("--upstream", metavar="URL", help="Forward everything here, instead of to Anthropic and OpenAI.")
 def command(port: int, upstream: str | None) -> None:
     """Record any client that can set a base URL.
 

@@ -2,14 +2,14 @@
 
 import os
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing, contextmanager, suppress
-from dataclasses import replace
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from time import perf_counter
 from typing import Any
 
 from cachetop.collectors.capture.exchange import Exchange
 
-_WAITED_MS = 2.0
+_WAITED_SECONDS = 0.002
 """A first read that took longer was waiting for the server. A quicker one says only when the host looked."""
 
 
@@ -21,10 +21,11 @@ class Attempt:
         self._pending = [record]  # Popping is atomic, so the first to finish is the only one.
         self._process = os.getpid()
         self._chunks: list[bytes] = []
-        self._reading = False
+        self._reading_since: float | None = None
 
     def so_far(self) -> Exchange:
-        return replace(self._exchange, response=b"".join(self._chunks))
+        self._exchange.response = b"".join(self._chunks)
+        return self._exchange
 
     def fail(self, error: BaseException) -> None:
         self._exchange.error = type(error).__name__
@@ -66,44 +67,38 @@ class Attempt:
 
     def _closing(self, finish: Callable[[], object]) -> None:
         # A response closes itself during its last read, before that read's bytes or error are known.
-        if not self._reading:
+        if self._reading_since is None:
             finish()
 
     def _copy(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         try:
-            while True:
-                with self._one_read():
-                    chunk = next(chunks, None)
-                if chunk is None:
-                    return
-                self._chunks.append(chunk)
+            self._reading_since = perf_counter()
+            for chunk in chunks:
+                self._keep(chunk)
                 yield chunk
-        finally:
-            self._finish()
-
-    async def _acopy(self, chunks: Any) -> AsyncIterator[bytes]:
-        try:
-            async with aclosing(chunks):
-                while True:
-                    with self._one_read():
-                        chunk = await anext(chunks, None)
-                    if chunk is None:
-                        return
-                    self._chunks.append(chunk)
-                    yield chunk
-        finally:
-            self._finish()
-
-    @contextmanager
-    def _one_read(self) -> Iterator[None]:
-        asked = None if self._chunks else self._exchange.elapsed_ms()
-        self._reading = True
-        try:
-            yield
+                self._reading_since = perf_counter()
         except Exception as error:
             self._exchange.error = type(error).__name__
             raise
         finally:
-            self._reading = False
-        if asked is not None and self._exchange.elapsed_ms() - asked > _WAITED_MS:
+            self._finish()
+
+    async def _acopy(self, chunks: AsyncGenerator[bytes, None]) -> AsyncIterator[bytes]:
+        try:
+            self._reading_since = perf_counter()
+            async for chunk in chunks:
+                self._keep(chunk)
+                yield chunk
+                self._reading_since = perf_counter()
+        except Exception as error:
+            self._exchange.error = type(error).__name__
+            raise
+        finally:
+            self._finish()
+            await chunks.aclose()
+
+    def _keep(self, chunk: bytes) -> None:
+        if not self._chunks and self._reading_since and perf_counter() - self._reading_since > _WAITED_SECONDS:
             self._exchange.ttft_ms = self._exchange.elapsed_ms()
+        self._chunks.append(chunk)
+        self._reading_since = None

@@ -33,9 +33,7 @@ def signals_held() -> Iterator[None]:
 def run_command(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """The exit status, or minus the signal that ended the command. Call it within `signals_held`."""
     try:
-        child = os.posix_spawnp(
-            command[0], list(command), environment, setsigmask=(), setsigdef=_IGNORED_BY_PYTHON
-        )
+        child = os.posix_spawnp(command[0], list(command), environment, setsigmask=(), setsigdef=_IGNORED_BY_PYTHON)
     except OSError as error:
         raise CachetopError(f"cannot run {command[0]}: {error.strerror}") from error
     while True:

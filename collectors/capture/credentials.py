@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from cachetop.collectors.capture.jsonbytes import encode
@@ -16,6 +17,7 @@ _PROMPT_KEYS = frozenset({"input_schema", "parameters", "schema", "input"})
 _SUSPECT = re.compile('"(?:{})"'.format("|".join([*_SECRET_KEYS, "mcp_servers", "server_url"])).encode())
 
 
+@lru_cache(maxsize=32)
 def bare_url(url: str) -> str:
     """Without user, password, query or fragment."""
     parts = urlsplit(url)

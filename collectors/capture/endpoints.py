@@ -1,6 +1,7 @@
 """Which HTTP calls are worth recording."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 Endpoint = Literal["generation", "batch", "batch_results"]
@@ -15,6 +16,7 @@ _GENERATION = re.compile(
 _BATCH_RESULTS = re.compile(r"/v1/messages/batches/([\w-]+)/results$")
 
 
+@lru_cache(maxsize=32)
 def endpoint_of(method: str, path: str) -> Endpoint | None:
     if method == "GET":
         return "batch_results" if _BATCH_RESULTS.search(path) else None

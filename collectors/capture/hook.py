@@ -11,7 +11,7 @@ from cachetop.collectors.capture.attempt import Attempt
 from cachetop.collectors.capture.recorder import Recorder
 from cachetop.collectors.capture.run_plan import RunPlan, current_plan
 from cachetop.collectors.capture.tap import Tap
-from cachetop.collectors.capture.trouble import contained
+from cachetop.collectors.capture.trouble import contained, say_once
 from cachetop.errors import CachetopError
 
 Client = TypeVar("Client")
@@ -68,6 +68,8 @@ def watch_all(sdk: str) -> None:
         if plan and _can_tap(sdk):
             for base in _base_clients(sdk):
                 _watch_instances(base, _adapter(sdk), plan)
+        elif plan:
+            say_once(f"this {sdk} is too old to hook, so a client given its own base_url is not recorded")
 
 
 def _watch_instances(base: Any, adapter: _Adapter, plan: RunPlan) -> None:

@@ -2,10 +2,12 @@
 
 import json
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
 
 def encode(value: object) -> bytes:
     # A lone surrogate, which UTF-8 cannot hold, goes back to the escape that it came as.
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    return _ENCODER.encode(value).encode(errors="backslashreplace")
 
 
 def one_line(document: bytes) -> bytes:

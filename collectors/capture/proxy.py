@@ -52,9 +52,7 @@ class _Copy:
 
 
 class _Proxy:
-    def __init__(
-        self, session: aiohttp.ClientSession, recorder: Recorder, scribe: ThreadPoolExecutor
-    ) -> None:
+    def __init__(self, session: aiohttp.ClientSession, recorder: Recorder, scribe: ThreadPoolExecutor) -> None:
         self._session, self._recorder, self._scribe = session, recorder, scribe
 
     async def handle(self, route: Route, request: web.BaseRequest) -> web.StreamResponse:
@@ -121,9 +119,7 @@ async def _upload(request: web.BaseRequest, sent: _Copy) -> AsyncIterator[bytes]
 async def _relay(
     request: web.BaseRequest, answer: aiohttp.ClientResponse, exchange: Exchange, received: _Copy
 ) -> web.StreamResponse:
-    reply = web.StreamResponse(
-        status=answer.status, reason=answer.reason, headers=_end_to_end(answer.headers)
-    )
+    reply = web.StreamResponse(status=answer.status, reason=answer.reason, headers=_end_to_end(answer.headers))
     try:
         await reply.prepare(request)
         async for chunk in answer.content.iter_any():
@@ -193,9 +189,7 @@ def _transparent_session() -> aiohttp.ClientSession:
     )
 
 
-def serve_until_readable(
-    stop: socket.socket, routes: Mapping[socket.socket, Route], recorder: Recorder
-) -> None:
+def serve_until_readable(stop: socket.socket, routes: Mapping[socket.socket, Route], recorder: Recorder) -> None:
     """Blocks until there is something to read from `stop`, or its other end is closed."""
 
     async def serve() -> None:

@@ -19,6 +19,7 @@ class Recorder:
     def __init__(self, folder: Path, settings: Settings, plan: RunPlan | None = None) -> None:
         self.plan = plan
         self._spool = _shared_spool(folder.absolute())
+        self._batches = batches_folder(self._spool.folder)
         self._detail: Detail = "text" if settings.keep_text else "hashes"
         self._cap = settings.spool_megabytes << 20
         self._log_size = 0
@@ -41,12 +42,11 @@ class Recorder:
 
     def record(self, exchange: Exchange) -> None:
         """Never raises."""
-        waiting = batches_folder(self._spool.folder)
         with contained(f"record to {self._spool.folder}"):
             if exchange.endpoint == "batch":
-                batches.hold_requests(waiting, exchange, self._spool_detail())
+                batches.hold_requests(self._batches, exchange, self._spool_detail())
             elif exchange.endpoint == "batch_results":
-                batches.join_results(waiting, exchange, self.record)
+                batches.join_results(self._batches, exchange, self.record)
             else:
                 detail = self._spool_detail()
                 line = exchange.line(detail)

@@ -39,9 +39,7 @@ def spooled_when(count):
 
 
 def everything_stored():
-    return b"".join(path.read_bytes() for path in home().rglob("*") if path.is_file()).decode(
-        errors="replace"
-    )
+    return b"".join(path.read_bytes() for path in home().rglob("*") if path.is_file()).decode(errors="replace")
 
 
 def cachetop(*arguments, env=(), **options):

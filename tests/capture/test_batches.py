@@ -19,9 +19,7 @@ RESULTS = [
 
 def submit(client, upstream):
     upstream.script.append(whole({"id": "msgbatch_1", "type": "message_batch"}))
-    client.messages.batches.create(
-        requests=[{"custom_id": id, "params": ASK | {"system": id}} for id in "abc"]
-    )
+    client.messages.batches.create(requests=[{"custom_id": id, "params": ASK | {"system": id}} for id in "abc"])
 
 
 @pytest.fixture

@@ -113,18 +113,14 @@ def test_a_streamed_tool_call_is_assembled():
     assert assemble(b"".join(sse(events))) == message(content=[use])
 
 
-KEYS = st.sampled_from(
-    ["type", "message", "usage", "delta", "index", "content", "response", "error", "headers"]
-)
+KEYS = st.sampled_from(["type", "message", "usage", "delta", "index", "content", "response", "error", "headers"])
 WORDS = st.sampled_from([event["type"] for event in message_events()] + ["error", "\ud800", "a\nb"])
 JSON = st.recursive(
     st.none() | st.integers(-1, 1) | WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
     max_leaves=8,
 )
-EVENTS = st.lists(JSON).map(
-    lambda events: "".join(f"data: {json.dumps(each)}\n\n" for each in events).encode()
-)
+EVENTS = st.lists(JSON).map(lambda events: "".join(f"data: {json.dumps(each)}\n\n" for each in events).encode())
 CUT_SHORT = st.integers(0, 900).map(lambda size: b"".join(sse(message_events()))[:size])
 
 

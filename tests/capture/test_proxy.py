@@ -100,9 +100,7 @@ def test_the_real_sdks(port, upstream):
 def test_bytes_path_and_headers_pass_unchanged(send, upstream):
     body = b'{ "model":"m",\r\n "system": "\\u00e9 \\ud83d \xc3\xa9", "n": 1.50 }'
     upstream.script.append(Answer([b'{ "id" :\n"odd" }'], 201, {"set-cookie": "a=b", "x-trace": "1"}))
-    response = send(
-        body, f"/v1/messages?key={KEY}&odd=%2f%7E+", authorization=KEY, connection="x-hop", x_hop="1"
-    )
+    response = send(body, f"/v1/messages?key={KEY}&odd=%2f%7E+", authorization=KEY, connection="x-hop", x_hop="1")
 
     assert (response.status, response.read()) == (201, b'{ "id" :\n"odd" }')
     assert (response.headers["set-cookie"], response.headers["x-trace"]) == ("a=b", "1")

@@ -111,7 +111,7 @@ def test_an_sdk_too_old_to_hook_is_left_to_the_proxy(other_python):
     (packages / "anthropic/_base_client.py").write_text("class SyncAPIClient: ...\nclass AsyncAPIClient: ...")
     (packages / "anthropic/__init__.py").write_text("from . import _base_client")
     ran = run_python("import anthropic\n" + WITHOUT_SDK, python=python)
-    assert "cannot hook" not in ran.stderr
+    assert "this anthropic is too old to hook" in ran.stderr
     assert [record["request"] for record in spooled()] == [ASK]
 
 
@@ -139,9 +139,7 @@ def test_streams_arguments_and_status_pass_through():
 def test_a_signal_reaches_the_program_and_its_death_is_ours(number):
     command = [*CACHETOP, "run", "--", "sh", "-c", "echo ready; exec sleep 600"]
     as_from_a_shell = {"preexec_fn": lambda: signal.signal(number, signal.SIG_DFL)}
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stdin=subprocess.DEVNULL, **as_from_a_shell
-    ) as run:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stdin=subprocess.DEVNULL, **as_from_a_shell) as run:
         run.stdout.readline()
         run.send_signal(number)
         assert run.wait(PATIENCE) == -number

@@ -53,9 +53,7 @@ def test_copies_are_watched_and_watching_again_records_once(client):
 
 
 def test_errors_raise_as_usual_and_never_store_the_key_they_quote(client, upstream):
-    upstream.script.append(
-        whole({"error": {"message": f"Bad key {KEY}", "type": "invalid_request_error"}}, 401)
-    )
+    upstream.script.append(whole({"error": {"message": f"Bad key {KEY}", "type": "invalid_request_error"}}, 401))
     with pytest.raises(openai.AuthenticationError):
         client.chat.completions.create(**CHAT)
     with dead_url() as url, pytest.raises(openai.APIConnectionError):

@@ -55,9 +55,7 @@ def message_events(id="msg_1"):
 
 def sse(events):
     names = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
-    return [
-        f"{name}data: {json.dumps(event)}\n\n".encode() for name, event in zip(names, events, strict=True)
-    ]
+    return [f"{name}data: {json.dumps(event)}\n\n".encode() for name, event in zip(names, events, strict=True)]
 
 
 def streamed(parts, **headers):
