@@ -88,10 +88,7 @@ def _from_epoch(number: float) -> float:
 def _from_text(text: str, day_first: bool | None) -> float:
     if not text:
         return 0
-    if len(text) > _LONGEST_SPELLING:
-        raise UnreadableTime("is not a time")
-    is_compact_date = len(text) in (8, 14) and text.startswith("20") and text.isdecimal()
-    if not is_compact_date and text.replace(".", "", 1).isdecimal():
+    if text[-1] != "Z" and _is_epoch(text):
         return _from_epoch(float(text))
     try:
         moment = datetime.fromisoformat(text)
@@ -100,7 +97,14 @@ def _from_text(text: str, day_first: bool | None) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
+def _is_epoch(text: str) -> bool:
+    is_compact_date = len(text) in (8, 14) and text.startswith("20") and text.isdecimal()
+    return not is_compact_date and text.replace(".", "", 1).isdecimal()
+
+
 def _from_spelling(text: str, day_first: bool | None) -> datetime:
+    if len(text) > _LONGEST_SPELLING:
+        raise UnreadableTime("is not a time")
     text = re.sub(r"(?<=/\d{4}):| - ", " ", text)  # Apache, Gin
     # dateutil reads GMT+2 the POSIX way, as two hours west. JavaScript and Go add a name after the offset.
     text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)| \(.*\)$|(?<=[+-]\d{4}) [A-Z]{3,4}\b.*", "", text)

@@ -54,9 +54,7 @@ class _Counts(Struct, gc=False):
         reported = read is not None or write is not None
         write = write or 0
         # The split can be stale, so the total rules.
-        return Usage(
-            self.input_tokens or 0, read or 0, write, self.output_tokens or 0, min(hour, write), reported
-        )
+        return Usage(self.input_tokens or 0, read or 0, write, self.output_tokens or 0, min(hour, write), reported)
 
 
 class _Iteration(_Counts, gc=False):
@@ -101,9 +99,7 @@ class Bill(_Counts, gc=False):
             fast=self.speed == "fast",
             regional=self.inference_geo == "us",
             web_searches=searches,
-            passes=()
-            if is_plain
-            else tuple(Pass(part.type, part.usage(), part.model) for part in iterations),
+            passes=() if is_plain else tuple(Pass(part.type, part.usage(), part.model) for part in iterations),
             server_tools=ran_tools or bool(searches or (tools and tools.web_fetch_requests)),
             context_edited=bool(context_management and dig(context_management, "applied_edits")),
             diagnosis=str(reason) if reason in _CAUSES else None,
@@ -189,9 +185,7 @@ def _finished_block(start: Json, deltas: list[Json]) -> Json:
     def joined(name: str) -> str:
         return "".join(delta[name] for delta in deltas if isinstance(delta.get(name), str))
 
-    block = start | {
-        name: text for name in ("text", "thinking", "signature", "content") if (text := joined(name))
-    }
+    block = start | {name: text for name in ("text", "thinking", "signature", "content") if (text := joined(name))}
     if citations := [delta["citation"] for delta in deltas if "citation" in delta]:
         block["citations"] = citations
     if arguments := joined("partial_json"):

@@ -68,7 +68,7 @@ def milliseconds(value: object, per_unit: float = 1) -> float | None:
         length = checked(value, float) * per_unit
     except msgspec.ValidationError:
         return None
-    return length if 0 <= length < 10**9 else None
+    return round(length, 3) if 0 <= length < 10**9 else None
 
 
 def tier(value: object) -> str | None:

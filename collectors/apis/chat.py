@@ -54,12 +54,8 @@ class _Bill(Struct):
         split = details.cache_creation_token_details or _Writes()
         return inclusive_usage(
             self.prompt_tokens,
-            _largest(
-                details.cached_tokens, self.prompt_cache_hit_tokens, self.cache_read_input_tokens, reused
-            ),
-            _largest(
-                details.cache_write_tokens, details.cache_creation_tokens, self.cache_creation_input_tokens
-            ),
+            _largest(details.cached_tokens, self.prompt_cache_hit_tokens, self.cache_read_input_tokens, reused),
+            _largest(details.cache_write_tokens, details.cache_creation_tokens, self.cache_creation_input_tokens),
             self.completion_tokens,
             split.ephemeral_1h_input_tokens,
         )

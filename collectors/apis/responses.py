@@ -48,12 +48,8 @@ class _Bill(Struct):
 
 def read_usage(usage: object) -> Usage:
     bill = checked(usage, _Bill)
-    cache = bill.input_tokens_details or _InputDetails(
-        bill.cached_input_tokens, bill.cache_write_input_tokens
-    )
-    return inclusive_usage(
-        bill.input_tokens, cache.cached_tokens, cache.cache_write_tokens, bill.output_tokens
-    )
+    cache = bill.input_tokens_details or _InputDetails(bill.cached_input_tokens, bill.cache_write_input_tokens)
+    return inclusive_usage(bill.input_tokens, cache.cached_tokens, cache.cache_write_tokens, bill.output_tokens)
 
 
 def diagnosis_of(body: Json) -> str | None:

@@ -3,6 +3,7 @@
 from cachetop.collectors.apis import anthropic
 from cachetop.collectors.apis.base import Response, dig, error_name, label, milliseconds
 from cachetop.collectors.apis.detect import is_body, read_response
+from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.formats.outcome import request_body
@@ -78,7 +79,8 @@ def _call(response: Response, record: Record, context: Context) -> Call:
     envelope = Envelope()
     for level in filter(None, (record.outer, record)):
         url = level.get("url")
-        envelope.url = url if isinstance(url, str) else envelope.url
+        if isinstance(url, str) and endpoint_of(url).api:  # Any other is the URL that the program itself serves.
+            envelope.url = url
         envelope.request = request_body(level.members.get("request")) or envelope.request
         envelope.ttft_ms = milliseconds(level.get("ttft_ms")) or envelope.ttft_ms
         envelope.duration_ms = milliseconds(level.get("duration_ms")) or envelope.duration_ms

@@ -134,8 +134,4 @@ def _provider(response: Response, endpoint: Endpoint, model: str | None, prompt:
         return "google"
     if (endpoint.host and model) or (prompt and "cache_salt" in prompt.params):
         return "self-hosted"
-    return (
-        "anthropic"
-        if response.api == "anthropic" and response.usage and response.usage.reported
-        else "unknown"
-    )
+    return "anthropic" if response.api == "anthropic" and response.usage and response.usage.reported else "unknown"

@@ -21,7 +21,7 @@ from cachetop.collectors.formats.base import (
     time_in,
 )
 from cachetop.domain.jsontext import Bytes, decode
-from cachetop.domain.records import NO_DETAILS, Call
+from cachetop.domain.records import Call
 
 NAME = "Claude Code"
 _HOUSEKEEPING = frozenset(
@@ -101,9 +101,7 @@ def read_expected(data: Bytes, context: Context) -> list[Call] | None:
 
 
 def _read_line(line: _Line, data: Bytes, context: Context) -> list[Call]:
-    memory = context.memory.get(NAME) or context.memory.setdefault(
-        NAME, {"times": {}, "threads": {}, "roots": {}}
-    )
+    memory = context.memory.get(NAME) or context.memory.setdefault(NAME, {"times": {}, "threads": {}, "roots": {}})
     if line.cwd and "project" not in memory:
         memory["project"] = _project(line.cwd, context.path)
     if line.data and line.data.agent_id and isinstance(line.data.message, _Line):
@@ -125,11 +123,7 @@ def _project(cwd: str, path: str) -> str | None:
     """The folder that the session began in, which the transcript's own folder spells with dashes."""
     cwd = cwd.replace("\\", "/").partition("/.claude/worktrees/")[0]
     folders, start = PurePath(path).parts, PurePath(cwd[:1000])
-    named = (
-        str(up)
-        for up in (start, *start.parents)
-        if re.sub("[^A-Za-z0-9]", "-", str(up)) in folders and up.name
-    )
+    named = (str(up) for up in (start, *start.parents) if re.sub("[^A-Za-z0-9]", "-", str(up)) in folders and up.name)
     return folder_name(next(named, cwd))
 
 
@@ -170,9 +164,7 @@ def _thread(line: _Line, memory: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     return name, state
 
 
-def _read_answer(
-    line: _Line, message: _Message, data: Bytes, memory: dict[str, Any], context: Context
-) -> list[Call]:
+def _read_answer(line: _Line, message: _Message, data: Bytes, memory: dict[str, Any], context: Context) -> list[Call]:
     if message.model == "<synthetic>":
         return []
     name, thread = _thread(line, memory)
@@ -186,13 +178,9 @@ def _read_answer(
     if not is_repeat:
         thread["ts"] = _start(line, memory["times"]) or context.line_ts
         thread["marks"] = thread.pop("pending", {})
-        if line.version != thread.setdefault("version", line.version):
-            thread["version"] = thread["marks"]["client_version"] = line.version
     thread["id"], thread["checksum"] = message.id, checksum
 
     details = bill.details(message.diagnostics, message.context_management)
-    if thread["marks"]:
-        details = replace(details, **thread["marks"])
     call = Call(
         id=message.id or content_id(data),
         anonymous=not message.id,
@@ -204,7 +192,7 @@ def _read_answer(
         service=memory.get("project") or context.line_service,
         session=line.session_id or line.streamed_session,
         threads=(name or context.path,),
-        details=NO_DETAILS if details == NO_DETAILS else details,
+        details=replace(details, client_version=line.version, **thread["marks"]),
     )
     return [call]
 

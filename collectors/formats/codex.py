@@ -3,6 +3,7 @@
 from typing import Any
 
 from cachetop.collectors.apis.base import Json, as_object, dig, label
+from cachetop.collectors.apis.endpoints import provider_named
 from cachetop.collectors.apis.responses import read_usage
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, folder_name, time_in
 from cachetop.domain.records import Call, Details, Usage
@@ -29,9 +30,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     elif kind == "compacted" or payload.get("type") == "context_compacted":
         state["marks"]["compacted"] = True
     elif kind == "token_usage_record" and payload.get("usage"):
-        return _calls(
-            kind, read_usage(payload.get("usage")), label(payload.get("response_id")), ts, state, context
-        )
+        return _calls(kind, read_usage(payload.get("usage")), label(payload.get("response_id")), ts, state, context)
     elif payload.get("type") == "token_count":
         return _read_count(as_object(payload.get("info")), ts, state, context)
     return []
@@ -94,7 +93,7 @@ def _calls(
         restated=True,
         usage=usage,
         ts=started or context.line_ts,
-        provider="azure" if state.get("vendor") == "azure" else "openai",
+        provider=provider_named(state.get("vendor")) or "openai",
         model=state.get("model"),
         service=state.get("project"),
         session=state.get("session"),

@@ -18,7 +18,9 @@ _UNCACHED, _READ, _WRITE, _OUTPUT = (
     "Output Tokens",
 )
 _COUNTS = (_UNCACHED, _READ, _WRITE, _OUTPUT)
-_COLUMNS = ("Date", "Model", "User", *_COUNTS)
+_TOTAL = "Total Tokens"
+_BLANK = ("", "-")
+_COLUMNS = ("Date", "Model", "User", _TOTAL, *_COUNTS)
 # A count is whole, so a mark before three digits can only be a thousands separator.
 _COUNT = r"\+?(\d+|[1-9]\d{0,2}(?:([,.'’\s])\d{3})(?:\2\d{3})*|\d{1,2}(?:,\d\d)+,\d{3})(?:[.,]0{1,2})?"
 
@@ -45,9 +47,7 @@ def read_row(line: str, context: Context) -> list[Call] | None:
 
 def _cells(line: str, separator: str) -> list[str]:
     try:
-        return [
-            cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        ]
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
     except csv.Error:
         return []
 
@@ -76,6 +76,9 @@ def _read_cells(row: dict[str, str], table: dict[str, Any]) -> list[Call]:
     uncached, read, write, output = (_count(name, row[name]) for name in _COUNTS)
     usage = Usage(uncached, read, write, output)
     total = usage.prompt + usage.output
+    blank = [name for name in _COUNTS if row[name] in _BLANK]
+    if blank and _count(_TOTAL, row.get(_TOTAL, "")) > total:
+        raise BrokenRecord(f"{blank[0]} is empty, and {_TOTAL} shows that it is not 0")
     ts = _time(date, table)
     call = Call(
         id=content_id(b"", ts, model, row.get("User"), uncached, read, write, output),
@@ -92,8 +95,12 @@ def _read_cells(row: dict[str, str], table: dict[str, Any]) -> list[Call]:
 
 
 def _count(name: str, cell: str) -> int:
-    if cell in ("", "-"):
+    if cell in _BLANK:
         return 0
+    if short := re.fullmatch(r"(\d)[.,]?(\d*)[eE]\+(\d\d)", cell):
+        whole, places = short[1] + short[2], int(short[3]) + 1
+        if len(whole) >= places and not whole[places:].strip("0"):  # Any shorter, and it may have been rounded.
+            cell = whole[:places]
     found = re.fullmatch(_COUNT, cell) if len(cell) < 30 else None
     count = int(re.sub(r"\D", "", found[1])) if found else None
     if count is None or count > MAX_TOKENS:

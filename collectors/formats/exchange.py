@@ -74,11 +74,7 @@ def _should_have_usage(record: Record, body: object, envelope: Envelope) -> bool
         return False
     if isinstance(body, dict | list) and "usage" not in body:
         return False
-    return (
-        endpoint_of(envelope.url).api is not None
-        if envelope.url
-        else "ts" in record or isinstance(body, dict)
-    )
+    return endpoint_of(envelope.url).api is not None if envelope.url else "ts" in record or isinstance(body, dict)
 
 
 def _add_capture_notes(response: Response, record: Record) -> None:

@@ -26,9 +26,7 @@ class _Tokens(Struct):
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
-    is_session = "sessionId" in record and (
-        "projectHash" in record or ("startTime" in record and "messages" in record)
-    )
+    is_session = "sessionId" in record and ("projectHash" in record or ("startTime" in record and "messages" in record))
     if is_session or ("$set" in record and NAME in context.memory):
         state = context.memory.setdefault(NAME, {})
         fields = record if is_session else record.child("$set")
@@ -39,9 +37,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
         return read_each("message", messages, lambda message: _read_message(message, state, context), context)
     kind = record.get("type")
     is_remark = kind in ("user", "info", "warning", "error") and "id" in record and "content" in record
-    if (kind == "gemini" and ("tokens" in record or "content" in record)) or (
-        is_remark and NAME in context.memory
-    ):
+    if (kind == "gemini" and ("tokens" in record or "content" in record)) or (is_remark and NAME in context.memory):
         return _read_message(record.whole(), context.memory.setdefault(NAME, {}), context)
     return None
 

@@ -41,7 +41,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
 def _read_entry(entry: Record, context: Context) -> list[Call]:
     request, answer = entry.child("request"), entry.child("response")
     url = str(request.get("url"))
-    if request.get("method") not in ("POST", "PATCH", None):
+    if str(request.get("method")).upper() in ("GET", "HEAD", "OPTIONS", "DELETE"):
         return []
     body, status = streams.parse(_content(answer.child("content"))), answer.get("status")
     envelope = Envelope(url=url, request=request_body(request.child("postData").members.get("text")))

@@ -20,9 +20,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     ):
         return None
     # A `cache_hit` was answered from LiteLLM's own store of responses: no provider was called.
-    if record.get("cache_hit") in (True, "True") or re.search(
-        _NOT_A_PROMPT, label(record.get("call_type")) or ""
-    ):
+    if record.get("cache_hit") in (True, "True") or re.search(_NOT_A_PROMPT, label(record.get("call_type")) or ""):
         return []
     metadata, vendor = record.get("metadata"), label(record.get("custom_llm_provider"))
     model = (label(record.get("model")) or "").removeprefix(f"{vendor}/")
@@ -57,9 +55,7 @@ def _response(record: Record, metadata: object) -> Response:
     )
     found = [response for response in map(read_response, filter(_is_object, places)) if response]
     billed = [(each, each.usage) for each in found if each.usage and each.usage.prompt + each.usage.output]
-    response = (
-        min(billed, key=lambda pair: not pair[1].reported)[0] if billed else Response(api="chat", usage=None)
-    )
+    response = min(billed, key=lambda pair: not pair[1].reported)[0] if billed else Response(api="chat", usage=None)
     response.model = found[0].model
     if not billed or record.get("status") == "failure":
         error = label(dig(record.get("error_information"), "error_class"))

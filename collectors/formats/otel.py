@@ -52,9 +52,7 @@ class _Family(Struct):
         """Whether the span's call is new. Every span must pass through here, children first."""
         below, is_billed = self.above.get(span.id), bool(call and call.usage)
         if span.parent and (call or below is not None):
-            remember(
-                self.above, span.parent, is_billed or bool(below or self.above.get(span.parent)), _SPANS_KEPT
-            )
+            remember(self.above, span.parent, is_billed or bool(below or self.above.get(span.parent)), _SPANS_KEPT)
         if below or (below is not None and not is_billed):
             return False
         is_covered = any(ancestor in self.counted for ancestor in self._ancestors(span))
@@ -109,10 +107,7 @@ def _span_id(trace: object, span: object) -> str | None:
 
 def _attributes(pairs: object) -> dict[str, Any]:
     """OTLP wraps each value in an object that names its type."""
-    return {
-        str(pair.get("key")): next(iter(as_object(pair.get("value")).values()), None)
-        for pair in objects(pairs)
-    }
+    return {str(pair.get("key")): next(iter(as_object(pair.get("value")).values()), None) for pair in objects(pairs)}
 
 
 FORMAT = Format(NAME, read)

@@ -61,16 +61,12 @@ class Span(Struct, kw_only=True):
 
 def call_of(span: Span, record: Record, context: Context) -> Call | None:
     usage, model = _usage(span), span.text(*_REQUEST_MODEL)
-    if (usage is None and not (span.failed and model)) or (
-        span.text(*_OPERATION) or ""
-    ).lower() in _NOT_A_PROMPT:
+    if (usage is None and not (span.failed and model)) or (span.text(*_OPERATION) or "").lower() in _NOT_A_PROMPT:
         return None
     response = _quoted_response(span, usage) or Response(
         api="chat",
         usage=usage,
-        details=Details(
-            tier=tier(span.text("anthropic.response.service_tier", "openai.response.service_tier"))
-        ),
+        details=Details(tier=tier(span.text("anthropic.response.service_tier", "openai.response.service_tier"))),
     )
     response.id = span.text("gen_ai.response.id") or response.id or span.id or None
     response.model = span.text(*_RESPONSE_MODEL) or response.model
@@ -95,9 +91,7 @@ def _usage(span: Span) -> Usage | None:
     prompt = span.count(_INPUT)
     if prompt is None:
         return None
-    return inclusive_usage(
-        prompt, span.count(_READ), span.count(_WRITE), span.count(_OUTPUT), span.count(_WRITE_1H)
-    )
+    return inclusive_usage(prompt, span.count(_READ), span.count(_WRITE), span.count(_OUTPUT), span.count(_WRITE_1H))
 
 
 def _quoted_response(span: Span, usage: Usage | None) -> Response | None:
@@ -109,6 +103,4 @@ def _quoted_response(span: Span, usage: Usage | None) -> Response | None:
         return None
     if not (usage and response and response.usage and response.usage.reported):
         return None
-    return (
-        response if (response.usage.prompt, response.usage.output) == (usage.prompt, usage.output) else None
-    )
+    return response if (response.usage.prompt, response.usage.output) == (usage.prompt, usage.output) else None

@@ -53,9 +53,7 @@ def _read_index_line(line: Record, context: Context) -> list[Call]:
     request, sent_at = _load(folder, line.get("request_file"))
     logged_at = time_in("timestamp", line.get("timestamp"))
     # The index is stamped at completion. The request's file was written at the start, unless it was copied.
-    is_original = (
-        logged_at and abs(answered_at - logged_at) < _CLOCK_SLACK_SECONDS and 0 < sent_at < logged_at
-    )
+    is_original = logged_at and abs(answered_at - logged_at) < _CLOCK_SLACK_SECONDS and 0 < sent_at < logged_at
     response.id = response.id or label(line.get("message_id"))
     envelope = Envelope(started=sent_at if is_original else logged_at, request=request)
     return [make_call(response, envelope, line, context)]

@@ -98,9 +98,7 @@ def message_events():
 
 
 def sse(events, end="\n"):
-    return "".join(
-        f"event: x{end}data: {json.dumps(event, ensure_ascii=False)}{end}{end}" for event in events
-    )
+    return "".join(f"event: x{end}data: {json.dumps(event, ensure_ascii=False)}{end}{end}" for event in events)
 
 
 def transcript_line(kind, uuid, parent, seconds, **more):

@@ -28,9 +28,7 @@ def item(seconds, **payload):
 
 def test_codex_counts_each_change_of_the_total_once():
     empty = rollout_line("event_msg", 1, type="token_count", info=None)
-    calls = read(
-        *rollout(), empty, token_count(2, 3000, 3000), token_count(3, 3000, 3000), token_count(4, 3000, 6000)
-    )
+    calls = read(*rollout(), empty, token_count(2, 3000, 3000), token_count(3, 3000, 3000), token_count(4, 3000, 6000))
     assert [counts(call) for call in calls] == [(2000, 1000, 0, 5)] * 2
     assert calls[0].id != calls[1].id
     assert (calls[0].model, calls[0].service, calls[0].threads) == ("gpt-5.4", "shop", ("s1",))
@@ -58,9 +56,7 @@ def test_codex_usage_records_and_counts_are_the_same_calls(order):
 
 
 def test_codex_compaction_marks_the_next_call():
-    calls = read(
-        *rollout(), rollout_line("compacted", 1), token_count(2, 3000, 3000), token_count(3, 3000, 6000)
-    )
+    calls = read(*rollout(), rollout_line("compacted", 1), token_count(2, 3000, 3000), token_count(3, 3000, 6000))
     assert [call.details.compacted for call in calls] == [True, False]
 
 

@@ -24,9 +24,7 @@ from tests.formats.logs import (
 BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com/model"
 VERTEX = "https://aiplatform.googleapis.com/v1/projects/p/locations"
 CHUNK = "chat.completion.chunk"
-INVOKE_EVENTS = [
-    {"chunk": {"bytes": b64encode(json.dumps(event).encode()).decode()}} for event in message_events()
-]
+INVOKE_EVENTS = [{"chunk": {"bytes": b64encode(json.dumps(event).encode()).decode()}} for event in message_events()]
 STREAMS = {
     "anthropic": sse(message_events()),
     "anthropic with CRLF": sse(message_events(), end="\r\n"),
@@ -49,9 +47,7 @@ def served(body, **exchange):
 
 
 @pytest.mark.parametrize("body", [message(), completion(), response(), conversation()])
-@pytest.mark.parametrize(
-    "form", [dict, json.dumps, lambda body: body["usage"], lambda body: {"usage": body["usage"]}]
-)
+@pytest.mark.parametrize("form", [dict, json.dumps, lambda body: body["usage"], lambda body: {"usage": body["usage"]}])
 def test_each_api_gives_the_same_four_counts(body, form):
     assert counts(served(form(body))) == (10, 2000, 300, 4)
 
@@ -101,9 +97,7 @@ def test_missing_cache_fields_are_unknown_except_on_gemini(body, reported):
     assert served(body).usage.reported is reported
 
 
-@pytest.mark.parametrize(
-    "form", [dict, lambda body: sse([generation(), body]), lambda body: json.dumps([body])]
-)
+@pytest.mark.parametrize("form", [dict, lambda body: sse([generation(), body]), lambda body: json.dumps([body])])
 def test_gemini_thoughts_are_output(form):
     assert counts(served(form(generation(cachedContentTokenCount=2000)))) == (10, 2000, 0, 4)
 

@@ -5,7 +5,6 @@ import pytest
 
 from cachetop.collectors.formats.base import BrokenRecord, Context
 from cachetop.collectors.formats.registry import is_companion
-from cachetop.domain.records import Details
 from tests.formats.logs import (
     NOON,
     REQUEST,
@@ -21,9 +20,7 @@ from tests.formats.logs import (
 
 
 def ask(uuid, parent, seconds, content="Hello", **more):
-    return transcript_line(
-        "user", uuid, parent, seconds, message={"role": "user", "content": content}, **more
-    )
+    return transcript_line("user", uuid, parent, seconds, message={"role": "user", "content": content}, **more)
 
 
 def answer(uuid, parent, seconds, number=1, output=4, **more):
@@ -60,9 +57,7 @@ def test_a_relayed_call_is_in_its_subagents_thread():
 
 def test_sidechains_without_ids_are_told_apart_by_their_parents():
     asks = [ask(uuid, None, 0, isSidechain=True) for uuid in "xy"]
-    answers = [
-        answer(f"{parent}1", parent, 1, n, isSidechain=True) for n, parent in enumerate(["x", "y", "x1"])
-    ]
+    answers = [answer(f"{parent}1", parent, 1, n, isSidechain=True) for n, parent in enumerate(["x", "y", "x1"])]
     first, second, third, main = (call.threads for call in read(*asks, *answers, answer("m", None, 2, 9)))
     assert first == third
     assert len({first, second, main}) == 3
@@ -81,21 +76,17 @@ def test_sidechains_without_ids_are_told_apart_by_their_parents():
 )
 def test_an_event_marks_the_next_call_of_its_own_thread_alone(event, mark):
     subagent = answer("s", None, 2, 5, agentId="ag")
-    calls = read(
-        event, subagent, answer("b", "e", 3, 2), answer("c", "b", 3, 2, output=9), answer("d", "c", 4, 3)
-    )
-    assert [call.details for call in calls] == [Details(), *[Details(**{mark: True})] * 2, Details()]
+    calls = read(event, subagent, answer("b", "e", 3, 2), answer("c", "b", 3, 2, output=9), answer("d", "c", 4, 3))
+    assert [getattr(call.details, mark) for call in calls] == [False, True, True, False]
 
 
-def test_a_new_client_version_is_noted_once():
+def test_each_call_names_its_client_version():
     versions = ["2.1.1", "2.1.2", "2.1.2"]
     calls = read(*(answer("a", None, n, n, version=version) for n, version in enumerate(versions)))
-    assert [call.details.client_version for call in calls] == [None, "2.1.2", None]
+    assert [call.details.client_version for call in calls] == versions
 
 
-@pytest.mark.parametrize(
-    "cwd", ["/home/a/my.shop/src", "/home/a/my.shop/.claude/worktrees/7", "C:\\a\\my.shop"]
-)
+@pytest.mark.parametrize("cwd", ["/home/a/my.shop/src", "/home/a/my.shop/.claude/worktrees/7", "C:\\a\\my.shop"])
 def test_the_service_is_the_projects_folder(cwd):
     assert one(answer("a", None, 0, cwd=cwd), path="projects/-home-a-my-shop/s1.jsonl").service == "my.shop"
 

@@ -6,10 +6,7 @@ from cachetop.collectors.formats.base import BrokenRecord, Context
 from cachetop.collectors.formats.cursor_csv import read_row
 from tests.formats.logs import counts
 
-HEADER = (
-    "Date,Kind,Model,Input (w/ Cache Write),Input (w/o Cache Write),"
-    "Cache Read,Output Tokens,Total Tokens,Cost"
-)
+HEADER = "Date,Kind,Model,Input (w/ Cache Write),Input (w/o Cache Write),Cache Read,Output Tokens,Total Tokens,Cost"
 ROW = "2026-12-13T12:00:00.000Z,Included,auto,300,10,2000,4,2314,Included"
 
 
@@ -33,6 +30,7 @@ def test_a_row():
         [HEADER.replace(",", ", "), ROW.replace(",", ", ").replace("2000", '"2,000"')],
         [HEADER, ROW.replace("2026-12-13T12:00:00.000Z", "13.12.2026 12:00").replace("2000", "2000.0")],
         [HEADER, ROW.replace("2026-12-13T12:00:00.000Z", '"Dec 13, 2026, 12:00 PM"')],
+        [HEADER, ROW.replace("2000", "2.000E+03")],
         [",".join(line.split(",")[::-1]) for line in (HEADER, ROW)],
     ],
 )
@@ -53,6 +51,7 @@ def test_a_clear_date_settles_the_order_of_later_ones():
         ([HEADER, ROW.replace("2000", "2,000")], "cells"),
         ([HEADER, ROW.replace("2000", "-2000")], "Cache Read"),
         ([HEADER, ROW.replace("2000", "2.5")], "Cache Read"),
+        ([HEADER, ROW.replace("2000", "")], "Cache Read is empty"),
         ([HEADER, ROW.replace("2000", "2E+06")], "Cache Read"),
         ([HEADER.replace("Cache Read", "Reads")], "Cache Read"),
     ],

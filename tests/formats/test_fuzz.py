@@ -33,9 +33,7 @@ from tests.formats.logs import (
 from tests.formats.test_agents import HEADER, MESSAGES, item, rollout
 from tests.formats.test_production import FAMILY, sample
 
-ANSWER = transcript_line(
-    "assistant", "a", "u", 1, message=message(usage=usage(iterations=[usage(), usage()]))
-)
+ANSWER = transcript_line("assistant", "a", "u", 1, message=message(usage=usage(iterations=[usage(), usage()])))
 LOGS = {
     "exchange": [
         {"v": 1, "ts": NOON, "url": "https://a/v1/messages", "betas": ["b"], "status": 200, "error": None}
@@ -54,9 +52,7 @@ LOGS = {
         generation(),
         {"time": at(0), "service": "a", "x": [{"model": "m", "usage": usage()}]},
     ],
-    "batch": [
-        {"custom_id": "a", "result": {"type": "errored", "error": {"type": "x"}, "message": message()}}
-    ],
+    "batch": [{"custom_id": "a", "result": {"type": "errored", "error": {"type": "x"}, "message": message()}}],
     "claude code": [
         transcript_line("user", "u", None, 0, isSidechain=True, message={"content": []}),
         ANSWER,

@@ -81,9 +81,7 @@ def test_litellm_without_cache_counts_is_unreported():
 FAMILY = [span("a", "step", 100), span("b", "step", 200), span("step", "agent"), span("agent", None, 300)]
 
 
-@pytest.mark.parametrize(
-    "batches", [[otlp(*FAMILY)], [otlp(*FAMILY[::-1])], [otlp(each) for each in FAMILY], FAMILY]
-)
+@pytest.mark.parametrize("batches", [[otlp(*FAMILY)], [otlp(*FAMILY[::-1])], [otlp(each) for each in FAMILY], FAMILY])
 def test_a_parent_span_does_not_repeat_its_children(batches):
     assert sorted(call.usage.prompt for call in read(*batches)) == [100, 200]
 
@@ -104,9 +102,7 @@ def test_a_broken_span_loses_only_itself():
     assert "gen_ai.usage.input_tokens" in context.faults[0]
 
 
-@pytest.mark.parametrize(
-    "body", [None, message(), message_events(), message(usage=usage(read=None, write=None))]
-)
+@pytest.mark.parametrize("body", [None, message(), message_events(), message(usage=usage(read=None, write=None))])
 def test_a_bedrock_invocation(body):
     call = one(invocation({"inputBodyJson": REQUEST}, {"outputBodyJson": body}))
     assert (counts(call), call.ts, call.provider) == ((10, 2000, 300, 4), NOON, "bedrock")
@@ -120,12 +116,8 @@ def test_a_bedrock_invocation_with_its_body_in_s3():
 
 
 def aws_frames(events):
-    payloads = [
-        json.dumps({"bytes": b64encode(json.dumps(event).encode()).decode()}).encode() for event in events
-    ]
-    return b"".join(
-        struct.pack(">III", len(each) + 19, 3, 0) + b"{h}" + each + b"\xff" * 4 for each in payloads
-    )
+    payloads = [json.dumps({"bytes": b64encode(json.dumps(event).encode()).decode()}).encode() for event in events]
+    return b"".join(struct.pack(">III", len(each) + 19, 3, 0) + b"{h}" + each + b"\xff" * 4 for each in payloads)
 
 
 def in_base64(content):

@@ -164,11 +164,7 @@ def record_spans(url, name):
     batch = MessageToDict(encode_spans(spans), use_integers_for_enums=True)
     for scope in batch["resourceSpans"][0]["scopeSpans"]:
         for span in scope["spans"]:  # OTLP JSON departs from protobuf's mapping: its ids are hex.
-            span |= {
-                key: b64decode(span[key]).hex()
-                for key in ("traceId", "spanId", "parentSpanId")
-                if key in span
-            }
+            span |= {key: b64decode(span[key]).hex() for key in ("traceId", "spanId", "parentSpanId") if key in span}
     save(f"{name}.otlp.jsonl", [batch])
     save(f"{name}.console.jsonl", [json.loads(span.to_json()) for span in spans])
 
