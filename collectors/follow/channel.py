@@ -29,6 +29,10 @@ class Channel:
         self.partial_start: Place | None = None
         """Where the line began whose end has not come yet."""
 
+    @property
+    def is_between_records(self) -> bool:
+        return self.partial_start is None and self._framer.pending is None
+
     def add(self, text: memoryview, place: Place) -> None:
         """Take part of a line."""
         if self.partial_start is None:

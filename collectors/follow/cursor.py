@@ -1,12 +1,13 @@
 """What is stored with a source so that reading can go on where it stopped."""
 
 import os
-from typing import Any
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Raw, Struct, structs
 
 from cachetop.domain.sources import MAX_SKIPS_KEPT, Skip, Source
+
+_NO_MEMORY = Raw(b"{}")
 
 
 class Stamp(Struct, frozen=True, array_like=True, gc=False):
@@ -51,7 +52,8 @@ class Cursor(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The offset and line where an unfinished record began. Reading from there again rebuilds it."""
     provisional_skips: int = 0
     """How many of the source's skips are withdrawn if the file goes on."""
-    memory: dict[str, Any] = {}
+    memory: Raw = _NO_MEMORY
+    """What the formats remember. It is the bulk of a cursor, and is decoded only if the file changes."""
 
 
 _DECODER = msgspec.json.Decoder(Cursor)

@@ -48,7 +48,8 @@ class _Unfinished(Struct):
         ending = bytes(inner.text[-1:])
         if self.text.endswith(b"["):
             return inner if ending == b"," or (self.is_flat and ending != b"}") else None
-        return inner if self.is_flat and self.text.endswith((b"},", b"],")) else None
+        item_before = b"}," if inner.first == b"{" else b"],"
+        return inner if self.is_flat and self.text.endswith(item_before) else None
 
 
 class Framer:

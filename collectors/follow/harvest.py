@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from cachetop.collectors.follow.wrappers import MAY_BE_WRAPPED
 from cachetop.collectors.formats.base import BrokenRecord, Context
 from cachetop.collectors.formats.cursor_csv import read_row
 from cachetop.collectors.formats.registry import read_record
@@ -30,9 +31,24 @@ class Harvest:
         self.calls: list[Call] = []
         self.skips: list[Skip] = []
 
-    def record(self, data: memoryview, place: Place) -> bool:
-        """Whether the record is ours. Raises `ValueError` unless it is one valid JSON object."""
-        return self._read(read_record, data, place)
+    def plain_lines(self, chunk: bytes, at: int, lines: int) -> tuple[int, int]:
+        """The hot path: read on while each line is one bare record. Returns the new `at` and `lines`."""
+        view, context, may_be_wrapped = memoryview(chunk), self.context, MAY_BE_WRAPPED.match
+        context.line_ts = context.line_service = None
+        while (end := chunk.find(b"\n", at)) >= 0 and not may_be_wrapped(chunk, at):
+            try:
+                if calls := read_record(view[at:end], context):
+                    self.calls += calls
+            except BrokenRecord as error:
+                self.skips.append(Skip(lines + 1, str(error)))
+            except ValueError:
+                break
+            at, lines = end + 1, lines + 1
+        return at, lines
+
+    def record(self, data: memoryview, place: Place) -> None:
+        """Raises `ValueError` unless it is one valid JSON object."""
+        self._read(read_record, data, place)
 
     def row(self, text: str, place: Place) -> None:
         self._read(read_row, text, place)
@@ -47,14 +63,9 @@ class Harvest:
     def skip(self, place: Place, reason: str) -> None:
         self.skips.append(Skip(place.line, reason))
 
-    def _read(self, read: Callable[[T, Context], list[Call] | None], data: T, place: Place) -> bool:
-        context = self.context
-        context.line_ts, context.line_service = place.ts, place.service
+    def _read(self, read: Callable[[T, Context], list[Call] | None], data: T, place: Place) -> None:
+        self.context.line_ts, self.context.line_service = place.ts, place.service
         try:
-            calls = read(data, context)
+            self.calls += read(data, self.context) or ()
         except BrokenRecord as error:
             self.skip(place, str(error))
-            return True
-        if calls:
-            self.calls += calls
-        return calls is not None

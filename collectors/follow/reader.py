@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from msgspec import structs
+from msgspec import json, structs
 
 from cachetop.collectors.follow.channel import Channel
 from cachetop.collectors.follow.cursor import cursor_of, with_cursor, with_skips
@@ -20,7 +20,7 @@ class Reader:
         self.position = source.offset
         """How many bytes have been fed. An unfinished line puts it ahead of the source's offset."""
         self._lines = source.lines
-        memory = cursor_of(source).memory
+        memory = json.decode(cursor_of(source).memory)
         context = Context(path=source.path, keep_text=keep_text, memory=memory, formats=list(source.formats))
         self._harvest = Harvest(context)
         self._channel = Channel(self._harvest)
@@ -47,17 +47,20 @@ class Reader:
         harvest.context, harvest.calls, harvest.skips = context, [], []
 
     def feed(self, chunk: bytes) -> None:
-        view, end_line = memoryview(chunk), self._channel.end_line
-        position, lines = self.position, self._lines
+        view, channel = memoryview(chunk), self._channel
         # Copytruncate leaves a hole of zeros, of any length, under a writer that does not append.
-        at = len(chunk) - len(chunk.lstrip(b"\0")) if self._channel.partial_start is None else 0
-        while (end := chunk.find(b"\n", at)) >= 0:
-            lines += 1
-            end_line(view[at:end], Place(position + at, lines))
+        at = len(chunk) - len(chunk.lstrip(b"\0")) if channel.partial_start is None else 0
+        while True:
+            if chunk.startswith(b'{"', at) and channel.is_between_records:
+                at, self._lines = self._harvest.plain_lines(chunk, at, self._lines)
+            if (end := chunk.find(b"\n", at)) < 0:
+                break
+            self._lines += 1
+            channel.end_line(view[at:end], Place(self.position + at, self._lines))
             at = end + 1
         if at < len(chunk):
-            self._channel.add(view[at:], Place(position + at, lines + 1))
-        self.position, self._lines = position + len(chunk), lines
+            channel.add(view[at:], Place(self.position + at, self.line))
+        self.position += len(chunk)
 
     def settle(self) -> None:
         """No more bytes for now: take a last record that lacks only its newline."""

@@ -11,7 +11,7 @@ from cachetop.collectors.times import parse_time
 from cachetop.domain.jsontext import decode
 
 MAY_BE_WRAPPED = re.compile(
-    rb'\{\s*"(?:(?:log\w*|stream|time|date|attrs|messageType|event\w+|ingestionTime|next\w+|[A-Z_][A-Z_\d]+)"'
+    rb'\s*\{\s*"(?:(?:log\w*|stream|time|date|attrs|messageType|event\w+|ingestionTime|next\w+|[A-Z_][A-Z_\d]+)"'
     rb'|message"\s*:\s*"|timestamp"[^,]*+,\s*"(?:message|log|stream|event|ingestion))'
 )
 """Judges by the first keys alone, so that other records are decoded only once."""
