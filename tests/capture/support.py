@@ -66,3 +66,7 @@ def dead_url():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+def exported(*paths):
+    return [json.loads(line) for line in cachetop("export", *paths, check=True).stdout.splitlines()]
