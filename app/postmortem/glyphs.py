@@ -1,18 +1,21 @@
 """Prompt text with nothing left invisible, and as hex."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 
 from cachetop.app.postmortem.model import Excerpt, Span
 
 _PICTURES = {"\n": "⏎", "\r": "␍", "\t": "⇥", "\x1b": "␛", "\x00": "␀"}
+_ODD_SPACES = re.compile(r"^ +| +$| {2,}| (?=⏎)")
 _HEX_LEAD = 16
 _HEX_BYTES = 64
 
 
 def visible(span: Span) -> str:
-    """Within a change, spaces and combining marks show too, since one of them may be the whole difference."""
-    return "".join(_glyph(character, span.changed) for character in span.text)
+    """Within a change, combining marks and odd spaces show too, since one may be the whole difference."""
+    text = "".join(_glyph(character, span.changed) for character in span.text)
+    return _ODD_SPACES.sub(lambda found: "·" * len(found[0]), text) if span.changed else text
 
 
 def quoted(excerpt: Excerpt) -> list[Span]:
@@ -35,7 +38,7 @@ def hex_rows(excerpt: Excerpt, width: int) -> Iterator[tuple[int, list[tuple[int
 
 def _glyph(character: str, changed: bool) -> str:
     if character == " ":
-        return "·" if changed else " "
+        return character
     if character in _PICTURES:
         return _PICTURES[character]
     category = unicodedata.category(character)

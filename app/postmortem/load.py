@@ -87,9 +87,9 @@ class Case:
     def _facts(self, now: float) -> Iterator[tuple[str, str]]:
         record, call = self.record, self.call
         yield "request", record.id
-        yield "started", local_time(record.ts, now)
         yield "model", record.model or UNKNOWN
         optional = (
+            ("started", record.ts and local_time(record.ts, now)),
             ("service", record.service),
             ("session", record.session),
             ("tenant", call.tenant),
@@ -115,11 +115,10 @@ class Case:
             value_step(path, old.params.get(path), prompt.params.get(path))
             for path in causes.changed_params(old, prompt)
         ]
-        content = []
-        if baseline.relation == "changed" or self.record.cause == "breakpoint_too_late":
-            content = steps_between(
-                old, prompt, baseline.old_end if baseline.relation == "changed" else baseline.shared + 1
-            )
+        content = steps_between(old, prompt, baseline.old_end) if baseline.relation == "changed" else []
+        if self.record.cause == "breakpoint_too_late":
+            # Where the questions part is where the marker belongs.
+            content = steps_between(old, prompt, min(baseline.shared + 1, len(old.blocks)))[:1]
         params.sort(key=lambda step: step.path != self.record.path)
         return steps + (content + params if self.record.cause in SECTION_CAUSES else params + content)
 

@@ -92,8 +92,9 @@ def _labelled() -> Table:
 
 
 def _with_code(sentence: str) -> Text:
-    parts = printable(sentence).split("`")
-    return Text.assemble(*((part, "cyan" if index % 2 else "") for index, part in enumerate(parts)))
+    text = Text(printable(sentence))
+    text.highlight_regex("`[^`]+`", "cyan")
+    return text
 
 
 def _quote(excerpt: Excerpt, colour: str) -> Text:

@@ -17,6 +17,7 @@ _MOSTLY = 0.5
 _NEARLY_ALL = 0.9
 _SUBSTANTIAL = 1000
 """Bytes. Less than this is shared by strangers: a greeting, or "You are a helpful assistant"."""
+_STOCK_PHRASES = 200
 _LONGEST_TRAILER = 200
 """Characters of fixed text that may follow a varying question in the same block."""
 
@@ -89,6 +90,11 @@ def best(call: Call, baselines: Sequence[Baseline]) -> Baseline:
     exact_end = max((each.shared for each in baselines if each.relation != "changed" and each.same_cache), default=0)
     # Once a variant has been sent, its other variants explain nothing.
     fair = [each for each in baselines if each.relation != "changed" or each.new_end > exact_end]
+    # Nor does a conversation that parts from this one before a turn that this one extends.
+    extended = max((each.shared for each in baselines if each.relation == "extends"), default=0)
+    fair = [
+        each for each in fair if each.relation != "changed" or not each.prompt.messages_start <= each.shared < extended
+    ]
     return max(
         fair,
         key=lambda each: (
@@ -183,7 +189,7 @@ def _repeated_messages(old: Prompt, new: Prompt, rules: CacheRules) -> _Repeat:
         return branch
     places = {block.digest: index for index, block in enumerate(now)}
     if _holds_a_reply(was):
-        if not _later_turns_resent(was, now, places):
+        if not _later_turns_resent(was, now, known=equal > 0):
             return branch
         ends_again = places.get(was[-1].digest, (new.turn_ends(1) or [len(new.blocks)])[0] - new_at - 1)
         return _Repeat(len(old.blocks), new_at + max(ends_again, 0) + 1, True, edited=True)
@@ -194,14 +200,19 @@ def _repeated_messages(old: Prompt, new: Prompt, rules: CacheRules) -> _Repeat:
     return _repeated_document(old, was, turn, branch, rules)
 
 
-def _later_turns_resent(was: Sequence[Block], now: Sequence[Block], places: dict[bytes, int]) -> bool:
-    asked = [block for block in was[1:] if block.role != "assistant"]
-    again = [block for block in asked if block.digest in places]
-    if was[-1].digest in places and (len(again) > 1 or was[-2].digest in places):
-        # One stock phrase after a stock reply ("Done.", "continue") is no evidence.
-        alike = block_likeness(was[0], now[0]) >= _MOSTLY
-        return alike or len(again) > 2 or was[-1].weight + was[-2].weight > _SUBSTANTIAL / 5
-    return bool(again) and resent_share(was, now) >= _MOSTLY and _holds_a_reply([b for b in was if b.digest in places])
+def _later_turns_resent(was: Sequence[Block], now: Sequence[Block], *, known: bool) -> bool:
+    """`known` says that the two open alike. Stock phrases ("Done.", "continue") alone are no evidence."""
+    digests = set(_digests(now))
+    again = [block for block in was[1:] if block.digest in digests]
+    asked_again = sum(block.role != "assistant" for block in again)
+    if was[-1].digest not in digests:
+        return bool(asked_again) and _holds_a_reply(again) and resent_share(was, now) >= _MOSTLY
+    if block_likeness(was[0], now[0]) >= _MOSTLY or len({block.digest for block in again}) > 3:
+        return True
+    slid = now[0].digest in _digests(again)
+    return sum(block.weight for block in set(again)) > _STOCK_PHRASES and (
+        known or slid or asked_again > 1 or resent_share(was, now) >= _MOSTLY
+    )
 
 
 def _same_turn(was: Sequence[Block], now: Sequence[Block], *, known: bool) -> bool:

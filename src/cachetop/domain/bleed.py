@@ -1,10 +1,8 @@
 """Tenant bleed: one tenant reads a prefix that only another tenant had sent."""
 
-from collections.abc import Sequence
-
-from cachetop.domain.baseline import Baseline
+from cachetop.domain.index import Earlier, owner_of, prompt_keys, whole_prompt
 from cachetop.domain.loss import prefix_usage
-from cachetop.domain.prompt import Prompt
+from cachetop.domain.prompt import Prompt, shared_blocks, shared_length
 from cachetop.domain.records import Call
 
 _SMALLEST_BLEED = 64
@@ -12,24 +10,26 @@ _SMALLEST_BLEED = 64
 _ESTIMATE_MARGIN = 1.15
 
 
-def owner_of(call: Call) -> str | None:
-    return call.tenant or (call.prompt.params.get("cache_salt") if call.prompt else None)
-
-
-def bleed_source(call: Call, prompt: Prompt, others: Sequence[Baseline]) -> str | None:
+def bleed_source(call: Call, prompt: Prompt, earlier: Earlier) -> str | None:
     """The other tenant's request, if the read goes past the common preamble and all this tenant has sent."""
     owner, usage = owner_of(call), prefix_usage(call)
-    if call.provider != "self-hosted" or owner is None:
+    if owner is None or not usage.read:
         return None
+    tokens_a_byte = usage.prompt / prompt.weight()
+    own, others = prompt.weight(0, prompt.messages_start), []
+    for each in {each.id: each for key in prompt_keys(call, prompt) for each in earlier(key)}.values():
+        if (old := whole_prompt(each)) and (each.model, each.scope) == (call.model, call.scope):
+            if owner_of(each) in (owner, None):
+                own = max(own, _shared_weight(old, prompt))
+            else:
+                others.append((each, _shared_weight(old, prompt)))
+    bound = own * tokens_a_byte * _ESTIMATE_MARGIN + _SMALLEST_BLEED
+    sources = [each for each, weight in others if min(weight * tokens_a_byte, usage.read) > bound]
+    return min(sources, key=lambda each: each.order).id if sources else None
 
-    def tokens(baseline: Baseline) -> float:
-        return usage.prompt * (prompt.weight(0, baseline.shared) + baseline.shared_text) / prompt.weight()
 
-    here = [each for each in others if (each.call.model, each.call.scope) == (call.model, call.scope)]
-    preamble = usage.prompt * prompt.weight(0, prompt.messages_start) / prompt.weight()
-    own = max([preamble, *(tokens(each) for each in here if owner_of(each.call) in (owner, None))])
-    bound = own * _ESTIMATE_MARGIN + _SMALLEST_BLEED
-    sources = [each for each in here if owner_of(each.call) != owner and tokens(each) > bound]
-    if usage.read <= bound or not sources:
-        return None
-    return min(sources, key=lambda each: each.call.order).call.id
+def _shared_weight(old: Prompt, new: Prompt) -> int:
+    """Such a server matches tokens, so a part of a block counts."""
+    shared = shared_blocks(old.digests, new.digests)
+    parting = [each.blocks[shared].data or b"" for each in (old, new) if shared < len(each.blocks)]
+    return new.weight(0, shared) + (shared_length(*parting) if len(parting) == 2 else 0)

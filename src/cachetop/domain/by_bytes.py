@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from cachetop.domain import causes
 from cachetop.domain.baseline import Baseline, best, cached_end_of, relate
-from cachetop.domain.bleed import bleed_source
 from cachetop.domain.index import Earlier, entry_key, prompt_keys, whole_prompt
 from cachetop.domain.loss import Loss, entry_loss, is_miss, left_in_cache, prefix_usage
 from cachetop.domain.prompt import Prompt
@@ -16,9 +15,10 @@ from cachetop.domain.verdict import CAUSES, MISS_TOKENS, Finding, Verdict
 def related_requests(call: Call, prompt: Prompt, earlier: Earlier, rules: CacheRules) -> list[Baseline]:
     """The earlier requests that this one repeats in some part."""
     if turn := prompt.turn_ends(1):
+        knows_ttl = prefix_usage(call).write or not rules.marked
         # The usual case needs one look: the previous turn, read in full.
         for previous in _relate_all(call, prompt, earlier(entry_key(call, prompt, turn[0]))[:1], rules):
-            if prefix_usage(call).write and _is_fully_read(call, prompt, previous, rules):
+            if knows_ttl and _is_fully_read(call, prompt, previous, rules):
                 return [previous]
     candidates = {each.id: each for key in prompt_keys(call, prompt) for each in earlier(key)}
     return _relate_all(call, prompt, list(candidates.values()), rules)
@@ -53,7 +53,6 @@ def judge_by_bytes(
         return verdict
     baseline = choose_baseline(call, prompt, related, rules)
     verdict.against, verdict.idle = baseline.call.id, causes.gap_between(baseline.call, call)
-    verdict.bleed_from = bleed_source(call, prompt, related)
     loss, findings = _diagnose(call, prompt, baseline, related, rules)
     if loss.tokens and _is_summarised(prompt, baseline):
         verdict.outcome, verdict.findings = "cold", (Finding("compaction", inferred=True),)

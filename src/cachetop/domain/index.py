@@ -73,6 +73,11 @@ def scope_of(call: Call) -> tuple[str, str | None, str | None]:
     return call.scope, params.get("cache_salt"), params.get("prompt_cache_key")
 
 
+def owner_of(call: Call) -> str | None:
+    """The tenant, on a server of one's own, where nothing else keeps tenants apart."""
+    return (call.tenant or scope_of(call)[1]) if call.provider == "self-hosted" else None
+
+
 def prompt_keys(call: Call, prompt: Prompt) -> list[int]:
     blocks, start, end = prompt.blocks, prompt.messages_start, len(prompt.blocks)
     turns = prompt.turn_ends(2)
@@ -82,6 +87,8 @@ def prompt_keys(call: Call, prompt: Prompt) -> list[int]:
         # The conversation under any preamble, and its landmarks after any edit.
         keys += [key_of(b"talk " + prompt.prefix(stop, start)) for stop in (end, *turns)]
         keys += [_block_key(blocks[at]) for at in {start, end - 1, *(turn - 1 for turn in turns[:1])}]
+        if owner := owner_of(call):
+            keys.append(key_of(f"owner {owner} ".encode() + blocks[start].digest))
     # The preamble, when its tools or a part of its system prompt differ.
     for section in (prompt.prefix(prompt.system_start), prompt.prefix(start, prompt.system_start)):
         if section:

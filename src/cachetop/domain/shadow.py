@@ -6,6 +6,7 @@ A verdict depends on the facts of earlier requests and never on their verdicts, 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 
+from cachetop.domain.bleed import bleed_source
 from cachetop.domain.by_bytes import judge_by_bytes, related_requests
 from cachetop.domain.by_usage import judge_by_usage, thread_before
 from cachetop.domain.index import DEPTH, Earlier, is_judged, keys_of, whole_prompt
@@ -29,6 +30,7 @@ def judge(call: Call, earlier: Earlier) -> Verdict:
     related = related_requests(call, prompt, earlier, rules) if prompt else []
     if prompt and (any(each.continues for each in related) or not _follows_a_call_without_body(call, earlier)):
         verdict = judge_by_bytes(call, prompt, related, rules, verdict)
+        verdict.bleed_from = bleed_source(call, prompt, earlier)
     else:
         verdict = judge_by_usage(call, earlier, rules, verdict)
     if call.details.compacted or any(each.kind == "compaction" for each in call.details.passes):
