@@ -1,0 +1,154 @@
+"""The report's sums, for Prometheus.
+
+They are gauges. A late line can withdraw a miss, and `prune` or a new price can lower any sum. `rate()` would take
+a counter that fell for one that restarted, and count its whole value again.
+"""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from cachetop.app.traffic import Traffic, warn
+from cachetop.app.wording import UNKNOWN, printable
+from cachetop.domain.verdict import CAUSES
+from cachetop.errors import CachetopError
+from cachetop.store.results import Totals
+from cachetop.store.summaries import added
+
+MOST_PAIRS = 100
+"""Of service and model. The rest are summed under `other`."""
+LONGEST_LABEL = 100
+_OTHER = ("other", "other")
+_TOKEN_CLASSES = ("uncached", "read", "write", "output")
+_MISS_CAUSES = tuple(cause for cause in CAUSES if cause != "compaction")
+
+_Pair = tuple[str, str]
+_ByCause = dict[str | None, Totals]
+_Figure = tuple[str, Callable[[Totals], float | None]]
+
+_OF_PAIR: dict[str, _Figure] = {
+    "requests": ("Requests, failed ones apart.", lambda totals: totals.requests),
+    "unpriced_requests": ("Requests that are left out of the dollars.", lambda totals: totals.unpriced),
+    "reported_prompt_tokens": (
+        "Prompt tokens of the requests that report cache fields: the hit ratio's denominator.",
+        lambda totals: totals.reported_prompt,
+    ),
+    "spend_usd": ("Spend at list price.", lambda totals: totals.spend),
+    "saved_usd": ("The cost with no caching, minus spend.", lambda totals: totals.saved),
+}
+_OF_CAUSE: dict[str, _Figure] = {
+    "misses": ("Requests that paid again for a prefix.", lambda totals: totals.misses),
+    "lost_tokens": ("Tokens that misses could have read.", lambda totals: totals.lost),
+    "wasted_usd": ("What the lost tokens cost above the read rate.", lambda totals: totals.usd_wasted),
+}
+
+
+class Exporter(Collector):
+    """Queries the store at each scrape, from the server's threads."""
+
+    def __init__(self, traffic: Traffic) -> None:
+        self._queries, self._chosen = traffic.reader(), traffic.selection.filter
+        self._explained = traffic.db.explained
+        self._lock = threading.Lock()
+        self._started: float | None = None
+        self._pairs: set[_Pair] = set()
+
+    def start(self) -> None:
+        """Until now there are no metrics, since a backlog that is loading would look like traffic."""
+        self._started = time.time()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._started = None
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        with self._lock:
+            if self._started is None:
+                return []
+            try:
+                with self._explained():
+                    sums = self._sums()
+                    skipped = sum(source.skipped for source in self._queries.sources())
+            except CachetopError as error:
+                warn(f"no metrics: {error}")
+                return []
+            return [
+                *_families(sums),
+                GaugeMetricFamily("cachetop_skipped_lines", "Lines that could not be read.", skipped),
+                GaugeMetricFamily("cachetop_start_time_seconds", "When the backlog had been read.", self._started),
+            ]
+
+    def _sums(self) -> dict[_Pair, _ByCause]:
+        groups = self._queries.grouped(self._chosen, ("service", "model", "cause"))
+        latest_first = sorted(groups.items(), key=lambda group: -(group[1].last_position or 0))
+        parts: defaultdict[_Pair, defaultdict[str | None, list[Totals]]] = defaultdict(lambda: defaultdict(list))
+        for (service, model, cause), totals in latest_first:
+            parts[self._pair(service, model)][cause].append(totals)
+        return {pair: {cause: added(each) for cause, each in parts[pair].items()} for pair in sorted(self._pairs)}
+
+    def _pair(self, service: str | None, model: str | None) -> _Pair:
+        """A pair keeps its series, so that no sum jumps from one to another."""
+        pair = (_label(service), _label(model))
+        if pair not in self._pairs and len(self._pairs) >= MOST_PAIRS:
+            pair = _OTHER
+        self._pairs.add(pair)
+        return pair
+
+
+@contextmanager
+def serve_metrics(traffic: Traffic, host: str, port: int) -> Iterator[Exporter]:
+    exporter, registry = Exporter(traffic), CollectorRegistry()
+    registry.register(exporter)
+    shown = f"[{host}]" if ":" in host else host
+    try:
+        server, _ = start_http_server(port, host, registry)
+    except (OSError, UnicodeError) as error:
+        reason = str(getattr(error, "strerror", None) or error).lower()
+        raise CachetopError(f"cannot serve metrics on {shown}:{port}: {reason}") from error
+    # A health check that hangs up would print a traceback.
+    server.handle_error = lambda *_: None  # type: ignore[method-assign]
+    try:
+        warn(f"metrics at http://{shown}:{server.server_port}/metrics")
+        yield exporter
+    finally:
+        exporter.stop()
+        server.shutdown()
+        server.server_close()
+
+
+def _label(name: str | None) -> str:
+    return printable(name or UNKNOWN)[:LONGEST_LABEL]
+
+
+def _families(sums: dict[_Pair, _ByCause]) -> Iterator[GaugeMetricFamily]:
+    whole = {pair: added(by_cause.values()) for pair, by_cause in sums.items()}
+    tokens = _family("tokens", "Tokens, in four disjoint classes.", "class")
+    for pair, totals in whole.items():
+        for name in _TOKEN_CLASSES:
+            tokens.add_metric([*pair, name], getattr(totals, name))
+    yield tokens
+    for name, (meaning, figure) in _OF_PAIR.items():
+        family = _family(name, meaning)
+        for pair, totals in whole.items():
+            if (value := figure(totals)) is not None:
+                family.add_metric(pair, value)
+        yield family
+    for name, (meaning, figure) in _OF_CAUSE.items():
+        family = _family(name, meaning, "cause")
+        for pair, by_cause in sums.items():
+            if name == "wasted_usd" and whole[pair].wasted is None:
+                continue
+            # Every cause starts at zero: `delta()` does not see the first value of a new series.
+            for cause in _MISS_CAUSES:
+                family.add_metric([*pair, cause], figure(by_cause.get(cause, Totals())) or 0)
+        yield family
+
+
+def _family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"cachetop_{name}", meaning, labels=["service", "model", *labels])

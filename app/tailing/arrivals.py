@@ -1,0 +1,110 @@
+"""Which stored requests are due to be printed: each once, in order of start, and not while it still grows."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from cachetop.store.database import Database
+from cachetop.store.filters import Filter
+from cachetop.store.queries import Queries
+from cachetop.store.results import Record
+
+QUIET_SECONDS = 1.0
+GROWING_SECONDS = 30.0
+# Until a response ends, Claude Code logs the small count that the stream opened with.
+_OPENING_TOKENS = 100
+_LONGEST_RESPONSE_SECONDS = 900
+_MOST_IN_FLIGHT = 32
+_SORTED_IN_MEMORY = 5000
+
+
+def last_arrival(db: Database) -> int:
+    """The `seq` of the request that was stored last, or 0."""
+    return int(str(db.note("next_seq") or 1)) - 1
+
+
+class Arrivals:
+    def __init__(self, db: Database, chosen: Filter, after: int) -> None:
+        self._db, self._queries, self._chosen = db, Queries(db), chosen
+        self.taken = after
+        """Every request up to this `seq` has been handed over."""
+
+    def take(self) -> Iterator[Record]:
+        """Those stored since the last call, by this process or another."""
+        after, last = self.taken, last_arrival(self._db)
+        if last == after:
+            return
+        few = self._queries.arrived_after(self._chosen, after, _SORTED_IN_MEMORY)
+        records = sorted(few, key=_start) if len(few) < _SORTED_IN_MEMORY else self._queries.in_order(self._chosen)
+        yield from (record for record in records if after < record.seq <= last)
+        self.taken = last
+
+
+@dataclass
+class _Held:
+    record: Record
+    threads: frozenset[str]
+    changed: float
+    is_last_in_thread: bool
+
+    def is_due(self, now: float) -> bool:
+        record = self.record
+        is_recent = record.ts is not None and now - record.ts < _LONGEST_RESPONSE_SECONDS
+        may_grow = self.is_last_in_thread and is_recent and (record.output or 0) < _OPENING_TOKENS
+        return now - self.changed >= (GROWING_SECONDS if may_grow else QUIET_SECONDS)
+
+
+class Settling:
+    """Holds back the requests of a source that logs one call several times, until their counts are final."""
+
+    def __init__(self, queries: Queries) -> None:
+        self._queries = queries
+        self._held: dict[int, _Held] = {}
+
+    @property
+    def first_held(self) -> int | None:
+        return min(self._held, default=None)
+
+    def settled(self, arrived: Iterable[Record], now: float) -> Iterator[Record]:
+        """What is final by now, of `arrived` and of what was held before."""
+        for seq, held in list(self._held.items()):
+            if (record := self._queries.record(held.record.id)) is None:
+                del self._held[seq]
+            else:
+                held.changed = held.changed if record.output == held.record.output else now
+                held.record = record
+        yield from self._release(seq for seq, held in self._held.items() if held.is_due(now))
+        newest: deque[Record] = deque()
+        for record in arrived:
+            newest.append(record)
+            if len(newest) > _MOST_IN_FLIGHT:
+                yield newest.popleft()
+        # Those behind a held one wait a moment with it, to stay in order.
+        is_holding = False
+        for record in newest:
+            threads = self._growing_threads(record)
+            if is_holding := is_holding or threads is not None:
+                self._hold(record, threads, now)
+            else:
+                yield record
+
+    def release_all(self) -> list[Record]:
+        return self._release(self._held)
+
+    def _growing_threads(self, record: Record) -> frozenset[str] | None:
+        """None for a call that is logged once. A capture, which times the first token, is written at the end."""
+        found = self._queries.call_with_past(record.id) if record.ttft_ms is None else None
+        return frozenset(found[0].threads) if found and found[0].restated else None
+
+    def _hold(self, record: Record, threads: frozenset[str] | None, now: float) -> None:
+        for earlier in self._held.values():
+            if threads and earlier.threads & threads:
+                earlier.is_last_in_thread = False
+        self._held[record.seq] = _Held(record, threads or frozenset(), now, is_last_in_thread=threads is not None)
+
+    def _release(self, seqs: Iterable[int]) -> list[Record]:
+        return sorted((self._held.pop(seq).record for seq in list(seqs)), key=_start)
+
+
+def _start(record: Record) -> tuple[int, int]:
+    return record.position, record.tie

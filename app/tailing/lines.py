@@ -1,0 +1,67 @@
+"""One aligned line for a request, or for a server's counters."""
+
+from datetime import datetime
+
+from click import style
+from rich.cells import cell_len, set_cell_size
+
+from cachetop.app.advice import record_label
+from cachetop.app.wording import UNKNOWN, dollars, percent, printable, span
+from cachetop.collectors.scrape import ServerStats
+from cachetop.store.results import Record
+
+_TIME_FORMAT = "%b %d %H:%M:%S"
+_TIME_WIDTH, _SERVICE_WIDTH, _MODEL_WIDTH, _OUTCOME_WIDTH, _COUNT_WIDTH = 15, 14, 16, 10, 7
+_COLOURS = {"hit": "green", "miss": "red", "cold": "blue", "failed": "yellow"}
+
+
+def request_line(record: Record) -> str:
+    """It speaks of the prompt alone, whose counts are final from a call's first logged line."""
+    is_miss = record.outcome == "miss"
+    outcome = "MISS" if is_miss else record.outcome
+    columns = [
+        _time(record.ts),
+        _column(record.service, _SERVICE_WIDTH),
+        _column(record.model and record.model.rpartition("/")[2].rpartition("claude-")[2], _MODEL_WIDTH),
+        style(outcome, fg=_COLOURS.get(record.outcome), bold=is_miss or None) + " " * (_OUTCOME_WIDTH - len(outcome)),
+        _tokens(record),
+    ]
+    cause = printable(record_label(record))
+    if is_miss:
+        columns += [style(f"{_loss(record):>16}", fg="red"), f" {cause} ", style(printable(record.id), dim=True)]
+    elif cause:
+        columns.append(style(f" {cause}", dim=True))
+    return " ".join(columns).rstrip()
+
+
+def server_line(stats: ServerStats, now: float) -> str:
+    ttft = UNKNOWN if stats.ttft_ms is None else _duration(stats.ttft_ms)
+    name = _column(f"{stats.server} server", _SERVICE_WIDTH)
+    return f"{_time(now)} {name} hit ratio {percent(stats.hit_ratio)}, mean time to first token {ttft}"
+
+
+def _duration(ms: float) -> str:
+    return f"{ms:.0f}ms" if ms < 999.5 else span(ms / 1000)
+
+
+def _time(ts: float | None) -> str:
+    text = "no time" if ts is None else datetime.fromtimestamp(ts).strftime(_TIME_FORMAT)
+    return style(text.ljust(_TIME_WIDTH), dim=True)
+
+
+def _column(name: str | None, width: int) -> str:
+    text = printable(name or "-")
+    return set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
+
+
+def _tokens(record: Record) -> str:
+    if record.outcome == "failed":
+        return ""
+    read = "?" if record.outcome == "unreported" else f"{record.read or 0:,}"
+    return f"{read:>{_COUNT_WIDTH}} of {record.prompt:>{_COUNT_WIDTH},} read"
+
+
+def _loss(record: Record) -> str:
+    if record.wasted is None:
+        return f"{'~' if record.estimated else ''}{record.lost:,} lost"
+    return f"{dollars(record.wasted, estimated=record.estimated)} wasted"

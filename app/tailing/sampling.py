@@ -1,0 +1,44 @@
+"""Samples a self-hosted server in the background, and says what changed."""
+
+import threading
+import time
+from queue import SimpleQueue
+
+from cachetop.app.tailing.lines import server_line
+from cachetop.app.tailing.printer import show
+from cachetop.app.traffic import warn
+from cachetop.collectors.scrape import Scraper, ServerStats
+from cachetop.errors import CachetopError
+
+_INTERVAL_SECONDS = 5
+
+
+class Sampling:
+    def __init__(self, url: str, *, required: bool, to_stderr: bool) -> None:
+        """The first sample is taken here. If it fails and is `required`, that is an error."""
+        self._scraper, self._to_stderr = Scraper(url), to_stderr
+        self._samples: SimpleQueue[ServerStats | str] = SimpleQueue()
+        self._shown: ServerStats | str | None = None
+        self._samples.put(self._scraper.sample() if required else self._sample())
+        threading.Thread(target=self._run, name="cachetop-scraper", daemon=True).start()
+
+    def print_new(self) -> None:
+        while not self._samples.empty():
+            if (sample := self._samples.get()) == self._shown:
+                continue
+            self._shown = sample
+            if isinstance(sample, str):
+                warn(sample)
+            else:
+                show(server_line(sample, time.time()), err=self._to_stderr)
+
+    def _sample(self) -> ServerStats | str:
+        try:
+            return self._scraper.sample()
+        except CachetopError as error:
+            return f"{error}; trying again every {_INTERVAL_SECONDS}s"
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(_INTERVAL_SECONDS)
+            self._samples.put(self._sample())
