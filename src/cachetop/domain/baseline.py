@@ -211,7 +211,7 @@ def _later_turns_resent(was: Sequence[Block], now: Sequence[Block], *, known: bo
         return True
     slid = now[0].digest in _digests(again)
     return sum(block.weight for block in set(again)) > _STOCK_PHRASES and (
-        known or slid or asked_again > 1 or resent_share(was, now) >= _MOSTLY
+        known or slid or asked_again > 1 or _holds_a_reply(again) or resent_share(was, now) >= _MOSTLY
     )
 
 

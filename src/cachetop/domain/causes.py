@@ -35,6 +35,13 @@ def changed_params(old: Prompt, new: Prompt) -> list[str]:
     return [path for path in paths if old.params.get(path) != new.params.get(path) and path not in _SCOPE_PARAMS]
 
 
+def keyed_params(prompt: Prompt, section: int) -> tuple[tuple[str, str], ...]:
+    """The parameters that are known to be in the key of a section's blocks."""
+    unkeyed = (*_SCOPE_PARAMS, *(_LAST_TO_BLAME - _MESSAGES_ONLY))
+    keyed = (path for path in prompt.params if path not in unkeyed and _BREAKS_FROM.get(path, MESSAGES) <= section)
+    return tuple((path, prompt.params[path]) for path in sorted(keyed))
+
+
 def content_findings(call: Call, prompt: Prompt, baseline: Baseline, rules: CacheRules) -> list[Finding]:
     """The first differing byte and the changed parameters, in the order in which the key takes them in."""
     old = baseline.prompt

@@ -71,6 +71,7 @@ class Details(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     tool_search: bool = False
     resumed: bool = False
     client_version: str | None = None
+    """Set on every call, so that neighbours can be compared."""
 
     # How it was captured.
     error: str | None = None
