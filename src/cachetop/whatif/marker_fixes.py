@@ -1,0 +1,115 @@
+"""Markers added or moved, on every request of the kind that missed: a program cannot foresee which will."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from cachetop.domain.blocks import text_of
+from cachetop.domain.prompt import Marker, Prompt, digest_of, shared_blocks
+from cachetop.domain.rules import MAX_BREAKPOINTS
+from cachetop.whatif.placement import NEWEST, PREVIOUS_TURN, Spot, marked, spot_at
+from cachetop.whatif.replay import Service
+from cachetop.whatif.requests import Request
+from cachetop.whatif.rewriting import Pair, Rewrite, rewritten, spliced
+
+Fixed = tuple[list[Request], str]
+"""A service's requests with a fix made, and the fix in words."""
+
+
+def add_markers(service: Service, misses: Sequence[Pair]) -> Fixed:
+    """On requests that have none: the end of a shared opening, and of a conversation that grows."""
+    grows = [miss for miss in misses if _grows(miss)]
+    shares = [miss for miss in misses if not _grows(miss)]
+    spots = [*([_shared_spot(shares)] if shares else []), *([NEWEST] if grows else [])]
+    requests = [each if each.breakpoints else _also_marked(each, spots) for each in service.requests]
+    return requests, f"Put a marker on {' and on '.join(spot.name for spot in spots)}."
+
+
+def follow_conversation(service: Service, misses: Sequence[Pair]) -> Fixed:
+    requests = [_also_marked(each, [NEWEST]) if each.breakpoints else each for each in service.requests]
+    return requests, f"Put a marker on {NEWEST.name}, on every turn."
+
+
+def bridge_lookback(service: Service, misses: Sequence[Pair]) -> Fixed:
+    """A marker stays where the previous request had its last."""
+    by_id, requests = {each.call.id: each for each in service.requests}, []
+    for request in service.requests:
+        earlier = by_id.get(request.diagnosis.against or "")
+        old, new = earlier and earlier.prompt, request.prompt
+        if old and new and new.markers and old.marked_end <= shared_blocks(old.digests, new.digests):
+            request = _with_ends(request, new, [old.marked_end])
+        requests.append(request)
+    return requests, f"Keep the previous request's last marker, usually on {PREVIOUS_TURN.name}, beside the new one."
+
+
+def mark_before_question(service: Service, misses: Sequence[Pair]) -> Fixed:
+    spot = _shared_spot(misses)
+    offsets = [miss.request.diagnosis.offset for miss in misses if miss.request.diagnosis.offset]
+    if len(offsets) * 2 > len(misses):
+        return _split_question(service, misses, min(offsets))
+    requests = []
+    for request in service.requests:
+        prompt = request.prompt
+        end = spot.end_in(prompt) if prompt else 0
+        if prompt and 0 < end < prompt.marked_end and not _holds_a_reply(prompt, end):
+            earlier = {marker.end: marker.ttl for marker in prompt.markers if marker.end < end}
+            request = marked(request, {**earlier, end: prompt.markers[-1].ttl})
+        requests.append(request)
+    return requests, f"Move the last marker to {spot.name}, the last block before the part that varies."
+
+
+def _split_question(service: Service, misses: Sequence[Pair], offset: int) -> Fixed:
+    """The text and its question share a block, so the block is cut where the questions begin."""
+    paths, rewrites = {miss.new.blocks[-1].path for miss in misses}, {}
+    shared = {miss.request.call.id: miss.request.diagnosis.offset for miss in misses}
+    shared |= {miss.earlier.call.id: miss.request.diagnosis.offset for miss in misses}
+    cuts: dict[bytes, int] = {}
+    blocks = [(each, prompt, prompt.blocks[-1]) for each in service.requests if (prompt := each.prompt)]
+    texts = {each.call.id: text_of(last).encode() for each, _, last in blocks if last.path in paths}
+    for name, text in texts.items():
+        if size := shared.get(name):
+            cuts[text[:offset]] = min(size, cuts.get(text[:offset], size))
+    for request, prompt, last in blocks:
+        if text := texts.get(request.call.id, b""):
+            head = text[: cuts.get(text[:offset], len(text))]
+            weight = last.weight * len(head) // len(text)
+            parts = replace(last, digest=digest_of(head), weight=weight), replace(last, weight=last.weight - weight)
+            end = len(prompt.blocks)
+            markers = tuple(Marker(min(marker.end, end), marker.ttl) for marker in prompt.markers)
+            prompt = replace(spliced(prompt, end - 1, end, parts), markers=markers)
+            rewrites[request.call.id] = Rewrite(replace(request.call, prompt=prompt))
+    advice = f"Send the question as a block of its own, and mark the shared part of {min(paths)}."
+    return rewritten(service, rewrites), advice
+
+
+def _grows(miss: Pair) -> bool:
+    return miss.new.digests.startswith(miss.old.digests) and len(miss.new.blocks) > len(miss.old.blocks)
+
+
+def _holds_a_reply(prompt: Prompt, start: int) -> bool:
+    return any(block.role == "assistant" for block in prompt.blocks[start:])
+
+
+def _shared_spot(misses: Sequence[Pair]) -> Spot:
+    """Where these prompts most often part from the earlier ones."""
+    spots = [spot_at(miss.new, shared_blocks(miss.old.digests, miss.new.digests) or 1) for miss in misses]
+    ((rank, _),) = Counter(spot.rank for spot in spots).most_common(1)
+    return next(spot for spot in spots if spot.rank == rank)
+
+
+def _also_marked(request: Request, spots: Sequence[Spot]) -> Request:
+    prompt = request.prompt
+    if not (prompt and request.rules.marked):
+        return request
+    return _with_ends(request, prompt, [spot.end_in(prompt) for spot in spots])
+
+
+def _with_ends(request: Request, prompt: Prompt, ends: Sequence[int]) -> Request:
+    """Where the new markers make too many, those in the middle of the old ones give way."""
+    ttl = prompt.markers[-1].ttl if prompt.markers else request.rules.ttl
+    ttl_at: dict[int, int | None] = {marker.end: marker.ttl for marker in prompt.markers}
+    added = [end for end in ends if end and end not in ttl_at]
+    for marker in prompt.markers[-2::-1][: max(0, len(ttl_at) + len(added) - MAX_BREAKPOINTS)]:
+        del ttl_at[marker.end]
+    return marked(request, ttl_at | dict.fromkeys(added, ttl))

@@ -1,0 +1,126 @@
+"""A recorded call, reduced to what decides its bill: prefixes, breakpoints, tokens and a start time."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from cachetop.domain.index import whole_prompt
+from cachetop.domain.loss import prefix_usage
+from cachetop.domain.prices import Rates
+from cachetop.domain.prompt import Prompt
+from cachetop.domain.records import Call
+from cachetop.domain.rules import ONE_HOUR, CacheRules, rules_for
+
+UNKNOWN_SIZE = -1
+_ASSUMED_MINIMUM = 1024
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True, gc=False):
+    """What the replay needs of a call's verdict."""
+
+    missed: bool = False
+    cause: str | None = None
+    kind: str | None = None
+    path: str | None = None
+    place: str | None = None
+    offset: int | None = None
+    inferred: bool = False
+    lost: int = 0
+    wasted: float = 0.0
+    against: str | None = None
+    continues: bool = False
+    """It takes over from that request, whose prefix nothing else will read."""
+    ttl: int | None = None
+
+
+class Prefix:
+    """The start of a prompt. Two requests hold the same object exactly when one could read it from the other."""
+
+    __slots__ = ("parent", "position", "settled", "tokens", "weight")
+
+    def __init__(
+        self, parent: "Prefix | None" = None, position: int = 0, weight: int = 0, tokens: int = UNKNOWN_SIZE
+    ) -> None:
+        self.parent = parent
+        self.position = position
+        """Counted as the lookback counts."""
+        self.weight = weight
+        self.tokens = tokens
+        self.settled = parent is None
+        """It and every shorter prefix have a size."""
+
+
+class Breakpoint(NamedTuple):
+    prefix: Prefix
+    tokens: int
+    ttl: int | None
+
+
+class Effect(NamedTuple):
+    """Dollars and tokens: of one bill, or the difference between two."""
+
+    dollars: float = 0.0
+    read: int = 0
+    write: int = 0
+    prompt: int = 0
+
+    def plus(self, other: "Effect") -> "Effect":
+        return Effect(
+            self.dollars + other.dollars, self.read + other.read, self.write + other.write, self.prompt + other.prompt
+        )
+
+
+class Request(Struct, kw_only=True, gc=False):
+    call: Call
+    diagnosis: Diagnosis
+    rules: CacheRules
+    rates: Rates
+    start: float
+    tokens: int
+    output: int
+    minimum: int
+    prefixes: Sequence[Prefix] = ()
+    """By the number of blocks they hold, from none to all. Empty without a body."""
+    breakpoints: tuple[Breakpoint, ...] = ()
+    floor: int = 0
+    """Tokens that the bill shows were read, though nothing in the recording left them warm."""
+    ceiling: int | None = None
+    """All that the bill shows was read, though the rules promise more."""
+    waits: bool = False
+    """It is held back until the response that writes its prefix has begun."""
+    unchanged: Effect = Effect()
+    """Its bill in the unchanged replay. Predictions are differences from it, so errors common to both cancel."""
+
+    @property
+    def prompt(self) -> Prompt | None:
+        return whole_prompt(self.call)
+
+    @property
+    def is_tunable(self) -> bool:
+        """The caller chooses what is cached, and for five minutes or an hour."""
+        return self.rules.marked and self.rules.longest_ttl == ONE_HOUR
+
+    def usable_breakpoints(self) -> list[Breakpoint]:
+        return [each for each in self.breakpoints if each.tokens >= self.minimum]
+
+    def breakpoint_at(self, end: int, ttl: int | None) -> Breakpoint:
+        prefix = self.prefixes[end]
+        billed = (each.tokens for each in self.breakpoints if each.prefix is prefix)
+        return Breakpoint(prefix, next(billed, min(prefix.tokens, self.tokens)), ttl)
+
+
+def request_of(call: Call, diagnosis: Diagnosis, rates: Rates) -> Request:
+    """With no prefixes yet. Calls with no time all start at once, so that nothing expires between them."""
+    usage, rules = prefix_usage(call), rules_for(call.provider, call.model)
+    minimum = rules.minimum or _ASSUMED_MINIMUM
+    return Request(
+        call=call,
+        diagnosis=diagnosis,
+        rules=rules,
+        rates=rates,
+        start=call.ts or 0.0,
+        tokens=usage.prompt,
+        output=usage.output,
+        minimum=min(minimum, usage.cached or minimum) if rules.marked else minimum,
+    )
