@@ -100,7 +100,7 @@ class Channel:
         if piece is None:
             return self._framer.is_whole(text)
         inner = self._inner.get(piece.channel) or Channel(self._harvest)
-        return piece.text.endswith(b"\n") and inner._is_whole(bytes(inner._partial) + piece.text[:-1])
+        return piece.text.endswith(b"\n") and inner._framer.is_whole(bytes(inner._partial) + piece.text[:-1])
 
     def _split_array(self, start: Place) -> None:
         """An array on one line may be of any length: read the items that have come."""

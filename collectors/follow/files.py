@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from cachetop.collectors.follow.cursor import cursor_of, with_cursor, with_skips
+from cachetop.collectors.follow.cursor import Cursor, cursor_of, with_cursor, with_skips
 from cachetop.collectors.follow.filepass import FilePass
 from cachetop.collectors.follow.ledger import Ledger, new_source
 from cachetop.collectors.follow.listing import Listing, stamp_at
@@ -58,10 +58,13 @@ class Files:
             changed -= {path for path in changed if not self._needs_a_look(path)}
             self._ledger.expect_moves()
             for path in sorted(changed, key=oldest_first):
+                stamp = self._listing.files.get(path)
                 for reading in self._update(path):
                     self._ledger.update(reading.source)
                     yield reading
-                changed.discard(path)
+                # The listing may have been refreshed while the consumer had its turn.
+                if self._listing.files.get(path) == stamp:
+                    changed.discard(path)
 
     def _needs_a_look(self, path: str) -> bool:
         stamp = self._listing.files.get(path)
@@ -117,7 +120,7 @@ class Files:
         if not was_rotated and not cursor.seen.size:
             yield from self._read(file, previous)
             return
-        is_rewritten = file.starts_like(cursor.seen) and file.stamp.size >= cursor.seen.size > 0
+        is_rewritten = _is_rewritten(file, cursor, was_rotated=was_rotated)
         if was_rotated and not self._ledger.has_twin(previous):
             retired = structs.replace(previous, key=new_source(previous.path).key)
             yield Reading(source=with_cursor(retired, is_retired=True), calls=[])
@@ -135,6 +138,8 @@ class Files:
         cursor = cursor_of(source)
         if cursor.stamp is None:
             return
+        if Path(home).is_symlink():  # As in /var/log/containers: it is the target that rotates.
+            home = os.path.realpath(home)
         siblings = _relatives(home, cursor.stamp.inode)
         for path in siblings:
             with suppress(OSError), LogFile(path) as file:
@@ -170,6 +175,13 @@ class Files:
         if start := cursor_of(source).replay:
             reader.replay(start, file.chunks(start[0], source.offset))
         return reader
+
+
+def _is_rewritten(file: LogFile, before: Cursor, *, was_rotated: bool) -> bool:
+    """Whether the file holds the same records again, as when a document grows or an editor saves it."""
+    was_replaced = not was_rotated and before.stamp is not None and before.stamp.inode != file.stamp.inode
+    could_hold_them = was_replaced or file.stamp.size >= before.seen.size
+    return before.seen.size > 0 and could_hold_them and file.starts_like(before.seen)
 
 
 def _relatives(home: str, inode: int) -> list[str]:

@@ -5,8 +5,9 @@ import select
 import socket
 import stat
 import threading
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 
 from cachetop.collectors.follow.files import Files
 from cachetop.collectors.follow.listing import SWEEP_SECONDS, Listing
@@ -34,22 +35,27 @@ class Follower:
     ) -> None:
         """`paths` must be readable. `optional` ones may appear later, and a `*` in them is any one name."""
         self._live = live
+        # Not released by `close`, when another thread may still be reading from them.
+        descriptors = ExitStack()
+        weakref.finalize(self, descriptors.close).atexit = False
         self._streams: list[Stream] = []
         roots = []
         for path in dict.fromkeys(paths):
             if (descriptor := _open_if_stream(path)) is None:
                 roots.append(_absolute(path))
             else:
-                self._streams.append(Stream("stdin" if path == STDIN else path, descriptor, keep_text=keep_text))
+                stream = Stream("stdin" if path == STDIN else path, descriptor, keep_text=keep_text)
+                self._streams.append(descriptors.enter_context(closing(stream)))
         roots += map(_absolute, optional)
         self._listing = Listing(roots, [_absolute(path) for path in optional if "*" in path])
         self._files = Files(self._listing, known, keep_text=keep_text, live=live)
         self._has_waited = False
+        """A poll that follows a wait can trust the watchers, and need not look at every file."""
         self._is_closed = False
         self._lock = threading.Lock()
         self._watchers: dict[bool, Watcher] = {}
         self._noticed: set[str] = set()
-        self._bell, self._ringer = socket.socketpair()
+        self._bell, self._ringer = map(descriptors.enter_context, socket.socketpair())
         self._ringer.setblocking(False)
 
     @property
@@ -94,11 +100,6 @@ class Follower:
         self._ringer.close()
         for watcher in watchers.values():
             watcher.stop()
-
-    def __del__(self) -> None:
-        # Not in `close`, where another thread may still be reading from them.
-        for resource in (*self._streams, *filter(None, map(vars(self).get, ("_bell", "_ringer")))):
-            resource.close()
 
     def _poll_streams(self) -> Iterator[Reading]:
         while True:

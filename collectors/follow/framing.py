@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec import Struct, structs
 
@@ -9,6 +10,7 @@ from cachetop.collectors.follow.brackets import MAX_BYTES, MAX_DEPTH, OPENING, e
 from cachetop.collectors.follow.harvest import Harvest, Place
 from cachetop.collectors.follow.layout import InnerLine, Start, inner_line
 from cachetop.collectors.times import find_time
+from cachetop.domain.jsontext import ANY, decode
 
 CUT = "the JSON record is cut short"
 HALF_WRITTEN = "the last record is half written"
@@ -23,6 +25,7 @@ _MAX_PREFIX = 400
 _MEMBER_NAME = re.compile(rb'(?:^"?|(?:[,{]\s*|^\s+|\s\s)")[^"\s]*"\s*:[\s\[]*$')
 _DEEP_ARRAY = re.compile(rb"(?:\s*\[){%d}" % (MAX_DEPTH + 1))
 _FIRST_KEY = re.compile(rb'\{\s*"[^"]{1,40}"')
+_QUOTED = re.compile(rb'(?<![^=\s])"(?:[^"\\]++|\\.)*+"')
 _COUNTS = re.compile(rb"(?:input|prompt|cached)_?[tT]oken")
 _PYTHON_COUNTS = re.compile(rb"(?:\{'|Usage\().{0,400}?(?:input|prompt)_tokens(?:': |=)\d")
 
@@ -93,7 +96,7 @@ class Framer:
             return scan(inner.text, 0, self._open.depth).depth == 0
         if OPENING.search(text):
             return b"{" not in text[end_of_whole_objects(text) :]
-        return b"\r" in text or self._harvest.try_row(_decoded(text)) is True
+        return b"\r" in text or bool(_quoted_json(text)) or self._harvest.try_row(_decoded(text)) is True
 
     def fault_of_last_line(self, text: bytes) -> str | None:
         """Why a line that is not whole is lost, or None if it is unrelated text."""
@@ -123,9 +126,9 @@ class Framer:
                 place = start.place = structs.replace(place, ts=find_time(_decoded(start.prefix)))
             if begin and not at and text[-1] == _RIGHT_BRACE and self._took(text[begin:], place):
                 return
-            at = self._read_record(text, begin, start)
+            at = self._read_record(text, begin, start, is_first=not at)
 
-    def _read_record(self, text: memoryview, begin: int, start: Start) -> int:
+    def _read_record(self, text: memoryview, begin: int, start: Start, *, is_first: bool) -> int:
         """Deal with the record that opens at `begin`, and say where the line goes on."""
         reach = scan(text, begin)
         data = text[begin : reach.end]
@@ -134,7 +137,7 @@ class Framer:
             return len(text)
         if reach.depth == 0 and self._took(data, start.place):
             return reach.end
-        if self._took_glued(text[begin:], start.place):
+        if is_first and self._took_glued(text[begin:], start.place):
             return len(text)
         if reach.depth == 0:
             self._refuse(start, data)
@@ -206,6 +209,10 @@ class Framer:
     def _read_text(self, text: bytes, place: Place) -> None:
         if fault := _fault_of_text(text):
             self._harvest.skip(place, fault)
+        elif quoted := _quoted_json(text):
+            ts = place.ts or find_time(_decoded(text[: text.index(b"{")][:_MAX_PREFIX]))
+            for inner in quoted:
+                self._find_records(memoryview(inner), structs.replace(place, ts=ts))
         elif text.rstrip().endswith(b":"):
             self._heading = Start(place, text[:_MAX_PREFIX], 0)
         else:
@@ -219,6 +226,15 @@ def _under(heading: Start, text: memoryview, place: Place) -> Place:
     # It begins at the heading, so that it gets the same time when it is rebuilt after a restart.
     begins = heading.place if len(text) == 1 else place
     return structs.replace(begins, ts=find_time(_decoded(heading.prefix)))
+
+
+def _quoted_json(text: bytes) -> list[bytes]:
+    """JSON held in a quoted value, as logfmt writes it."""
+    values = []
+    for quoted in _QUOTED.findall(text) if b'{\\"' in text else ():
+        with suppress(ValueError):
+            values.append(str(decode(ANY, quoted)).encode())
+    return [value for value in values if OPENING.search(value)]
 
 
 def _fault_of_text(text: bytes) -> str | None:

@@ -89,6 +89,16 @@ def test_truncation_in_the_middle_of_a_poll(log, monkeypatch):
     assert [number for reading in readings for number in tail.commit(reading)] == [2, 3]
 
 
+def test_an_append_in_the_middle_of_a_poll(log):
+    append(log, lines(1))
+    tail = Tail(log)
+    for reading in tail.follower.poll():
+        if tail.commit(reading) == [1]:
+            append(log, lines(2))
+            assert tail.follower.pending_bytes() == len(lines(2))
+    assert tail.numbers == [1, 2]
+
+
 def test_resume_goes_back_or_ahead(log):
     append(log, lines(1))
     ours, theirs = Tail(log), Tail(log)

@@ -36,6 +36,7 @@ SHAPES = {
     "prefix": "\n".join(f"[INFO] {{main}} reply: {record(n)}" for n in (1, 2, 3)),
     "quoted name in the prefix": "\n".join(f'reply for "bot": {record(n)}' for n in (1, 2, 3)),
     "context before": "\n".join(f'INFO {{"user": 7}} reply {record(n)} in 2s' for n in (1, 2, 3)),
+    "logfmt": "\n".join(f'level=info msg="a reply" body={json.dumps(record(n))}' for n in (1, 2, 3)),
     "colours": "\n".join(f"\x1b[32mINFO\x1b[0m {record(n)}\x1b[0m" for n in (1, 2, 3)),
     "indented": "\n".join(map(indented, (1, 2, 3))),
     "indented with text after": "\n".join(f"reply {indented(n)} in 2s" for n in (1, 2, 3)),

@@ -134,6 +134,18 @@ def test_a_renamed_log_is_finished_before_a_new_one_exists(log):
     assert tail.poll() == [2]
 
 
+def test_a_log_behind_a_link_rotates_in_its_own_folder(log, tmp_path_factory, restarts):
+    links = tmp_path_factory.mktemp("containers")
+    (links / "bot.log").symlink_to(log)
+    tail = Tail(links, restarts=restarts)
+    append(log, lines(1))
+    tail.poll()
+    append(log, lines(2))
+    rename(log)
+    append(log, lines(3))
+    assert tail.poll() == [2, 3]
+
+
 def test_older_rotations_of_a_named_file_are_left_alone(log):
     beside(log, ".2").write_text(lines(9))
     os.utime(beside(log, ".2"), (NOON - 10**8, NOON - 10**8))
@@ -191,6 +203,14 @@ def test_a_file_replaced_by_a_longer_version_of_itself(tail, log):
     beside(log, ".tmp").write_text(lines(1, 1))
     beside(log, ".tmp").replace(log)
     assert tail.poll() == [1]
+
+
+def test_a_file_saved_again_without_its_broken_line(tail, log):
+    append(log, lines(1, 2, 3) + "{broken\n" + lines(4))
+    tail.poll()
+    beside(log, ".tmp").write_text(lines(1, 2, 3, 4))
+    beside(log, ".tmp").replace(log)
+    assert (tail.poll(), tail.skipped) == ([], 0)
 
 
 def test_an_array_rewritten_with_more_in_it(tail, log):
