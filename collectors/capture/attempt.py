@@ -4,11 +4,13 @@ import os
 import weakref
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from time import perf_counter
 from typing import Any
 
 from cachetop.collectors.capture.exchange import Exchange
 
+_ATTEMPT = "_cachetop_attempt"
 _WAITED_SECONDS = 0.002
 """A first read that took longer was waiting for the server. A quicker one says only when the host looked."""
 
@@ -38,7 +40,9 @@ class Attempt:
                 self._chunks.append(response.content)
             self._finish()
         else:
-            self._tee(response)
+            vars(response)[_ATTEMPT] = self
+            response.__class__ = _followed(response.__class__)
+            weakref.finalize(response, self._finish)  # At exit too.
 
     def _finish(self) -> None:
         # A forked child inherits the streams that its parent has open.
@@ -48,29 +52,12 @@ class Attempt:
                 self._exchange.duration_ms = self._exchange.elapsed_ms()
                 record(self.so_far())
 
-    def _tee(self, response: Any) -> None:
-        # Only a weak reference: in a cycle, a dropped response would hold its connection open.
-        alive, plain = weakref.ref(response), type(response)
-        dropped = weakref.finalize(response, self._finish)
-
-        def close() -> None:
-            self._closing(dropped)
-            plain.close(alive())
-
-        async def aclose() -> None:
-            self._closing(dropped)
-            await plain.aclose(alive())
-
-        response.iter_bytes = lambda *args, **kw: self._copy(plain.iter_bytes(alive(), *args, **kw))
-        response.aiter_bytes = lambda *args, **kw: self._acopy(plain.aiter_bytes(alive(), *args, **kw))
-        response.close, response.aclose = close, aclose
-
-    def _closing(self, finish: Callable[[], object]) -> None:
+    def closing(self) -> None:
         # A response closes itself during its last read, before that read's bytes or error are known.
         if self._reading_since is None:
-            finish()
+            self._finish()
 
-    def _copy(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    def copy(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         try:
             self._reading_since = perf_counter()
             for chunk in chunks:
@@ -83,7 +70,7 @@ class Attempt:
         finally:
             self._finish()
 
-    async def _acopy(self, chunks: AsyncGenerator[bytes, None]) -> AsyncIterator[bytes]:
+    async def acopy(self, chunks: AsyncGenerator[bytes, None]) -> AsyncIterator[bytes]:
         try:
             self._reading_since = perf_counter()
             async for chunk in chunks:
@@ -102,3 +89,34 @@ class Attempt:
             self._exchange.ttft_ms = self._exchange.elapsed_ms()
         self._chunks.append(chunk)
         self._reading_since = None
+
+
+@cache
+def _followed(plain: Any) -> type:
+    """A response's class until it is closed. Methods set on the instance would make a reference cycle, and
+    a dropped response would then hold its connection open."""
+
+    class Response(plain):  # type: ignore[misc]
+        def iter_bytes(self, *args: Any, **options: Any) -> Any:
+            chunks, attempt = plain.iter_bytes(self, *args, **options), vars(self).get(_ATTEMPT)
+            return attempt.copy(chunks) if attempt else chunks
+
+        def aiter_bytes(self, *args: Any, **options: Any) -> Any:
+            chunks, attempt = plain.aiter_bytes(self, *args, **options), vars(self).get(_ATTEMPT)
+            return attempt.acopy(chunks) if attempt else chunks
+
+        def close(self) -> None:
+            _release(self, plain)
+            plain.close(self)
+
+        async def aclose(self) -> None:
+            _release(self, plain)
+            await plain.aclose(self)
+
+    return Response
+
+
+def _release(response: Any, plain: type) -> None:
+    response.__class__ = plain
+    if attempt := vars(response).pop(_ATTEMPT, None):
+        attempt.closing()

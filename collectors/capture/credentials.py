@@ -10,10 +10,10 @@ from cachetop.collectors.capture.jsonbytes import encode
 REDACTED = "[redacted]"
 _SECRET_KEYS = frozenset(
     {"authorization", "authorization_token", "headers", "extra_headers", "api_key", "domain_secrets"}
-    | {"authentication", "fallback_credit_token", "aws_secret_access_key", "aws_session_token"}
+    | {"data_sources", "fallback_credit_token", "aws_secret_access_key", "aws_session_token"}
 )
 # Below these keys is the prompt itself, where a tool may well have a parameter called `headers`.
-_PROMPT_KEYS = frozenset({"input_schema", "parameters", "schema", "input"})
+_PROMPT_KEYS = frozenset({"input_schema", "parameters", "schema", "input_examples"})
 _SUSPECT = re.compile('"(?:{})"'.format("|".join([*_SECRET_KEYS, "mcp_servers", "server_url"])).encode())
 
 
@@ -58,7 +58,7 @@ def _redact(value: object, parent: str = "") -> bool:
             value[key] = REDACTED
         elif isinstance(item, str) and (key == "server_url" or (parent, key) == ("mcp_servers", "url")):
             value[key] = bare_url(item)
-        elif not (key in _PROMPT_KEYS and isinstance(item, dict)):
+        elif key not in _PROMPT_KEYS and not (key == "input" and isinstance(item, dict)):
             changed |= _redact(item, key)
         changed |= value[key] != item
     return changed

@@ -41,7 +41,7 @@ def record_command(command: Sequence[str], log: Path, *, log_is_kept: bool, sett
     routes: dict[socket.socket, upstreams.Route] = {}
     origins: dict[str, str] = {}
     with ExitStack() as stack:
-        for variable, url in _base_urls_to_proxy():
+        for variable, url in _base_urls_to_proxy(command):
             listener = stack.enter_context(socket.create_server((LOOPBACK, 0), backlog=socket.SOMAXCONN))
             address = f"{LOOPBACK}:{listener.getsockname()[1]}"
             # Only the origin is swapped: any password, path and query stay with the client.
@@ -62,11 +62,11 @@ def record_command(command: Sequence[str], log: Path, *, log_is_kept: bool, sett
             return run_command(command, environment | _hook_variables(plan) | _proxy_exemptions())
 
 
-def _base_urls_to_proxy() -> Iterator[tuple[str, SplitResult]]:
+def _base_urls_to_proxy(command: Sequence[str]) -> Iterator[tuple[str, SplitResult]]:
     outer = run_plan.current_plan()
     for base in _BASE_URLS:
         url = os.environ.get(base.variable)
-        if not url and (rival := _rival_of(base)):
+        if not url and (rival := _rival_of(base, command)):
             say_once(f"leaving {base.variable} unset because of {rival}; only Python clients are recorded")
             continue
         if url and outer:
@@ -77,15 +77,17 @@ def _base_urls_to_proxy() -> Iterator[tuple[str, SplitResult]]:
             say_once(f"{base.variable} is not an http or https URL; only Python clients are recorded")
 
 
-def _rival_of(base: _BaseUrl) -> str | None:
+def _rival_of(base: _BaseUrl, command: Sequence[str]) -> str | None:
     """Overruling the program's own choice of server would send its prompts and key to another."""
     if rival := next((name for name in base.rivals if os.environ.get(name)), None):
         return rival
     names = "|".join((base.variable, *base.rivals)).encode()
-    for file in (Path(".env"), Path(".env.local")):
+    # Where dotenv libraries look: the working folder, those above it, and beside the script.
+    folders = [Path(), *Path.cwd().parents, *(Path(argument).parent for argument in command[1:])]
+    for file in (folder / name for folder in folders for name in (".env", ".env.local")):
         with suppress(OSError):
             if file.is_file() and re.search(rb"(?m)^[^#\n]*\b(%s)\s*=" % names, file.read_bytes()):
-                return file.name
+                return str(file)
     return None
 
 

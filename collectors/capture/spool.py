@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cachetop.settings import spool_path
+from cachetop.settings import load_settings, spool_path
 
 ROLL_BYTES = 16 << 20
 IDLE_SECONDS = 600
@@ -95,9 +95,11 @@ def spool_size() -> int:
 def reclaim(offsets: Mapping[str, int]) -> None:
     """Deletes the spool files that are finished and wholly read. `offsets` is committed bytes by path."""
     spooled = _files_in(spool_path())
+    # Many writers' unfinished files must not fill the spool with what has been read.
+    crowded = 2 * sum(status.st_size for status in spooled.values()) > load_settings().spool_megabytes << 20
     for source, offset in offsets.items():
         name = source.rpartition("/")[2]
-        if name in spooled and _looks_finished(name, spooled[name]):
+        if name in spooled and (crowded or _looks_finished(name, spooled[name])):
             with suppress(OSError):  # Locked by a writer, or taken by another reader: next time.
                 if (spool_path() / name).samefile(source):
                     _delete_if_read(spool_path() / name, offset)

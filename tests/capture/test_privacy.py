@@ -97,6 +97,11 @@ def test_mcp_credentials_are_sent_and_never_stored(client, options, upstream):
     assert json.dumps(RESPONSES_USAGE, separators=(",", ":")) in spooled()[2]["response"]
 
 
+def test_a_search_index_key_is_not_mistaken_for_a_tools_parameters():
+    source = {"type": "azure_search", "parameters": {"authentication": {"key": KEY}}}
+    assert KEY.encode() not in scrub(json.dumps(CHAT | {"data_sources": [source]}).encode())
+
+
 def test_a_tools_own_parameters_are_prompt_whatever_they_are_called():
     tool = {"name": "fetch", "input_schema": {"properties": {"headers": {"type": "object"}}}}
     use = {"type": "tool_use", "input": {"headers": {"accept": "text/html"}}}

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import resource
 import shutil
 import signal
 import subprocess
@@ -173,6 +174,15 @@ def test_out_is_written_where_the_spool_cannot_be():
     assert len(lines_of(Path("run.jsonl"))) == 2
     assert "confidential" not in Path("run.jsonl").read_text()
     assert Path("run.jsonl").stat().st_mode & 0o777 == 0o600
+
+
+def test_on_a_full_disk_the_program_runs_all_the_same(upstream):
+    ran = cachetop(
+        *("run", "--", sys.executable, "-c", WITHOUT_SDK * 2 + "raise SystemExit(7)"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)),
+    )
+    assert (ran.returncode, len(upstream.seen)) == (7, 2)
+    assert ran.stderr.count("cannot record to") == 1
 
 
 def test_a_base_url_that_the_program_chooses_elsewhere_is_not_overruled(monkeypatch):

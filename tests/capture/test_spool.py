@@ -30,13 +30,15 @@ def sizes():
 
 def test_eight_forked_workers_lose_nothing_and_repeat_nothing(upstream):
     workers = """
+with anthropic.Anthropic(base_url=sys.argv[1], api_key="none") as loads_the_sdk:
+    loads_the_sdk.messages.create(model="any", max_tokens=1, messages=[])
 left_open = ask("parent", stream=True)
 next(left_open)
 for worker in range(8):
     if not os.fork():
         for call in range(10):
             ask(f"{worker} {call} " + "x" * 100_000)
-        sys.exit()
+        (os._exit if worker else sys.exit)(0)
 assert [os.wait()[1] for _ in range(8)] == [0] * 8
 """
     host(upstream, workers)
@@ -103,6 +105,13 @@ def test_a_writer_whose_idle_file_was_reclaimed_starts_another():
     reclaim(sizes())
     writer.write([b"2\n"])
     assert (spooled(), first in sizes()) == ([2], False)
+
+
+def test_near_the_cap_a_busy_writers_file_is_reclaimed_too(monkeypatch):
+    monkeypatch.setenv("CACHETOP_SPOOL_MEGABYTES", "1")
+    Spool(spool_path()).write([b"1" * 600_000, b"\n"])
+    reclaim(sizes())
+    assert spool_size() == 0
 
 
 @pytest.mark.parametrize(("setting", "value"), [("ROLL_BYTES", 50), ("IDLE_SECONDS", -1)])

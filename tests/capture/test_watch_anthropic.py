@@ -70,6 +70,12 @@ def test_a_raw_response_is_still_the_callers_to_parse(client):
     assert [record["response"]["id"] for record in spooled()] == ["msg_1"]
 
 
+def test_a_response_that_only_the_expression_holds_can_be_read(client):
+    raw = client.messages.with_raw_response
+    chunks = raw.create(**ASK, stream=True).http_response.iter_bytes()
+    assert b"".join(chunks).decode() == spooled()[0]["response"] == STREAM
+
+
 async def test_async_calls_and_streams(options):
     async with cachetop.watch(anthropic.AsyncAnthropic(**options)) as client:
         first = next_line()
