@@ -80,8 +80,9 @@ def test_installed_and_hidden_folders_are_read_only_when_named(lint):
         ("b.js", "function f() { g()", "does not parse"),
         pytest.param("b.py", "x = " + "[" * 150 + "]" * 150, "nested too deeply", id="deep list"),
         pytest.param("b.py", "x = " + "-" * 50_000 + "1", "nested too deeply", id="deep operator"),
-        pytest.param("b.js", "x = " + "[" * 50_000 + "]" * 50_000, "nested too deeply", id="deep array"),
+        pytest.param("b.js", "x = " + "[\n" * 50_000 + "]" * 50_000, "nested too deeply", id="deep array"),
         pytest.param("b.py", "#" * 1_000_001, "limit of 1 MB", id="large"),
+        pytest.param("b.js", "f(a);" * 5000, "looks minified", id="minified"),
         ("b.go", "package main", "not Python"),
     ],
 )
@@ -107,7 +108,8 @@ def test_a_file_name_cannot_drive_the_terminal(lint):
 def test_long_chains_are_not_nesting(lint):
     branches = "".join(f"elif x == {n}: pass\n" for n in range(150))
     source = f"import time\nif x: pass\n{branches}llm(system=time.ctime(){' + x' * 150})"
-    assert places(lint({"a.py": source}, "a.py")[1]) == ["a.py:153"]
+    union = "Event = " + " | ".join(f"E{n}" for n in range(150))
+    assert places(lint({"a.py": f"{source}\n{union}"}, "a.py")[1]) == ["a.py:153"]
 
 
 @given(sample=st.sampled_from(list(samples())), start=st.integers(0, 400), length=st.integers(1, 30))

@@ -147,3 +147,9 @@ def test_an_edit_below_a_template_is_not_blamed_on_it(origin):
     files = {"a.py": f'p = f"Current date: {{now}}"\nq = "{RULES} Refunds take 30 days to arrive."'}
     before = f"Current date: 2026-06-21\n{RULES} Refunds take "
     assert origin(files, before=before, after=" days to arrive.").place == "a.py:2"
+
+
+def test_a_short_label_counts_only_where_a_volatile_value_flows(origin):
+    files = {"a.py": "import time\nprint(f'Now: {n}')\nllm(system=f'Now: {time.ctime()}')"}
+    assert origin(files, before="Now: Sun 14:3").place == "a.py:3"
+    assert origin({"a.py": "print(f'Now: {n}')"}, before="Now: Sun 14:3").place is None

@@ -137,7 +137,7 @@ class Evaluator(ABC):
         if all(part.text for part, _ in parts) and len(parts) == 1:
             return parts[0][0]
         taints = NO_TAINTS.union(*(written([part], line) for part, line in parts))
-        return Value(taints, made_at=parts[0][1] if parts else 0)
+        return Value(taints, is_ordered=True, made_at=parts[0][1] if parts else 0)
 
     def _record(self, node: s.Record) -> Value:
         layers = []

@@ -8,6 +8,8 @@ from cachetop.audit import javascript, python
 from cachetop.audit.syntax import Node, Unreadable
 
 MAX_BYTES = 1_000_000
+_MINIFIED_LINE = 500  # characters on average
+_SHORT_FILE = 40  # lines, which one long string can fill
 _GRAMMARS = {
     **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), "javascript"),
     **dict.fromkeys((".ts", ".mts", ".cts"), "typescript"),
@@ -47,6 +49,8 @@ def read(path: Path) -> str:
 def parse(path: Path, source: str) -> list[Node]:
     suffix = path.suffix.lower()
     if suffix in _GRAMMARS:
+        if len(source) > _MINIFIED_LINE * max(source.count("\n"), _SHORT_FILE):
+            raise Unreadable("looks minified")
         return javascript.parse(source, _GRAMMARS[suffix])
     if suffix == ".py" or "python" in source.partition("\n")[0].partition("#!")[2]:
         return python.parse(source)

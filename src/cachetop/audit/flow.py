@@ -13,7 +13,7 @@ from cachetop.audit.scopes import Closure, Scope, merge_variables
 from cachetop.audit.values import UNKNOWN, Taint, Value, merge, merge_all
 
 MAX_CALL_DEPTH = 8
-MAX_STEPS = 5_000  # for each starting point; past it, helper functions are no longer entered
+MAX_STEPS = 20_000  # for each starting point; as they run out, helpers are left unread, the deepest first
 
 
 class Flow(NamedTuple):
@@ -143,7 +143,8 @@ class _Analysis(Evaluator):
         return replace(instance, fields={**(library.constructed(call) or call.keywords).fields, **given})
 
     def _may_enter(self, closure: Closure) -> bool:
-        has_room = len(self._stack) <= MAX_CALL_DEPTH and self.steps < MAX_STEPS
+        depth = len(self._stack)
+        has_room = depth <= MAX_CALL_DEPTH and self.steps * max(depth, 1) < MAX_STEPS
         return has_room and closure.function not in self._stack
 
     def _enter(self, closure: Closure, arguments: list[Value], keywords: Value | None) -> Scope:

@@ -21,7 +21,6 @@ from cachetop.audit.values import (
 _SERIALISERS = re.compile(r"(simple|or|u)?json\.dumps|JSON\.stringify")
 _KEY_SORTERS = re.compile(r".*(stable|canonical|sort).*")
 _SORTERS = {"sorted", "sort", "toSorted", "sortBy", "orderBy"}
-_SORTED = "sorted"  # as a value's path, it marks what came out of a sort
 _COPIERS = {"list", "tuple", "copy", "deepcopy", "structuredClone", "cast", "from", "freeze", "resolve"}
 _ORDER_BLIND = {"min", "max", "sum"}
 # Their result says next to nothing about their input, or changes too seldom to matter.
@@ -149,7 +148,7 @@ def _serialised(call: Invocation) -> Value:
         data = data.without(Kind.SET_ORDER) if sorts and data.items is None else data
         is_ordered = sorts or bool(data.items and all(item.is_constant for item in data.items))
     is_scalar = data.is_constant or only(data.taints, Kind.CLOCK, Kind.RANDOM, Kind.IDENTITY)
-    if is_ordered or is_scalar or data.path == _SORTED:
+    if is_ordered or is_scalar or data.is_ordered:
         return Value(data.shown, encodes=data)
     return Value(data.shown | {Taint(Kind.UNSORTED_JSON, call.line, f"{call.spelling}()")}, encodes=data)
 
@@ -160,13 +159,13 @@ def _from_collection(call: Invocation, apply: Apply) -> Value | None:
     subject = call.receiver if is_method else data[0] if call.name in _SORTERS else data[-1]
     match call.name:
         case name if name in _SORTERS or name in _ORDER_BLIND or _KEY_SORTERS.fullmatch(sources.words(name)):
-            return Value(excluding(subject.shown, Kind.SET_ORDER), path=_SORTED)
+            return Value(excluding(subject.shown, Kind.SET_ORDER), is_ordered=True)
         case name if name in _COPIERS:
             return subject
         case "items" | "keys" | "values" | "entries":
             return Value(subject.shown)
         case "dict" | "fromEntries":
-            return replace(combined([*call.arguments, call.keywords]), path=call.first.path).tainted(
+            return replace(combined([*call.arguments, call.keywords]), is_ordered=call.first.is_ordered).tainted(
                 shown_by(call.first.items or ())
             )
         case "filter" | "find":
@@ -174,7 +173,7 @@ def _from_collection(call: Invocation, apply: Apply) -> Value | None:
             return kept if call.name == "filter" else kept.element()
         case "map" | "flatMap" | "forEach":
             made = tuple(apply(call.first, [element]) for element in subject.elements())
-            return Value(only(subject.taints, Kind.SET_ORDER, Kind.PER_USER), items=made, path=subject.path)
+            return Value(only(subject.taints, Kind.SET_ORDER, Kind.PER_USER), items=made, is_ordered=subject.is_ordered)
         case "next":
             return call.first.element()
         case "useMemo":
@@ -219,5 +218,7 @@ def _from_unknown_code(call: Invocation) -> Value:
         return replace(call.first, is_object=True)
     elif len(call.given) == 1:
         taints |= only(call.first.taints, Kind.CLOCK, Kind.RANDOM)
-    made = Value(taints, encodes=call.receiver.encodes, made_at=call.line)
+    made = Value(
+        taints, is_ordered=call.name in ("str", "String", "join"), encodes=call.receiver.encodes, made_at=call.line
+    )
     return sources.named(made, call.name, call.line)

@@ -21,6 +21,7 @@ _TEXT_SUFFIXES = (
 )  # fmt: skip
 _CONVINCING = 10  # characters of constant text that need no other evidence
 _SUGGESTIVE = 3  # and those that count where the flow analysis agrees
+_SHORT_MATCHES = 10
 _LONG_VALUE = 80  # past this much prompt, a constant that is not found may lie beyond a long value
 _NEARLY = 0.75  # of the best match, from which the text alone does not decide
 _EVIDENCE = {
@@ -99,10 +100,8 @@ class _Match:
         return self.left.is_contradicted or self.right.is_contradicted
 
     @property
-    def is_credible(self) -> bool:
-        if self.is_contradicted:
-            return self.matched >= 3 * _CONVINCING
-        return self.matched >= _CONVINCING or bool(self.file.flows_through(self.line))
+    def is_convincing(self) -> bool:
+        return self.matched >= _CONVINCING * (3 if self.is_contradicted else 1)
 
     def is_hidden_by(self, other: "_Match") -> bool:
         """The other's constant stands between ours and the change."""
@@ -125,7 +124,7 @@ def find_origin(root: Path, *, before: str, after: str, call_site: str | None) -
         raise CachetopError(f"{root}: no such file or folder")
     project = list(_read(root))
     caller = _caller(project, call_site)
-    matches = [match for match in _matches(project, before, after) if match.is_credible]
+    matches = _credible(list(_matches(project, before, after)))
     exact = _best([match for match in matches if match.kind != "edge"])
     if exact:
         return _choose(exact, caller)
@@ -171,6 +170,21 @@ def _matches_in(file: _File, template: list[Text | int], before: str, after: str
             yield _Match(file, line, "edit", left, right)
 
 
+def _credible(matches: list[_Match]) -> list[_Match]:
+    """A short match needs the flow analysis to agree. That is slow, so only those that could win are tried."""
+    convincing = [match for match in matches if match.is_convincing]
+    rivals = _best([match for match in convincing if match.kind != "edge"])
+    short = [
+        match
+        for match in matches
+        if match.kind == "hole"
+        and not (match.is_convincing or match.is_contradicted)
+        and all(rival.is_hidden_by(match) for rival in rivals)
+    ]
+    short.sort(key=lambda match: -match.matched)
+    return convincing + [match for match in short[:_SHORT_MATCHES] if match.file.flows_through(match.line)]
+
+
 def _best(matches: list[_Match]) -> list[_Match]:
     """One for each place, of those nearest to the change that match most."""
     sound = [match for match in matches if not match.is_contradicted] or matches
@@ -190,7 +204,7 @@ def _choose(matches: list[_Match], caller: _Caller | None) -> Origin:
         if len(matches) == 1:
             note = f"The text beside the change fits {count} lines; this one is the likeliest, as {reason}."
             return matches[0].file.origin(matches[0].line, note)
-    return _undecided("the text beside the change fits", [match.place for match in matches])
+    return _undecided("The text beside the change fits", [match.place for match in matches])
 
 
 def _tie_breakers(caller: _Caller | None) -> Iterator[tuple[str, Callable[[_Match], bool]]]:
@@ -219,7 +233,7 @@ def _from_flows(caller: _Caller | None, edges: list[_Match], before: str, after:
     places = {(file, flow.taint.written_at or flow.taint.line): flow for file, flow in flows}
     if len(places) != 1:
         named = [f"{file.name}:{line}" for file, line in places]
-        return _undecided("volatile values enter the prompt at", named) if places else None
+        return _undecided("Volatile values enter the prompt at", named) if places else None
     [((file, line), flow)] = places.items()
     note = f"Inferred from data flow: {flow.taint.spelling} is the one volatile value found that {scope}."
     return file.origin(line, note)
@@ -227,11 +241,11 @@ def _from_flows(caller: _Caller | None, edges: list[_Match], before: str, after:
 
 def _from_edges(edges: list[_Match], root: Path) -> Origin:
     if not edges:
-        return Origin(None, None, f"Cannot tell: no text or data flow under {root} leads to the change.")
+        return Origin(None, None, f"No text or data flow under {root} leads to the change.")
     places = ", ".join(edge.place for edge in edges[:3])
-    return Origin(None, None, f"Cannot tell: the text beside the change is at {places}, with no value in it.")
+    return Origin(None, None, f"The text beside the change is at {places}, with no value in it.")
 
 
 def _undecided(finding: str, places: list[str]) -> Origin:
     more = f" and {len(places) - 3} more" if len(places) > 3 else ""
-    return Origin(None, None, f"Cannot tell: {finding} {', '.join(sorted(places)[:3])}{more}.")
+    return Origin(None, None, f"{finding} {', '.join(sorted(places)[:3])}{more}.")

@@ -184,15 +184,11 @@ class _Translator:
     def _operation(self, node: ast.expr) -> s.Node:
         match node:
             case ast.BinOp(op=ast.Add()):
-                parts = []
-                while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-                    parts.append(node.right)
-                    node = node.left
-                return s.Join([(self.one(part), part.lineno) for part in [node, *reversed(parts)]])
+                return s.Join([(self.one(part), part.lineno) for part in _chain(node, ast.Add)])
             case ast.BinOp(left, ast.Mod(), right):
                 return s.method_call(self.one(left), "format", [self.one(right)], right.lineno)
-            case ast.BinOp(left, ast.BitOr(), right):
-                return s.Record([self._pair(None, left), self._pair(None, right)])
+            case ast.BinOp(op=ast.BitOr()):
+                return s.Record([self._pair(None, part) for part in _chain(node, ast.BitOr)])
             case ast.BinOp(left, _, right):
                 return s.Mix(self.each([left, right]))
             case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
@@ -228,6 +224,15 @@ class _Translator:
                 items = s.method_call(items, method, [s.Function("", parameters, [s.Return(result)], line)], line)
             element = items
         return element
+
+
+def _chain(node: ast.expr, operator: type[ast.operator]) -> list[ast.expr]:
+    """The operands of `a + b + c`, which the parser nests."""
+    operands = []
+    while isinstance(node, ast.BinOp) and isinstance(node.op, operator):
+        operands.append(node.right)
+        node = node.left
+    return [node, *reversed(operands)]
 
 
 def _builtin(name: str, argument: s.Node, line: int) -> s.Node:

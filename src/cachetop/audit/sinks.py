@@ -15,6 +15,7 @@ Block = tuple[Section | None, Value]  # no section: the conversation, which is f
 Reached = Iterator[tuple[Section, Taint]]
 
 _SYSTEM_PROMPT = re.compile(r"(.*_)?(system|developer)_(prompt|instructions?|message)")
+_HANDLES_A_PROMPT = re.compile(r"(to|parse|extract|serialize|hash|log|print|save|dump|test)_")
 # Words that mean a system prompt or tools only in what is otherwise known to be a request.
 _SYSTEM_KEYS = {"system", "instructions", "instruction", "preamble"}
 _TOOL_KEYS = {"tools", "functions", "tool_config", "function_declarations"}
@@ -41,7 +42,7 @@ _MAX_DEPTH = 3
 
 
 def names_system_prompt(name: str) -> bool:
-    return bool(_SYSTEM_PROMPT.fullmatch(words(name)))
+    return bool(_SYSTEM_PROMPT.fullmatch(words(name)) and not _HANDLES_A_PROMPT.match(words(name)))
 
 
 def is_system_key(name: str) -> bool:

@@ -51,6 +51,7 @@ class Value:
     fields: Mapping[str, "Value"] = field(default_factory=dict)
     is_object: bool = False
     is_class: bool = False
+    is_ordered: bool = False  # text, or the result of a sort: it has no keys to get out of order
     cls: "Value | None" = None  # of an instance
     path: str = ""  # the dotted name of something defined in another module
     closure: "Closure | None" = None
@@ -175,6 +176,7 @@ def merge(one: Value, other: Value, cause: Taints = NO_TAINTS, depth: int = 0) -
         items=_merge_items(one, other, depth + 1),
         fields=fields,
         is_object=one.is_object or other.is_object,
+        is_ordered=one.is_ordered and other.is_ordered,
         cls=one.cls or other.cls,
         path=one.path or other.path,
         closure=one.closure or other.closure,
