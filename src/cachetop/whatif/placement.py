@@ -57,7 +57,7 @@ def spot_at(prompt: Prompt, end: int) -> Spot:
     block = prompt.blocks[end - 1]
     index = end - _section_bounds(prompt, block.section)[0]
     if block.section == TOOLS and end == prompt.system_start:
-        return Spot((TOOLS, float("inf")), f"{block.path} (the last tool)", lambda other: other.system_start)
+        return Spot((TOOLS, float("inf")), f"{block.path}, the last tool", lambda other: other.system_start)
 
     def find(other: Prompt) -> int:
         start, stop = _section_bounds(other, block.section)
@@ -83,7 +83,7 @@ def marked(request: Request, ttl_at: Mapping[int, int | None]) -> Request:
 
 def best_breakpoints(service: Service) -> Option | None:
     """None without bodies. The search runs on the latest requests, and its result is priced on all."""
-    bodies = [request for request in service.requests if request.is_tunable and request.prefixes]
+    bodies = [request for request in service.requests if _is_placeable(request)]
     if not bodies:
         return None
     plan = _search(bodies[-_SEARCHED_REQUESTS:])
@@ -96,14 +96,27 @@ def best_breakpoints(service: Service) -> Option | None:
         advice = f"Mark {'this block' if len(plan) == 1 else 'these blocks'} and no other: {blocks}."
     else:
         advice = "Mark nothing: no prefix that reaches the minimum is read often enough to repay its write."
-    fixed = [spot.name.partition(" ")[0] for spot in spots if spot not in _MOVING_SPOTS]
+    fixed = [spot.name.partition(",")[0] for spot in spots if spot not in _MOVING_SPOTS]
     path = fixed[-1] if fixed else None
     return Option(change="best_breakpoints", service=service.name, effect=effect, advice=advice, path=path)
 
 
+def _is_placeable(request: Request) -> bool:
+    """A server tool's passes hide the size of every prefix, so such a request keeps its markers."""
+    return request.is_tunable and bool(request.prefixes) and not request.call.details.server_tools
+
+
+def _ttls_to_try(requests: Sequence[Request]) -> tuple[int, ...]:
+    if not requests[-1].call.ts:
+        # With no times, nothing can be said against the TTL in use.
+        hourly = any(at.ttl == ONE_HOUR for each in requests for at in each.breakpoints)
+        return (ONE_HOUR if hourly else FIVE_MINUTES,)
+    return (FIVE_MINUTES, ONE_HOUR) if requests[-1].start - requests[0].start > FIVE_MINUTES else (FIVE_MINUTES,)
+
+
 def _following(plan: Plan, request: Request) -> Request:
     prompt = request.prompt
-    if not (prompt and request.is_tunable):
+    if not (prompt and _is_placeable(request)):
         return request
     shortest_first = sorted(plan.items(), key=lambda pair: pair[1])
     return marked(request, {spot.end_in(prompt): ttl for spot, ttl in shortest_first})
@@ -113,7 +126,7 @@ def _search(requests: Sequence[Request]) -> Plan:
     """Climbs from no marker at all, once for each TTL, taking the best single step while one is worth taking."""
     spots = [*_fixed_spots(requests), *_MOVING_SPOTS]
     worthwhile = sum(request.unchanged.dollars for request in requests) * _WORTH_A_MARKER
-    ttls = (FIVE_MINUTES, ONE_HOUR) if requests[-1].start - requests[0].start > FIVE_MINUTES else (FIVE_MINUTES,)
+    ttls = _ttls_to_try(requests)
     ends = [{spot: spot.end_in(prompt) for spot in spots} for each in requests if (prompt := each.prompt)]
 
     @cache
@@ -142,6 +155,9 @@ def _steps(plan: Plan, spots: Sequence[Spot], ttls: Sequence[int]) -> Iterator[P
             earlier = {other: max(its, ttl) for other, its in plan.items() if other.rank < spot.rank}
             later = {other: min(its, ttl) for other, its in plan.items() if other.rank > spot.rank}
             yield {**earlier, spot: ttl, **later}
+    if NEWEST not in plan and len(plan) + 2 <= MAX_BREAKPOINTS:
+        # Across turns longer than the lookback, neither of these two pays without the other.
+        yield {**plan, PREVIOUS_TURN: min([*ttls, *plan.values()]), NEWEST: min([*ttls, *plan.values()])}
 
 
 def _fixed_spots(requests: Sequence[Request]) -> list[Spot]:

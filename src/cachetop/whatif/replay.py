@@ -12,6 +12,7 @@ from cachetop.domain.index import is_judged
 from cachetop.domain.loss import prefix_usage
 from cachetop.domain.price_list import PriceList
 from cachetop.domain.records import Call
+from cachetop.domain.verdict import SECTION_CAUSES
 from cachetop.whatif.cache import Cache, effect_of
 from cachetop.whatif.from_bytes import Tree, link_bodies
 from cachetop.whatif.from_usage import link_counts
@@ -28,7 +29,7 @@ class Calibration(Struct):
     read_more: int = 0
     read_less: int = 0
     untestable: int = 0
-    """Reads that open the recording, and those that sum several passes of a server tool."""
+    """Reads that nothing recorded could predict, such as the first, or a server tool's sum of passes."""
 
     @property
     def of(self) -> int:
@@ -94,13 +95,21 @@ def _calibrate(requests: Sequence[Request]) -> Calibration:
         opened.add(place)
         if agrees or _read_into_next_block(request, expected, billed):
             calibration.reproduced += 1
-        elif call.details.server_tools or (opens and billed > expected):
+        elif _is_untestable(request) or (opens and billed > expected):
             calibration.untestable += 1
         elif billed > expected:
             calibration.read_more += 1
         else:
             calibration.read_less += 1
     return calibration
+
+
+def _is_untestable(request: Request) -> bool:
+    """Without a body, nothing says how much a new session shares with others, or how much a change spared."""
+    call, diagnosis = request.call, request.diagnosis
+    opens_session = diagnosis.against is None and bool(call.session or call.threads) and request.floor > 0
+    changed = diagnosis.cause in (*SECTION_CAUSES, "model_changed", "compaction")
+    return call.details.server_tools or (request.prompt is None and (opens_session or changed))
 
 
 def _read_into_next_block(request: Request, expected: int, billed: int) -> bool:

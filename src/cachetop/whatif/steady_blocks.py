@@ -1,5 +1,6 @@
 """Rewrites that keep the tools and the system prompt the same from one request to the next."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache
@@ -20,6 +21,8 @@ _Blocks = tuple[Block, ...]
 
 _TEMPLATES_TRIED = 32
 _MOST_SPANS = 12
+_CONTEXT, _SAMPLE = 400, 30
+_REST_OF_WORD = re.compile(r"[0-9A-Za-z_-]*")
 _SHORT_LINE = 100
 """A line up to this long moves whole, label and all."""
 
@@ -96,24 +99,32 @@ def _without(block: Block, size: int) -> Block:
 
 def _volatile_size(first: str, other: str, kind: str) -> int | None:
     """The bytes that must leave the first text for the two to agree. None if something else differs too."""
-    size = 0
-    for _ in range(_MOST_SPANS):
-        if first == other:
-            return size or None
+    if not _may_be_alike(first, other):
+        return None
+    size, changes = 0, list[tuple[str, str]]()
+    while first != other:
         at = shared_length(first, other)
-        if classify(first[: at + 1000], other[: at + 1000]) != kind:
+        first_span, other_span = _span_at(first, at), _span_at(other, at)
+        if not (first_span and other_span) or len(changes) == _MOST_SPANS:
             return None
-        (start, first_end), (other_start, other_end) = _span_at(first, at), _span_at(other, at)
-        size += _moved_size(first, min(start, other_start), first_end)
-        first, other = first[first_end:], other[other_end:]
-    return None
+        changes.append((first[: at + _CONTEXT], other[: at + _CONTEXT]))
+        size += _moved_size(first, min(first_span[0], other_span[0]), first_span[1])
+        first, other = first[first_span[1] :], other[other_span[1] :]
+    return size if changes and all(classify(*change) == kind for change in changes) else None
 
 
-def _span_at(text: str, at: int) -> tuple[int, int]:
+def _may_be_alike(first: str, other: str) -> bool:
+    """A quick way to tell most strangers apart."""
+    samples = (first[len(first) * quarter // 4 :][:_SAMPLE] for quarter in (1, 2, 3))
+    return abs(len(first) - len(other)) < _CONTEXT and (len(first) < _CONTEXT or any(s in other for s in samples))
+
+
+def _span_at(text: str, at: int) -> tuple[int, int] | None:
     """The times or identifiers that touch a position, or else the next one, which a weekday may lead."""
     spans = sorted(span for span in volatile_spans(text, at) if span[1] >= at)
-    touching = [span for span in spans if span[0] <= at] or spans[:1] or [(at, at + 1)]
-    return min(at, touching[0][0]), max(end for _, end in touching)
+    touching = [span for span in spans if span[0] <= at] or [span for span in spans[:1] if span[0] < at + _SAMPLE]
+    word_end = touching and _REST_OF_WORD.match(text, max(end for _, end in touching))
+    return (min(at, touching[0][0]), word_end.end()) if word_end else None
 
 
 def _moved_size(text: str, start: int, end: int) -> int:
