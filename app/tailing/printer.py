@@ -88,6 +88,8 @@ def show(text: str, *, err: bool = False) -> None:
 
 def has_no_reader() -> bool:
     """Whether standard output is a closed pipe, which a write would show only when the next request came."""
+    if sys.stdout is None:
+        return False
     poll = select.poll()
     poll.register(sys.stdout, select.POLLERR | select.POLLHUP)
     return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0))
