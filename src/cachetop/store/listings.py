@@ -25,6 +25,10 @@ class Listings:
     def __init__(self, db: Database) -> None:
         self._db = db
 
+    def interrupt(self) -> None:
+        """From any thread: the query that is running fails at once."""
+        self._db.connection.interrupt()
+
     def record(self, name: str) -> Record | None:
         return next(self._select(Sql("id = ?", (name,))), None)
 

@@ -1,0 +1,106 @@
+"""The Textual application."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import ClassVar
+
+from textual.app import App, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from cachetop.app.dashboard import themes
+from cachetop.app.dashboard.data.live import Live
+from cachetop.app.dashboard.data.scope import EVERYTHING, LAST_HOUR, WINDOWS, Clock, Scope, Window
+from cachetop.app.dashboard.data.servers import Server
+from cachetop.app.dashboard.screens.main import VIEWS, MainScreen
+from cachetop.app.traffic import Traffic
+
+_KEYED_COMMANDS = (
+    ("Filter", "Narrow every panel by service, model, session, result or cause", "slash"),
+    ("Next miss", "Go to the next older miss", "n"),
+    ("Misses only", "Leave everything else out of the list of requests", "m"),
+    ("Sort", "By the next column of this panel", "s"),
+    ("Pause or resume", "Hold the screen still, while logs are still read", "p"),
+    ("Copy", "The id or the row under the cursor", "c"),
+    ("Bell on or off", "Ring before a valuable prefix expires", "b"),
+)
+
+
+class Dashboard(App[None]):
+    TITLE = "cachetop"
+    CSS_PATH = "dashboard.tcss"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("q", "quit"),
+        Binding("ctrl+c", "quit", priority=True),
+        Binding("ctrl+z", "suspend_process"),
+        Binding("question_mark", "help"),
+        Binding("t", "toggle_dark"),
+    ]
+
+    def __init__(
+        self,
+        traffic: Traffic,
+        *,
+        servers: Sequence[Server] = (),
+        simulated: bool = False,
+        window: Window | None = None,
+        clock: Clock = time.time,
+    ) -> None:
+        """With no window, it chooses one that holds the history."""
+        super().__init__()
+        self._use_themes()
+        bounds = traffic.selection.filter
+        window = window or (EVERYTHING if bounds.since or bounds.until else None)
+        scope = Scope(clock, bounds, window or LAST_HOUR)
+        self.live = Live(traffic, scope, servers, self.call_later, self._handle_exception)
+        self._simulated, self._choose_window = simulated, window is None
+
+    def _use_themes(self) -> None:
+        self.ansi_theme_dark, self.ansi_theme_light = themes.DARK_PALETTE, themes.LIGHT_PALETTE
+        self.register_theme(themes.DARK)
+        self.register_theme(themes.LIGHT)
+        chosen = os.environ.get("TEXTUAL_THEME", "")
+        self.theme = themes.COLOURLESS if self.no_color else chosen if self.get_theme(chosen) else themes.DARK.name
+
+    def get_default_screen(self) -> MainScreen:
+        self.main = MainScreen(self.live, simulated=self._simulated, choose_window=self._choose_window)
+        return self.main
+
+    def on_mount(self) -> None:
+        self.live.start()
+
+    def on_unmount(self) -> None:
+        self.live.close()
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        if screen is self.main:
+            for index, view in enumerate(VIEWS):
+                yield SystemCommand(f"View: {view.TITLE}", f"Key {index + 1}", partial(self.main.action_view, index))
+            for window in WINDOWS:
+                choose = partial(self.main.action_window, window.name)
+                yield SystemCommand(f"Window: {window.phrase}", "Keys w and W step through them", choose)
+            for title, meaning, key in _KEYED_COMMANDS:
+                yield SystemCommand(title, meaning, partial(self.simulate_key, key))
+        yield SystemCommand("Help", "The keys, and what the figures mean", self.action_help)
+        if not self.no_color:
+            yield SystemCommand("Theme", "Choose among all themes", self.action_change_theme)
+        yield SystemCommand("Quit", "Leave cachetop", self.action_quit)
+
+    def action_help(self) -> None:
+        from cachetop.app.dashboard.screens.help import HelpScreen
+
+        self.push_screen(HelpScreen())
+
+    def action_toggle_dark(self) -> None:
+        if not self.no_color:
+            self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name
+
+    def raise_failure(self) -> None:
+        """After `run`: so that the command reports it as it does any other."""
+        if self._exception:
+            raise self._exception
+
+    def _print_error_renderables(self) -> None:
+        """Textual would print a traceback with its local variables, which hold prompts."""

@@ -1,0 +1,70 @@
+"""The base of the charts."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from cachetop.app.dashboard.charts.plot import AXIS_WIDTH, Layer, Plot
+from cachetop.app.dashboard.data.live import Live
+from cachetop.app.dashboard.panel import Panel
+from cachetop.app.dashboard.themes import MUTED, OUTPUT, READ, UNCACHED, WRITE
+
+LAYERS = (
+    Layer("read", READ, "█"),
+    Layer("write", WRITE, "▒"),
+    Layer("uncached", UNCACHED, "░"),
+    Layer("output", OUTPUT, "╱"),
+)
+_FEWEST_COLUMNS, _FEWEST_ROWS = 8, 2
+
+
+class Chart(Panel):
+    def __init__(self, live: Live, *, id: str | None = None) -> None:
+        super().__init__(live, id=id)
+        self._drawn: Text | None = None
+
+    def has_answer(self) -> bool:
+        raise NotImplementedError
+
+    def draw(self) -> Text:
+        raise NotImplementedError
+
+    @property
+    def columns(self) -> int:
+        return self.size.width - AXIS_WIDTH
+
+    @property
+    def rows(self) -> int:
+        return self.size.height - 1
+
+    def new_plot(self) -> Plot:
+        return Plot(self.columns, self.rows)
+
+    def row_labels(self, bottom: str, middle: str, top: str) -> dict[int, str]:
+        return {0: bottom, self.rows - 1: top} | ({self.rows // 2: middle} if self.rows >= 5 else {})
+
+    def legend(self, layers: Sequence[Layer]) -> Text:
+        swatches = (
+            Text.assemble((layer.texture if self.app.no_color else "■", layer.colour), (f" {layer.name}", MUTED))
+            for layer in layers
+        )
+        return Text(" " if self.size.width < 50 else "  ").join(swatches)
+
+    def remark(self, words: str) -> Text:
+        return Text("\n" * (self.rows // 2) + words.center(self.size.width), MUTED, no_wrap=True)
+
+    def redraw(self) -> None:
+        self._drawn = None
+        self.refresh()
+
+    def on_resize(self) -> None:
+        self.redraw()
+        if self.is_seen:
+            self.ask()
+
+    def render(self) -> Text:
+        if not self.has_answer() or self.columns < _FEWEST_COLUMNS or self.rows < _FEWEST_ROWS:
+            return Text()
+        if self._drawn is None:
+            self._drawn = self.draw()
+        return self._drawn

@@ -1,0 +1,90 @@
+"""The prompt of each turn of a session, with its misses marked."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rich.text import Text
+
+from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.charts.axes import Tick, round_top
+from cachetop.app.dashboard.charts.chart import LAYERS, Chart
+from cachetop.app.dashboard.charts.plot import Ink, load_plotext
+from cachetop.app.dashboard.data.scope import Scope
+from cachetop.app.dashboard.themes import ACCENT, BAD, MUTED
+from cachetop.app.wording import short_count
+from cachetop.store.filters import Filter
+from cachetop.store.queries import Queries
+from cachetop.store.results import Record
+
+_PROMPT_LAYERS = LAYERS[:3]
+_WIDEST_TURN = 6
+_CELLS_A_LABEL = 16
+
+
+def _turns(queries: Queries, scope: Scope, session: str, count: int, near: Record | None) -> list[Record]:
+    """Oldest first: the latest, or those round one."""
+    load_plotext()
+    chosen = Filter(session=session)
+    later = [near, *queries.oldest(chosen, count // 2, after=near)] if near else []
+    turns = [*reversed(queries.newest(chosen, count - len(later), before=near)), *later]
+    return turns + queries.oldest(chosen, count - len(turns), after=turns[-1]) if near else turns
+
+
+class TurnChart(Chart):
+    _session: str | None = None
+    _turns: list[Record] | None = None
+    _marked: Record | None = None
+    _near: Record | None = None
+
+    def choose(self, session: str | None, marked: Record | None = None) -> None:
+        """`marked` gets a pointer, and is brought into view."""
+        if (session, marked) == (self._session, self._marked):
+            return
+        if marked is None or marked not in (self._turns or ()):
+            self._near = marked
+        self._session, self._marked = session, marked
+        self.ask()
+        self.redraw()
+
+    @property
+    def shows(self) -> tuple[Callable[[Any], None], ...]:
+        return (self.show_turns,)
+
+    def ask(self) -> None:
+        if self._session is None:
+            self.live.rows.forget(self.show_turns)
+            self.show_turns([])
+        else:
+            self.live.rows.watch(self.show_turns, _turns, self._session, max(2, self.columns), self._near)
+
+    def show_turns(self, turns: list[Record]) -> None:
+        self._turns = turns
+        title = Text.assemble(("Tokens a turn", "bold"), "  ", cells.name(self._session, MUTED) if turns else "")
+        self.caption(title, Text.assemble(self.legend(_PROMPT_LAYERS), ("  ✗", BAD), (" miss", MUTED)))
+        self.redraw()
+
+    def has_answer(self) -> bool:
+        return bool(self._turns)
+
+    def draw(self) -> Text:
+        turns, plot = self._turns or [], self.new_plot()
+        # A row is kept free above the tallest bar, for its mark.
+        top = round_top(max(turn.prompt for turn in turns) * self.rows / (self.rows - 1))
+        width = max(1, min(_WIDEST_TURN, self.columns // len(turns)))
+        filled = width - 1 if width > 2 else width
+        for at, turn in enumerate(turns):
+            heights = [(tokens or 0) / top * self.rows for tokens in (turn.read, turn.write, turn.uncached)]
+            for column in range(at * width, at * width + filled):
+                above = plot.stack(column, heights, _PROMPT_LAYERS, textured=self.app.no_color)
+            if turn == self._marked or turn.outcome == "miss":
+                ink = Ink("▼" if turn == self._marked else "✗", BAD if turn.outcome == "miss" else ACCENT)
+                plot.put(at * width + (filled - 1) // 2, min(above, self.rows - 1), ink)
+        return plot.text(self._ticks(turns, width), self.row_labels("0", short_count(top / 2), short_count(top)))
+
+    def _ticks(self, turns: list[Record], width: int) -> list[Tick]:
+        now, every = self.live.clock(), -(-_CELLS_A_LABEL // width)
+        return [
+            (at * width + width // 2 + 0.5, cells.moment(turn.ts, now))
+            for at, turn in enumerate(turns)
+            if at % every == 0 and turn.ts is not None
+        ]

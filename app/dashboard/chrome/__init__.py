@@ -1,0 +1,1 @@
+"""What surrounds the tables and charts: bars, figures and notices."""

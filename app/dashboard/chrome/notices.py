@@ -1,0 +1,82 @@
+"""Lines that appear only when there is something to say: errors, warnings, filters and scraped servers."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+from textual.geometry import Size
+
+from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.data import questions
+from cachetop.app.dashboard.data.live import Live
+from cachetop.app.dashboard.data.servers import Server
+from cachetop.app.dashboard.messages import WarningsChanged
+from cachetop.app.dashboard.panel import Panel
+from cachetop.app.dashboard.themes import ACCENT, BAD, MUTED, WARNING
+from cachetop.app.wording import UNKNOWN, printable, span
+from cachetop.errors import CachetopError
+
+_ROOMY_HEIGHT = 45
+
+
+def warning_line(words: str) -> Text:
+    return Text.assemble(("▲ ", WARNING), cells.sentence(words))
+
+
+class Notices(Panel):
+    """The problems view lists every warning in full."""
+
+    def __init__(self, live: Live) -> None:
+        super().__init__(live)
+        self.notes: Sequence[str] = ()
+        """Those about the sources."""
+        self.warnings: Sequence[str] = ()
+        self.with_warnings = True
+        self._lines: list[Text] = []
+
+    def on_mount(self) -> None:
+        # With no lines it has no height, and would never be seen.
+        self.live.sums.watch(self.show_warnings, questions.warnings)
+
+    def show_warnings(self, warnings: Sequence[str]) -> None:
+        self.warnings = warnings
+        self.post_message(WarningsChanged())
+
+    def update(self) -> None:
+        error = self.live.error
+        lines = [Text(f"! {printable(error)}", f"bold {BAD}")] if error else []
+        lines += [*self._bounds(), *map(server_line, self.live.servers), *self._warning_lines()]
+        if lines != self._lines:
+            self._lines = lines
+            self.refresh(layout=True)
+
+    def _bounds(self) -> list[Text]:
+        limits = self.live.scope.limits
+        return [Text.assemble(("Only ", MUTED), (printable(limits), ACCENT))] if limits else []
+
+    def _warning_lines(self) -> list[Text]:
+        every = [*self.notes, *self.warnings] if self.with_warnings else []
+        lines = [warning_line(each) for each in every[: 3 if self.screen.size.height >= _ROOMY_HEIGHT else 1]]
+        width = self.screen.size.width - 4
+        if len(every) > len(lines) or any(line.cell_len > width for line in lines):
+            more = f"+{len(every) - len(lines)}" if len(every) > len(lines) else "more"
+            lines[-1] = cells.spread(lines[-1], Text.assemble((f" {more} under ", MUTED), ("3", ACCENT)), width)
+        return lines
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._lines)
+
+    def render(self) -> Text:
+        return Text("\n", no_wrap=True, overflow="ellipsis").join(self._lines)
+
+
+def server_line(server: Server) -> Text:
+    latest, address = server.latest, printable(server.address)
+    if latest is None:
+        return Text(f"◇ {address}: asking", MUTED)
+    if isinstance(latest, CachetopError):
+        return Text(f"◇ {printable(str(latest))}", WARNING)
+    first_token = UNKNOWN if latest.ttft_ms is None else span(latest.ttft_ms / 1000)
+    return Text.assemble(
+        (f"◆ {latest.server}", f"bold {ACCENT}"), ("  hit ratio ", MUTED), cells.ratio(latest.hit_ratio),
+        ("  TTFT ", MUTED), first_token, (f"  its own counters, {address}", MUTED),
+    )  # fmt: skip

@@ -1,0 +1,165 @@
+"""A thread that keeps the answers to standing questions up to date, on a connection of its own."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+
+from cachetop.app.dashboard.data.scope import Scope
+from cachetop.errors import CachetopError
+from cachetop.store.queries import Queries
+
+Answer = TypeVar("Answer")
+Arguments = ParamSpec("Arguments")
+Post = Callable[..., object]
+"""Calls a function with arguments on the screen's thread."""
+
+_POLL_SECONDS = 0.5
+"""How soon a commit by another process is noticed."""
+_UNANSWERED = object()
+
+
+class Pace(NamedTuple):
+    """How long a question rests before new traffic has it asked again."""
+
+    seconds: float
+    times_its_cost: float
+
+
+@dataclass
+class _Watch:
+    show: Callable[[Any], None]
+    question: Callable[..., Any]
+    arguments: tuple[object, ...]
+    once: bool = False
+    answer: object = _UNANSWERED
+    as_of: tuple[int, float] | None = None
+    due: float = 0.0
+
+
+class Lane:
+    """A question takes the queries and the scope. Its `show` is called only when the answer has changed."""
+
+    def __init__(self, queries: Queries, scope: Scope, pace: Pace, post: Post, fail: Callable[[Exception], None]):
+        self._queries, self._scope, self._pace, self._post, self._fail = queries, scope, pace, post, fail
+        self._watches: dict[Callable[[Any], None], _Watch] = {}
+        self._asking: _Watch | None = None
+        self._lock = threading.Lock()
+        self._wake = threading.Event()
+        self._closed = False
+        self._thread = threading.Thread(target=self._run, name="cachetop-queries", daemon=True)
+        self.paused = False
+        """Only new questions are answered."""
+        self.is_current = False
+        """It found nothing to ask again, and has not been woken since."""
+
+    @property
+    def is_waited_for(self) -> bool:
+        return any(watch.as_of is None for watch in list(self._watches.values()))
+
+    def watch(
+        self,
+        show: Callable[[Answer], None],
+        question: Callable[Concatenate[Queries, Scope, Arguments], Answer],
+        *arguments: Arguments.args,
+        **_: Arguments.kwargs,
+    ) -> None:
+        """Replaces the earlier question of this `show`."""
+        known = self._watches.get(show)
+        if known is None or (known.question, known.arguments) != (question, arguments):
+            self._put(show, _Watch(show, question, arguments))
+
+    def once(
+        self,
+        show: Callable[[Answer], None],
+        question: Callable[Concatenate[Queries, Scope, Arguments], Answer],
+        *arguments: Arguments.args,
+        **_: Arguments.kwargs,
+    ) -> None:
+        self._put(show, _Watch(show, question, arguments, once=True))
+
+    def forget(self, show: Callable[[Any], None]) -> None:
+        self._put(show, None)
+
+    def rescope(self, scope: Scope) -> None:
+        self._scope = scope
+        for show, watch in list(self._watches.items()):
+            self._put(show, _Watch(show, watch.question, watch.arguments, watch.once))
+
+    def wake(self) -> None:
+        with self._lock:
+            self.is_current = False
+            self._wake.set()
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closed = True
+        self.wake()
+        if self._thread.is_alive():
+            self._queries.interrupt()
+            self._thread.join(0.5)
+
+    def _put(self, show: Callable[[Any], None], watch: _Watch | None) -> None:
+        with self._lock:
+            if self._asking and self._asking is self._watches.get(show):
+                self._queries.interrupt()
+            if watch:
+                self._watches[show] = watch
+            else:
+                self._watches.pop(show, None)
+        self.wake()
+
+    def _run(self) -> None:
+        while not self._closed:
+            self._wake.clear()
+            try:
+                rest = self._answer_next()
+            except Exception as error:
+                rest = self._rest_after(error)
+            self._wake.wait(rest)
+
+    def _answer_next(self) -> float:
+        """Returns how long there is nothing more to do."""
+        # Windows move on by the minute.
+        as_of = (self._queries.version(), self._scope.clock() // 60)
+        with self._lock:
+            stale = [
+                each
+                for each in self._watches.values()
+                if each.as_of is None or not (each.as_of == as_of or each.once or self.paused)
+            ]
+            if not stale:
+                self.is_current = not self._wake.is_set()
+                return _POLL_SECONDS
+            watch, started = min(stale, key=lambda each: each.due), time.monotonic()
+            if watch.due > started:
+                return watch.due - started
+            self._asking = watch
+        try:
+            answer = watch.question(self._queries, self._scope, *watch.arguments)
+        finally:
+            with self._lock:
+                self._asking = None
+        if answer != watch.answer:
+            self._post(self._deliver, watch, answer)
+        watch.answer, watch.as_of, ended = answer, as_of, time.monotonic()
+        watch.due = ended + max(self._pace.seconds, (ended - started) * self._pace.times_its_cost)
+        return 0
+
+    def _deliver(self, watch: _Watch, answer: object) -> None:
+        if self._watches.get(watch.show) is watch:
+            if watch.once:
+                self.forget(watch.show)
+            watch.show(answer)
+
+    def _rest_after(self, error: Exception) -> float:
+        if self._closed or getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
+            return 0
+        if type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError):
+            error = CachetopError(f"cannot read the history: {error}")
+        self._post(self._fail, error)
+        return 2

@@ -1,0 +1,38 @@
+"""Samples the counters of self-hosted servers, for `--scrape`."""
+
+import threading
+from typing import TYPE_CHECKING
+
+from cachetop.errors import CachetopError
+
+if TYPE_CHECKING:
+    from cachetop.collectors.scrape import ServerStats
+
+_SAMPLE_SECONDS = 3
+
+
+class Server:
+    def __init__(self, url: str) -> None:
+        from cachetop.collectors.scrape import Scraper
+
+        self._scraper = Scraper(url)
+        self._closed = threading.Event()
+        self.address = self._scraper.address
+        self.latest: ServerStats | CachetopError | None = None
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="cachetop-scraper", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def sample(self) -> None:
+        try:
+            self.latest = self._scraper.sample()
+        except CachetopError as error:
+            self.latest = error
+
+    def _run(self) -> None:
+        while not self._closed.is_set():
+            self.sample()
+            self._closed.wait(_SAMPLE_SECONDS)

@@ -1,0 +1,92 @@
+"""Runs the dashboard in this terminal."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType
+
+from cachetop.app.dashboard.data.scope import Window
+from cachetop.app.dashboard.data.servers import Server
+from cachetop.app.options import Selection
+from cachetop.app.summary import print_report, terminal
+from cachetop.app.traffic import open_traffic, read_traffic
+
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+_SWITCH_SECONDS = 0.0005
+
+
+def has_terminal() -> bool:
+    """One to draw on, and one to read keys from."""
+    if not (os.isatty(1) and os.isatty(2)) or os.environ.get("TERM") == "dumb":
+        return False
+    try:
+        os.close(_open_keyboard())
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def tidy_on_signals() -> Iterator[None]:
+    """A signal that would end the process unwinds it, so that temporary files are removed."""
+
+    def unwind(number: int, frame: FrameType | None) -> None:
+        raise SystemExit(128 + number)
+
+    before = {number: signal.signal(number, unwind) for number in _ENDING_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def show_dashboard(
+    selection: Selection, *, scrape: Sequence[str] = (), simulated: bool = False, window: Window | None = None
+) -> None:
+    servers = [Server(url) for url in dict.fromkeys(scrape)]
+    with open_traffic(selection, live=True) as traffic:
+        # The follower has its own copy of a pipe by now, so standard input can become the keyboard.
+        os.dup2(keyboard := _open_keyboard(), 0)
+        os.close(keyboard)
+        gc.disable()
+        from cachetop.app.dashboard.app import Dashboard
+
+        app = Dashboard(traffic, servers=servers, simulated=simulated, window=window)
+        # What has been imported stays for good, and need not be searched for cycles again and again.
+        gc.freeze()
+        gc.enable()
+        # SQLite gives up the interpreter for each row, and by default would wait 5 ms to have it back from a load.
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        loop, received = asyncio.new_event_loop(), []
+
+        def leave(number: int) -> None:
+            received.append(number)
+            app.exit()
+
+        for number in _ENDING_SIGNALS:
+            loop.add_signal_handler(number, leave, number)
+        app.run(loop=loop)
+        app.raise_failure()
+    if received:
+        raise SystemExit(128 + received[0])
+
+
+def print_instead(selection: Selection, *, scrape: Sequence[str] = ()) -> None:
+    servers = [Server(url) for url in dict.fromkeys(scrape)]
+    with read_traffic(selection) as traffic:
+        print_report(traffic)
+    for server in servers:
+        from cachetop.app.dashboard.chrome.notices import server_line
+
+        server.sample()
+        terminal().print(server_line(server))
+
+
+def _open_keyboard() -> int:
+    # macOS cannot poll /dev/tty, so the terminal is opened by its own name.
+    return os.dup(0) if os.isatty(0) else os.open(os.ttyname(2), os.O_RDWR | os.O_NOCTTY)

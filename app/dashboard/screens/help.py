@@ -1,0 +1,89 @@
+"""The keys, and what the figures and signs mean."""
+
+from typing import ClassVar
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from cachetop.app.dashboard.themes import ACCENT
+
+_KEYS = {
+    "Move": (
+        ("1-4 ← →", "change the view"),
+        ("tab", "next panel"),
+        ("↑ ↓ j k", "move, which holds the list"),
+        ("home end", "follow again; go to the end"),
+        ("enter", "post-mortem, or a session's turns"),
+        ("n N", "older and newer miss"),
+        ("esc", "back, follow, clear the filter"),
+    ),
+    "Choose": (
+        ("/", "filter"),
+        ("w W", "wider and narrower window"),
+        ("s", "sort by the next column"),
+        ("m", "misses only"),
+        ("p space", "pause; logs are still read"),
+        ("c", "copy the id or row"),
+        ("b", "bell before a valuable prefix expires"),
+        ("t", "light or dark"),
+        ("ctrl+p", "all commands"),
+        ("q", "quit"),
+    ),
+    "Post-mortem": (
+        ("← →", "previous and next difference"),
+        ("x", "hex view"),
+        ("c C", "copy as Markdown; with no prompt text"),
+    ),
+}
+_MEANINGS = {
+    "Figures": (
+        ("hit ratio", "the share of prompt tokens read from cache"),
+        ("saved", "against the same tokens with no caching"),
+        ("wasted", "paid again for what could have been read"),
+        ("at risk", "what writing a warm prefix again would cost"),
+        ("TTFT", "mean time to first token"),
+        ("$", "list prices: a subscription is not billed by the token"),
+        ("~", "estimated from bytes"),
+    ),
+    "Signs": (
+        ("✓ hit", "read what it could"),
+        ("✗ MISS", "paid again for the same prompt"),
+        ("○ cold", "nothing to read yet"),
+        ("· none", "no read and no write"),
+        ("? n/a", "the source has no cache counts"),
+        ("━━╍╍┄┄", "read, written and uncached tokens"),
+        ("≥12:30", "lives at least this long"),
+        ("+2:10", "its age, where no lifetime is promised"),
+    ),
+}
+
+
+def _listing(sections: dict[str, tuple[tuple[str, str], ...]]) -> RenderableType:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True, width=11)
+    for heading, entries in sections.items():
+        if grid.rows:
+            grid.add_row()
+        grid.add_row(Text(heading, "bold"), "")
+        for term, meaning in entries:
+            grid.add_row(Text(term, ACCENT), Text(meaning))
+    return grid
+
+
+class HelpScreen(ModalScreen[None]):
+    HORIZONTAL_BREAKPOINTS = [(0, "-one-column"), (116, "-two-columns")]  # noqa: RUF012 - Textual's own
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "dismiss")]
+
+    def compose(self) -> ComposeResult:
+        page = VerticalScroll(Container(Static(_listing(_KEYS)), Static(_listing(_MEANINGS))))
+        page.border_title, page.border_subtitle = "Help", "esc closes"
+        yield page
+
+    def on_click(self) -> None:
+        self.dismiss()

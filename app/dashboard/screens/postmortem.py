@@ -1,0 +1,135 @@
+"""The post-mortem of one request, with keys for its differences and for the misses round it."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.screen import Screen
+from textual.widgets import Static
+
+from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.chrome.bars import Hint, KeyBar
+from cachetop.app.dashboard.data import pages, questions
+from cachetop.app.dashboard.data.live import Live
+from cachetop.app.dashboard.data.scope import Scope
+from cachetop.app.dashboard.tables.requests import outcome_cell
+from cachetop.app.dashboard.themes import MUTED
+from cachetop.app.postmortem.load import load_postmortem
+from cachetop.app.postmortem.markdown import postmortem_markdown
+from cachetop.app.postmortem.model import Postmortem
+from cachetop.app.postmortem.view import postmortem_view
+from cachetop.store.queries import Queries
+from cachetop.store.results import Record
+
+
+def _of(queries: Queries, scope: Scope, record: Record | None, among: pages.Narrowing) -> Postmortem | None:
+    """With no record, that of the newest in the list."""
+    record = record or next(iter(pages.newest(queries, scope, among, 1)), None)
+    return load_postmortem(queries, record.id, scope.clock()) if record else None
+
+
+def _of_next(queries: Queries, scope: Scope, start: Record, among: pages.Narrowing, older: bool) -> Postmortem | None:
+    record = pages.next_miss(queries, scope, among, start, older)
+    return load_postmortem(queries, record.id, scope.clock()) if record else None
+
+
+class PostmortemScreen(Screen[Record | None]):
+    """Closes with the request that it came to show."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,q,enter,backspace", "close"),
+        Binding("right,l,tab", "step(1)", priority=True),
+        Binding("left,h,shift+tab", "step(-1)", priority=True),
+        Binding("j", "scroll(1)"),
+        Binding("k", "scroll(-1)"),
+        Binding("x", "hex"),
+        Binding("n", "next_miss(True)"),
+        Binding("N", "next_miss(False)"),
+        Binding("c,y", "copy(False)"),
+        Binding("C,Y", "copy(True)"),
+    ]
+
+    def __init__(self, live: Live, record: Record | None, among: pages.Narrowing) -> None:
+        super().__init__()
+        self._live, self._first, self._among = live, record, among
+        self._body, self._keys = Static(), KeyBar()
+        self._page = VerticalScroll(self._body)
+        self.post: Postmortem | None = None
+        self._step = 0
+        self._as_hex = False
+        self._prediction: str | None = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self._page, self._keys)
+
+    def on_mount(self) -> None:
+        self._live.rows.once(self._show, _of, self._first, self._among)
+
+    def on_unmount(self) -> None:
+        self._live.rows.forget(self._show)
+        self._live.replays.forget(self._show_prediction)
+
+    def _show(self, post: Postmortem | None) -> None:
+        if post is None:
+            self.notify("No further miss in this window." if self.post else "No miss in this window.", timeout=2)
+            if self.post is None and self.is_current:
+                self.dismiss(None)
+            return
+        if not self.post or self.post.record.problem != post.record.problem:
+            self._prediction = None
+            self._live.replays.forget(self._show_prediction)
+            if post.record.problem:
+                self._live.replays.once(self._show_prediction, questions.prediction, post.record.problem)
+        self.post, self._step = post, 0
+        self._page.scroll_home(animate=False)
+        self._draw()
+
+    def _show_prediction(self, phrase: str | None) -> None:
+        self._prediction = phrase
+        self._draw()
+
+    def _draw(self) -> None:
+        if (post := self.post) is None:
+            return
+        record = post.record
+        title = Text.assemble(
+            ("Post-mortem  ", "bold"), outcome_cell(record), "  ", cells.name(record.service or record.model),
+            (f"  {cells.moment(record.ts, self._live.clock())}", MUTED),
+        )  # fmt: skip
+        self._page.border_title = Content.from_rich_text(title, self.app.console)
+        self._body.update(postmortem_view(post, step=self._step, hex_view=self._as_hex, prediction=self._prediction))
+        quotes_bytes = any(step.now.start is not None for step in post.steps)
+        self._keys.hints = (
+            *([Hint("right", "difference", "←→")] if len(post.steps) > 1 else []),
+            *([Hint("x", "text" if self._as_hex else "hex")] if quotes_bytes else []),
+            Hint("n", "older miss"), Hint("N", "newer"), Hint("c", "copy"), Hint("C", "copy redacted"),
+            Hint("question_mark", "help", "?"), Hint("escape", "back", "esc"),
+        )  # fmt: skip
+        self._keys.update()
+
+    def action_close(self) -> None:
+        self.dismiss(self.post.record if self.post else None)
+
+    def action_step(self, step: int) -> None:
+        if self.post and self.post.steps:
+            self._step = (self._step + step) % len(self.post.steps)
+            self._draw()
+
+    def action_scroll(self, lines: int) -> None:
+        self._page.scroll_relative(y=lines, animate=False)
+
+    def action_hex(self) -> None:
+        self._as_hex = not self._as_hex
+        self._draw()
+
+    def action_next_miss(self, older: bool) -> None:
+        if self.post:
+            self._live.rows.once(self._show, _of_next, self.post.record, self._among, older)
+
+    def action_copy(self, redact: bool) -> None:
+        if self.post:
+            self.app.copy_to_clipboard(postmortem_markdown(self.post, redact=redact))
+            self.notify(f"As Markdown, with {'no' if redact else 'its'} prompt text.", title="Copied", timeout=2)

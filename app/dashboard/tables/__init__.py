@@ -1,0 +1,1 @@
+"""One table widget, and each list that is shown in it."""

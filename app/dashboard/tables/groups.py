@@ -1,0 +1,126 @@
+"""Totals for each session and for each service."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from rich.text import Text
+
+from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.data import questions
+from cachetop.app.dashboard.data.scope import search_for
+from cachetop.app.dashboard.messages import Highlighted, OpenSession, Search
+from cachetop.app.dashboard.tables.columns import Column
+from cachetop.app.dashboard.tables.table import Table
+from cachetop.app.dashboard.themes import BAD, FAINT, MUTED
+from cachetop.app.wording import printable
+from cachetop.store.results import Group, Session, Totals
+
+Summed = TypeVar("Summed", Group, Session)
+
+_BAR = 10
+
+
+def _misses(totals: Totals) -> Text:
+    return Text(f"✗ {totals.misses:,}", BAD) if totals.misses else Text(cells.NOTHING, FAINT)
+
+
+def _bar(totals: Totals) -> Text:
+    return cells.prompt_bar((totals.read, totals.write, totals.uncached), _BAR)
+
+
+def _sums(kind: type[Summed]) -> list[Column[Summed]]:
+    def column(
+        title: str,
+        width: int,
+        cell: Callable[[Totals], Text],
+        size: Callable[[Totals], float | None],
+        optional: int = 0,
+    ) -> Column[Summed]:
+        return Column(
+            title,
+            width,
+            lambda row: cell(row.totals),
+            right=True,
+            optional=optional,
+            order=lambda row: -(size(row.totals) or 0),
+        )
+
+    return [
+        column("Spend", 9, lambda sums: cells.money(sums.spend), lambda sums: sums.spend),
+        column("Wasted", 9, cells.wasted, lambda sums: sums.wasted),
+        column("Misses", 7, _misses, lambda sums: sums.misses, optional=3),
+        column("Calls", 6, lambda sums: cells.count(sums.requests), lambda sums: sums.requests, optional=4),
+        column("Hit", 7, lambda sums: cells.ratio(sums.hit_ratio), lambda sums: -(sums.hit_ratio or 0)),
+        Column("", _BAR, lambda row: _bar(row.totals), optional=2),
+    ]
+
+
+class ServiceTable(Table[Group]):
+    def columns(self) -> Sequence[Column[Group]]:
+        return (Column("Service", 12, lambda row: cells.name(row.key), grows_to=30), *_sums(Group))
+
+    def key_of(self, row: Group) -> str | None:
+        return row.key
+
+    def title(self) -> Text:
+        return Text("Services", "bold")
+
+    def when_empty(self) -> str:
+        return "No request in this window"
+
+    def open(self, row: Group) -> None:
+        if row.key:
+            self.post_message(Search(search_for("service", printable(row.key))))
+
+    @property
+    def shows(self) -> tuple[Callable[[Any], None], ...]:
+        return (self.show_rows,)
+
+    def ask(self) -> None:
+        self.live.sums.watch(self.show_rows, questions.services)
+
+
+class SessionTable(Table[Session]):
+    def columns(self) -> Sequence[Column[Session]]:
+        now = self.live.clock()
+
+        def last(row: Session) -> Text:
+            return Text(cells.moment(row.totals.last_seen, now), MUTED)
+
+        width = max((len(last(row)) for row in self.rows), default=0)
+        return (
+            Column("Active", max(8, width), last, order=lambda row: -(row.totals.last_position or 0)),
+            Column("Session", 12, lambda row: cells.name(row.session), grows_to=38),
+            Column("Service", 11, lambda row: cells.name(row.service, MUTED), grows_to=24, optional=1),
+            Column("Model", 10, lambda row: cells.model(row.model), grows_to=16, optional=5),
+            *_sums(Session),
+            Column("Read", 5, lambda row: cells.count(row.totals.read), right=True, optional=6),
+            Column("Write", 5, lambda row: cells.count(row.totals.write), right=True, optional=7),
+            Column("Saved", 9, lambda row: cells.money(row.totals.saved), right=True, optional=8),
+        )
+
+    def key_of(self, row: Session) -> str:
+        return row.session
+
+    def title(self) -> Text:
+        cut = len(self.rows) == questions.SESSIONS
+        return Text.assemble(("Sessions", "bold"), (f"  the {len(self.rows)} latest" if cut else "", MUTED))
+
+    def when_empty(self) -> str:
+        return "No request in this window names a session"
+
+    def open(self, row: Session) -> None:
+        self.post_message(OpenSession(row.session))
+
+    def copied(self, row: Session) -> str:
+        return printable(row.session)
+
+    def moved(self) -> None:
+        self.post_message(Highlighted())
+
+    @property
+    def shows(self) -> tuple[Callable[[Any], None], ...]:
+        return (self.show_rows,)
+
+    def ask(self) -> None:
+        self.live.sums.watch(self.show_rows, questions.sessions)

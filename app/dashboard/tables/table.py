@@ -1,0 +1,241 @@
+"""A table that draws only its visible lines, and keeps the cursor on its row when the rows change."""
+
+from collections.abc import Hashable, Sequence
+from typing import ClassVar, Generic
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.strip import Strip
+
+from cachetop.app.dashboard.data.live import Live
+from cachetop.app.dashboard.panel import Panel
+from cachetop.app.dashboard.tables.columns import Column, Row, aligned, fitted, gap_at
+from cachetop.app.dashboard.themes import ACCENT, MUTED
+
+_WHEEL_LINES = 3
+_MARGINS = 2
+
+
+class Table(Panel, Generic[Row], can_focus=True):
+    """Until the cursor is moved it follows: it stays on the first line, whichever row comes to be there."""
+
+    COMPONENT_CLASSES: ClassVar[set[str]] = {"table--cursor"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "move(-1)"),
+        Binding("down,j", "move(1)"),
+        Binding("pageup,ctrl+u", "page(-1)"),
+        Binding("pagedown,ctrl+d", "page(1)"),
+        Binding("home,g", "follow"),
+        Binding("end,G", "end"),
+        Binding("enter", "open"),
+        Binding("s", "sort"),
+        Binding("c,y", "copy"),
+    ]
+
+    def __init__(self, live: Live, *, id: str | None = None) -> None:
+        super().__init__(live, id=id)
+        self.rows: Sequence[Row] = ()
+        self.cursor = 0
+        self.following = True
+        self.sorted_by: str | None = None
+        self.answered = False
+        self._top = 0
+        self._fitted: list[tuple[Column[Row], int]] = []
+        self._lines: dict[tuple[Row, bool], Strip] = {}
+
+    # What each table fills in.
+
+    def columns(self) -> Sequence[Column[Row]]:
+        """The first that has an order is sorted by at the start."""
+        raise NotImplementedError
+
+    def key_of(self, row: Row) -> Hashable:
+        raise NotImplementedError
+
+    def title(self) -> Text:
+        raise NotImplementedError
+
+    def when_empty(self) -> str:
+        raise NotImplementedError
+
+    def open(self, row: Row) -> None:
+        raise NotImplementedError
+
+    def copied(self, row: Row) -> str:
+        return "  ".join(column.cell(row).plain.strip() for column in self.columns() if column.title).strip()
+
+    def subtitle(self) -> Text:
+        more = len(self.rows) > self.page_size
+        return Text(f"{self.cursor + 1:,} of {len(self.rows):,}" if more else "", MUTED)
+
+    def moved(self) -> None:
+        """The cursor may be on another row."""
+
+    # The rows and the cursor.
+
+    @property
+    def current(self) -> Row | None:
+        return self.rows[self.cursor] if self.rows else None
+
+    @property
+    def page_size(self) -> int:
+        return max(1, self.size.height - 1)
+
+    @property
+    def visible_rows(self) -> Sequence[Row]:
+        return self.rows[self._top : self._top + self.page_size]
+
+    def show_rows(self, rows: Sequence[Row]) -> None:
+        order = self.sort_column.order
+        self.place(sorted(rows, key=order) if order else rows)
+
+    def place(self, rows: Sequence[Row], onto: Row | None = None) -> None:
+        """Shows rows in the order given, with the cursor on `onto` or else on the row that it was on."""
+        kept = onto or (None if self.following else self.current)
+        line = self.page_size // 2 if onto else self.cursor - self._top
+        self.rows, self.answered = rows, True
+        if kept is not None:
+            key = self.key_of(kept)
+            self.cursor = next((at for at, row in enumerate(rows) if self.key_of(row) == key), self.cursor)
+        self._top = self.cursor - line
+        self._fit()
+        self.go_to(self.cursor)
+
+    def go_to(self, index: int) -> None:
+        self.cursor = max(0, min(index, len(self.rows) - 1))
+        top = min(max(self._top, self.cursor - self.page_size + 1), self.cursor)
+        self._top = max(0, min(top, len(self.rows) - self.page_size))
+        self.caption(self.title(), self.subtitle())
+        self.refresh()
+        self.moved()
+
+    def action_move(self, lines: int) -> None:
+        if lines < 0 and self.cursor == 0:
+            self.action_follow()
+        elif self.rows:
+            self.following = False
+            self.go_to(self.cursor + lines)
+
+    def action_page(self, pages: int) -> None:
+        self._top += pages * self.page_size
+        self.action_move(pages * self.page_size)
+
+    def action_follow(self) -> None:
+        self.following = True
+        self.go_to(0)
+
+    def action_end(self) -> None:
+        self.action_move(len(self.rows))
+
+    def action_open(self) -> None:
+        if self.current is not None:
+            self.open(self.current)
+
+    def action_copy(self) -> None:
+        if self.current is not None:
+            self.app.copy_to_clipboard(text := self.copied(self.current))
+            self.notify(text, title="Copied", markup=False, timeout=2)
+
+    # Sorting.
+
+    @property
+    def sortable(self) -> list[Column[Row]]:
+        return [column for column in self.columns() if column.order]
+
+    @property
+    def sort_column(self) -> Column[Row]:
+        return next((each for each in self.sortable if each.title == self.sorted_by), self.sortable[0])
+
+    def action_sort(self) -> None:
+        shown = {column.title for column, _ in self._fitted}
+        titles = [each.title for each in self.sortable]
+        after = titles.index(self.sort_column.title) + 1
+        self.sort(next((title for title in titles[after:] + titles[:after] if title in shown), titles[0]))
+
+    def sort(self, title: str) -> None:
+        self.sorted_by = title
+        self.action_follow()
+        self.show_rows(self.rows)
+
+    # The mouse.
+
+    def on_click(self, event: events.Click) -> None:
+        if (offset := event.get_content_offset(self)) is None:
+            return
+        if offset.y == 0:
+            self._click_heading(offset.x)
+        elif (index := self._top + offset.y - 1) < len(self.rows):
+            self.following = False
+            self.go_to(index)
+            if event.chain == 2:
+                self.action_open()
+
+    def _click_heading(self, x: int) -> None:
+        for column, width in self._fitted:
+            x -= width + gap_at(self.size.width - _MARGINS)
+            if x <= 0:
+                if column.order:
+                    self.sort(column.title)
+                return
+
+    def on_mouse_scroll_down(self) -> None:
+        self._top += _WHEEL_LINES
+        self.action_move(_WHEEL_LINES)
+
+    def on_mouse_scroll_up(self) -> None:
+        self._top -= _WHEEL_LINES
+        self.action_move(-_WHEEL_LINES)
+
+    # Drawing.
+
+    def on_resize(self) -> None:
+        self._fit()
+        self.go_to(self.cursor)
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._lines.clear()
+
+    def redraw(self) -> None:
+        """For cells that depend on more than their row."""
+        self._lines.clear()
+        self.refresh()
+
+    def _fit(self) -> None:
+        layout = fitted(self.columns(), self.size.width - _MARGINS)
+        if [(each.title, width) for each, width in layout] != [(each.title, width) for each, width in self._fitted]:
+            self._lines.clear()
+        self._fitted = layout
+
+    def render_line(self, y: int) -> Strip:
+        if not self.rows:
+            said = self.when_empty() if self.answered and y == (self.size.height - 1) // 2 else ""
+            return self._strip(Text(said.center(self.size.width), MUTED))
+        if y == 0:
+            return self._strip(self._line(" ", [self._heading(column) for column, _ in self._fitted]))
+        if (index := self._top + y - 1) >= len(self.rows):
+            return self._strip(Text())
+        row, selected = self.rows[index], index == self.cursor and self.has_focus
+        if len(self._lines) > 4 * self.page_size:
+            self._lines.clear()
+        if (row, selected) not in self._lines:
+            line = self._line("▌" if selected else " ", [column.cell(row) for column, _ in self._fitted])
+            self._lines[row, selected] = self._strip(line, selected=selected)
+        return self._lines[row, selected]
+
+    def _heading(self, column: Column[Row]) -> Text:
+        if column.title != self.sort_column.title:
+            return Text(column.title, MUTED)
+        return Text(f"▾{column.title}" if column.right else f"{column.title}▾", f"bold {MUTED}")
+
+    def _line(self, marker: str, cells: list[Text]) -> Text:
+        parts = (
+            aligned(cell, width, right=column.right) for cell, (column, width) in zip(cells, self._fitted, strict=True)
+        )
+        return Text.assemble((marker, ACCENT), Text(" " * gap_at(self.size.width - _MARGINS)).join(parts))
+
+    def _strip(self, line: Text, *, selected: bool = False) -> Strip:
+        style = self.get_component_rich_style("table--cursor") if selected else self.rich_style
+        line = Text.assemble(line, end="")
+        return Strip(line.render(self.app.console)).adjust_cell_length(self.size.width).apply_style(style)

@@ -1,0 +1,41 @@
+"""The light and dark themes. Text uses the named terminal colours, and a palette here says what they look like."""
+
+from rich.terminal_theme import TerminalTheme
+from textual.color import Color
+from textual.theme import Theme
+
+READ, WRITE, UNCACHED, OUTPUT = "green", "yellow", "blue", "magenta"
+GOOD, WARNING, BAD = "green", "yellow", "red"
+ACCENT = "cyan"
+MUTED = "bright_black"
+FAINT = "dim bright_black"
+
+
+def _theme(name: str, *, dark: bool, surfaces: str, colours: str) -> tuple[Theme, TerminalTheme]:
+    background, surface, cursor, border, muted, foreground = surfaces.split()
+    red, green, yellow, blue, magenta, cyan = hues = colours.split()
+    theme = Theme(
+        name, primary=cyan, secondary=blue, accent=magenta, warning=yellow, error=red, success=green,
+        foreground=foreground, background=background, surface=surface, panel=surface, dark=dark,
+        variables={"border-blurred": border, "border": cyan, "text-muted": muted, "block-cursor-background": cursor,
+                   "block-cursor-foreground": foreground, "scrollbar": border, "scrollbar-background": background},
+    )  # fmt: skip
+    black, white = (background, foreground) if dark else (foreground, background)
+    normal, bright = ([Color.parse(each).rgb for each in (first, *hues, white)] for first in (black, muted))
+    return theme, TerminalTheme(Color.parse(background).rgb, Color.parse(foreground).rgb, normal, bright)
+
+
+DARK, DARK_PALETTE = _theme(
+    "cachetop-dark",
+    dark=True,
+    surfaces="#10141c #1a202c #26334a #2f394b #8190a8 #d8dee9",
+    colours="#ff6b7a #5fd39a #f2b857 #62a0f5 #b48cf2 #5ccfe6",
+)
+LIGHT, LIGHT_PALETTE = _theme(
+    "cachetop-light",
+    dark=False,
+    surfaces="#fcfcfa #edf0f3 #d8e7f5 #c9d0da #626e80 #1f2733",
+    colours="#cf2a3f #12824e #b06a00 #2563c9 #8250c8 #06779a",
+)
+COLOURLESS = "ansi-dark"
+"""Textual's own theme in the terminal's default colours, for `NO_COLOR`."""

@@ -1,0 +1,30 @@
+"""Everything at a glance."""
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from cachetop.app.dashboard.charts.over_time import HitRatioChart, SpendChart
+from cachetop.app.dashboard.chrome.bars import Hint
+from cachetop.app.dashboard.tables.groups import ServiceTable
+from cachetop.app.dashboard.tables.problems import ProblemTable
+from cachetop.app.dashboard.tables.requests import RequestTable
+from cachetop.app.dashboard.tables.warm import WarmTable
+from cachetop.app.dashboard.views.view import View
+
+
+class Overview(View):
+    TITLE = "Overview"
+
+    def compose(self) -> ComposeResult:
+        live = self.live
+        yield Horizontal(HitRatioChart(live), SpendChart(live), id="charts")
+        yield Horizontal(WarmTable(live), ProblemTable(live), id="lists")
+        yield Horizontal(RequestTable(live), ServiceTable(live), id="feed")
+
+    @property
+    def main_table(self) -> RequestTable:
+        return self.query_one(RequestTable)
+
+    @property
+    def hints(self) -> list[Hint]:
+        return [Hint("enter", "why", "⏎"), Hint("n", "next miss"), Hint("tab", "panel")]

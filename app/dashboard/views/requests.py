@@ -1,0 +1,17 @@
+"""Every request."""
+
+from textual.app import ComposeResult
+
+from cachetop.app.dashboard.tables.requests import RequestTable
+from cachetop.app.dashboard.views.view import View
+
+
+class Requests(View):
+    TITLE = "Requests"
+
+    def compose(self) -> ComposeResult:
+        yield RequestTable(self.live)
+
+    @property
+    def main_table(self) -> RequestTable:
+        return self.query_one(RequestTable)

@@ -1,0 +1,76 @@
+"""Writes the demo's traffic as an exchange log, for the real collectors to follow."""
+
+import random
+import string
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from cachetop.app.demo.provider import Provider
+from cachetop.app.demo.services import Request, every_request
+
+_FILE_BYTES = 64 * 2**20
+_FILES_KEPT = 2
+_WRITE_SECONDS = 0.2
+_OUTPUT_TOKENS_A_SECOND = 90
+
+
+class DemoLog:
+    """The same opening time gives the same lines."""
+
+    def __init__(self, folder: Path, opening: float) -> None:
+        self._folder, self._opening = folder, opening
+        self._chance = random.Random("provider")
+        self._provider = Provider(self._chance)
+        self._requests = every_request(opening)
+        self._next = next(self._requests)
+        self._written = 0
+
+    def write_until(self, now: float) -> None:
+        if self._opening + self._next.at > now:
+            return
+        # It rotates, so that a demo left running does not fill the disk.
+        number = self._written // _FILE_BYTES
+        (self._folder / f"demo-{number - _FILES_KEPT}.jsonl").unlink(missing_ok=True)
+        with (self._folder / f"demo-{number}.jsonl").open("ab") as log:
+            while self._opening + self._next.at <= now:
+                self._written += log.write(self._line(self._next) + b"\n")
+                self._next = next(self._requests)
+
+    @contextmanager
+    def kept_going(self) -> Iterator[None]:
+        stop = threading.Event()
+
+        def write() -> None:
+            while not stop.wait(_WRITE_SECONDS):
+                self.write_until(time.time())
+
+        thread = threading.Thread(target=write, name="cachetop-demo")
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def _line(self, request: Request) -> bytes:
+        started = self._opening + request.at
+        usage, ttft = self._provider.bill(request.body, started, request.output_tokens)
+        name = "".join(self._chance.choices(string.ascii_letters + string.digits, k=12))
+        response = {"id": f"msg_demo{name}", "type": "message", "model": request.body["model"], "usage": usage}
+        return msgspec.json.encode(
+            {
+                "ts": round(started, 3),
+                "ttft_ms": round(ttft * 1000),
+                "duration_ms": round((ttft + request.output_tokens / _OUTPUT_TOKENS_A_SECOND) * 1000),
+                "url": "https://api.anthropic.com/v1/messages",
+                "service": request.service,
+                "session": request.session,
+                "request": request.body,
+                "response": response,
+            }
+        )

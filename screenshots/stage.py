@@ -1,0 +1,45 @@
+"""The demo with its clock stopped, for pictures and tests that come out the same every time."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from textual.pilot import Pilot
+
+from cachetop.app.dashboard.app import Dashboard
+from cachetop.app.dashboard.data.scope import LAST_HOUR
+from cachetop.app.demo.log import DemoLog
+from cachetop.app.options import Selection
+from cachetop.app.traffic import open_traffic
+
+OPENING = datetime(2026, 12, 15, 15, 4, 30, tzinfo=UTC).timestamp()
+NOW = OPENING + 22
+_PATIENCE_SECONDS = 60
+
+
+def store_demo(db: Path) -> None:
+    with TemporaryDirectory() as folder:
+        DemoLog(Path(folder), OPENING).write_until(NOW)
+        with open_traffic(Selection((folder,), db)) as traffic:
+            traffic.catch_up()
+
+
+@contextmanager
+def stopped_demo(db: Path) -> Iterator[Dashboard]:
+    with open_traffic(Selection(db=db), live=True) as traffic:
+        yield Dashboard(traffic, simulated=True, window=LAST_HOUR, clock=lambda: NOW)
+
+
+async def settle(pilot: Pilot[None]) -> None:
+    """Waits until the first load has ended, every question has its answer, and the screen shows them."""
+    app, deadline, quiet = pilot.app, time.monotonic() + _PATIENCE_SECONDS, 0
+    assert isinstance(app, Dashboard)
+    while quiet < 3:
+        assert time.monotonic() < deadline, "the dashboard did not settle"
+        app.main.tick()
+        await pilot.pause(0.01)
+        is_quiet = not app.live.intake.status.loading and all(lane.is_current for lane in app.live.lanes)
+        quiet = quiet + 1 if is_quiet else 0
