@@ -13,7 +13,6 @@ import click
 from cachetop.app.options import Selection
 from cachetop.app.wording import plural, printable
 from cachetop.collectors.collector import Collector, Commit
-from cachetop.domain.sources import Skip
 from cachetop.errors import CachetopError
 from cachetop.settings import database_path
 from cachetop.store.database import Database
@@ -40,7 +39,6 @@ class Traffic:
         """False for a throwaway database."""
         self._stack = stack
         self._skips = 0
-        self.first_skips: list[tuple[str, Skip]] = []
         self.db = Database(self._database_path(live, keep), durable=self.kept)
         stack.callback(self.db.close)
         discover = not selection.paths and selection.db is None
@@ -61,24 +59,22 @@ class Traffic:
         try:
             with _progress(self.collector.pending_bytes) as advance:
                 for commit in self.collector.collect():
-                    self.warn_of(commit, quietly=not warnings)
+                    if warnings:
+                        self.warn_of(commit)
                     advance(commit.size)
         finally:
             gc.enable()
-        if warnings and self._skips > _WARNINGS_SHOWN:
+        if self._skips > _WARNINGS_SHOWN:
             warn(f"and {plural(self._skips - _WARNINGS_SHOWN, 'more skipped line')}; `cachetop doctor` lists them")
 
-    def warn_of(self, commit: Commit, *, quietly: bool = False) -> None:
+    def warn_of(self, commit: Commit) -> None:
         for path, skip in commit.skips:
             self._skips += 1
             if self._skips <= _WARNINGS_SHOWN:
-                self.first_skips.append((path, skip))
-                if not quietly:
-                    warn(f"{path}:{skip.line}: skipped: {skip.reason}")
+                warn(f"{path}:{skip.line}: skipped: {skip.reason}")
 
     def skipped_lines(self) -> int:
-        """A half-written last line counts now, though it is not stored as skipped."""
-        return max(self._skips, sum(source.skipped for source in self.queries.sources()))
+        return sum(source.skipped for source in self.queries.sources())
 
     def require_records(self) -> None:
         """Says which paths gave nothing, and raises if there was text in them and none gave anything."""

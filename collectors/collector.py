@@ -98,7 +98,7 @@ class Collector:
 
     def _keep_up(self) -> None:
         self._next_upkeep = time.monotonic() + _UPKEEP_SECONDS
-        self._writer.reprice()
+        self._writer.refresh_prices()
         expiry = time.time() - self._settings.text_days * DAY
         with self._db.explained():
             # An hour's slack, so that a long-running collector prunes in batches.
@@ -110,12 +110,7 @@ class Collector:
             self._reclaim_spool()
 
     def _reclaim_spool(self) -> None:
-        if not self._discover:
-            return
-        folder = str(spool_path().absolute())
-        if offsets := {
-            each.path: each.offset for each in self._writer.sources.values() if each.path.startswith(folder)
-        }:
+        if self._discover and spool_path().is_dir():
             from cachetop.collectors.capture.spool import reclaim
 
-            reclaim(offsets)
+            reclaim({source.path: source.offset for source in self._writer.sources.values()})

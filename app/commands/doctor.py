@@ -66,8 +66,6 @@ def _about_sources(traffic: Traffic) -> Iterator[str]:
         yield f"  {source.path}"
         yield f"    {_summary(source)}"
         yield from (f"    line {skip.line}: {skip.reason}" for skip in source.skips)
-    unstored = {(path, skip) for path, skip in traffic.first_skips} - {(s.path, k) for s in sources for k in s.skips}
-    yield from (f"  {path}:{skip.line}: {skip.reason}" for path, skip in sorted(unstored, key=lambda pair: pair[0]))
     if any(source.records for source in sources) and not any(source.with_bodies for source in sources):
         yield ""
         yield CAPTURE_HINT

@@ -24,7 +24,7 @@ def output_options(command: Command) -> Command:
 
 
 def print_postmortem(
-    post: Postmortem, prediction: str | None = None, *, as_json: bool, markdown: bool, hex_view: bool, redact: bool
+    post: Postmortem, prediction: str | None, *, as_json: bool, markdown: bool, hex_view: bool, redact: bool
 ) -> None:
     if as_json and markdown:
         raise click.UsageError("choose --json or --markdown, not both")

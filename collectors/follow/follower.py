@@ -61,7 +61,7 @@ class Follower:
     @property
     def ended(self) -> bool:
         """Whether all inputs are streams, and have closed."""
-        return not self._listing.roots and all(stream.ended for stream in self._streams)
+        return bool(self._streams) and not self._listing.roots and all(stream.ended for stream in self._streams)
 
     def pending_bytes(self) -> int:
         """About how much of the files the next `poll` reads."""

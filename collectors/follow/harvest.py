@@ -39,6 +39,9 @@ class Harvest:
             try:
                 if calls := read_record(view[at:end], context):
                     self.calls += calls
+                    if context.faults:
+                        self.skips += [Skip(lines + 1, fault) for fault in context.faults]
+                        context.faults.clear()
             except BrokenRecord as error:
                 self.skips.append(Skip(lines + 1, str(error)))
             except ValueError:
@@ -67,5 +70,7 @@ class Harvest:
         self.context.line_ts, self.context.line_service = place.ts, place.service
         try:
             self.calls += read(data, self.context) or ()
+            while self.context.faults:
+                self.skip(place, self.context.faults.pop(0))
         except BrokenRecord as error:
             self.skip(place, str(error))

@@ -10,15 +10,15 @@ __version__ = "0.1.0"
 __all__ = ["expect_stable", "tag", "watch"]
 
 _HOMES = {
-    "expect_stable": "cachetop.collectors.expect",
+    "expect_stable": "cachetop.app.expect",
     "tag": "cachetop.collectors.capture.tags",
     "watch": "cachetop.collectors.capture.hook",
 }
 
 if TYPE_CHECKING:
+    from cachetop.app.expect import expect_stable
     from cachetop.collectors.capture.hook import watch
     from cachetop.collectors.capture.tags import tag
-    from cachetop.collectors.expect import expect_stable
 else:
 
     def __getattr__(name: str) -> object:

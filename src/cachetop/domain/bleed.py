@@ -2,7 +2,7 @@
 
 from cachetop.domain.index import Earlier, owner_of, prompt_keys, whole_prompt
 from cachetop.domain.loss import prefix_usage
-from cachetop.domain.prompt import Prompt, shared_blocks, shared_length
+from cachetop.domain.prompt import Prompt, shared_weight
 from cachetop.domain.records import Call
 
 _SMALLEST_BLEED = 64
@@ -20,16 +20,9 @@ def bleed_source(call: Call, prompt: Prompt, earlier: Earlier) -> str | None:
     for each in {each.id: each for key in prompt_keys(call, prompt) for each in earlier(key)}.values():
         if (old := whole_prompt(each)) and (each.model, each.scope) == (call.model, call.scope):
             if owner_of(each) in (owner, None):
-                own = max(own, _shared_weight(old, prompt))
+                own = max(own, shared_weight(old, prompt))
             else:
-                others.append((each, _shared_weight(old, prompt)))
+                others.append((each, shared_weight(old, prompt)))
     bound = own * tokens_a_byte * _ESTIMATE_MARGIN + _SMALLEST_BLEED
     sources = [each for each, weight in others if min(weight * tokens_a_byte, usage.read) > bound]
     return min(sources, key=lambda each: each.order).id if sources else None
-
-
-def _shared_weight(old: Prompt, new: Prompt) -> int:
-    """Such a server matches tokens, so a part of a block counts."""
-    shared = shared_blocks(old.digests, new.digests)
-    parting = [each.blocks[shared].data or b"" for each in (old, new) if shared < len(each.blocks)]
-    return new.weight(0, shared) + (shared_length(*parting) if len(parting) == 2 else 0)

@@ -17,6 +17,7 @@ _MARKERS = ("cache_control", "prompt_cache_breakpoint")
 _CREDENTIALS = ("authorization", "authorization_token", "headers")
 _PAYLOADS = frozenset({"data", "bytes", "file_data", "url", "image_url"})
 _SHORTEST_PAYLOAD = 512
+_FILE = re.compile(r"<file [0-9a-f]{16}, [\d,]+ bytes>")
 _TTL = re.compile(r"(\d{1,4})([smh])")
 _KINDS = {
     "input_text": "text", "output_text": "text",
@@ -54,6 +55,11 @@ def make_block(element: object, section: int, path: str, role: str) -> Block:
     data = msgspec.json.encode(value)
     weight = len(data) + len(media) * MEDIA_WEIGHT + (veiled_excess(data) if is_veiled(data) else 0)
     return Block(digest_of(role.encode() + data), section, path, role, kind, weight, data)
+
+
+def is_file(text: str) -> bool:
+    """Whether a string stands for an encoded file, whose bytes are not kept."""
+    return _FILE.fullmatch(text) is not None
 
 
 def value_of(block: Block) -> Any:

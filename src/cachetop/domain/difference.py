@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from cachetop.domain.blocks import tool_name, value_of
+from cachetop.domain.blocks import is_file, tool_name, value_of
 from cachetop.domain.likeness import block_likeness
 from cachetop.domain.prompt import TOOLS, Block, Prompt, shared_blocks, shared_length
 from cachetop.domain.spans import classify
@@ -132,6 +132,8 @@ def _within_value(was: Any, now: Any, path: str) -> Iterator[_Inner]:
     if isinstance(was, str) and isinstance(now, str):
         if unveil(was) or unveil(now):
             yield path, None, None, was, now
+        elif is_file(was) or is_file(now):
+            yield path, "edited", None, was, now
         else:
             yield path, classify(was, now), shared_length(was.encode(), now.encode()), was, now
     elif isinstance(was, dict) and isinstance(now, dict):

@@ -97,3 +97,10 @@ def shared_length(first: AnyStr, second: AnyStr) -> int:
 def shared_blocks(first: bytes, second: bytes) -> int:
     """How many leading blocks two runs of digests have in common."""
     return shared_length(first, second) // DIGEST_BYTES
+
+
+def shared_weight(old: Prompt, new: Prompt) -> int:
+    """The leading bytes in common, a part of a block included, as a longest-prefix cache matches them."""
+    shared = shared_blocks(old.digests, new.digests)
+    parting = [each.blocks[shared].data or b"" for each in (old, new) if shared < len(each.blocks)]
+    return new.weight(0, shared) + (shared_length(*parting) if len(parting) == 2 else 0)

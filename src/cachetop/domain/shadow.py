@@ -4,7 +4,6 @@ A verdict depends on the facts of earlier requests and never on their verdicts, 
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
 
 from cachetop.domain.bleed import bleed_source
 from cachetop.domain.by_bytes import judge_by_bytes, related_requests
@@ -12,16 +11,16 @@ from cachetop.domain.by_usage import judge_by_usage, thread_before
 from cachetop.domain.index import DEPTH, Earlier, is_judged, keys_of, whole_prompt
 from cachetop.domain.loss import left_in_cache
 from cachetop.domain.records import Call
-from cachetop.domain.rules import rules_for
+from cachetop.domain.rules import CacheRules, rules_for
 from cachetop.domain.verdict import Finding, Verdict
 
 
-def judge(call: Call, earlier: Earlier) -> Verdict:
+def judge(call: Call, earlier: Earlier, rules: CacheRules | None = None) -> Verdict:
     if call.usage is None:
         return Verdict(outcome="failed")
     if not call.usage.reported:
         return Verdict(outcome="unreported")
-    rules = rules_for(call.provider, call.model)
+    rules = rules or rules_for(call.provider, call.model)
     billed = call.usage.write or (is_judged(call) and left_in_cache(call, rules))
     verdict = Verdict(outcome="hit" if call.usage.read else "cold" if billed else "uncached")
     if not is_judged(call):
@@ -43,10 +42,15 @@ def _follows_a_call_without_body(call: Call, earlier: Earlier) -> bool:
     return bool(before) and whole_prompt(before[0]) is None
 
 
-def replay(calls: Iterable[Call]) -> Iterator[tuple[Call, Verdict]]:
-    """Judges calls that are already in order, with no store."""
-    filed: defaultdict[int, deque[Call]] = defaultdict(lambda: deque(maxlen=DEPTH))
-    for call in calls:
-        yield call, judge(call, lambda key: list(filed.get(key, ())))
+class Memory:
+    """A history with no store, for calls that come in order."""
+
+    def __init__(self) -> None:
+        self._filed: defaultdict[int, deque[Call]] = defaultdict(lambda: deque(maxlen=DEPTH))
+
+    def earlier(self, key: int) -> list[Call]:
+        return list(self._filed.get(key, ()))
+
+    def file(self, call: Call) -> None:
         for key in keys_of(call):
-            filed[key].appendleft(call)
+            self._filed[key].appendleft(call)

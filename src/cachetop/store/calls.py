@@ -1,6 +1,6 @@
 """Stored calls, and the index through which the shadow cache finds them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -103,30 +103,35 @@ class Calls:
             call.session, *counts, _encode(facts),
         )  # fmt: skip
 
-    def _read(self, row: tuple[Any, ...]) -> Stored:
-        seq, name, position, tie, ts, ttft_ms, provider, model, service, session, *counts, packed = row
-        facts = FACTS.decode(packed)
-        uncached, read, write, output = counts
-        call = Call(
-            id=name,
-            usage=None if uncached is None else Usage(uncached, read, write, output, facts.write_1h, facts.reported),
-            restated=facts.restated,
-            ts=ts,
-            ttft_ms=ttft_ms,
-            duration_ms=facts.duration_ms,
-            provider=provider,
-            model=model,
-            service=service,
-            session=session,
-            threads=facts.threads,
-            tenant=facts.tenant,
-            scope=facts.scope,
-            prompt=self._prompts.load(facts.prompt) if facts.prompt else None,
-            details=facts.details,
-            order=(position, tie),
-        )
-        stored = self._held[seq] = Stored(seq, call, facts.body)
+    def _read(self, row: Sequence[Any]) -> Stored:
+        call, facts = call_of(row[1:])
+        call.prompt = self._prompts.load(facts.prompt) if facts.prompt else None
+        stored = self._held[row[0]] = Stored(row[0], call, facts.body)
         return stored
+
+
+def call_of(row: Sequence[Any]) -> tuple[Call, Facts]:
+    """The call in the `FACT_COLUMNS` after `seq`, without its prompt."""
+    name, position, tie, ts, ttft_ms, provider, model, service, session, uncached, read, write, output, packed = row
+    facts = FACTS.decode(packed)
+    call = Call(
+        id=name,
+        usage=None if uncached is None else Usage(uncached, read, write, output, facts.write_1h, facts.reported),
+        restated=facts.restated,
+        ts=ts,
+        ttft_ms=ttft_ms,
+        duration_ms=facts.duration_ms,
+        provider=provider,
+        model=model,
+        service=service,
+        session=session,
+        threads=facts.threads,
+        tenant=facts.tenant,
+        scope=facts.scope,
+        details=facts.details,
+        order=(position, tie),
+    )
+    return call, facts
 
 
 def as_json(values: Iterable[object]) -> str:

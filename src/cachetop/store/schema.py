@@ -10,7 +10,7 @@ CREATE TABLE calls (
     ts REAL, ttft_ms REAL, provider TEXT NOT NULL, model TEXT, service TEXT, session TEXT,
     uncached INTEGER, read INTEGER, write INTEGER, output INTEGER,
     facts BLOB NOT NULL, awaits TEXT, text_since INTEGER,
-    outcome TEXT NOT NULL, cause TEXT, kind TEXT, path TEXT, place TEXT, offset INTEGER, against TEXT,
+    outcome TEXT NOT NULL, cause TEXT, kind TEXT, path TEXT, place TEXT, offset INTEGER, against TEXT, idle REAL,
     lost INTEGER NOT NULL, estimated INTEGER NOT NULL, inferred INTEGER NOT NULL,
     entry INTEGER, replaces INTEGER, ttl INTEGER, warm_until REAL, bleed_from TEXT,
     usd_uncached REAL, usd_read REAL, usd_write REAL, usd_output REAL,

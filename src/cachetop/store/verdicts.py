@@ -9,20 +9,18 @@ from cachetop.domain.records import Call
 from cachetop.domain.rules import rules_for
 from cachetop.domain.verdict import Verdict
 
-SUMMED_COLUMNS = (
-    "outcome", "cause", "kind", "path", "lost", "estimated", "inferred",
-    "usd_uncached", "usd_read", "usd_write", "usd_output", "saved", "wasted", "long_ttl_gain",
-)  # fmt: skip
+DOLLAR_COLUMNS = ("usd_uncached", "usd_read", "usd_write", "usd_output", "saved", "wasted", "long_ttl_gain", "at_risk")
+SUMMED_COLUMNS = ("outcome", "cause", "kind", "path", "lost", "estimated", "inferred", *DOLLAR_COLUMNS)
 """Those that rollups depend on."""
 VERDICT_COLUMNS = (
-    *SUMMED_COLUMNS, "at_risk", "place", "offset", "against", "entry", "replaces", "ttl", "warm_until", "bleed_from",
+    *SUMMED_COLUMNS, "place", "offset", "against", "idle", "entry", "replaces", "ttl", "warm_until", "bleed_from",
 )  # fmt: skip
 
 _SHOWN_WITHOUT_TTL = 600
 """Seconds for which a prefix with no promised lifetime is listed, by its age."""
 _MESSAGE_INDEX = re.compile(r"^(messages|input|contents)\[\d+\](\.(?:content|parts)\[)\d+")
 _NO_FINDING = (None, None, None)
-_UNPRICED = (None,) * 8
+_UNPRICED = (None,) * len(DOLLAR_COLUMNS)
 
 
 def place_of(path: str | None) -> str | None:
@@ -44,10 +42,11 @@ def verdict_row(call: Call, verdict: Verdict, prices: PriceList) -> tuple[object
         verdict.lost,
         int(verdict.estimated),
         int(first.inferred) if first else 0,
-        *_dollars(call, verdict, prices),
+        *dollars_row(call, verdict, prices),
         first and place_of(first.path),
         first and first.offset,
         verdict.against,
+        verdict.idle,
         verdict.entry,
         verdict.replaces,
         ttl,
@@ -56,7 +55,8 @@ def verdict_row(call: Call, verdict: Verdict, prices: PriceList) -> tuple[object
     )
 
 
-def _dollars(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float | None, ...]:
+def dollars_row(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float | None, ...]:
+    """The values of `DOLLAR_COLUMNS`."""
     if (cost := prices.cost(call)) is None:
         return _UNPRICED
     usage = prefix_usage(call)

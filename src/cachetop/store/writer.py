@@ -14,14 +14,13 @@ from cachetop.store import rollups
 from cachetop.store.batch import Batch
 from cachetop.store.calls import FACT_COLUMNS, Calls, Stored, as_json
 from cachetop.store.database import Database
-from cachetop.store.pricing import load_prices
+from cachetop.store.pricing import load_prices, reprice
 from cachetop.store.sources import read_sources
 from cachetop.store.verdicts import SUMMED_COLUMNS, VERDICT_COLUMNS, verdict_row
 
 _COLUMNS = (*FACT_COLUMNS, "awaits", "text_since", *VERDICT_COLUMNS)
 _PUT = f"INSERT OR REPLACE INTO calls ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 _REVISE = f"UPDATE calls SET {', '.join(f'{name} = ?' for name in VERDICT_COLUMNS)} WHERE seq = ?"
-_REPRICED_AT_ONCE = 200
 
 _Filing = tuple[int, int, int, int]
 """Key, position, tie and seq."""
@@ -55,24 +54,17 @@ class Writer:
         self._calls.trim()
         return list(overtaken.values())
 
-    def reprice(self) -> bool:
-        """Brings stored dollars in line with today's prices. True if any had to change."""
+    def refresh_prices(self) -> None:
+        """Brings stored dollars in line with today's prices."""
         prices, fingerprint = load_prices()
         if fingerprint != self._fingerprint:
             self._prices, self._fingerprint = prices, fingerprint
         with self._db.explained():
             if self._db.note("prices") == fingerprint:
-                return False
+                return
         with self._db.writing():
-            self._calls.forget()
-            done = 0
-            while page := list(self._calls.where("seq > ? ORDER BY seq LIMIT ?", done, _REPRICED_AT_ONCE)):
-                self._db.executemany(_REVISE, [(*self._verdict_row(each.call), each.seq) for each in page])
-                done = page[-1].seq
-                self._calls.trim()
-            rollups.rebuild(self._db)
+            reprice(self._db, self._prices)
             self._db.set_note("prices", fingerprint)
-        return done > 0
 
     def forget(self) -> None:
         """After rows were deleted on this same connection."""
@@ -138,6 +130,8 @@ class Writer:
         positions, summed = [], len(SUMMED_COLUMNS)
         for seq, *was in stored:
             call = self._calls.at(seq).call
+            if call.prompt and any(block.data is None for block in call.prompt.blocks):
+                continue  # Its text is pruned, so a fresh verdict would know less than the stored one.
             if (now := list(self._verdict_row(call))) != was:
                 self._db.execute(_REVISE, (*now, seq))
                 if now[:summed] != was[:summed]:

@@ -1,0 +1,64 @@
+"""`cachetop.expect_stable`, for a program's own tests."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+from rich.console import Console
+
+from cachetop.app.postmortem.foreseen import foreseen_postmortem, unbilled_call
+from cachetop.app.postmortem.view import postmortem_view
+from cachetop.collectors.apis.endpoints import endpoint_of
+from cachetop.collectors.capture.hook import observe
+from cachetop.domain.jsontext import decode
+from cachetop.domain.records import Call, Details
+from cachetop.domain.split import guess_api, split_request
+from cachetop.whatif.foresight import foresee
+
+_WIDTH = 100
+
+
+class _Sent(msgspec.Struct):
+    url: str | None = None
+    request: msgspec.Raw = msgspec.Raw(b"{}")
+    betas: tuple[str, ...] = ()
+    call_site: str | None = None
+
+
+_SENT = msgspec.json.Decoder(_Sent)
+
+
+@contextmanager
+def expect_stable(client: object) -> Iterator[None]:
+    """Raise `AssertionError`, with the byte diff, if a call that `client` makes inside would miss the cache.
+
+    It judges from the requests alone, so a mock with no key will do. It also fails if no call was made.
+    """
+    with observe(client) as lines:
+        yield
+    __tracebackhide__ = True
+    if not lines:
+        raise AssertionError("expect_stable saw no call to a model from this client")
+    calls = list(_calls_in(lines))
+    for foreseen in foresee(calls):
+        if foreseen.would_miss:
+            against = next(call for call in calls if call.id == foreseen.verdict.against)
+            post = foreseen_postmortem(foreseen, against)
+            console = Console(file=(text := io.StringIO()), width=_WIDTH, color_system=None)
+            console.print(postmortem_view(post, step=None))
+            called = f"Called at {post.call_site}" if post.call_site else ""
+            raise AssertionError("\n".join(line.rstrip() for line in f"{text.getvalue()}{called}".splitlines()))
+
+
+def _calls_in(lines: Sequence[bytes]) -> Iterator[Call]:
+    for number, line in enumerate(lines, 1):
+        sent = decode(_SENT, line)
+        endpoint = endpoint_of(sent.url)
+        api = endpoint.api or guess_api(bytes(sent.request))
+        prompt = split_request(sent.request, api, betas=sent.betas)
+        # A request that continues a stored thread can only append to it.
+        if prompt and not prompt.continues:
+            call = unbilled_call(f"Call {number}", prompt, api, endpoint.model)
+            call.details = Details(call_site=sent.call_site)
+            yield call
