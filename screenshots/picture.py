@@ -16,13 +16,14 @@ _ARMS = {
 }  # fmt: skip
 _HEAVY_ARMS = {"━": "lr", "┃": "ud", "╸": "l", "╺": "r", "┏": "rd", "┓": "ld", "┗": "ru", "┛": "lu"}
 _ENDS = {"l": (0, 9.5), "r": (WIDTH, 9.5), "u": (4.5, 0), "d": (4.5, HEIGHT)}
-_DASHES = {"╍": (3, "3 1.5"), "┄": (1, "1.5 1.5")}
+_DASHES = {"╍": (4, "3 1.5"), "┄": (1, "1.5 1.5")}
 _BLOCKS = {
     **{glyph: (0, 1 - eighths / 8, 1, eighths / 8) for eighths, glyph in enumerate("▁▂▃▄▅▆▇█", 1)},
     **{glyph: (0, 0, eighths / 8, 1) for eighths, glyph in enumerate("▏▎▍▌▋▊▉", 1)},
     "▀": (0, 0, 1, 0.5),
     "▔": (0, 0, 1, 0.125),
 }
+_CRISP = 'shape-rendering="crispEdges"'
 _SHADES = {"░": 0.25, "▒": 0.5, "▓": 0.75}
 _BRAILLE_DOTS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3))
 
@@ -46,7 +47,7 @@ def _svg(app: App[None]) -> Iterator[str]:
         for text, style, _ in (segment for strip in strips for segment in strip):
             ink, paper = _colours(app, style or Style())
             x, y = MARGIN + column * WIDTH, MARGIN + row * HEIGHT
-            yield f'<rect x="{x}" y="{y}" width="{cell_len(text) * WIDTH}" height="{HEIGHT}" fill="{paper}"/>'
+            yield f'<rect x="{x}" y="{y}" width="{cell_len(text) * WIDTH}" height="{HEIGHT}" fill="{paper}" {_CRISP}/>'
             for glyph in text:
                 place = f"translate({MARGIN + column * WIDTH} {y})"
                 if glyph != " ":
@@ -66,13 +67,14 @@ def _shape(glyph: str, style: Style, ink: str) -> str:
     if glyph in _BLOCKS or glyph in _SHADES:
         x, y, across, down = _BLOCKS.get(glyph, (0, 0, 1, 1))
         size = f'x="{x * WIDTH}" y="{y * HEIGHT}" width="{across * WIDTH}" height="{down * HEIGHT}"'
-        return f'<rect {size} opacity="{_SHADES.get(glyph, 1)}" shape-rendering="crispEdges"/>'
+        return f'<rect {size} opacity="{_SHADES.get(glyph, 1)}" {_CRISP}/>'
     if arms := _ARMS.get(glyph) or _HEAVY_ARMS.get(glyph):
         ends = ["{} {}".format(*_ENDS[arm]) for arm in arms]
         path = "".join(f"M{end}L4.5 9.5" for end in ends)
+        stroke = f'fill="none" stroke="{ink}" stroke-width="{1 if glyph in _ARMS else 4}"'
         if glyph in "╭╮╰╯":
-            path = f"M{ends[0]}Q4.5 9.5 4.5 {14 if 'd' in arms else 5}L{ends[1]}"
-        return f'<path d="{path}" fill="none" stroke="{ink}" stroke-width="{1.3 if glyph in _ARMS else 3}"/>'
+            return f'<path d="M{ends[0]}Q4.5 9.5 4.5 {14 if "d" in arms else 5}L{ends[1]}" {stroke}/>'
+        return f'<path d="{path}" {stroke} {_CRISP}/>'
     if glyph in _DASHES:
         weight, dashes = _DASHES[glyph]
         return f'<path d="M0 9.5h{WIDTH}" stroke="{ink}" stroke-width="{weight}" stroke-dasharray="{dashes}"/>'

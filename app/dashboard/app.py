@@ -49,7 +49,8 @@ class Dashboard(App[None]):
         clock: Clock = time.time,
     ) -> None:
         """With no window, it chooses one that holds the history."""
-        super().__init__()
+        # Without colour, it draws in the terminal's own foreground and background.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self._use_themes()
         bounds = traffic.selection.filter
         window = window or (EVERYTHING if bounds.since or bounds.until else None)

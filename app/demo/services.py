@@ -13,7 +13,7 @@ from cachetop.app.demo.provider import Json
 HISTORY_SECONDS = 3600
 _BAD_DEPLOY = -21 * 60
 """From then on, the support bot has the time in its system prompt."""
-_OPUS, _SONNET, _HAIKU = "claude-opus-5-5", "claude-sonnet-5-5", "claude-haiku-5-5"
+_OPUS, _SONNET = "claude-opus-5-5", "claude-sonnet-5-5"
 
 
 class Request(NamedTuple):
@@ -40,18 +40,20 @@ def coding_agent() -> Iterator[Request]:
             body = _body(_OPUS, system, turns, tools, ttl="1h")
             yield Request(at, "coding-agent", f"{name}-{number + 1}", body, chance.randint(150, 900))
             turns += _tool_call(f"toolu_{number}_{turn}", prompts.source_code(chance, chance.randint(600, 5000)))
-            at += 400 if turn == 44 else chance.uniform(12, 42) if at < -120 else chance.uniform(4, 12)
+            at += chance.uniform(8, 30) if at < -120 else chance.uniform(4, 12)
+            if turn in (35, 55) and not -600 < at < 600:
+                at += 330
 
 
 def subagents() -> Iterator[Request]:
-    """Healthy too: short conversations on a small model, each starting cold."""
+    """Healthy too: short conversations on a cheaper model, each starting cold."""
     chance = random.Random("subagents")
     tools, system = prompts.tools(("read_file", "search")), prompts.SUBAGENT_RULES + prompts.conventions(chance, 16_000)
     for number in count(1):
         at = number * 255.0 - HISTORY_SECONDS
         turns = [_turn("user", f"Find every caller of these:\n{prompts.source_code(chance, 900)}")]
         for turn in range(chance.randint(5, 8)):
-            yield Request(at, "coding-agent", f"explore-{number}", _body(_HAIKU, system, turns, tools), 120)
+            yield Request(at, "coding-agent", f"explore-{number}", _body(_SONNET, system, turns, tools), 700)
             turns += _tool_call(f"toolu_s{number}_{turn}", prompts.source_code(chance, chance.randint(2000, 9000)))
             at += chance.uniform(4, 11)
 

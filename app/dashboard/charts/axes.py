@@ -3,6 +3,9 @@
 import math
 from collections.abc import Iterator
 from datetime import datetime
+from typing import NamedTuple
+
+from cachetop.app.wording import short_count
 
 Tick = tuple[float, str]
 
@@ -14,19 +17,32 @@ _TIME_STEPS = (
 _CELLS_A_LABEL = 11
 
 
-def round_top(largest: float) -> float:
-    """The least round number that holds it, and whose half is round too."""
-    if largest <= 0:
-        return 1.0
-    unit = 10.0 ** math.floor(math.log10(largest))
-    return next(size * unit for size in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10) if size * unit >= largest * 0.999)
+class Scale(NamedTuple):
+    row: float
+    """What one row stands for."""
+    marks: dict[int, float]
+    """The rows that have a label, each with the amount that fills it to its top."""
 
 
-def dollar_label(amount: float, top: float) -> str:
-    if not amount:
-        return "$0"
-    decimals = 0 if top >= 20 else 2 if top >= 0.2 else 2 - math.floor(math.log10(top * 5))
-    return f"${amount:,.{decimals}f}"
+def scale_for(largest: float, rows: int) -> Scale:
+    every = 2 if rows < 12 else 3
+    least = (largest or 1) / rows * every
+    unit = 10.0 ** math.floor(math.log10(least))
+    step = next(size * unit for size in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10) if size * unit >= least * 0.999)
+    return Scale(step / every, {row - 1: step * row / every for row in range(every, rows + 1, every)})
+
+
+def count_labels(scale: Scale) -> dict[int, str]:
+    whole = {row: amount for row, amount in scale.marks.items() if amount == round(amount)}
+    return {row: short_count(amount).replace(".0", "") for row, amount in whole.items()}
+
+
+def dollar_label(amount: float, scale: Scale) -> str:
+    step = min(scale.marks.values())
+    if amount >= 1000:
+        return f"${short_count(amount)}"
+    decimals = next((count for count in (0, 2, 3) if math.isclose(round(step, count), step)), None)
+    return f"{amount * 100:.2g}¢" if decimals is None else f"${amount:.{decimals}f}"
 
 
 def time_ticks(start: float, end: float, width: int) -> Iterator[Tick]:

@@ -40,9 +40,6 @@ class Chart(Panel):
     def new_plot(self) -> Plot:
         return Plot(self.columns, self.rows)
 
-    def row_labels(self, bottom: str, middle: str, top: str) -> dict[int, str]:
-        return {0: bottom, self.rows - 1: top} | ({self.rows // 2: middle} if self.rows >= 5 else {})
-
     def legend(self, layers: Sequence[Layer]) -> Text:
         swatches = (
             Text.assemble((layer.texture if self.app.no_color else "■", layer.colour), (f" {layer.name}", MUTED))

@@ -1,40 +1,43 @@
-"""Hit ratio and spend over the window."""
+"""Hit ratio, spend and the misses of a problem, over the window."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from rich.text import Text
 
-from cachetop.app.dashboard.charts.axes import dollar_label, round_top, time_ticks
+from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.charts.axes import count_labels, dollar_label, scale_for, time_ticks
 from cachetop.app.dashboard.charts.chart import LAYERS, Chart
-from cachetop.app.dashboard.charts.plot import Ink, load_plotext
+from cachetop.app.dashboard.charts.plot import AXIS_WIDTH, Ink, Layer, load_plotext
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.questions import Timeline
 from cachetop.app.dashboard.data.scope import Scope
-from cachetop.app.dashboard.themes import BAD, GOOD, MUTED
+from cachetop.app.dashboard.themes import BAD, MUTED
 from cachetop.app.wording import span
 from cachetop.store.queries import Queries
-from cachetop.store.results import Totals
-
-_LONGEST_GAP_JOINED = 3
-"""In buckets. Across a longer silence there is no line."""
+from cachetop.store.results import ProblemKey, Totals
 
 
-def _timeline(queries: Queries, scope: Scope, most_buckets: int) -> Timeline:
+def _timeline(queries: Queries, scope: Scope, most_buckets: int, problem: ProblemKey | None) -> Timeline:
     load_plotext()
-    return questions.timeline(queries, scope, most_buckets)
+    return questions.timeline(queries, scope, most_buckets, problem)
 
 
 class TimeChart(Chart):
     timeline: Timeline | None = None
+    problem: ProblemKey | None = None
 
     @property
     def shows(self) -> tuple[Callable[[Any], None], ...]:
         return (self.show_timeline,)
 
+    @property
+    def most_buckets(self) -> int:
+        # Side by side, two charts may differ by a cell, and should still have one step.
+        return self.screen.size.width // 2 - AXIS_WIDTH - self.gutter.width
+
     def ask(self) -> None:
-        # Side by side, the two may differ by a cell, and should still have one step.
-        self.live.sums.watch(self.show_timeline, _timeline, max(1, self.screen.size.width // 2 - 12))
+        self.live.sums.watch(self.show_timeline, _timeline, max(1, self.most_buckets), self.problem)
 
     def show_timeline(self, timeline: Timeline) -> None:
         self.timeline = timeline
@@ -58,27 +61,31 @@ class TimeChart(Chart):
     def draw_timeline(self, timeline: Timeline) -> Text:
         raise NotImplementedError
 
+    def titled(self, name: str) -> Text:
+        step = f"  per {span(self.timeline.step).replace('.0', '')}" if self.timeline else ""
+        return Text.assemble((name, "bold"), (step, MUTED))
+
+    def by_column(self, timeline: Timeline) -> Iterator[tuple[int, Totals]]:
+        for column in range(self.columns):
+            yield column, timeline.buckets[int((column + 0.5) * len(timeline.buckets) / self.columns)]
+
 
 class HitRatioChart(TimeChart):
     def captions(self) -> tuple[Text, Text]:
-        return Text("Hit ratio", "bold"), Text.assemble(("✗", BAD), (" misses", MUTED))
+        return self.titled("Hit ratio"), Text()
 
     def draw_timeline(self, timeline: Timeline) -> Text:
-        plot, width = self.new_plot(), self.columns / len(timeline.buckets)
-        ratios = [(at, each.hit_ratio) for at, each in enumerate(timeline.buckets) if each.hit_ratio is not None]
-        if not ratios:
+        if all(bucket.hit_ratio is None for bucket in timeline.buckets):
             return self.remark("No cache counts were reported")
-        runs: list[list[tuple[float, float]]] = []
-        for index, (at, ratio) in enumerate(ratios):
-            if not index or at - ratios[index - 1][0] > _LONGEST_GAP_JOINED + 1:
-                runs.append([((at + 0.1) * width, ratio * self.rows)])
-            runs[-1].append(((at + 0.5) * width, ratio * self.rows))
-        for run in runs:
-            plot.line([*run, (run[-1][0] + 0.4 * width, run[-1][1])], GOOD)
+        plot = self.new_plot()
+        for column, bucket in self.by_column(timeline):
+            if (ratio := bucket.hit_ratio) is not None:
+                plot.dotted_bar(column, 1, 1 + ratio * (self.rows - 1), cells.ratio_style(ratio))
         for at, bucket in enumerate(timeline.buckets):
             if bucket.misses:
-                plot.put(int((at + 0.5) * width), 0, Ink("✗", BAD))
-        return plot.text(time_ticks(timeline.start, timeline.end, self.columns), self.row_labels("0%", "50%", "100%"))
+                plot.put(int((at + 0.5) * self.columns / len(timeline.buckets)), 0, Ink("✗", BAD))
+        labels = {0: "miss", self.rows // 2: "50%", 1: "0%", self.rows - 1: "100%"}
+        return plot.text(time_ticks(timeline.start, timeline.end, self.columns), labels)
 
 
 def _dollars(totals: Totals) -> tuple[float, ...]:
@@ -87,16 +94,36 @@ def _dollars(totals: Totals) -> tuple[float, ...]:
 
 class SpendChart(TimeChart):
     def captions(self) -> tuple[Text, Text]:
-        step = f"  per {span(self.timeline.step).replace('.0', '')}" if self.timeline else ""
-        return Text.assemble(("Spend", "bold"), (step, MUTED)), self.legend(LAYERS)
+        return self.titled("Spend"), self.legend(LAYERS)
 
     def draw_timeline(self, timeline: Timeline) -> Text:
         if not (largest := max(sum(_dollars(bucket)) for bucket in timeline.buckets)):
             return self.remark("Nothing here has a price")
-        plot, top = self.new_plot(), round_top(largest)
-        for column in range(self.columns):
-            bucket = timeline.buckets[column * len(timeline.buckets) // self.columns]
-            heights = [amount / top * self.rows for amount in _dollars(bucket)]
-            plot.stack(column, heights, LAYERS, textured=self.app.no_color)
-        labels = self.row_labels(*(dollar_label(amount, top) for amount in (0, top / 2, top)))
+        plot, scale = self.new_plot(), scale_for(largest, self.rows)
+        for column, bucket in self.by_column(timeline):
+            plot.stack(column, [amount / scale.row for amount in _dollars(bucket)], LAYERS, textured=self.app.no_color)
+        labels = {row: dollar_label(amount, scale) for row, amount in scale.marks.items()}
         return plot.text(time_ticks(timeline.start, timeline.end, self.columns), labels)
+
+
+class ProblemChart(TimeChart):
+    """Shows when a problem began, and whether it has stopped."""
+
+    _MISSES = (Layer("misses", "bright_red", "█"),)
+
+    def choose(self, problem: ProblemKey | None) -> None:
+        self.problem = problem
+        self.set_class(problem is not None, "-chosen")
+        if self.is_seen:
+            self.ask()
+
+    def captions(self) -> tuple[Text, Text]:
+        return self.titled("Misses of this problem"), Text()
+
+    def draw_timeline(self, timeline: Timeline) -> Text:
+        # At least one for each row, so that the labels are whole numbers.
+        largest = max(self.rows, *(bucket.requests for bucket in timeline.buckets))
+        plot, scale = self.new_plot(), scale_for(largest, self.rows)
+        for column, bucket in self.by_column(timeline):
+            plot.stack(column, [bucket.requests / scale.row], self._MISSES, textured=False)
+        return plot.text(time_ticks(timeline.start, timeline.end, self.columns), count_labels(scale))

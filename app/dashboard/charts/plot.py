@@ -11,6 +11,7 @@ from rich.text import Text
 from cachetop.app.dashboard.charts.axes import Tick
 
 AXIS_WIDTH = 8
+_QUARTERS = " ⣀⣤⣶⣿"
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
@@ -27,6 +28,7 @@ class Ink(NamedTuple):
     glyph: str
     colour: str
     behind: str | None = None
+    style: str | None = None
 
 
 def load_plotext() -> Any:
@@ -47,14 +49,19 @@ class Plot:
         self._figure.plot_size(columns + AXIS_WIDTH, rows + 1).theme("colorless").axes(False)
 
     def put(self, column: int, row: int, ink: Ink) -> None:
+        # plotext aborts the process on a point far out of range.
         if 0 <= column < self._columns and 0 <= row < self._rows:
             self._cells[ink].append((column, row))
 
-    def line(self, points: Sequence[tuple[float, float]], colour: str) -> None:
-        # plotext aborts the process on a point far out of range.
-        xs = [min(max(x, 0.01), self._columns - 0.01) for x, _ in points]
-        ys = [min(max(y, 0.01), self._rows - 0.01) for _, y in points]
-        self._figure.draw(self._figure.signal(xs, ys, marker=self._marker(Ink("braille", colour))).lines())
+    def dotted_bar(self, column: int, bottom: int, top: float, colour: str) -> None:
+        """With a bright crest, to a quarter of a cell and never less than that."""
+        quarters = max(1, round((top - bottom) * 4))
+        for row, start in enumerate(range(0, quarters, 4), bottom):
+            self.put(
+                column,
+                row,
+                Ink("⣿", colour, style="dim") if quarters - start > 4 else Ink(_QUARTERS[quarters - start], colour),
+            )
 
     def stack(self, column: int, heights: Sequence[float], layers: Sequence[Layer], *, textured: bool) -> int:
         """One column of a stacked bar, to an eighth of a cell. Returns the first row above it."""
@@ -83,8 +90,8 @@ class Plot:
         return Text.from_ansi(self._figure.build().string().rstrip("\n"), no_wrap=True, overflow="crop")
 
     def _marker(self, ink: Ink) -> Any:
-        colours = (ANSI_COLOR_NAMES[name] for name in (ink.colour, ink.behind) if name)
-        return self._plotext.marker(ink.glyph, self._plotext.pixel(*colours))
+        colours = (ANSI_COLOR_NAMES[name] if name else None for name in (ink.colour, ink.behind))
+        return self._plotext.marker(ink.glyph, self._plotext.pixel(*colours, ink.style))
 
 
 def _ink(cell: Sequence[Layer], layers: Sequence[Layer], textured: bool) -> Ink:

@@ -6,19 +6,18 @@ from typing import Any
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
-from cachetop.app.dashboard.charts.axes import Tick, round_top
+from cachetop.app.dashboard.charts.axes import Tick, count_labels, scale_for
 from cachetop.app.dashboard.charts.chart import LAYERS, Chart
 from cachetop.app.dashboard.charts.plot import Ink, load_plotext
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.themes import ACCENT, BAD, MUTED
-from cachetop.app.wording import short_count
 from cachetop.store.filters import Filter
 from cachetop.store.queries import Queries
 from cachetop.store.results import Record
 
 _PROMPT_LAYERS = LAYERS[:3]
-_WIDEST_TURN = 6
-_CELLS_A_LABEL = 16
+_WIDEST_TURN = 10
+_CELLS_A_LABEL = 15
 
 
 def _turns(queries: Queries, scope: Scope, session: str, count: int, near: Record | None) -> list[Record]:
@@ -69,17 +68,17 @@ class TurnChart(Chart):
     def draw(self) -> Text:
         turns, plot = self._turns or [], self.new_plot()
         # A row is kept free above the tallest bar, for its mark.
-        top = round_top(max(turn.prompt for turn in turns) * self.rows / (self.rows - 1))
+        scale = scale_for(max(turn.prompt for turn in turns) * self.rows / (self.rows - 1), self.rows)
         width = max(1, min(_WIDEST_TURN, self.columns // len(turns)))
         filled = width - 1 if width > 2 else width
         for at, turn in enumerate(turns):
-            heights = [(tokens or 0) / top * self.rows for tokens in (turn.read, turn.write, turn.uncached)]
+            heights = [(tokens or 0) / scale.row for tokens in (turn.read, turn.write, turn.uncached)]
             for column in range(at * width, at * width + filled):
                 above = plot.stack(column, heights, _PROMPT_LAYERS, textured=self.app.no_color)
             if turn == self._marked or turn.outcome == "miss":
                 ink = Ink("▼" if turn == self._marked else "✗", BAD if turn.outcome == "miss" else ACCENT)
                 plot.put(at * width + (filled - 1) // 2, min(above, self.rows - 1), ink)
-        return plot.text(self._ticks(turns, width), self.row_labels("0", short_count(top / 2), short_count(top)))
+        return plot.text(self._ticks(turns, width), count_labels(scale))
 
     def _ticks(self, turns: list[Record], width: int) -> list[Tick]:
         now, every = self.live.clock(), -(-_CELLS_A_LABEL // width)

@@ -59,7 +59,7 @@ class Notices(Panel):
         width = self.screen.size.width - 4
         if len(every) > len(lines) or any(line.cell_len > width for line in lines):
             more = f"+{len(every) - len(lines)}" if len(every) > len(lines) else "more"
-            lines[-1] = cells.spread(lines[-1], Text.assemble((f" {more} under ", MUTED), ("3", ACCENT)), width)
+            lines[-1] = cells.spread(lines[-1], Text(f" {more} in Problems", MUTED), width)
         return lines
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:

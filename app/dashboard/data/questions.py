@@ -68,7 +68,7 @@ def warnings(queries: Queries, scope: Scope) -> list[str]:
     return [*caveats(queries, chosen, queries.totals(chosen)), *service_warnings(queries, chosen)]
 
 
-def timeline(queries: Queries, scope: Scope, most_buckets: int) -> Timeline:
+def timeline(queries: Queries, scope: Scope, most_buckets: int, problem: ProblemKey | None = None) -> Timeline:
     """Over the window or, for everything, from the first request to the last."""
     chosen, end = scope.filter, scope.end
     if scope.window.seconds and chosen.since:
@@ -82,7 +82,7 @@ def timeline(queries: Queries, scope: Scope, most_buckets: int) -> Timeline:
     step = fitting[0]
     if step < _MINUTE and queries.totals(replace(chosen, text=None, session=None)).requests > _MOST_SUMMED_ONE_BY_ONE:
         step = _MINUTE
-    series = queries.series(chosen, step)
+    series = queries.series(replace(chosen, problem=problem), step)
     starts = range(int(start // step * step), int(-(-end // step) * step), step)
     return Timeline(starts.start, step, tuple(series.get(each, Totals()) for each in starts))
 

@@ -39,7 +39,7 @@ _HINTS = (
 class MainScreen(Screen[None]):
     AUTO_FOCUS = ""
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-medium"), (180, "-wide")]  # noqa: RUF012 - Textual's own
-    VERTICAL_BREAKPOINTS = [(0, "-tiny"), (20, "-short"), (30, "-middling"), (40, "-tall")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-tiny"), (20, "-short"), (30, "-middling"), (40, "-tall"), (52, "-towering")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(number), f"view({number - 1})") for number in range(1, len(VIEWS) + 1)),
         Binding("right", "step_view(1)"),
@@ -67,10 +67,10 @@ class MainScreen(Screen[None]):
         self._was_waiting = False
 
     def compose(self) -> ComposeResult:
-        yield from (self._top, Figures(self.live), self._notices, Container(self._welcome, id="welcome"))
+        yield from (self._top, Figures(self.live), Container(self._welcome, id="welcome"))
         with self._views:
             yield self.view
-        yield from (self._search, self._keys)
+        yield from (self._notices, self._search, self._keys)
 
     def on_mount(self) -> None:
         self._bell = Bell(self.app, self.live)
@@ -95,7 +95,7 @@ class MainScreen(Screen[None]):
         self._bell.tick()
         self._choose_window()
         self.update_chrome()
-        if self.is_current:
+        if self.is_active:
             for panel in self.view.walk_children(Panel):
                 if panel.is_seen:
                     panel.tick()

@@ -3,11 +3,12 @@
 from typing import ClassVar
 
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.content import Content
-from textual.screen import Screen
+from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from cachetop.app.dashboard import cells
@@ -36,9 +37,10 @@ def _of_next(queries: Queries, scope: Scope, start: Record, among: pages.Narrowi
     return load_postmortem(queries, record.id, scope.clock()) if record else None
 
 
-class PostmortemScreen(Screen[Record | None]):
+class PostmortemScreen(ModalScreen[Record | None]):
     """Closes with the request that it came to show."""
 
+    VERTICAL_BREAKPOINTS = [(0, "-cramped"), (30, "-roomy")]  # noqa: RUF012 - Textual's own
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q,enter,backspace", "close"),
         Binding("right,l,tab", "step(1)", priority=True),
@@ -46,6 +48,8 @@ class PostmortemScreen(Screen[Record | None]):
         Binding("j", "scroll(1)"),
         Binding("k", "scroll(-1)"),
         Binding("x", "hex"),
+        Binding("question_mark", "app.help"),
+        Binding("t", "app.toggle_dark"),
         Binding("n", "next_miss(True)"),
         Binding("N", "next_miss(False)"),
         Binding("c,y", "copy(False)"),
@@ -109,6 +113,10 @@ class PostmortemScreen(Screen[Record | None]):
             Hint("question_mark", "help", "?"), Hint("escape", "back", "esc"),
         )  # fmt: skip
         self._keys.update()
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self:
+            self.action_close()
 
     def action_close(self) -> None:
         self.dismiss(self.post.record if self.post else None)

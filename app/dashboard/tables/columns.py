@@ -1,15 +1,16 @@
 """Columns, and how they share the width of a table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from rich.text import Text
 
 Row = TypeVar("Row")
 
-GAP = 2
-_NARROW = 100
+_NARROW = 90
+_WIDEST_GAP = 3
+_MINOR = 4
 
 
 @dataclass(frozen=True)
@@ -20,32 +21,39 @@ class Column(Generic[Row]):
     cell: Callable[[Row], Text]
     right: bool = False
     grows_to: int = 0
-    """It takes a share of spare width, up to this."""
+    """It widens to hold its cells, up to this."""
     optional: int = 0
-    """Where not all fit, those with the highest number go first."""
+    """Where not all fit, those with the highest number go first. From 4 up, they go before a cell is cut."""
     order: Callable[[Row], Any] | None = None
     """The key that it sorts by, least first."""
 
 
-def gap_at(width: int) -> int:
-    return 1 if width < _NARROW else GAP
+class Layout(NamedTuple):
+    widths: dict[str, int]
+    """Of the columns that fit, by title."""
+    gap: int = 1
 
 
-def fitted(columns: Sequence[Column[Row]], width: int) -> list[tuple[Column[Row], int]]:
-    """The columns that fit, each with its width."""
-    kept, gap = list(columns), gap_at(width)
+def lay_out(columns: Sequence[Column[Row]], longest: Mapping[str, int], room: int) -> Layout:
+    """`longest` has the length of the longest cell in each column that grows."""
+    least = {each.title: each.width for each in columns}
+    wanted = {each.title: max(each.width, min(each.grows_to, longest.get(each.title, 0))) for each in columns}
+    roomy_gap = 1 if room < _NARROW else 2
 
-    def spare() -> int:
-        return width - sum(column.width + gap for column in kept) + gap
+    def spare(widths: Mapping[str, int], gap: int) -> int:
+        return room + gap - sum(widths[title] + gap for title in least)
 
-    while spare() < 0 and any(column.optional for column in kept):
-        kept.remove(max(kept, key=lambda column: column.optional))
-    widths, left = [column.width for column in kept], spare()
-    while left > 0 and (growing := [at for at, column in enumerate(kept) if widths[at] < column.grows_to]):
-        for at in growing[:left]:
-            widths[at] += 1
-        left -= len(growing)
-    return list(zip(kept, widths, strict=True))
+    for rank in sorted({each.optional for each in columns} - {0}, reverse=True):
+        if (spare(wanted, roomy_gap) if rank >= _MINOR else spare(least, 1)) < 0:
+            for column in columns:
+                if column.optional == rank:
+                    del least[column.title]
+    gap = max((gap for gap in range(1, _WIDEST_GAP + 1) if spare(wanted, gap) >= 0), default=1)
+    widths = dict(least)
+    # Left to right, so that names are whole before the last column's sentence is.
+    for title in widths:
+        widths[title] += max(0, min(wanted[title] - widths[title], spare(widths, gap)))
+    return Layout(widths, gap)
 
 
 def aligned(text: Text, width: int, *, right: bool) -> Text:

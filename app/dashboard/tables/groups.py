@@ -41,17 +41,18 @@ def _sums(kind: type[Summed]) -> list[Column[Summed]]:
             width,
             lambda row: cell(row.totals),
             right=True,
+            grows_to=12,
             optional=optional,
             order=lambda row: -(size(row.totals) or 0),
         )
 
     return [
-        column("Spend", 9, lambda sums: cells.money(sums.spend), lambda sums: sums.spend),
-        column("Wasted", 9, cells.wasted, lambda sums: sums.wasted),
-        column("Misses", 7, _misses, lambda sums: sums.misses, optional=3),
-        column("Calls", 6, lambda sums: cells.count(sums.requests), lambda sums: sums.requests, optional=4),
-        column("Hit", 7, lambda sums: cells.ratio(sums.hit_ratio), lambda sums: -(sums.hit_ratio or 0)),
-        Column("", _BAR, lambda row: _bar(row.totals), optional=2),
+        column("Spend", 7, lambda sums: cells.money(sums.spend), lambda sums: sums.spend),
+        column("Wasted", 7, cells.wasted, lambda sums: sums.wasted),
+        column("Misses", 7, _misses, lambda sums: sums.misses, optional=6),
+        column("Calls", 6, lambda sums: cells.count(sums.requests), lambda sums: sums.requests, optional=5),
+        column("Hit", 6, lambda sums: cells.ratio(sums.hit_ratio), lambda sums: -(sums.hit_ratio or 0)),
+        Column("", _BAR, lambda row: _bar(row.totals), optional=4),
     ]
 
 
@@ -87,16 +88,15 @@ class SessionTable(Table[Session]):
         def last(row: Session) -> Text:
             return Text(cells.moment(row.totals.last_seen, now), MUTED)
 
-        width = max((len(last(row)) for row in self.rows), default=0)
         return (
-            Column("Active", max(8, width), last, order=lambda row: -(row.totals.last_position or 0)),
+            Column("Active", 8, last, grows_to=12, order=lambda row: -(row.totals.last_position or 0)),
             Column("Session", 12, lambda row: cells.name(row.session), grows_to=38),
             Column("Service", 11, lambda row: cells.name(row.service, MUTED), grows_to=24, optional=1),
-            Column("Model", 10, lambda row: cells.model(row.model), grows_to=16, optional=5),
+            Column("Model", 10, lambda row: cells.model(row.model), grows_to=16, optional=6),
             *_sums(Session),
-            Column("Read", 5, lambda row: cells.count(row.totals.read), right=True, optional=6),
+            Column("Read", 5, lambda row: cells.count(row.totals.read), right=True, optional=7),
             Column("Write", 5, lambda row: cells.count(row.totals.write), right=True, optional=7),
-            Column("Saved", 9, lambda row: cells.money(row.totals.saved), right=True, optional=8),
+            Column("Saved", 7, lambda row: cells.money(row.totals.saved), right=True, grows_to=12, optional=8),
         )
 
     def key_of(self, row: Session) -> str:

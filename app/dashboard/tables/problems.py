@@ -37,7 +37,7 @@ def _times(problem: Problem) -> Text:
 
 
 def _state(problem: Problem) -> Text:
-    return Text("○ stopped", MUTED) if problem.stopped else Text("● ongoing", WARNING)
+    return Text("stopped", MUTED) if problem.stopped else Text("ongoing", WARNING)
 
 
 class ProblemTable(Table[Problem]):
@@ -47,40 +47,36 @@ class ProblemTable(Table[Problem]):
         def seen(ts: float | None) -> Text:
             return Text(cells.moment(ts, now), MUTED)
 
-        width = max((len(seen(row.totals.first_seen)) for row in self.rows), default=0)
         return (
             Column(
                 "Wasted",
-                7
-                + any(
-                    row.totals.usd_wasted >= 100 or row.totals.unpriced or row.totals.usd_wasted < 0.01
-                    for row in self.rows
-                )
-                * 2,
+                7,
                 _wasted,
                 right=True,
+                grows_to=11,
                 order=lambda row: (-row.totals.usd_wasted, -row.totals.lost),
             ),
-            Column("Times", 6, _times, right=True, optional=1, order=lambda row: -row.totals.requests),
-            Column("Problem", 24, lambda row: Text(printable(problem_label(row))), grows_to=40),
-            Column("Service", 11, lambda row: cells.name(row.key.service, MUTED), grows_to=18, optional=2),
+            Column("Seen", 5, _times, right=True, order=lambda row: -row.totals.requests),
+            Column("Problem", 18, lambda row: Text(printable(problem_label(row))), grows_to=40),
+            Column("Service", 8, lambda row: cells.name(row.key.service, MUTED), grows_to=20, optional=2),
             Column(
                 "Lost",
                 5,
                 lambda row: cells.count(row.totals.lost),
                 right=True,
-                optional=7,
+                optional=8,
                 order=lambda row: -row.totals.lost,
             ),
-            Column("Began", max(8, width), lambda row: seen(row.totals.first_seen), optional=4),
+            Column("Began", 8, lambda row: seen(row.totals.first_seen), grows_to=12, optional=6),
             Column(
                 "Last",
-                max(8, width),
+                8,
                 lambda row: seen(row.totals.last_seen),
-                optional=6,
+                grows_to=12,
+                optional=7,
                 order=lambda row: -(row.totals.last_position or 0),
             ),
-            Column("State", 9, _state, optional=3),
+            Column("State", 7, _state, optional=4),
         )
 
     def key_of(self, row: Problem) -> ProblemKey:
@@ -117,17 +113,17 @@ class PredictedProblemTable(ProblemTable):
         self._scope = live.scope
 
     def columns(self) -> Sequence[Column[Problem]]:
-        return (*super().columns(), Column("With the fix", 32, self._short_prediction, grows_to=60, optional=5))
+        return (*super().columns(), Column("With the fix", 32, self._short_prediction, grows_to=32, optional=5))
 
     def prediction_of(self, problem: Problem) -> Text:
         if (known := self._predicted.get(problem.key)) is None:
             return Text("replaying the traffic…", MUTED)
-        return Text(printable(known.phrase or ""), GOOD)
+        return Text(printable(known.phrase[:1].upper() + known.phrase[1:]) if known.phrase else "", GOOD)
 
     def _short_prediction(self, problem: Problem) -> Text:
         if problem.key not in self._predicted:
             return Text("…", MUTED)
-        return Text(self.prediction_of(problem).plain.removeprefix("with the fix: "), GOOD)
+        return Text(self.prediction_of(problem).plain.split(": ", 1)[-1], GOOD)
 
     @property
     def shows(self) -> tuple[Callable[[Any], None], ...]:

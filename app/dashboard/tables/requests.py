@@ -81,35 +81,35 @@ class RequestTable(Table[Record]):
 
     def columns(self) -> Sequence[Column[Record]]:
         now = self.live.clock()
-        time_width = max((len(cells.moment(each.ts, now)) for each in (*self.rows[:1], *self.rows[-1:])), default=8)
-        if self._ranking:
-            time_width = 12
         return (
-            Column(
-                "Time", max(8, time_width), lambda row: Text(cells.moment(row.ts, now), MUTED), order=in_stored_order
-            ),
+            Column("Time", 8, lambda row: Text(cells.moment(row.ts, now), MUTED), grows_to=12, order=in_stored_order),
             *self.names(),
             Column("Result", 6, outcome_cell),
             *self.tokens(),
             Column("Output", 6, lambda row: cells.count(row.output, MUTED), right=True, optional=9),
-            Column("TTFT", 5, _first_token, right=True, optional=6, order=in_stored_order),
-            Column("Spend", 8, _spend, right=True, optional=3, order=in_stored_order),
-            Column("Wasted", 8, _wasted, right=True, order=in_stored_order),
-            Column("Cause", 26, _cause, grows_to=200),
+            Column("TTFT", 5, _first_token, right=True, optional=7, order=in_stored_order),
+            Column("Spend", 7, _spend, right=True, grows_to=10, optional=5, order=in_stored_order),
+            Column("Wasted", 7, _wasted, right=True, grows_to=10, order=in_stored_order),
+            Column("Cause", 22, _cause, grows_to=56),
         )
 
     def names(self) -> Sequence[Column[Record]]:
         return (
-            Column("Service", 12, lambda row: cells.name(row.service or row.session), grows_to=18),
+            Column(
+                "Service",
+                8,
+                lambda row: cells.name(row.service or row.session),
+                grows_to=16 if self.size.width < 120 else 28,
+            ),
             Column("Session", 12, lambda row: cells.name(row.session, MUTED), grows_to=20, optional=10),
-            Column("Model", 10, lambda row: cells.model(row.model), grows_to=14, optional=4),
+            Column("Model", 10, lambda row: cells.model(row.model), grows_to=20, optional=6),
         )
 
     def tokens(self) -> Sequence[Column[Record]]:
         return (
             Column("Prompt", 7, lambda row: cells.count(row.prompt), right=True, order=in_stored_order),
-            Column("", _BAR, lambda row: cells.prompt_bar((row.read, row.write, row.uncached), _BAR), optional=1),
-            Column("Read", 5, lambda row: cached_count(row, row.read), right=True, optional=7),
+            Column("", _BAR, lambda row: cells.prompt_bar((row.read, row.write, row.uncached), _BAR), optional=4),
+            Column("Read", 5, lambda row: cached_count(row, row.read), right=True, optional=8),
             Column("Write", 5, lambda row: cached_count(row, row.write), right=True, optional=8),
         )
 

@@ -10,7 +10,7 @@ from textual.strip import Strip
 
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.panel import Panel
-from cachetop.app.dashboard.tables.columns import Column, Row, aligned, fitted, gap_at
+from cachetop.app.dashboard.tables.columns import Column, Layout, Row, aligned, lay_out
 from cachetop.app.dashboard.themes import ACCENT, MUTED
 
 _WHEEL_LINES = 3
@@ -41,7 +41,9 @@ class Table(Panel, Generic[Row], can_focus=True):
         self.sorted_by: str | None = None
         self.answered = False
         self._top = 0
+        self._layout = Layout({})
         self._fitted: list[tuple[Column[Row], int]] = []
+        self._longest: dict[str, int] = {}
         self._lines: dict[tuple[Row, bool], Strip] = {}
 
     # What each table fills in.
@@ -99,13 +101,13 @@ class Table(Panel, Generic[Row], can_focus=True):
             key = self.key_of(kept)
             self.cursor = next((at for at, row in enumerate(rows) if self.key_of(row) == key), self.cursor)
         self._top = self.cursor - line
-        self._fit()
         self.go_to(self.cursor)
 
     def go_to(self, index: int) -> None:
         self.cursor = max(0, min(index, len(self.rows) - 1))
         top = min(max(self._top, self.cursor - self.page_size + 1), self.cursor)
         self._top = max(0, min(top, len(self.rows) - self.page_size))
+        self._fit()
         self.caption(self.title(), self.subtitle())
         self.refresh()
         self.moved()
@@ -148,10 +150,9 @@ class Table(Panel, Generic[Row], can_focus=True):
         return next((each for each in self.sortable if each.title == self.sorted_by), self.sortable[0])
 
     def action_sort(self) -> None:
-        shown = {column.title for column, _ in self._fitted}
         titles = [each.title for each in self.sortable]
         after = titles.index(self.sort_column.title) + 1
-        self.sort(next((title for title in titles[after:] + titles[:after] if title in shown), titles[0]))
+        self.sort(next((title for title in titles[after:] + titles[:after] if title in self._layout.widths), titles[0]))
 
     def sort(self, title: str) -> None:
         self.sorted_by = title
@@ -173,7 +174,7 @@ class Table(Panel, Generic[Row], can_focus=True):
 
     def _click_heading(self, x: int) -> None:
         for column, width in self._fitted:
-            x -= width + gap_at(self.size.width - _MARGINS)
+            x -= width + self._layout.gap
             if x <= 0:
                 if column.order:
                     self.sort(column.title)
@@ -190,7 +191,6 @@ class Table(Panel, Generic[Row], can_focus=True):
     # Drawing.
 
     def on_resize(self) -> None:
-        self._fit()
         self.go_to(self.cursor)
 
     def notify_style_update(self) -> None:
@@ -200,13 +200,20 @@ class Table(Panel, Generic[Row], can_focus=True):
     def redraw(self) -> None:
         """For cells that depend on more than their row."""
         self._lines.clear()
+        self._fit()
         self.refresh()
 
     def _fit(self) -> None:
-        layout = fitted(self.columns(), self.size.width - _MARGINS)
-        if [(each.title, width) for each, width in layout] != [(each.title, width) for each, width in self._fitted]:
+        """Columns widen for the rows in view and never narrow again, so that they do not twitch."""
+        columns = self.columns()
+        for column in columns:
+            if column.grows_to > (longest := self._longest.get(column.title, 0)):
+                lengths = (column.cell(row).cell_len for row in self.visible_rows)
+                self._longest[column.title] = max(longest, max(lengths, default=0))
+        if (layout := lay_out(columns, self._longest, self.size.width - _MARGINS)) != self._layout:
+            self._layout = layout
             self._lines.clear()
-        self._fitted = layout
+        self._fitted = [(each, layout.widths[each.title]) for each in columns if each.title in layout.widths]
 
     def render_line(self, y: int) -> Strip:
         if not self.rows:
@@ -233,7 +240,7 @@ class Table(Panel, Generic[Row], can_focus=True):
         parts = (
             aligned(cell, width, right=column.right) for cell, (column, width) in zip(cells, self._fitted, strict=True)
         )
-        return Text.assemble((marker, ACCENT), Text(" " * gap_at(self.size.width - _MARGINS)).join(parts))
+        return Text.assemble((marker, ACCENT), Text(" " * self._layout.gap).join(parts))
 
     def _strip(self, line: Text, *, selected: bool = False) -> Strip:
         style = self.get_component_rich_style("table--cursor") if selected else self.rich_style

@@ -21,8 +21,8 @@ _URGENT_SECONDS, _SOON_SECONDS = 30, 90
 _BAR = 8
 
 
-def warm_name(record: Record) -> str | None:
-    return record.session or record.service
+def _soonest(record: Record) -> tuple[bool, float]:
+    return record.expires_at is None, record.expires_at or -record.position
 
 
 def _tokens(record: Record) -> int:
@@ -38,24 +38,27 @@ class WarmTable(Table[Record]):
     def columns(self) -> Sequence[Column[Record]]:
         bar = _BAR if self.size.width < 80 else 2 * _BAR
         return (
+            Column("Left", 5, self._left, right=True, grows_to=7, order=_soonest),
+            Column("", bar, lambda row: self._bar(row, bar), optional=3),
+            Column("TTL", 3, _ttl, right=True, optional=6),
+            Column("Service", 8, lambda row: cells.name(row.service or row.session), grows_to=16),
+            Column("Session", 8, lambda row: cells.name(row.session, MUTED), grows_to=18, optional=5),
+            Column("Model", 10, lambda row: cells.model(row.model), grows_to=16, optional=1),
             Column(
-                "Left", 6, self._left, right=True, order=lambda row: (row.ttl is None, row.expires_at or -row.position)
-            ),
-            Column("", bar, lambda row: self._bar(row, bar), optional=1),
-            Column("TTL", 3, _ttl, right=True, optional=5),
-            Column("Service", 11, lambda row: cells.name(row.service or row.session), grows_to=22),
-            Column("Session", 12, lambda row: cells.name(row.session, MUTED), grows_to=40, optional=4),
-            Column("Model", 10, lambda row: cells.model(row.model), grows_to=14, optional=2),
-            Column(
-                "Tokens",
-                7,
+                "Size",
+                5,
                 lambda row: cells.count(_tokens(row)),
                 right=True,
-                optional=3,
+                optional=4,
                 order=lambda row: -_tokens(row),
             ),
             Column(
-                "At risk", 8, lambda row: cells.money(row.at_risk), right=True, order=lambda row: -(row.at_risk or 0)
+                "Risk",
+                6,
+                lambda row: cells.money(row.at_risk),
+                right=True,
+                grows_to=9,
+                order=lambda row: -(row.at_risk or 0),
             ),
         )
 

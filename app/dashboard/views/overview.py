@@ -18,8 +18,8 @@ class Overview(View):
     def compose(self) -> ComposeResult:
         live = self.live
         yield Horizontal(HitRatioChart(live), SpendChart(live), id="charts")
-        yield Horizontal(WarmTable(live), ProblemTable(live), id="lists")
-        yield Horizontal(RequestTable(live), ServiceTable(live), id="feed")
+        yield Horizontal(WarmTable(live), ProblemTable(live), ServiceTable(live), id="lists")
+        yield RequestTable(live)
 
     @property
     def main_table(self) -> RequestTable:

@@ -11,6 +11,7 @@ from textual.widgets import Static
 
 from cachetop.app.advice import problem_label
 from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.charts.over_time import ProblemChart
 from cachetop.app.dashboard.chrome.bars import Hint
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.panel import Panel
@@ -72,6 +73,7 @@ class Problems(View):
     def compose(self) -> ComposeResult:
         yield PredictedProblemTable(self.live)
         yield ProblemDetail(self.live)
+        yield ProblemChart(self.live)
         yield Static(id="warnings")
 
     def on_mount(self) -> None:
@@ -90,6 +92,7 @@ class Problems(View):
         table = self.main_table
         problem = table.current
         self.query_one(ProblemDetail).choose(problem, table.prediction_of(problem) if problem else Text())
+        self.query_one(ProblemChart).choose(problem.key if problem else None)
 
     def list_warnings(self, warnings: Sequence[str]) -> None:
         if warnings == self._warnings:

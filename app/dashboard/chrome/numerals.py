@@ -1,0 +1,24 @@
+"""Figures three lines high."""
+
+from rich.text import Text
+
+_FONT = (
+    "▄▄▄ ▄▄  ▄▄▄ ▄▄▄ ▄ ▄ ▄▄▄ ▄▄▄ ▄▄▄ ▄▄▄ ▄▄▄ ",
+    "█ █  █  ▄▄█ ▄▄█ █▄█ █▄▄ █▄▄   █ █▄█ █▄█ ",
+    "█▄█ ▄█▄ █▄▄ ▄▄█   █ ▄▄█ █▄█   █ █▄█ ▄▄█ ",
+)
+_DIGIT_WIDTH = 4
+
+
+def numerals(value: str, style: str) -> Text:
+    """Signs and units keep their size, and stand on the last line."""
+    lines = ["", "", ""]
+    for at, character in enumerate(value):
+        if character.isdigit():
+            start = int(character) * _DIGIT_WIDTH
+            pieces = [line[start : start + _DIGIT_WIDTH] for line in _FONT]
+        else:
+            sign = {".": "▄"}.get(character, character) + (" " if value[at + 1 : at + 2].isdigit() else "")
+            pieces = [" " * len(sign), " " * len(sign), sign]
+        lines = [line + piece for line, piece in zip(lines, pieces, strict=True)]
+    return Text("\n".join(lines), f"bold {style}", no_wrap=True)
