@@ -18,7 +18,7 @@ from cachetop.whatif.replay import Calibration, Replay, Service
 from cachetop.whatif.requests import Diagnosis
 
 MOST_REPLAYED = 200_000
-MOST_REPLAYED_FOR_A_PHRASE = 2000
+MOST_REPLAYED_FOR_A_PHRASE = 1000
 _ESTIMATE = "This is an estimate from lost tokens, not a replay."
 _WITH = {"ttl_1h": "the 1h TTL", "keep_warm": "keep-warm pings"}
 
@@ -39,6 +39,15 @@ class Forecast(Struct, frozen=True, kw_only=True):
 def hit_ratio(baseline: Totals, option: Option) -> float | None:
     prompt = baseline.reported_prompt + option.effect.prompt
     return min(1.0, max(0.0, (baseline.read + option.effect.read) / prompt)) if prompt > 0 else None
+
+
+def distrust(calibration: Calibration) -> list[str]:
+    if calibration.is_trusted:
+        return []
+    return [
+        f"The replay reproduces too few billed reads ({calibration.reproduced:,} of {calibration.of:,}) to trust "
+        "these predictions. Is traffic missing from the recording, or is a gateway in between?"
+    ]
 
 
 def forecast(queries: Queries, chosen: Filter) -> Forecast:

@@ -13,6 +13,8 @@ from tests.provider import Provider
 START = 1_796_115_600
 MODEL = "claude-sonnet-4-6"
 WORDS = "the a parcel refund carrier naïve 注文 invoice within policy → check every supplier before région".split()  # noqa: SIM905
+UNPINNED_TOLERANCE = 0.07
+"""For a saving that hangs on a part which no bill sizes, and which is much denser in tokens than the rest."""
 
 
 def prose(seed, tokens):
@@ -83,13 +85,15 @@ def option(result, change, service=None):
     return next(each for each in result["options"] if (each["change"], each["service"]) == (change, service))
 
 
-def assert_matches_bill(predicted, lines):
+def assert_matches_bill(predicted, lines, tolerance=0.03):
     """On input alone the test is as strict as can be: the double's replies are two tokens long."""
     usages = [line["response"]["usage"] for line in lines]
     read = sum(usage["cache_read_input_tokens"] for usage in usages)
     prompt = read + sum(usage["input_tokens"] + usage["cache_creation_input_tokens"] for usage in usages)
-    assert predicted["spend_usd"] == pytest.approx(sum(Provider.cost(line["response"]) for line in lines), rel=0.03)
-    assert predicted["hit_ratio"] == pytest.approx(read / prompt, abs=0.01)
+    assert predicted["spend_usd"] == pytest.approx(
+        sum(Provider.cost(line["response"]) for line in lines), rel=tolerance
+    )
+    assert predicted["hit_ratio"] == pytest.approx(read / prompt, abs=tolerance / 3)
 
 
 def assert_calibrated(result):

@@ -7,8 +7,18 @@ from cachetop.app.options import Selection
 from cachetop.app.traffic import read_traffic
 from cachetop.store.filters import Filter
 from tests.whatif.support import (
-    assert_calibrated, assert_matches_bill, billed, chat, option, prose, question, run, text, whatif, write_log,
-)  # fmt: skip
+    assert_calibrated,
+    assert_matches_bill,
+    billed,
+    chat,
+    option,
+    prose,
+    question,
+    run,
+    text,
+    whatif,
+    write_log,
+)
 from tests.whatif.test_fixes import timestamp_on_top
 
 

@@ -9,9 +9,21 @@ import pytest
 
 from cachetop.domain.veil import veil
 from tests.whatif.support import (
-    MODEL, START, assert_calibrated, assert_matches_bill, billed, chat, option, prose, question, text, tool,
-    usage_only, whatif,
-)  # fmt: skip
+    MODEL,
+    START,
+    UNPINNED_TOLERANCE,
+    assert_calibrated,
+    assert_matches_bill,
+    billed,
+    chat,
+    option,
+    prose,
+    question,
+    text,
+    tool,
+    usage_only,
+    whatif,
+)
 
 RULES = prose("rules", 3000)
 PROGRAMS = {}
@@ -48,7 +60,7 @@ def timestamp_on_top(fixed):
 
 @fixes("system_changed")
 def timestamp_on_a_short_prompt(fixed):
-    short = prose("short", 1200)
+    short = prose("short", 1700)
     return [(n * 9, with_span(asking(n), f"Time: {clock(n * 9)}\n", fixed, after=short)) for n in range(40)]
 
 
@@ -89,6 +101,17 @@ def request_id(fixed):
 def user_name(fixed):
     names = ("Ana from Porto", "Bo from Lund", "Chidi from Enugu", "Dara from Cork", "Eli from Haifa")
     return [(n * 20, with_span(asking(n), f"Customer: {name}\n", fixed)) for n, name in enumerate(names)]
+
+
+@fixes("system_changed")
+def user_details_at_both_ends(fixed):
+    def ask(name, plan):
+        top, bottom = f"Customer: {name}\n", f"\nPlan: {plan}"
+        body = question(name, [text(RULES if fixed else top + RULES + bottom, "5m")])
+        body["messages"][0]["content"] += [text(top + bottom)] if fixed else []
+        return body
+
+    return [(n * 20, ask(*user)) for n, user in enumerate([("Ana", "gold"), ("Bo", "trial"), ("Chidi", "family")])]
 
 
 @fixes("system_changed")
@@ -222,6 +245,12 @@ def marker_only_on_the_system_prompt(fixed):
     return [(n * 20, chat("a", n, "5m" if fixed else None, system=[text(RULES, "5m")])) for n in range(9)]
 
 
+@fixes("below_minimum")
+def marker_on_a_short_opening(fixed):
+    system = [text(prose("opening", 300), "5m"), text(RULES, "5m" if fixed else None)]
+    return [(n * 20, question(n, system)) for n in range(6)]
+
+
 @fixes("lookback_exceeded")
 def turn_of_many_blocks(fixed):
     def turn(n):
@@ -236,11 +265,12 @@ def turn_of_many_blocks(fixed):
 
 
 @pytest.mark.parametrize(("cause", "program"), PROGRAMS.values(), ids=PROGRAMS)
-def test_a_fix_is_billed_as_predicted(tmp_path, cause, program):
+def test_a_fix_is_billed_as_predicted(tmp_path, tokenizer, cause, program):
     result = whatif(tmp_path, billed(program(fixed=False)))
     predicted = option(result, f"fix:{cause}")
     assert_calibrated(result)
-    assert_matches_bill(predicted, billed(program(fixed=True)))
+    unpinned = tokenizer == "words" and program in (request_id, timestamp_on_a_short_prompt)
+    assert_matches_bill(predicted, billed(program(fixed=True)), UNPINNED_TOLERANCE if unpinned else 0.03)
     assert predicted["saving_usd"] > 0
     assert "estimate" not in predicted["advice"]
 

@@ -12,8 +12,18 @@ from hypothesis import strategies as st
 
 from tests.provider import Provider, serve
 from tests.whatif.support import (
-    START, assert_calibrated, assert_matches_bill, billed, chat, option, prose, question, text, usage_only, whatif,
-)  # fmt: skip
+    START,
+    assert_calibrated,
+    assert_matches_bill,
+    billed,
+    chat,
+    option,
+    prose,
+    question,
+    text,
+    usage_only,
+    whatif,
+)
 
 CHANGES = {"ttl_5m": "5m", "ttl_1h": "1h", "no_cache": None}
 

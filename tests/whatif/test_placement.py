@@ -5,7 +5,19 @@ import re
 
 import pytest
 
-from tests.whatif.support import MODEL, assert_matches_bill, billed, chat, option, prose, question, text, tool, whatif
+from tests.whatif.support import (
+    MODEL,
+    UNPINNED_TOLERANCE,
+    assert_matches_bill,
+    billed,
+    chat,
+    option,
+    prose,
+    question,
+    text,
+    tool,
+    whatif,
+)
 
 RULES = prose("rules", 3000)
 
@@ -81,15 +93,19 @@ def long_turns():
         (long_turns, "the last block before the latest assistant turn (5m); the last block of the newest message (5m)"),
     ],
 )
-def test_the_printed_blocks_are_billed_as_predicted(tmp_path, program, blocks):
+def test_the_printed_blocks_are_billed_as_predicted(tmp_path, tokenizer, program, blocks):
     predicted = option(whatif(tmp_path, billed(program())), "best_breakpoints")
     assert predicted["advice"].endswith(f"no other: {blocks}.")
-    assert_matches_bill(predicted, billed(following(predicted["advice"], program())))
+    unpinned = tokenizer == "words" and program is tools_under_different_system_prompts
+    marked = billed(following(predicted["advice"], program()))
+    assert_matches_bill(predicted, marked, UNPINNED_TOLERANCE if unpinned else 0.03)
 
 
 def test_nothing_is_marked_below_the_minimum(tmp_path):
     program = [(n * 20, question(n, [text(RULES, "5m")], model="claude-haiku-4-5")) for n in range(5)]
-    predicted = option(whatif(tmp_path, billed(program)), "best_breakpoints")
+    result = whatif(tmp_path, billed(program))
+    predicted = option(result, "best_breakpoints")
+    assert not any(each["change"].startswith("fix:") for each in result["options"])
     assert (predicted["saving_usd"], predicted["hit_ratio"]) == (0, 0)
     assert predicted["advice"].startswith("Mark nothing")
 

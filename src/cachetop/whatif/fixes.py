@@ -15,10 +15,11 @@ from cachetop.whatif.replay import Service
 from cachetop.whatif.requests import Diagnosis, Effect, Request
 from cachetop.whatif.rewriting import Pair, Rewrites, pairs_in, rewritten
 
-_NO_FIX_OF_ITS_OWN = ("ttl_expired", "unexplained", "compaction", "below_minimum")
-"""The TTL and keep-warm options answer the first, and the best breakpoints the last, where anything can."""
+_NO_FIX_OF_ITS_OWN = ("ttl_expired", "unexplained", "compaction", None)
+"""The TTL and keep-warm options answer an expiry."""
 _MARKER_FIXES = {
     "no_breakpoint": marker_fixes.add_markers,
+    "below_minimum": marker_fixes.add_markers,
     "breakpoint_too_late": marker_fixes.mark_before_question,
     "breakpoint_stuck": marker_fixes.follow_conversation,
     "lookback_exceeded": marker_fixes.bridge_lookback,
@@ -31,29 +32,37 @@ _ONE_FIX = {"key_order": "reordered", "removed": "added"}
 
 
 def fix_options(service: Service, only: ProblemName | None = None) -> Iterator[Option]:
+    """A fix also mends the losses of its kind that were too small to count as misses."""
     groups: defaultdict[ProblemName, list[Request]] = defaultdict(list)
     for request in service.requests:
-        if request.diagnosis.missed and request.diagnosis.cause not in _NO_FIX_OF_ITS_OWN:
+        if request.diagnosis.lost and request.diagnosis.cause not in _NO_FIX_OF_ITS_OWN:
             groups[_fix_of(request.diagnosis)].append(request)
     pairs = {pair.request.call.id: pair for pair in pairs_in(service.requests)}
     costliest_first = sorted(groups.items(), key=lambda item: -sum(each.diagnosis.wasted for each in item[1]))
-    for rank, (fix, missed) in enumerate(costliest_first):
-        problems = _problems(missed)
-        if only and only not in problems:
+    for rank, (fix, losers) in enumerate(costliest_first):
+        if only and only not in _problems(losers):
             continue
-        misses = [pairs[each.call.id] for each in missed if each.call.id in pairs]
-        fixed = _fixed(service, fix, misses) if rank < _MOST_REPLAYED and len(misses) * 2 > len(missed) else None
-        effect, advice = _replayed(service, fixed, missed) if fixed else (_from_lost_tokens(missed), "")
-        paths = {each.diagnosis.path for each in missed if _problem_of(each.diagnosis) == problems[0]}
-        yield Option(
-            change=f"fix:{fix.cause}",
-            service=service.name,
-            effect=effect,
-            advice=advice,
-            path=paths.pop() if len(paths) == 1 else problems[0].place,
-            problems=problems,
-            estimated=fixed is None,
-        )
+        misses = [pairs[each.call.id] for each in losers if each.call.id in pairs]
+        fixed = _fixed(service, fix, misses) if rank < _MOST_REPLAYED and len(misses) * 2 > len(losers) else None
+        option = _option(service, losers, fixed)
+        is_problem = fix.cause != "below_minimum" and any(each.diagnosis.missed for each in losers)
+        if is_problem or (fixed and option.saving > 0):
+            yield option
+
+
+def _option(service: Service, losers: Sequence[Request], fixed: Fixed | None) -> Option:
+    effect, advice = _replayed(service, fixed, losers) if fixed else (_from_lost_tokens(losers), "")
+    problems = _problems(losers)
+    paths = {each.diagnosis.path for each in losers if _problem_of(each.diagnosis) == problems[0]}
+    return Option(
+        change=f"fix:{problems[0].cause}",
+        service=service.name,
+        effect=effect,
+        advice=advice,
+        path=paths.pop() if len(paths) == 1 else problems[0].place,
+        problems=problems,
+        estimated=fixed is None,
+    )
 
 
 def _problem_of(diagnosis: Diagnosis) -> ProblemName:
@@ -73,25 +82,26 @@ def _fix_of(diagnosis: Diagnosis) -> ProblemName:
     return problem
 
 
-def _problems(missed: Sequence[Request]) -> tuple[ProblemName, ...]:
+def _problems(losers: Sequence[Request]) -> tuple[ProblemName, ...]:
     wasted: defaultdict[ProblemName, float] = defaultdict(float)
-    for request in missed:
+    for request in losers:
         wasted[_problem_of(request.diagnosis)] += request.diagnosis.wasted
     return tuple(sorted(wasted, key=lambda problem: -wasted[problem]))
 
 
-def _from_lost_tokens(missed: Sequence[Request]) -> Effect:
+def _from_lost_tokens(losers: Sequence[Request]) -> Effect:
+    missed = [each for each in losers if each.diagnosis.missed]
     lost = sum(each.diagnosis.lost for each in missed)
     unwritten = sum(min(each.diagnosis.lost, prefix_usage(each.call).write) for each in missed)
     return Effect(-sum(each.diagnosis.wasted for each in missed), lost, -unwritten)
 
 
-def _replayed(service: Service, fixed: Fixed, missed: Sequence[Request]) -> tuple[Effect, str]:
+def _replayed(service: Service, fixed: Fixed, losers: Sequence[Request]) -> tuple[Effect, str]:
     """What the bills of the misses themselves say no longer binds them."""
     requests, advice = fixed
-    names = {each.call.id for each in missed}
+    names = {each.call.id for each in losers}
     effect = service.effect(replace(each, ceiling=None) if each.call.id in names else each for each in requests)
-    if effect.read * 2 < sum(each.diagnosis.lost for each in missed):
+    if effect.read * 2 < sum(each.diagnosis.lost for each in losers):
         advice += " Most of the lost tokens would still not be read: something else breaks the same prefix."
     return effect, advice
 
@@ -99,6 +109,9 @@ def _replayed(service: Service, fixed: Fixed, missed: Sequence[Request]) -> tupl
 def _fixed(service: Service, fix: ProblemName, misses: Sequence[Pair]) -> Fixed | None:
     """None where the recording does not hold what the fix would change."""
     if misses[0].request.diagnosis.inferred or fix.place in _NOT_IN_THE_BODY:
+        return None
+    has_text = all(block.data for block in misses[0].new.blocks)
+    if not has_text and fix.cause in ("tools_changed", "system_changed", "breakpoint_too_late"):
         return None
     if fix.cause in _MARKER_FIXES:
         return _MARKER_FIXES[fix.cause](service, misses)

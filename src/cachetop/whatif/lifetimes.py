@@ -94,8 +94,8 @@ def keep_warm(service: Service) -> Option:
     idle = "54m" if hourly == {True} else "4m 30s (54m under the 1h TTL)" if True in hourly else "4m 30s"
     unused = sum(pause.pings(most) for pause in pauses if not pause.reused)
     advice = (
-        f"Whenever a cached prefix has been idle for {idle}, send its last request again with `max_tokens: 0`, "
-        f"at most {'once' if most == 1 else f'{most} times'} in a row. "
+        f"Whenever a cached prefix has been idle for {idle}, send its last request again, unstreamed, "
+        f"with `max_tokens: 0`, at most {'once' if most == 1 else f'{most} times'} in a row. "
         f"Pings paid for: {len(pings):,}, of which {unused:,} follow a prefix's last use."
     )
     return Option(change="keep_warm", service=service.name, effect=effect, advice=advice)

@@ -1,12 +1,13 @@
 """Markers added or moved, on every request of the kind that missed: a program cannot foresee which will."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from cachetop.domain.blocks import text_of
-from cachetop.domain.prompt import Marker, Prompt, digest_of, shared_blocks
+from cachetop.domain.prompt import Prompt, digest_of, shared_blocks
 from cachetop.domain.rules import MAX_BREAKPOINTS
 from cachetop.whatif.placement import NEWEST, PREVIOUS_TURN, Spot, marked, spot_at
 from cachetop.whatif.replay import Service
@@ -18,11 +19,11 @@ Fixed = tuple[list[Request], str]
 
 
 def add_markers(service: Service, misses: Sequence[Pair]) -> Fixed:
-    """On requests that have none: the end of a shared opening, and of a conversation that grows."""
+    """On requests that have none that counts: the end of a shared opening, and of a conversation that grows."""
     grows = [miss for miss in misses if _grows(miss)]
     shares = [miss for miss in misses if not _grows(miss)]
     spots = [*([_shared_spot(shares)] if shares else []), *([NEWEST] if grows else [])]
-    requests = [each if each.breakpoints else _also_marked(each, spots) for each in service.requests]
+    requests = [each if each.usable_breakpoints() else _also_marked(each, spots) for each in service.requests]
     return requests, f"Put a marker on {' and on '.join(spot.name for spot in spots)}."
 
 
@@ -44,11 +45,10 @@ def bridge_lookback(service: Service, misses: Sequence[Pair]) -> Fixed:
 
 
 def mark_before_question(service: Service, misses: Sequence[Pair]) -> Fixed:
-    spot = _shared_spot(misses)
-    offsets = [miss.request.diagnosis.offset for miss in misses if miss.request.diagnosis.offset]
-    if len(offsets) * 2 > len(misses):
-        return _split_question(service, misses, min(offsets))
-    requests = []
+    within_a_block = [miss for miss in misses if miss.request.diagnosis.offset]
+    if len(within_a_block) * 2 > len(misses):
+        return _split_question(service, within_a_block)
+    spot, requests = _shared_spot(misses), []
     for request in service.requests:
         prompt = request.prompt
         end = spot.end_in(prompt) if prompt else 0
@@ -59,28 +59,28 @@ def mark_before_question(service: Service, misses: Sequence[Pair]) -> Fixed:
     return requests, f"Move the last marker to {spot.name}, the last block before the part that varies."
 
 
-def _split_question(service: Service, misses: Sequence[Pair], offset: int) -> Fixed:
-    """The text and its question share a block, so the block is cut where the questions begin."""
-    paths, rewrites = {miss.new.blocks[-1].path for miss in misses}, {}
-    shared = {miss.request.call.id: miss.request.diagnosis.offset for miss in misses}
-    shared |= {miss.earlier.call.id: miss.request.diagnosis.offset for miss in misses}
+def _split_question(service: Service, misses: Sequence[Pair]) -> Fixed:
+    """A text and its question share a block, so the block is cut where the questions begin."""
+    shortest = min(miss.request.diagnosis.offset or sys.maxsize for miss in misses)
     cuts: dict[bytes, int] = {}
-    blocks = [(each, prompt, prompt.blocks[-1]) for each in service.requests if (prompt := each.prompt)]
-    texts = {each.call.id: text_of(last).encode() for each, _, last in blocks if last.path in paths}
-    for name, text in texts.items():
-        if size := shared.get(name):
-            cuts[text[:offset]] = min(size, cuts.get(text[:offset], size))
-    for request, prompt, last in blocks:
-        if text := texts.get(request.call.id, b""):
-            head = text[: cuts.get(text[:offset], len(text))]
-            weight = last.weight * len(head) // len(text)
-            parts = replace(last, digest=digest_of(head), weight=weight), replace(last, weight=last.weight - weight)
-            end = len(prompt.blocks)
-            markers = tuple(Marker(min(marker.end, end), marker.ttl) for marker in prompt.markers)
-            prompt = replace(spliced(prompt, end - 1, end, parts), markers=markers)
-            rewrites[request.call.id] = Rewrite(replace(request.call, prompt=prompt))
-    advice = f"Send the question as a block of its own, and mark the shared part of {min(paths)}."
-    return rewritten(service, rewrites), advice
+    for miss in misses:
+        opening = text_of(miss.new.blocks[-1]).encode()[:shortest]
+        cuts[opening] = min(cuts.get(opening, sys.maxsize), miss.request.diagnosis.offset or sys.maxsize)
+    path, rewrites = misses[0].new.blocks[-1].path, {}
+    for request in service.requests:
+        prompt = request.prompt
+        if prompt and prompt.blocks[-1].path == path and (text := text_of(prompt.blocks[-1]).encode()):
+            head = text[: cuts.get(text[:shortest])]
+            rewrites[request.call.id] = Rewrite(replace(request.call, prompt=_cut(prompt, head, len(text))))
+    return rewritten(service, rewrites), f"Send the question as a block of its own, and mark the shared part of {path}."
+
+
+def _cut(prompt: Prompt, head: bytes, size: int) -> Prompt:
+    """The markers keep their count of blocks, so one on the last block now ends its head."""
+    last, end = prompt.blocks[-1], len(prompt.blocks)
+    weight = last.weight * len(head) // size
+    parts = replace(last, digest=digest_of(head), weight=weight), replace(last, weight=last.weight - weight)
+    return replace(spliced(prompt, end - 1, end, parts), markers=prompt.markers)
 
 
 def _grows(miss: Pair) -> bool:

@@ -13,6 +13,7 @@ from cachetop.whatif.cache import effect_of
 from cachetop.whatif.option import TTL_NAMES, Option
 from cachetop.whatif.replay import Service
 from cachetop.whatif.requests import Effect, Request
+from cachetop.whatif.rewriting import section_bounds
 
 _SEARCHED_REQUESTS = 400
 _FORKS_TRIED = 4
@@ -55,20 +56,15 @@ Plan = Mapping[Spot, int]
 def spot_at(prompt: Prompt, end: int) -> Spot:
     """The block that ends this prefix, by its place within its section."""
     block = prompt.blocks[end - 1]
-    index = end - _section_bounds(prompt, block.section)[0]
+    index = end - section_bounds(prompt, block.section)[0]
     if block.section == TOOLS and end == prompt.system_start:
         return Spot((TOOLS, float("inf")), f"{block.path}, the last tool", lambda other: other.system_start)
 
     def find(other: Prompt) -> int:
-        start, stop = _section_bounds(other, block.section)
+        start, stop = section_bounds(other, block.section)
         return start + index if start + index <= stop else 0
 
     return Spot((block.section, index), block.path, find)
-
-
-def _section_bounds(prompt: Prompt, section: int) -> tuple[int, int]:
-    bounds = (0, prompt.system_start, prompt.messages_start, len(prompt.blocks))
-    return bounds[section], bounds[section + 1]
 
 
 def marked(request: Request, ttl_at: Mapping[int, int | None]) -> Request:

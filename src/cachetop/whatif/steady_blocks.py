@@ -10,11 +10,10 @@ import msgspec
 from msgspec.structs import replace
 
 from cachetop.domain.blocks import strings_in, tool_name, value_of
-from cachetop.domain.difference import differences
-from cachetop.domain.prompt import TOOLS, Block, Prompt, digest_of, shared_length
+from cachetop.domain.prompt import TOOLS, Block, Prompt, digest_of, shared_blocks, shared_length
 from cachetop.domain.spans import changed_span, classify, volatile_spans
 from cachetop.whatif.requests import Request
-from cachetop.whatif.rewriting import Pair, Rewrite, Rewrites, spliced
+from cachetop.whatif.rewriting import Pair, Rewrite, Rewrites, section_bounds, spliced
 
 T = TypeVar("T", bound=Hashable)
 _Blocks = tuple[Block, ...]
@@ -49,10 +48,7 @@ def move_edits(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrites:
     """The variants of a block become what they have in common, and the rest is sent after the prefix."""
     steady = {}
     for variants in _families(_changed_blocks(misses)):
-        first = _text(variants[0])
-        spans = [changed_span(first, _text(block)) for block in variants[1:]]
-        varying = first[min(span[0] for span in spans) : max(span[1] for span in spans)]
-        steady.update(dict.fromkeys(variants, _without(variants[0], len(varying.encode()))))
+        steady.update(dict.fromkeys(variants, _without(variants[0], _varying_size(*map(_text, variants)))))
     return _replacing(requests, steady, moved=True)
 
 
@@ -97,8 +93,17 @@ def _without(block: Block, size: int) -> Block:
     return replace(block, digest=digest_of(b"steady " + block.digest), weight=max(1, block.weight - size), data=None)
 
 
+def _varying_size(first: str, *others: str) -> int:
+    """The bytes of the first text that some other lacks: one span or whole lines, whichever is less."""
+    spans = [changed_span(first, other) for other in others]
+    span = first[min(start for start, _, _ in spans) : max(end for _, end, _ in spans)]
+    common = set(first.split("\n")).intersection(*(other.split("\n") for other in others))
+    lines = "\n".join(line for line in first.split("\n") if line not in common)
+    return min(len(span.encode()), len(lines.encode()))
+
+
 def _volatile_size(first: str, other: str, kind: str) -> int | None:
-    """The bytes that must leave the first text for the two to agree. None if something else differs too."""
+    """The weight that must leave the first text for the two to agree. None if something else differs too."""
     if not _may_be_alike(first, other):
         return None
     size, changes = 0, list[tuple[str, str]]()
@@ -130,7 +135,9 @@ def _span_at(text: str, at: int) -> tuple[int, int] | None:
 def _moved_size(text: str, start: int, end: int) -> int:
     line_start, line_end = text.rfind("\n", 0, start) + 1, text.find("\n", end)
     is_short = 0 <= line_end <= min(end + 1, line_start + _SHORT_LINE)
-    return len((text[line_start : line_end + 1] if is_short else text[start:end]).encode())
+    moved = text[line_start : line_end + 1] if is_short else text[start:end]
+    # Byte for byte, digits and signs take about twice the tokens of prose.
+    return len(moved.encode()) + sum(not (each.isalpha() or each.isspace()) for each in moved)
 
 
 def _unordered(value: object) -> bytes:
@@ -142,19 +149,14 @@ def _unordered(value: object) -> bytes:
 
 
 def _changed_blocks(misses: Iterable[Pair]) -> Iterator[tuple[Block, Block]]:
-    for miss in misses:
-        first = next(differences(miss.old, miss.new), None)
-        if first and first.old and first.new:
-            yield miss.old.blocks[first.old[0]], miss.new.blocks[first.new[0]]
-
-
-def _bounds(prompt: Prompt, section: int) -> tuple[int, int]:
-    return (0, prompt.system_start) if section == TOOLS else (prompt.system_start, prompt.messages_start)
+    for _, new, _, old in misses:
+        at = shared_blocks(old.digests, new.digests)
+        yield from zip(old.blocks[at : at + 1], new.blocks[at : at + 1], strict=False)
 
 
 def _sections(misses: Iterable[Pair], section: int) -> Iterator[tuple[_Blocks, _Blocks]]:
     for _, new, _, old in misses:
-        yield old.blocks[slice(*_bounds(old, section))], new.blocks[slice(*_bounds(new, section))]
+        yield old.blocks[slice(*section_bounds(old, section))], new.blocks[slice(*section_bounds(new, section))]
 
 
 def _families(pairs: Iterable[tuple[T, T]]) -> list[list[T]]:
@@ -198,7 +200,7 @@ def _with_section(
 ) -> Rewrites:
     rewrites = {}
     for request, prompt, _ in _preambles(requests):
-        start, stop = _bounds(prompt, section)
+        start, stop = section_bounds(prompt, section)
         if (blocks := steady(prompt.blocks[start:stop])) != prompt.blocks[start:stop]:
             call = replace(request.call, prompt=spliced(prompt, start, stop, blocks))
             rewrites[call.id] = Rewrite(call, moved)
