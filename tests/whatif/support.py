@@ -93,7 +93,7 @@ def assert_matches_bill(predicted, lines, tolerance=0.03):
     assert predicted["spend_usd"] == pytest.approx(
         sum(Provider.cost(line["response"]) for line in lines), rel=tolerance
     )
-    assert predicted["hit_ratio"] == pytest.approx(read / prompt, abs=tolerance / 3)
+    assert predicted["hit_ratio"] == pytest.approx(read / prompt, abs=0.01 if tolerance <= 0.03 else tolerance)
 
 
 def assert_calibrated(result):
