@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cachetop.collectors.follow.discovery import agent_log_roots
 from cachetop.collectors.follow.follower import Follower
+from cachetop.domain.identity import without_repeats
 from cachetop.domain.sources import Reading, Skip
 from cachetop.settings import load_settings, spool_path
 from cachetop.store.database import Database
@@ -13,7 +14,8 @@ from cachetop.store.retention import DAY, has_expired_text, prune_text
 from cachetop.store.writer import Writer
 
 _BATCH_BYTES = 32 * 2**20
-_BATCH_CALLS = 4000
+_BATCH_CALLS = 3000
+_LONG_LOAD_BYTES = 4 * 2**20
 _LIVE_BATCH_CALLS = 1000
 _LIVE_BATCH_SECONDS = 0.1
 _UPKEEP_SECONDS = 2
@@ -36,6 +38,7 @@ class Collector:
         self._settings = load_settings()
         self._writer = Writer(db)
         self._next_upkeep = 0.0
+        self._may_read_ahead = self._must_resume = False
         self.searched = [str(spool_path()), *agent_log_roots()] if discover else []
         self._follower = Follower(
             paths,
@@ -57,22 +60,18 @@ class Collector:
         """Reads everything new, a transaction at a time."""
         if time.monotonic() >= self._next_upkeep:
             self._keep_up()
-        while True:
-            overtaken = False
-            for readings in self._batches():
-                try:
-                    others = self._writer.add(readings)
-                except BaseException:
-                    # So that the next attempt reads the same lines again.
+        self._may_read_ahead = not self._live and not self._follower.has_streams
+        self._must_resume = True
+        while self._must_resume:
+            self._must_resume = False
+            try:
+                yield from self._commits()
+            except Exception:
+                self._must_resume = True  # So that the next attempt reads the same lines again.
+                raise
+            finally:
+                if self._must_resume:
                     self._follower.resume(self._writer.sources.values())
-                    raise
-                skips = [(each.source.path, skip) for each in readings for skip in each.skips]
-                yield Commit(sum(each.size for each in readings), sum(len(each.calls) for each in readings), skips)
-                if overtaken := bool(others):
-                    self._follower.resume(self._writer.sources.values())
-                    break
-            if not overtaken:
-                break
         if not self._live:
             self._reclaim_spool()
 
@@ -82,19 +81,43 @@ class Collector:
     def close(self) -> None:
         self._follower.close()
 
+    def _commits(self) -> Iterator[Commit]:
+        for batch in self._batches():
+            overtaken = self._writer.add(batch)
+            skips = [(each.source.path, skip) for each in batch for skip in each.skips]
+            yield Commit(sum(each.size for each in batch), sum(len(each.calls) for each in batch), skips)
+            if overtaken:
+                self._must_resume = True
+                return
+
     def _batches(self) -> Iterator[list[Reading]]:
         batch: list[Reading] = []
-        size = calls = 0
+        held = calls = 0
         started = time.monotonic()
-        for reading in self._follower.poll():
+        for reading in self._readings():
             batch.append(reading)
-            size, calls = size + reading.size, calls + len(reading.calls)
+            held, calls = held + reading.size * reading.has_bodies, calls + len(reading.calls)
             overdue = self._live and (calls >= _LIVE_BATCH_CALLS or time.monotonic() - started > _LIVE_BATCH_SECONDS)
-            if overdue or size >= _BATCH_BYTES or calls >= _BATCH_CALLS:
+            if overdue or held >= _BATCH_BYTES or calls >= _BATCH_CALLS:
                 yield batch
-                batch, size, calls, started = [], 0, 0, time.monotonic()
+                batch, held, calls, started = [], 0, 0, time.monotonic()
         if batch:
             yield batch
+
+    def _readings(self) -> Iterator[Reading]:
+        """Once a load of usage proves long, the rest of it is read by a second process."""
+        readings, run = map(_folded, self._follower.poll()), 0
+        for reading in readings:
+            yield reading
+            run = 0 if reading.has_bodies else run + reading.size
+            if run >= _LONG_LOAD_BYTES and self._may_read_ahead:
+                from cachetop.collectors.read_ahead import can_read_ahead, read_ahead
+
+                self._may_read_ahead = False
+                if can_read_ahead():
+                    self._must_resume = True
+                    yield from read_ahead(readings)
+                    return
 
     def _keep_up(self) -> None:
         self._next_upkeep = time.monotonic() + _UPKEEP_SECONDS
@@ -114,3 +137,8 @@ class Collector:
             from cachetop.collectors.capture.spool import reclaim
 
             reclaim({source.path: source.offset for source in self._writer.sources.values()})
+
+
+def _folded(reading: Reading) -> Reading:
+    reading.calls = without_repeats(reading.calls)
+    return reading

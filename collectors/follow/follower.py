@@ -59,9 +59,13 @@ class Follower:
         self._ringer.setblocking(False)
 
     @property
+    def has_streams(self) -> bool:
+        return bool(self._streams)
+
+    @property
     def ended(self) -> bool:
         """Whether all inputs are streams, and have closed."""
-        return bool(self._streams) and not self._listing.roots and all(stream.ended for stream in self._streams)
+        return self.has_streams and not self._listing.roots and all(stream.ended for stream in self._streams)
 
     def pending_bytes(self) -> int:
         """About how much of the files the next `poll` reads."""

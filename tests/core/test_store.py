@@ -220,3 +220,15 @@ def test_with_no_text_kept_causes_and_paths_still_work(tmp_path, monkeypatch):
     )
     assert last["lost_tokens"] == pytest.approx(3000, rel=0.02)
     assert "text not kept" in cachetop("why").stdout
+
+
+def test_a_long_load_that_is_read_ahead_gives_the_same_records(tmp_path):
+    usage = Log()
+    for index in range(60):
+        usage.usage(1000 * index, 1000, session="s", padding="x" * 200_000)
+    parts = [usage.lines[:30], usage.lines[30:50], timestamped_log().lines, usage.lines[50:]]
+    for index, lines in enumerate(parts):
+        write_lines(tmp_path / f"{index}.jsonl", lines)
+    piped = "".join(json.dumps(line) + "\n" for lines in parts for line in lines)
+    assert cachetop("export", tmp_path).stdout == cachetop("export", "-", input=piped).stdout
+    assert len(export(tmp_path)) == 64

@@ -57,6 +57,18 @@ def merged(known: Call, call: Call) -> Call:
     )
 
 
+def without_repeats(calls: list[Call]) -> list[Call]:
+    """A transcript logs a call once for each block of its answer, and only the output count grows."""
+    kept: list[Call] = []
+    for call in calls:
+        last = kept[-1] if kept and call.restated and kept[-1].id == call.id else None
+        if last is None or replace(call, usage=last.usage) != last:
+            kept.append(call)
+        elif _fullness(call) > _fullness(last):
+            kept[-1] = call
+    return kept
+
+
 def _prompt_counts(call: Call) -> tuple[int, int, int] | None:
     return (call.usage.uncached, call.usage.read, call.usage.write) if call.usage else None
 

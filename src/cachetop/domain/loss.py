@@ -22,6 +22,8 @@ class Loss(NamedTuple):
 def prefix_usage(call: Call) -> Usage:
     """The counts that describe the prompt itself: of several passes, the last one over it."""
     assert call.usage is not None
+    if not call.details.passes:
+        return call.usage
     return next((each.usage for each in reversed(call.details.passes) if each.kind == "message"), call.usage)
 
 

@@ -37,8 +37,8 @@ _PROVIDER_IDS = {
     "bedrock": "aws", "vertex": "google", "google": "google", "openai": "openai", "azure": "azure",
     "deepseek": "deepseek", "openrouter": "openrouter", "cursor": "cursor",
 }  # fmt: skip
-_SAME_PRICE_SECONDS = 1800
-"""Prices change at midnight or, for off-peak rates, on the half hour."""
+_DAY, _HALF_HOUR = 86_400, 1800
+"""Prices change at midnight or, where there are off-peak rates, on the half hour."""
 
 _Tiers = tuple[tuple[int, Rates], ...]
 """Rates by the prompt size above which they apply, largest first."""
@@ -54,7 +54,8 @@ class PriceList:
     def rates(self, call: Call, model: str | None = None, prompt: int | None = None) -> Rates | None:
         """None for a model with no known price."""
         model, details = model or call.model, call.details
-        period = int((call.ts or self._now) // _SAME_PRICE_SECONDS)
+        step = _DAY if call.provider == "anthropic" else _HALF_HOUR
+        period = int((call.ts or self._now) // step) * step
         key = (call.provider, model, period, details.tier, details.fast, details.regional)
         if (tiers := self._tiers.get(key)) is None:
             if len(self._tiers) > 10_000:
@@ -81,7 +82,7 @@ class PriceList:
 
     def _look_up(self, provider: str, model: str, period: int, details: Details) -> _Tiers:
         claude = claude_name(model)
-        moment = datetime.fromtimestamp(period * _SAME_PRICE_SECONDS, UTC)
+        moment = datetime.fromtimestamp(period, UTC)
         factor = _REGIONAL if details.regional and claude else 1.0
         own = self._overrides.get(claude or model.lower())
         if claude or own:

@@ -15,7 +15,7 @@ Provider = Literal[
 ]  # fmt: skip
 
 
-class Usage(Struct, frozen=True, gc=False):
+class Usage(Struct, frozen=True, array_like=True, gc=False):
     """Four disjoint token counts. The prompt is the first three."""
 
     uncached: int = 0
@@ -84,7 +84,7 @@ class Details(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
 NO_DETAILS = Details()
 
 
-class Call(Struct, kw_only=True, gc=False):
+class Call(Struct, kw_only=True, array_like=True, gc=False):
     """One request and its bill. Unknown values are None."""
 
     id: str

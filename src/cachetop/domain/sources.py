@@ -45,3 +45,7 @@ class Reading(Struct, kw_only=True):
     """Bytes of the file that this stretch covers, for progress."""
     from_start: bool = False
     """The same records are being read again from the top, so occurrence numbers start over."""
+
+    @property
+    def has_bodies(self) -> bool:
+        return any(call.prompt for call in self.calls)

@@ -1,4 +1,4 @@
-"""Stored calls, and the index through which the shadow cache finds them."""
+"""Calls as rows, and back."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from cachetop.domain.index import DEPTH, Earlier
+from cachetop.domain.index import DEPTH
 from cachetop.domain.records import NO_DETAILS, Call, Details, Usage
 from cachetop.store.database import Database
 from cachetop.store.prompts import PromptHead, Prompts
@@ -21,7 +21,6 @@ _HELD_CALLS = 20_000
 _EARLIER = (
     f"SELECT seq FROM filings WHERE key = ? AND (position, tie) < (?, ?) ORDER BY position DESC, tie DESC LIMIT {DEPTH}"
 )
-_LATER = f"SELECT seq FROM filings WHERE key = ? AND (position, tie) > (?, ?) ORDER BY position, tie LIMIT {DEPTH}"
 
 
 class Facts(Struct, omit_defaults=True, gc=False):
@@ -79,15 +78,9 @@ class Calls:
         for row in self._db.execute(f"{_SELECT} WHERE {condition}", values):
             yield self._held.get(row[0]) or self._read(row)
 
-    def earlier_than(self, call: Call) -> Earlier:
-        def earlier(key: int) -> list[Call]:
-            found = [self.at(seq).call for (seq,) in self._db.execute(_EARLIER, (key, *call.order)).fetchall()]
-            return [each for each in found if each.id != call.id]
-
-        return earlier
-
-    def later_than(self, key: int, order: tuple[int, int]) -> list[int]:
-        return [seq for (seq,) in self._db.execute(_LATER, (key, *order))]
+    def earlier(self, key: int, call: Call) -> list[Call]:
+        found = [self.at(seq).call for (seq,) in self._db.execute(_EARLIER, (key, *call.order)).fetchall()]
+        return [each for each in found if each.id != call.id]
 
     def fact_row(self, stored: Stored) -> tuple[object, ...]:
         """The values of `FACT_COLUMNS`. Saves the prompt's blocks."""

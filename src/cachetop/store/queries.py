@@ -30,7 +30,7 @@ class Queries(Summaries, Listings):
         """A call with its prompt, and the view of history that it was judged with."""
         calls = Calls(self._db)
         stored = calls.named([name]).get(name)
-        return (stored.call, calls.earlier_than(stored.call)) if stored else None
+        return (stored.call, lambda key: calls.earlier(key, stored.call)) if stored else None
 
     def calls(self, chosen: Filter) -> Iterator[Call]:
         """Calls with their prompts, in order of start. Prompts share their blocks."""

@@ -63,17 +63,24 @@ _ADD_TO_EXISTING = "ON CONFLICT DO UPDATE SET " + ", ".join(
         *(f"{name} = {pick}({name}, excluded.{name})" for name, (pick, _) in EXTREMES.items()),
     ]
 )
+_COLUMNS = ", ".join(["span", "bucket", *DIMENSIONS, *SUMS, *EXTREMES])
 _GROUPED = "GROUP BY 2, 3, 4, 5, 6, 7"
 
 
 def add_calls(db: Database, first_seq: int) -> None:
     """Adds the calls from `first_seq` on."""
-    for span in (MINUTE, HOUR):
-        db.execute(
-            f"INSERT INTO rollups SELECT {span}, position / {span} * {span}, {', '.join(DIMENSIONS.values())},"
-            f" {OF_CALLS} FROM calls WHERE seq >= ? AND {COUNTED} {_GROUPED} {_ADD_TO_EXISTING}",
-            (first_seq,),
-        )
+    db.execute(f"CREATE TEMP TABLE IF NOT EXISTS added ({_COLUMNS})")
+    db.execute(
+        f"INSERT INTO added SELECT {MINUTE}, position / {MINUTE} * {MINUTE}, {', '.join(DIMENSIONS.values())},"
+        f" {OF_CALLS} FROM calls WHERE seq >= ? AND {COUNTED} {_GROUPED}",
+        (first_seq,),
+    )
+    db.execute(f"INSERT INTO rollups SELECT * FROM added WHERE 1 {_ADD_TO_EXISTING}")
+    db.execute(
+        f"INSERT INTO rollups SELECT {HOUR}, bucket / {HOUR} * {HOUR}, {', '.join(DIMENSIONS)}, {OF_ROLLUPS}"
+        f" FROM added WHERE 1 {_GROUPED} {_ADD_TO_EXISTING}"
+    )
+    db.execute("DELETE FROM added")
 
 
 def recount(db: Database, positions: Iterable[int]) -> None:

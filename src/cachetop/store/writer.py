@@ -1,19 +1,17 @@
 """The one way into the database: calls, their verdicts and the position in their source, committed together."""
 
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
-from cachetop.domain.index import keys_of
-from cachetop.domain.records import Call
 from cachetop.domain.shadow import judge
 from cachetop.domain.sources import Reading, Source
 from cachetop.store import rollups
 from cachetop.store.batch import Batch
-from cachetop.store.calls import FACT_COLUMNS, Calls, Stored, as_json
+from cachetop.store.calls import FACT_COLUMNS, Calls, as_json
 from cachetop.store.database import Database
+from cachetop.store.filings import Filings
 from cachetop.store.pricing import load_prices, reprice
 from cachetop.store.sources import read_sources
 from cachetop.store.verdicts import SUMMED_COLUMNS, VERDICT_COLUMNS, verdict_row
@@ -21,9 +19,6 @@ from cachetop.store.verdicts import SUMMED_COLUMNS, VERDICT_COLUMNS, verdict_row
 _COLUMNS = (*FACT_COLUMNS, "awaits", "text_since", *VERDICT_COLUMNS)
 _PUT = f"INSERT OR REPLACE INTO calls ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 _REVISE = f"UPDATE calls SET {', '.join(f'{name} = ?' for name in VERDICT_COLUMNS)} WHERE seq = ?"
-
-_Filing = tuple[int, int, int, int]
-"""Key, position, tie and seq."""
 
 
 class Writer:
@@ -89,39 +84,19 @@ class Writer:
     def _write(self, batch: Batch) -> None:
         if not batch.changed:
             return
-        withdrawn = {filing for seq, call in batch.previous.items() for filing in _filings(seq, call)}
-        filed = {filing for each in batch.changed.values() for filing in _filings(each.seq, each.call)}
-        affected = self._affected(withdrawn | filed) - batch.changed.keys()
-        self._db.executemany(
-            "DELETE FROM filings WHERE key = ? AND position = ? AND tie = ? AND seq = ?", withdrawn - filed
-        )
-        self._db.executemany("INSERT OR IGNORE INTO filings VALUES (?, ?, ?, ?)", sorted(filed - withdrawn))
-        now = int(time.time())
-        self._db.executemany(_PUT, [self._row(each, now) for each in batch.changed.values()])
-        moved = [
-            position
-            for seq, was in batch.previous.items()
-            for position in (was.order[0], batch.changed[seq].call.order[0])
-        ]
+        filings = Filings(self._db, self._calls, batch.changed.values(), batch.previous)
+        now, rows = int(time.time()), []
+        for each in batch.changed.values():
+            call = each.call
+            prompt_columns = (call.prompt.continues, now) if call.prompt else (None, None)
+            verdict = judge(call, filings.earlier_than(call))
+            rows.append(self._calls.fact_row(each) + prompt_columns + verdict_row(call, verdict, self._prices))
+        self._db.executemany(_PUT, rows)
         rollups.add_calls(self._db, batch.first_new)
-        rollups.recount(self._db, [*moved, *self._revise(affected)])
+        moved = [call.order[0] for seq, was in batch.previous.items() for call in (was, batch.changed[seq].call)]
+        rollups.recount(self._db, moved + self._revise(filings.affected - batch.changed.keys(), filings))
 
-    def _affected(self, filings: Iterable[_Filing]) -> set[int]:
-        """The stored calls that would find these ones if they looked again."""
-        (newest,) = self._db.execute("SELECT max(position) FROM calls").fetchone()
-        late: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-        for key, position, tie, _ in filings:
-            if newest is not None and position <= newest:
-                late[key].append((position, tie))
-        affected: set[int] = set()
-        for key, orders in late.items():
-            for order in sorted(orders):
-                if not (later := self._calls.later_than(key, order)):
-                    break
-                affected.update(later)
-        return affected
-
-    def _revise(self, seqs: set[int]) -> list[int]:
+    def _revise(self, seqs: set[int], filings: Filings) -> list[int]:
         """Judges stored calls again, and returns the positions of those whose sums changed."""
         stored = self._db.execute(
             f"SELECT seq, {', '.join(VERDICT_COLUMNS)} FROM calls WHERE seq IN (SELECT value FROM json_each(?))",
@@ -132,24 +107,9 @@ class Writer:
             call = self._calls.at(seq).call
             if call.prompt and any(block.data is None for block in call.prompt.blocks):
                 continue  # Its text is pruned, so a fresh verdict would know less than the stored one.
-            if (now := list(self._verdict_row(call))) != was:
+            now = list(verdict_row(call, judge(call, filings.earlier_than(call)), self._prices))
+            if now != was:
                 self._db.execute(_REVISE, (*now, seq))
-                if now[:summed] != was[:summed]:
-                    positions.append(call.order[0])
+            if now[:summed] != was[:summed]:
+                positions.append(call.order[0])
         return positions
-
-    def _row(self, stored: Stored, now: int) -> tuple[object, ...]:
-        call = stored.call
-        return (
-            *self._calls.fact_row(stored),
-            call.prompt and call.prompt.continues,
-            call.prompt and now,
-            *self._verdict_row(call),
-        )
-
-    def _verdict_row(self, call: Call) -> tuple[object, ...]:
-        return verdict_row(call, judge(call, self._calls.earlier_than(call)), self._prices)
-
-
-def _filings(seq: int, call: Call) -> list[_Filing]:
-    return [(key, *call.order, seq) for key in keys_of(call)]

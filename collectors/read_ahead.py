@@ -1,0 +1,71 @@
+"""Reading on a second core while the first one judges and stores."""
+
+import os
+import queue
+import signal
+import threading
+from collections.abc import Iterator
+from typing import NoReturn
+
+import msgspec
+
+from cachetop.domain.sources import Reading
+
+_READINGS_AHEAD = 64
+_LENGTH_BYTES = 4
+
+
+def can_read_ahead() -> bool:
+    """Forking is safe only while this is the one thread."""
+    return hasattr(os, "fork") and threading.active_count() == 1 and (os.cpu_count() or 1) > 1
+
+
+def read_ahead(readings: Iterator[Reading]) -> Iterator[Reading]:
+    """A child process carries on with the iterator, which is of no more use here.
+
+    It stops early at any trouble, and at request bodies, which cost more to send across than to read.
+    So the caller reads on afterwards from what it has stored.
+    """
+    source, sink = os.pipe()
+    try:
+        child = os.fork()
+    except OSError:
+        child = None
+    if child == 0:
+        os.close(source)
+        _send(readings, sink)
+    os.close(sink)
+    decode = msgspec.msgpack.Decoder(Reading).decode
+    try:
+        with open(source, "rb") as pipe:  # noqa: PTH123 - a descriptor
+            while (size := int.from_bytes(pipe.read(_LENGTH_BYTES))) and len(message := pipe.read(size)) == size:
+                yield decode(message)
+    finally:
+        if child:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+
+
+def _send(readings: Iterator[Reading], sink: int) -> NoReturn:
+    """Never returns, and runs no clean-up: the database and the temporary files are the parent's."""
+    messages: queue.Queue[bytes] = queue.Queue(_READINGS_AHEAD)
+
+    def write() -> None:
+        try:
+            with open(sink, "wb") as pipe:  # noqa: PTH123 - a descriptor
+                while message := messages.get():
+                    pipe.write(len(message).to_bytes(_LENGTH_BYTES) + message)
+        finally:
+            os._exit(0)
+
+    try:
+        writer = threading.Thread(target=write)
+        writer.start()
+        for reading in readings:
+            if reading.has_bodies:
+                break
+            messages.put(msgspec.msgpack.encode(reading))
+        messages.put(b"")
+        writer.join()
+    finally:
+        os._exit(0)
