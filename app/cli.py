@@ -31,8 +31,17 @@ class _Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args or args[0] not in (*COMMANDS, "-h", "--help", "--version"):
+            _refuse_misspelling(args)
             args = [DEFAULT_COMMAND, *args]
         return super().parse_args(ctx, args)
+
+
+def _refuse_misspelling(args: list[str]) -> None:
+    if args and args[0].isalpha() and not os.path.lexists(args[0]):
+        from difflib import get_close_matches
+
+        for command in get_close_matches(args[0], COMMANDS, n=1, cutoff=0.75):
+            raise CachetopError(f"{args[0]} is no command and no file; did you mean `cachetop {command}`?")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

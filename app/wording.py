@@ -38,7 +38,9 @@ def plural(count: int, noun: str) -> str:
 
 
 def span(seconds: float) -> str:
-    """`0.4s`, `45s`, `6m 10s`, `2h 05m`, `3d 4h`."""
+    """`40ms`, `0.4s`, `45s`, `6m 10s`, `2h 05m`, `3d 4h`."""
+    if 0 < seconds < 0.095:
+        return f"{seconds * 1000:.0f}ms"
     if seconds < 9.95:
         return f"{seconds:.1f}s"
     minutes, rest = divmod(round(seconds), 60)

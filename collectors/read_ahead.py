@@ -52,7 +52,7 @@ def _send(readings: Iterator[Reading], sink: int) -> NoReturn:
 
     def write() -> None:
         try:
-            with open(sink, "wb") as pipe:  # noqa: PTH123 - a descriptor
+            with open(sink, "wb") as pipe:
                 while message := messages.get():
                     pipe.write(len(message).to_bytes(_LENGTH_BYTES) + message)
         finally:

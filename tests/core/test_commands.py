@@ -217,3 +217,8 @@ def test_doctor_lists_what_was_read_and_skipped(two_services, tmp_path):
     shown = cachetop("doctor", tmp_path).stdout
     for phrase in ("exchange log; 14 lines read, 1 skipped", "prompt bytes in 13", "line 14:", "nothing recognisable"):
         assert phrase in shown
+
+
+def test_a_misspelt_command_is_not_taken_for_a_path():
+    done = cachetop("reprot")
+    assert (done.returncode, "`cachetop report`" in done.stderr) == (2, True)

@@ -1,0 +1,79 @@
+"""The package, the docs and the README's walk-through agree with the code."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import click
+import pytest
+
+from cachetop.app.cli import COMMANDS, cachetop
+from cachetop.domain.verdict import CAUSES, TENANT_BLEED
+from tests.core.traffic import report
+from tests.provider import Provider, serve
+
+ROOT = Path(__file__).parent.parent
+README = (ROOT / "README.md").read_text()
+PAGES = {path: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+
+
+def test_every_package_is_listed_for_the_wheel():
+    folders = {"cachetop": "src/cachetop", "cachetop.app": "app", "cachetop.collectors": "collectors"}
+    found = {
+        ".".join([name, *Path(folder).relative_to(ROOT / root).parts])
+        for name, root in folders.items()
+        for folder, _, files in os.walk(ROOT / root)
+        if any(file.endswith(".py") for file in files)
+    }
+    assert set(tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]) == found
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_and_option_is_documented(name):
+    command = cachetop.get_command(click.Context(cachetop), name)
+    options = [flag for param in command.params for flag in param.opts if flag.startswith("--")]
+    assert [word for word in (name, *options) if word not in PAGES[ROOT / "docs/commands.md"]] == []
+
+
+def test_every_cause_is_documented():
+    assert [cause for cause in (*CAUSES, TENANT_BLEED) if f"`{cause}`" not in PAGES[ROOT / "docs/causes.md"]] == []
+
+
+def test_every_page_is_listed_and_every_link_leads_somewhere():
+    assert [path.name for path in ROOT.glob("docs/*.md") if f"docs/{path.name}" not in README] == []
+    links = [path.parent / link for path, text in PAGES.items() for link in re.findall(r"\]\((?!http|#)([^)#]+)", text)]
+    assert [link for link in links if not link.exists()] == []
+
+
+def test_the_readmes_walk_through(tmp_path):
+    section = README.partition("## From a miss to its fix")[2].partition("\n## ")[0]
+    record, why, whatif, record_again, check = re.findall(r"^\$ (.*)", section, re.MULTILINE)
+    removed, added = (re.findall(rf"^\{sign}(    .*)", section, re.MULTILINE) for sign in "-+")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+
+    def shell(line):
+        with serve(Provider()) as url:
+            path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+            environment = os.environ | {"PATH": path, "ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy"}
+            return subprocess.run(line, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    assert "in 9 misses" in shell(record).stderr
+    assert report(tmp_path / "before.jsonl")["totals"]["write_tokens"] == pytest.approx(10 * 40_000, rel=0.05)
+    prompts = tmp_path / "examples/prompts.py"
+    explained = shell(why).stdout
+    assert re.search(r"system\[0\]\.text at byte 3\d \(timestamp\)", explained)
+    assert f"prompts.py:{prompts.read_text().splitlines().index(removed[0]) + 1}" in explained
+    best = json.loads(shell(f"{whatif} --json").stdout)["options"][0]
+    assert best["change"] == "fix:system_changed"
+    assert shell(check.replace("after", "before")).returncode == 1
+
+    for was, now in zip(removed, added, strict=True):
+        prompts.write_text(prompts.read_text().replace(was, now))
+    assert "in 0 misses" in shell(record_again).stderr
+    assert report(tmp_path / "after.jsonl")["totals"]["spend_usd"] == pytest.approx(best["spend_usd"], rel=0.03)
+    assert shell(check).returncode == 0
