@@ -63,6 +63,7 @@ class Traffic:
                         self.warn_of(commit)
                     advance(commit.size)
         finally:
+            gc.freeze()
             gc.enable()
         if self._skips > _WARNINGS_SHOWN:
             warn(f"and {plural(self._skips - _WARNINGS_SHOWN, 'more skipped line')}; `cachetop doctor` lists them")

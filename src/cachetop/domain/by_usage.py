@@ -39,8 +39,9 @@ def judge_by_usage(call: Call, earlier: Earlier, rules: CacheRules, verdict: Ver
     if lost < MISS_TOKENS + (rules.slack if usage.read else 0) or lost <= could * _SMALLEST_SHARE:
         return verdict
     findings = tuple(_findings(call, previous, before, rules))
+    # Server tools inflate the previous counts, and a far shorter prompt may be another conversation.
     doubtful = previous.details.server_tools or usage.prompt * 2 < prefix_usage(previous).prompt
-    if (findings and (not doubtful or call.details.diagnosis or not usage.read)) or (not doubtful):
+    if not doubtful or call.details.diagnosis or (findings and not usage.read and call.model == previous.model):
         verdict.outcome, verdict.lost = "miss", lost
         verdict.findings = findings or (Finding("unexplained"),)
     return verdict

@@ -50,9 +50,13 @@ def keys_of(call: Call) -> set[int]:
     return set(thread_keys(call) or unthreaded_keys(call))
 
 
-def thread_keys(call: Call) -> list[int]:
-    names = call.threads or ((call.session,) if call.session else ())
-    return [_named_key(f"thread {name}") for name in names]
+def thread_keys(call: Call) -> tuple[int, ...]:
+    return _thread_keys(call.threads, call.session)
+
+
+@lru_cache(maxsize=4096)
+def _thread_keys(threads: tuple[str, ...], session: str | None) -> tuple[int, ...]:
+    return tuple(key_of(f"thread {name}".encode()) for name in threads or (session,) if name)
 
 
 def unthreaded_keys(call: Call) -> list[int]:

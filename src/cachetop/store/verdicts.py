@@ -4,7 +4,7 @@ import re
 
 from cachetop.domain.loss import left_in_cache, prefix_usage
 from cachetop.domain.price_list import PriceList
-from cachetop.domain.prices import at_risk, long_ttl_gain, wasted
+from cachetop.domain.prices import at_risk, cost_of, long_ttl_gain, wasted
 from cachetop.domain.records import Call
 from cachetop.domain.rules import rules_for
 from cachetop.domain.verdict import Verdict
@@ -57,10 +57,13 @@ def verdict_row(call: Call, verdict: Verdict, prices: PriceList) -> tuple[object
 
 def dollars_row(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float | None, ...]:
     """The values of `DOLLAR_COLUMNS`."""
-    if (cost := prices.cost(call)) is None:
+    if call.usage is None:
         return _UNPRICED
     usage = prefix_usage(call)
     if (rates := prices.rates(call, prompt=usage.prompt)) is None:
+        return _UNPRICED
+    cost = prices.cost(call) if call.details.passes else cost_of(usage, rates, call.details.web_searches)
+    if cost is None:
         return _UNPRICED
     return (
         *cost,
