@@ -53,6 +53,8 @@ def show_dashboard(
         # The follower has its own copy of a pipe by now, so standard input can become the keyboard.
         os.dup2(keyboard := _open_keyboard(), 0)
         os.close(keyboard)
+        # Textual would wait 100 ms to tell Escape from the start of a longer key.
+        os.environ.setdefault("ESCDELAY", "25")
         gc.disable()
         from cachetop.app.dashboard.app import Dashboard
 

@@ -32,15 +32,21 @@ class Panel(Widget):
     def tick(self) -> None:
         """Called once a second while it can be seen."""
 
-    def on_show(self) -> None:
+    def wake(self) -> None:
         self.is_seen = True
         self.ask()
 
-    def on_hide(self) -> None:
+    def rest(self) -> None:
         self.is_seen = False
         for lane in self.live.lanes:
             for show in self.shows:
                 lane.forget(show)
+
+    def on_show(self) -> None:
+        self.wake()
+
+    def on_hide(self) -> None:
+        self.rest()
 
     def caption(self, title: Text, subtitle: Text) -> None:
         """Sets the text in the border, which repaints the whole panel, only if it has changed."""

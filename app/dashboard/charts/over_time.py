@@ -17,6 +17,9 @@ from cachetop.app.wording import span
 from cachetop.store.queries import Queries
 from cachetop.store.results import ProblemKey, Totals
 
+_SMALLEST_SCALE = 0.0001
+"""In dollars. The labels of a smaller one would not fit."""
+
 
 def _timeline(queries: Queries, scope: Scope, most_buckets: int, problem: ProblemKey | None) -> Timeline:
     load_plotext()
@@ -99,7 +102,7 @@ class SpendChart(TimeChart):
     def draw_timeline(self, timeline: Timeline) -> Text:
         if not (largest := max(sum(_dollars(bucket)) for bucket in timeline.buckets)):
             return self.remark("Nothing here has a price")
-        plot, scale = self.new_plot(), scale_for(largest, self.rows)
+        plot, scale = self.new_plot(), scale_for(max(largest, _SMALLEST_SCALE), self.rows)
         for column, bucket in self.by_column(timeline):
             plot.stack(column, [amount / scale.row for amount in _dollars(bucket)], LAYERS, textured=self.app.no_color)
         labels = {row: dollar_label(amount, scale) for row, amount in scale.marks.items()}

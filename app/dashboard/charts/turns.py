@@ -6,9 +6,9 @@ from typing import Any
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
-from cachetop.app.dashboard.charts.axes import Tick, count_labels, scale_for
+from cachetop.app.dashboard.charts.axes import Scale, Tick, count_labels, scale_for
 from cachetop.app.dashboard.charts.chart import LAYERS, Chart
-from cachetop.app.dashboard.charts.plot import Ink, load_plotext
+from cachetop.app.dashboard.charts.plot import Ink, Plot, load_plotext
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.themes import ACCENT, BAD, MUTED
 from cachetop.store.filters import Filter
@@ -17,7 +17,7 @@ from cachetop.store.results import Record
 
 _PROMPT_LAYERS = LAYERS[:3]
 _WIDEST_TURN = 10
-_CELLS_A_LABEL = 15
+_CELLS_A_LABEL = 16
 
 
 def _turns(queries: Queries, scope: Scope, session: str, count: int, near: Record | None) -> list[Record]:
@@ -69,21 +69,22 @@ class TurnChart(Chart):
         turns, plot = self._turns or [], self.new_plot()
         # A row is kept free above the tallest bar, for its mark.
         scale = scale_for(max(turn.prompt for turn in turns) * self.rows / (self.rows - 1), self.rows)
-        width = max(1, min(_WIDEST_TURN, self.columns // len(turns)))
-        filled = width - 1 if width > 2 else width
+        width = min(_WIDEST_TURN, self.columns / len(turns))
+        # Wide bars are whole cells with a gap between them, and narrow ones fill the chart.
+        width, gap = (int(width), 1) if width >= 3 else (width, 0)
+        ticks: list[Tick] = []
         for at, turn in enumerate(turns):
-            heights = [(tokens or 0) / scale.row for tokens in (turn.read, turn.write, turn.uncached)]
-            for column in range(at * width, at * width + filled):
-                above = plot.stack(column, heights, _PROMPT_LAYERS, textured=self.app.no_color)
-            if turn == self._marked or turn.outcome == "miss":
-                ink = Ink("▼" if turn == self._marked else "✗", BAD if turn.outcome == "miss" else ACCENT)
-                plot.put(at * width + (filled - 1) // 2, min(above, self.rows - 1), ink)
-        return plot.text(self._ticks(turns, width), count_labels(scale))
+            columns = range(int(at * width), int((at + 1) * width) - gap)
+            self._draw_turn(plot, scale, turn, columns)
+            middle = (columns.start + columns.stop) // 2 + 0.5
+            if turn.ts is not None and (not ticks or middle - ticks[-1][0] >= _CELLS_A_LABEL):
+                ticks.append((middle, cells.moment(turn.ts, self.live.clock())))
+        return plot.text(ticks, count_labels(scale))
 
-    def _ticks(self, turns: list[Record], width: int) -> list[Tick]:
-        now, every = self.live.clock(), -(-_CELLS_A_LABEL // width)
-        return [
-            (at * width + width // 2 + 0.5, cells.moment(turn.ts, now))
-            for at, turn in enumerate(turns)
-            if at % every == 0 and turn.ts is not None
-        ]
+    def _draw_turn(self, plot: Plot, scale: Scale, turn: Record, columns: range) -> None:
+        heights, above = [(tokens or 0) / scale.row for tokens in (turn.read, turn.write, turn.uncached)], 0
+        for column in columns:
+            above = plot.stack(column, heights, _PROMPT_LAYERS, textured=self.app.no_color)
+        if turn == self._marked or turn.outcome == "miss":
+            ink = Ink("▼" if turn == self._marked else "✗", BAD if turn.outcome == "miss" else ACCENT)
+            plot.put((columns.start + columns.stop - 1) // 2, min(above, self.rows - 1), ink)

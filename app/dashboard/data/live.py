@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from cachetop.app.dashboard.data.intake import Intake
 from cachetop.app.dashboard.data.lane import Lane, Pace, Post
+from cachetop.app.dashboard.data.questions import history
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.data.servers import Server
 from cachetop.app.traffic import Traffic
@@ -27,6 +28,8 @@ class Live:
         self.scope, self.clock, self.servers = scope, scope.clock, servers
         self.kept, self.paths = traffic.kept, traffic.selection.paths
         self.searched = traffic.collector.searched
+        self.first_history = history(traffic.queries, scope, bool(self.paths), loading=True)
+        """Asked before any thread starts, so that the first frame has the right window."""
         self._crash = crash
         self._failure: tuple[float, str] | None = None
         self.rows = Lane(traffic.reader(), scope, Pace(0.1, 4), post, self._failed)

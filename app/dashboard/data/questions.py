@@ -30,6 +30,8 @@ class History(NamedTuple):
     within_bounds: Totals
     sources: int
     notes: tuple[str, ...]
+    is_whole: bool
+    """The first load had ended."""
 
 
 class Timeline(NamedTuple):
@@ -42,7 +44,7 @@ class Timeline(NamedTuple):
         return self.start + self.step * len(self.buckets)
 
 
-def history(queries: Queries, scope: Scope, paths_given: bool) -> History:
+def history(queries: Queries, scope: Scope, paths_given: bool, loading: bool) -> History:
     sources, notes = queries.sources(), []
     everything = queries.totals(Filter())
     if skipped := [source for source in sources if source.skipped]:
@@ -56,6 +58,7 @@ def history(queries: Queries, scope: Scope, paths_given: bool) -> History:
         within_bounds=everything if scope.bounds == Filter() else queries.totals(scope.bounds),
         sources=sum(1 for source in sources if source.formats),
         notes=tuple(notes),
+        is_whole=not loading,
     )
 
 

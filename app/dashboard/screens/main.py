@@ -63,7 +63,7 @@ class MainScreen(Screen[None]):
         self._notices, self._search, self._welcome = Notices(live), SearchBar(), Welcome(live)
         self._views = Container(id="views")
         self.view: View = Overview(live)
-        self._history: questions.History | None = None
+        self._covered: list[Panel] = []
         self._was_waiting = False
 
     def compose(self) -> ComposeResult:
@@ -74,8 +74,9 @@ class MainScreen(Screen[None]):
 
     def on_mount(self) -> None:
         self._bell = Bell(self.app, self.live)
-        self.live.sums.watch(self._show_history, questions.history, bool(self.live.paths))
         self.view.main_table.focus()
+        self._show_history(self.live.first_history)
+        self._ask_history()
         self._schedule_tick()
 
     # Keeping up to date.
@@ -93,12 +94,24 @@ class MainScreen(Screen[None]):
         waiting = self.live.sums.is_waited_for or self.live.rows.is_waited_for
         self._top.slow, self._was_waiting = waiting and self._was_waiting, waiting
         self._bell.tick()
-        self._choose_window()
-        self.update_chrome()
+        self._ask_history()
         if self.is_active:
-            for panel in self.view.walk_children(Panel):
-                if panel.is_seen:
-                    panel.tick()
+            self.update_chrome()
+            for panel in self._seen_panels():
+                panel.tick()
+
+    def _seen_panels(self) -> list[Panel]:
+        return [panel for panel in self.walk_children(Panel) if panel.is_seen]
+
+    def on_screen_suspend(self) -> None:
+        """Any change here would repaint the whole of the screen above."""
+        self._covered = self._seen_panels()
+        for panel in self._covered:
+            panel.rest()
+
+    def on_screen_resume(self) -> None:
+        while self._covered:
+            self._covered.pop().wake()
 
     def update_chrome(self) -> None:
         view, notices = self.view, self._notices
@@ -118,24 +131,27 @@ class MainScreen(Screen[None]):
     def on_descendant_focus(self) -> None:
         self.update_chrome()
 
+    def _ask_history(self) -> None:
+        live = self.live
+        live.sums.watch(self._show_history, questions.history, bool(live.paths), live.intake.status.loading)
+
     def _show_history(self, history: questions.History) -> None:
-        self._history, self._top.sources, self._notices.notes = history, history.sources, history.notes
+        self._top.sources, self._notices.notes = history.sources, history.notes
         if history.is_empty != self.has_class("-empty"):
             self.set_class(history.is_empty, "-empty")
             if not history.is_empty:
                 self.view.main_table.focus()
-        self._choose_window()
+        if self._choosing_window:
+            self._choose_window(history)
         self.update_chrome()
 
-    def _choose_window(self) -> None:
-        """Through the first load, and until there is a request."""
-        if not self._choosing_window or self._history is None:
-            return
-        live, history = self.live, self._history.within_bounds
-        recent = live.kept and (history.last_seen or 0) > live.scope.end - (LAST_HOUR.seconds or 0)
-        window = LAST_HOUR if recent else window_holding(history, live.scope.end)
-        self._rescope(live.scope._replace(window=window))
-        self._choosing_window = live.intake.status.loading or not (history.requests and live.sums.is_current)
+    def _choose_window(self, history: questions.History) -> None:
+        """Again and again through the first load, and until there is a request."""
+        scope, totals = self.live.scope, history.within_bounds
+        # Logs that were named are shown whole. Stored history opens on what is going on, if anything is.
+        is_active = self.live.kept and (totals.last_seen or 0) > scope.end - (LAST_HOUR.seconds or 0)
+        self._rescope(scope._replace(window=LAST_HOUR if is_active else window_holding(totals, scope.end)))
+        self._choosing_window = not (history.is_whole and totals.requests)
 
     def _rescope(self, scope: Scope) -> None:
         if scope != self.live.scope:

@@ -90,8 +90,8 @@ class SessionTable(Table[Session]):
 
         return (
             Column("Active", 8, last, grows_to=12, order=lambda row: -(row.totals.last_position or 0)),
-            Column("Session", 12, lambda row: cells.name(row.session), grows_to=38),
-            Column("Service", 11, lambda row: cells.name(row.service, MUTED), grows_to=24, optional=1),
+            Column("Session", 12, lambda row: cells.name(row.session), grows_to=38 if self.size.width > 150 else 18),
+            Column("Service", 11, lambda row: cells.name(row.service, MUTED), grows_to=20, optional=1),
             Column("Model", 10, lambda row: cells.model(row.model), grows_to=16, optional=6),
             *_sums(Session),
             Column("Read", 5, lambda row: cells.count(row.totals.read), right=True, optional=7),

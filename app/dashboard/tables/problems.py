@@ -1,5 +1,6 @@
 """Misses with one cause at one place, the costliest first."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from cachetop.app.wording import printable, short_count
 from cachetop.store.results import Problem, ProblemKey
 
 _PREDICTION_SECONDS = 60
+_PREAMBLE = re.compile(r"^.*: hit ratio ([^,]+)")
 
 
 class Prediction(NamedTuple):
@@ -113,7 +115,7 @@ class PredictedProblemTable(ProblemTable):
         self._scope = live.scope
 
     def columns(self) -> Sequence[Column[Problem]]:
-        return (*super().columns(), Column("With the fix", 32, self._short_prediction, grows_to=32, optional=5))
+        return (*super().columns(), Column("With the fix", 25, self._short_prediction, grows_to=30, optional=1))
 
     def prediction_of(self, problem: Problem) -> Text:
         if (known := self._predicted.get(problem.key)) is None:
@@ -123,13 +125,14 @@ class PredictedProblemTable(ProblemTable):
     def _short_prediction(self, problem: Problem) -> Text:
         if problem.key not in self._predicted:
             return Text("…", MUTED)
-        return Text(self.prediction_of(problem).plain.split(": ", 1)[-1], GOOD)
+        return Text(_PREAMBLE.sub(r"\1 hit", self.prediction_of(problem).plain), GOOD)
 
     @property
     def shows(self) -> tuple[Callable[[Any], None], ...]:
         return (self.show_rows, self.show_prediction)
 
-    def on_hide(self) -> None:
+    def rest(self) -> None:
+        super().rest()
         self._asked = None
 
     def moved(self) -> None:

@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.table import Table as Grid
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from cachetop.app.advice import problem_label
@@ -74,11 +75,11 @@ class Problems(View):
         yield PredictedProblemTable(self.live)
         yield ProblemDetail(self.live)
         yield ProblemChart(self.live)
-        yield Static(id="warnings")
+        yield VerticalScroll(Static(), id="warnings")
 
     def on_mount(self) -> None:
         self.query_one(ProblemDetail).display = False
-        self.query_one(Static).border_title = "Warnings"
+        self.query_one(VerticalScroll).border_title = "Warnings"
 
     @property
     def main_table(self) -> PredictedProblemTable:
@@ -100,4 +101,5 @@ class Problems(View):
         self._warnings, grid = warnings, Grid.grid(padding=(0, 1))
         for warning in warnings:
             grid.add_row(Text("▲", WARNING), cells.sentence(warning))
-        self.query_one(Static).set_class(bool(warnings), "-any").update(grid)
+        self.query_one(Static).update(grid)
+        self.query_one(VerticalScroll).set_class(bool(warnings), "-any")

@@ -1,0 +1,184 @@
+"""The dashboard's speed, measured from outside: the real command in a pseudo-terminal, beside an empty Textual app.
+
+python -m benchmarks.dashboard [--requests N] [--keep FOLDER] [--idle SECONDS]
+"""
+
+import argparse
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.dashboard.terminal import CACHETOP, Terminal
+
+EMPTY_APP = """
+from textual.app import App
+from textual.widgets import Static
+class Empty(App):
+    def compose(self):
+        yield Static("ready")
+Empty().run()
+"""
+SIZE = (140, 42)
+RUNS = 7
+DOWN, HOME, ENTER, ESCAPE = "\x1b[B", "\x1b[H", "\r", "\x1b"
+KEYS = (
+    (DOWN, "held"), ("n", "▌"), (ENTER, "Post-mortem"), (ESCAPE, "Hit ratio"), (HOME, "following"),
+    ("2", "Tokens a turn"), ("3", "3 Problems"), ("4", "Time▾"), ("s", "▾Prompt"), ("1", "Hit ratio"),
+    ("?", "Help"), (ESCAPE, "Hit ratio"), ("w", "24h"), ("W", "24h"), ("p", "paused"), ("p", "cachetop"),
+    ("/", "esc clears"), (ENTER, "▌"), ("t", "cachetop"), ("t", "cachetop"),
+)  # fmt: skip
+"""Each key, with what shows that it has been answered."""
+
+
+def lines(times: Iterator[float], name: str) -> Iterator[str]:
+    """Conversations of 40 turns in 12 services, 50 at a time, with one turn in 25 a miss."""
+    chance, sizes = random.Random(name), [0] * 50
+    for number, ts in enumerate(times):
+        slot, (round_number, turn) = number % 50, divmod(number // 50, 40)
+        before = sizes[slot] if turn else 0
+        sizes[slot] = (before or 20_000) + chance.randint(200, 3000)
+        read = 0 if chance.random() < 0.04 else before
+        usage = {
+            "input_tokens": 4,
+            "cache_read_input_tokens": read,
+            "cache_creation_input_tokens": sizes[slot] - read,
+            "output_tokens": 300,
+        }
+        response = {"id": f"msg_{name}_{number}", "type": "message", "model": "claude-sonnet-5-5", "usage": usage}
+        names = {"service": f"{name}-{slot % 12}", "session": f"{name}-{round_number}-{slot}"}
+        yield json.dumps({"ts": ts, "ttft_ms": 400 if read else 2100, **names, "response": response}) + "\n"
+
+
+def write_history(log: Path, requests: int, days: float, name: str) -> None:
+    start = time.time() - days * 86_400
+    with log.open("w") as file:
+        file.writelines(lines((start + days * 86_400 * at / requests for at in range(requests)), name))
+
+
+def first_frames(db: Path) -> None:
+    runs: dict[str, list[float]] = {"empty": [], "cachetop": []}
+    for _ in range(RUNS):
+        for name, command, marks in (
+            ("empty", [sys.executable, "-c", EMPTY_APP], ["ready"]),
+            ("cachetop", [*CACHETOP, "--db", str(db)], ["Time▾", " requests"]),
+        ):
+            started = time.monotonic()
+            with Terminal(command, SIZE) as terminal:
+                terminal.wait_for(*marks)
+                runs[name].append(time.monotonic() - started)
+    empty, ours = (statistics.median(each) for each in runs.values())
+    print(f"first frame with data: {ours:.2f} s, empty app {empty:.2f} s, ratio {ours / empty:.2f} (target 2)")
+
+
+def keys(terminal: Terminal, when: str) -> None:
+    times = []
+    for key, mark in KEYS:
+        terminal.read_for(0.5)
+        started = time.monotonic()
+        terminal.press(key)
+        terminal.wait_for(mark)
+        times.append((round((time.monotonic() - started) * 1000), key))
+    median = statistics.median(each for each, _ in times)
+    print(f"keys {when}: median {median:.0f} ms, slowest {sorted(times, reverse=True)[:6]} (target 100)")
+
+
+def appended(terminal: Terminal, log: Path, when: str) -> None:
+    times = []
+    for _ in range(15):
+        terminal.read_for(random.uniform(0.4, 0.9))
+        # A little ahead, so that it stays on top of a busy feed.
+        name, started = f"new{time.monotonic_ns() % 10**6}", time.monotonic()
+        with log.open("a") as file:
+            file.write(next(lines(iter([time.time() + 1]), name)))
+        terminal.wait_for(name)
+        times.append((time.monotonic() - started) * 1000)
+    print(f"line to screen {when}: median {statistics.median(times):.0f} ms, slowest {max(times):.0f} (target 300)")
+
+
+def idle(terminal: Terminal, seconds: float) -> None:
+    def used() -> tuple[float, float]:
+        fields = Path(f"/proc/{terminal.process.pid}/stat").read_text().rpartition(")")[2].split()
+        cpu = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return cpu, int(fields[21]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+    terminal.read_for(5)
+    cpu, memory = used()
+    terminal.read_for(seconds)
+    cpu_after, memory_after = used()
+    print(f"idle for {seconds:.0f} s: {(cpu_after - cpu) / seconds:.1%} of a core (target 3%)", end=", ")
+    print(f"{memory:.1f} MB, then {memory_after:.1f} MB")
+
+
+@contextmanager
+def flood(log: Path, rate: int) -> Iterator[None]:
+    stop = threading.Event()
+
+    def write() -> None:
+        source, started, written = lines(iter(time.time, None), f"busy{os.getpid()}"), time.monotonic(), 0
+        while not stop.wait(0.02):
+            due = int((time.monotonic() - started) * rate) - written
+            with log.open("a") as file:
+                file.write("".join(next(source) for _ in range(due)))
+            written += due
+
+    thread = threading.Thread(target=write)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def measure(folder: Path, requests: int, idle_seconds: float) -> None:
+    os.environ.update(
+        {name: str(folder / name) for name in ("HOME", "CACHETOP_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME")}
+    )
+    db, history, live = folder / "history.db", folder / "history.jsonl", folder / f"live-{os.getpid()}.jsonl"
+    if not db.exists():
+        write_history(history, requests, 30, "stored")
+        subprocess.run([*CACHETOP, "ingest", str(history), "--db", str(db)], check=True)
+    first_frames(db)
+    live.touch()
+    following = [*CACHETOP, str(live), "--db", str(db)]
+    with opened(following) as terminal:
+        appended(terminal, live, "at rest")
+        idle(terminal, idle_seconds)
+        keys(terminal, "at rest")
+    with flood(live, 1000), opened(following) as terminal:
+        terminal.read_for(5)
+        appended(terminal, live, "at 1,000 requests a second")
+        keys(terminal, "at 1,000 requests a second")
+    with opened([*CACHETOP, str(history)]) as terminal:
+        keys(terminal, "during a first load")
+
+
+@contextmanager
+def opened(command: list[str]) -> Iterator[Terminal]:
+    with Terminal(command, SIZE) as terminal:
+        terminal.wait_for("Time▾")
+        terminal.read_for(2)
+        yield terminal
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=1_000_000)
+    parser.add_argument("--keep", type=Path, help="keep the history in this folder, for the next run")
+    parser.add_argument("--idle", type=float, default=60)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(options.keep or Path(scratch), options.requests, options.idle)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The pictures in the documentation. `python -m screenshots` makes them again."""

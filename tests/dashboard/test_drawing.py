@@ -1,0 +1,46 @@
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.text import Text
+
+from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.charts.axes import dollar_label, scale_for, time_ticks
+from cachetop.app.dashboard.charts.plot import AXIS_WIDTH
+from cachetop.app.dashboard.data.scope import Scope
+from cachetop.app.dashboard.tables.columns import Column, lay_out
+from screenshots.stage import NOW
+
+
+@given(st.floats(1e-4, 1e6), st.integers(2, 30))
+def test_a_scale_holds_its_largest_bar_under_labels_that_differ_and_fit(largest, rows):
+    scale = scale_for(largest, rows)
+    labels = [dollar_label(amount, scale) for amount in scale.marks.values()]
+    assert largest * 0.998 <= scale.row * rows <= largest * 1.51
+    assert len(set(labels)) == len(labels) > 0
+    assert max(map(len, labels)) <= AXIS_WIDTH - 2
+
+
+def test_time_labels_are_round_and_midnight_has_the_date():
+    assert [label for _, label in time_ticks(NOW - 3600, NOW, 60)] == ["14:15", "14:30", "14:45", "15:00"]
+    assert [label for _, label in time_ticks(NOW - 86_400, NOW, 60)] == ["18:00", "Dec 15", "06:00", "12:00"]
+
+
+@given(st.lists(st.tuples(st.integers(1, 9), st.integers(0, 40), st.integers(0, 8)), max_size=8), st.integers(20, 200))
+def test_columns_never_overflow_while_one_could_be_dropped(specs, room):
+    columns = [Column("kept", 10, Text)]
+    columns += [
+        Column(str(at), width, Text, grows_to=most, optional=rank + 1) for at, (width, most, rank) in enumerate(specs)
+    ]
+    widths, gap = lay_out(columns, {each.title: 30 for each in columns}, room)
+    assert "kept" in widths
+    assert sum(widths.values()) + gap * (len(widths) - 1) <= room
+
+
+@given(st.text(max_size=40))
+def test_anything_typed_is_a_filter(typed):
+    chosen = Scope(lambda: NOW, search=typed).filter
+    assert '"' not in f"{chosen.text}{chosen.service}{chosen.model}{chosen.session}"
+
+
+def test_token_classes_differ_without_colour():
+    assert cells.prompt_bar((50, 30, 20), 10).plain == "━━━━━╍╍╍┄┄"
+    assert cells.prompt_bar((None, None, None), 10).plain == ""
