@@ -13,7 +13,7 @@ from cachetop.app.postmortem.model import Postmortem
 from cachetop.app.postmortem.output import output_options, print_postmortem
 from cachetop.collectors.follow.brackets import MAX_BYTES
 from cachetop.domain.baseline import Baseline
-from cachetop.domain.causes import content_findings, identity_findings
+from cachetop.domain.changes import content_findings, identity_findings
 from cachetop.domain.jsontext import decode
 from cachetop.domain.loss import left_in_cache
 from cachetop.domain.prompt import shared_blocks

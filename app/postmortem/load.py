@@ -9,15 +9,16 @@ from cachetop.app.postmortem.model import Gauge, Measure, Postmortem, PromptMap,
 from cachetop.app.postmortem.prompt_map import map_of
 from cachetop.app.postmortem.steps import steps_between, value_step
 from cachetop.app.wording import UNKNOWN, dollars, local_time, span
-from cachetop.domain import causes
 from cachetop.domain.baseline import Baseline
 from cachetop.domain.by_bytes import choose_baseline, related_requests
 from cachetop.domain.by_usage import thread_before, thread_ttl
+from cachetop.domain.changes import changed_params
 from cachetop.domain.index import Earlier, is_judged, scope_of, whole_prompt
 from cachetop.domain.loss import tokens_through
 from cachetop.domain.records import Call
 from cachetop.domain.rules import CacheRules, rules_for
 from cachetop.domain.shadow import judge
+from cachetop.domain.timing import entry_ttl, gap_between, positions_between, users_of_entry
 from cachetop.domain.verdict import SECTION_CAUSES, Finding
 from cachetop.store.filters import Filter
 from cachetop.store.queries import Queries
@@ -59,8 +60,8 @@ class Case:
             return
         if prompt and (related := related_requests(call, prompt, earlier, rules)):
             self.baseline = choose_baseline(call, prompt, related, rules)
-            users = causes.users_of_entry(self.baseline, related)
-            self.ttl, self.last_use = causes.entry_ttl(users, self.baseline.entry_end, rules), users[0].call
+            users = users_of_entry(self.baseline, related)
+            self.ttl, self.last_use = entry_ttl(users, self.baseline.entry_end, rules), users[0].call
         else:
             self.ttl = thread_ttl(thread_before(call, earlier) or [self.against], rules)
 
@@ -112,8 +113,7 @@ class Case:
             return steps
         old = baseline.prompt
         params = [
-            value_step(path, old.params.get(path), prompt.params.get(path))
-            for path in causes.changed_params(old, prompt)
+            value_step(path, old.params.get(path), prompt.params.get(path)) for path in changed_params(old, prompt)
         ]
         content = steps_between(old, prompt, baseline.old_end) if baseline.relation == "changed" else []
         if self.record.cause == "breakpoint_too_late":
@@ -124,7 +124,7 @@ class Case:
 
     def _gauge(self) -> Gauge | None:
         call, cause, prompt, rules = self.call, self.record.cause, self.prompt, self.rules
-        gap = causes.gap_between(self.last_use, call) if self.last_use else None
+        gap = gap_between(self.last_use, call) if self.last_use else None
         if cause == "ttl_expired" and gap and self.ttl:
             return Gauge(Measure("idle since last use", gap, span(gap)), Measure("TTL", self.ttl, span(self.ttl)))
         if cause == "concurrent_write" and gap is not None and self.last_use and self.last_use.ttft_ms:
@@ -135,7 +135,7 @@ class Case:
         if cause == "lookback_exceeded" and prompt and self.baseline and rules.lookback:
             start = self.baseline.entry_end
             end = next((marker.end for marker in prompt.markers if marker.end >= start), start)
-            count, reach = causes.positions_between(prompt, start, end, rules), rules.lookback - 1
+            count, reach = positions_between(prompt, start, end, rules), rules.lookback - 1
             return Gauge(
                 Measure("entry to breakpoint", count, f"{count} blocks"),
                 Measure("lookback", reach, f"{reach} blocks back"),

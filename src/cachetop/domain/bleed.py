@@ -1,13 +1,12 @@
 """Tenant bleed: one tenant reads a prefix that only another tenant had sent."""
 
 from cachetop.domain.index import Earlier, owner_of, prompt_keys, whole_prompt
-from cachetop.domain.loss import prefix_usage
+from cachetop.domain.loss import ESTIMATE_MARGIN, prefix_usage
 from cachetop.domain.prompt import Prompt, shared_weight
 from cachetop.domain.records import Call
 
 _SMALLEST_BLEED = 64
 """Tokens. A chat template and a common opening phrase stay below this."""
-_ESTIMATE_MARGIN = 1.15
 
 
 def bleed_source(call: Call, prompt: Prompt, earlier: Earlier) -> str | None:
@@ -23,6 +22,6 @@ def bleed_source(call: Call, prompt: Prompt, earlier: Earlier) -> str | None:
                 own = max(own, shared_weight(old, prompt))
             else:
                 others.append((each, shared_weight(old, prompt)))
-    bound = own * tokens_a_byte * _ESTIMATE_MARGIN + _SMALLEST_BLEED
+    bound = own * tokens_a_byte * ESTIMATE_MARGIN + _SMALLEST_BLEED
     sources = [each for each, weight in others if min(weight * tokens_a_byte, usage.read) > bound]
     return min(sources, key=lambda each: each.order).id if sources else None

@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 
-from cachetop.domain import causes
 from cachetop.domain.baseline import Baseline, best, cached_end_of, relate
+from cachetop.domain.changes import content_findings, identity_findings, is_doubtful
 from cachetop.domain.index import Earlier, entry_key, prompt_keys, whole_prompt
 from cachetop.domain.loss import Loss, entry_loss, is_miss, left_in_cache, prefix_usage
+from cachetop.domain.markers import marker_finding
 from cachetop.domain.prompt import Prompt
 from cachetop.domain.records import Call
 from cachetop.domain.rules import CacheRules
+from cachetop.domain.timing import gap_between, timing_findings, written_ttl
 from cachetop.domain.verdict import CAUSES, MISS_TOKENS, Finding, Verdict
+
+_FEWEST_SUMMARISED = 5
+"""Blocks."""
 
 
 def related_requests(call: Call, prompt: Prompt, earlier: Earlier, rules: CacheRules) -> list[Baseline]:
@@ -48,11 +53,11 @@ def judge_by_bytes(
     end = cached_end_of(call, prompt, rules)
     if end and left_in_cache(call, rules):
         verdict.entry = entry_key(call, prompt, end)
-        verdict.ttl = rules.ttl and (causes.written_ttl(call, prompt, end) or _renewed_ttl(prompt, end, related, rules))
+        verdict.ttl = rules.ttl and (written_ttl(call, prompt, end) or _renewed_ttl(prompt, end, related, rules))
     if not related:
         return verdict
     baseline = choose_baseline(call, prompt, related, rules)
-    verdict.against, verdict.idle = baseline.call.id, causes.gap_between(baseline.call, call)
+    verdict.against, verdict.idle = baseline.call.id, gap_between(baseline.call, call)
     loss, findings = _diagnose(call, prompt, baseline, related, rules)
     if loss.tokens and _is_summarised(prompt, baseline):
         verdict.outcome, verdict.findings = "cold", (Finding("compaction", inferred=True),)
@@ -82,7 +87,7 @@ def _is_fully_read(call: Call, prompt: Prompt, baseline: Baseline, rules: CacheR
 def _renewed_ttl(prompt: Prompt, end: int, related: Sequence[Baseline], rules: CacheRules) -> int | None:
     users = [each for each in related if each.same_cache and each.shared >= end]
     users.sort(key=lambda each: each.call.order, reverse=True)
-    written = (causes.written_ttl(each.call, each.prompt, end) for each in users)
+    written = (written_ttl(each.call, each.prompt, end) for each in users)
     return next(filter(None, written), prompt.markers[-1].ttl if prompt.markers else rules.ttl)
 
 
@@ -91,20 +96,22 @@ def _diagnose(
 ) -> tuple[Loss, list[Finding]]:
     """The loss and its causes, bytes before the clock."""
     loss = entry_loss(call, prompt, baseline, rules)
-    marker, marker_loss = causes.marker_finding(call, prompt, baseline, rules) or (None, Loss())
+    marker, marker_loss = marker_finding(call, prompt, baseline, rules) or (None, Loss())
     if loss.tokens <= rules.slack:
         return marker_loss, [marker] if marker else []
-    content = causes.content_findings(call, prompt, baseline, rules)
+    content = content_findings(call, prompt, baseline, rules)
     certain = [
-        *causes.identity_findings(call, baseline.call),
-        *(f for f in content if not causes.is_doubtful(f)),
+        *identity_findings(call, baseline.call),
+        *(f for f in content if not is_doubtful(f)),
     ]
     if marker and (not prompt.markers or marker_loss.tokens - loss.tokens >= MISS_TOKENS):
         loss = loss if certain else max(loss, marker_loss)
         certain.append(marker)
-    timing = causes.timing_findings(call, prompt, baseline, related, rules)
-    found = [*certain, *timing, *filter(causes.is_doubtful, content)]
-    return loss, list({finding.cause: finding for finding in reversed(found)}.values())[::-1]
+    timing = timing_findings(call, prompt, baseline, related, rules)
+    found = [*certain, *timing, *filter(is_doubtful, content)]
+    return loss, [
+        finding for at, finding in enumerate(found) if all(each.cause != finding.cause for each in found[:at])
+    ]
 
 
 def _last_resort(call: Call) -> Finding:
@@ -120,9 +127,6 @@ def _is_summarised(prompt: Prompt, baseline: Baseline) -> bool:
     if baseline.relation != "changed" or not old.messages_start <= shared < baseline.new_end:
         return False
     is_new = all(block.digest != prompt.blocks[shared].digest for block in old.blocks)
-    kept = baseline.new_end - shared
-    return (
-        is_new
-        and kept * 2 <= len(old.blocks) - shared > 4
-        and prompt.weight(shared, baseline.new_end) * 2 < old.weight(shared)
-    )
+    kept, held = baseline.new_end - shared, len(old.blocks) - shared
+    is_far_shorter = kept * 2 <= held and prompt.weight(shared, baseline.new_end) * 2 < old.weight(shared)
+    return is_new and is_far_shorter and held >= _FEWEST_SUMMARISED

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from cachetop.domain.causes import gap_between, is_in_flight
 from cachetop.domain.index import Earlier, thread_keys, unthreaded_keys
 from cachetop.domain.loss import left_in_cache, prefix_usage
 from cachetop.domain.prompt import key_of
 from cachetop.domain.records import Call
 from cachetop.domain.rules import FIVE_MINUTES, ONE_HOUR, CacheRules, rules_for
+from cachetop.domain.timing import gap_between, is_in_flight
 from cachetop.domain.verdict import CAUSES, MISS_TOKENS, Finding, Verdict
 
 _SMALLEST_SHARE = 0.05

@@ -18,6 +18,7 @@ def block_sketch(block: Block) -> tuple[int, ...]:
     return tuple(sorted(veiled.sketch) if veiled else sketch(text.encode()))
 
 
+@lru_cache(maxsize=16)
 def block_likeness(old: Block, new: Block) -> float:
     """The share of the old block that the new one repeats."""
     if old.digest == new.digest:

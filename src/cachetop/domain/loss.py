@@ -12,6 +12,8 @@ from cachetop.domain.verdict import MISS_TOKENS
 _TEMPLATE_TOKENS = 64
 """A prefix cache reads the chat template's opening even when the prompt shares nothing."""
 _ASSUMED_MINIMUM = 1024
+ESTIMATE_MARGIN = 1.15
+"""How far a count that is estimated from bytes may be out."""
 
 
 class Loss(NamedTuple):

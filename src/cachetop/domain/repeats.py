@@ -1,0 +1,124 @@
+"""What one request sends again of another: a preamble, later turns after an edit, or a long document."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from cachetop.domain.blocks import text_of, tool_name
+from cachetop.domain.likeness import block_likeness, resent_share, resent_weight
+from cachetop.domain.prompt import Block, Prompt, shared_blocks, shared_length
+from cachetop.domain.rules import CacheRules
+from cachetop.domain.spans import changed_span
+
+MOSTLY = 0.5
+_NEARLY_ALL = 0.9
+SUBSTANTIAL = 1000
+"""Bytes. Less than this is shared by strangers: a greeting, or "You are a helpful assistant"."""
+_STOCK_PHRASES = 200
+_LONGEST_TRAILER = 200
+"""Characters of fixed text that may follow a varying question in the same block."""
+
+
+class Repeat(Struct, frozen=True):
+    """The earlier request's messages that are sent again."""
+
+    old_end: int
+    new_end: int
+    continues: bool
+    edited: bool = False
+
+
+def preamble_likeness(old: Prompt, new: Prompt) -> float:
+    """Either the tools or a part of the system prompt may differ. Both make another agent."""
+    old_tools, new_tools = old.blocks[: old.system_start], new.blocks[: new.system_start]
+    old_system = old.blocks[old.system_start : old.messages_start]
+    new_system = new.blocks[new.system_start : new.messages_start]
+    system = resent_share(old_system, new_system)
+    if _digests(old_tools) == _digests(new_tools):
+        return system
+    tools = resent_share(old_tools, new_tools)
+    if _digests(old_system) == _digests(new_system):
+        substantial = sum(block.weight for block in old_system) >= SUBSTANTIAL
+        return max(tools, MOSTLY) if substantial else tools
+    same_names = list(map(tool_name, old_tools)) == list(map(tool_name, new_tools))
+    return system if same_names and min(tools, system) >= _NEARLY_ALL else 0.0
+
+
+def _digests(blocks: Sequence[Block]) -> list[bytes]:
+    return [block.digest for block in blocks]
+
+
+def holds_a_reply(blocks: Sequence[Block]) -> bool:
+    return any(block.role == "assistant" for block in blocks)
+
+
+def text_before_question(old: Prompt, new: Prompt, shared: int) -> int:
+    """The bytes that two last blocks share, where one long text is followed by different questions."""
+    if not len(old.blocks) == len(new.blocks) == shared + 1 or old.blocks[shared].weight < SUBSTANTIAL:
+        return 0
+    was, now = text_of(old.blocks[shared]), text_of(new.blocks[shared])
+    start, old_end, _ = changed_span(was, now)
+    varies_at_end = len(was) / 2 < start < len(was) and len(was) - old_end <= _LONGEST_TRAILER
+    return shared_length(was.encode(), now.encode()) if varies_at_end else 0
+
+
+def repeated_messages(old: Prompt, new: Prompt, rules: CacheRules) -> Repeat:
+    """An edit sends the later turns again. A branch does not, and repeats only the turns before it."""
+    equal = shared_blocks(
+        old.prefix(len(old.blocks), old.messages_start), new.prefix(len(new.blocks), new.messages_start)
+    )
+    old_at, new_at = old.messages_start + equal, new.messages_start + equal
+    was, now = old.blocks[old_at:], new.blocks[new_at:]
+    if not was:
+        return Repeat(old_at, new_at, bool(equal) and holds_a_reply(new.blocks[new.messages_start :]))
+    branch = Repeat(old_at, new_at, holds_a_reply(new.blocks[new.messages_start : new_at]))
+    if not now:
+        return branch
+    places = {block.digest: index for index, block in enumerate(now)}
+    if holds_a_reply(was):
+        if not _later_turns_resent(was, now, known=equal > 0):
+            return branch
+        ends_again = places.get(was[-1].digest, (new.turn_ends(1) or [len(new.blocks)])[0] - new_at - 1)
+        return Repeat(len(old.blocks), new_at + max(ends_again, 0) + 1, True, edited=True)
+    # What differs lies in the earlier request's last turn.
+    turn = now[: next((index for index, block in enumerate(now) if block.role == "assistant"), len(now))]
+    if len(turn) < len(now) and _same_turn(was, turn, known=branch.continues):
+        return Repeat(len(old.blocks), new_at + len(turn), True, edited=True)
+    return _repeated_document(old, was, turn, branch, rules)
+
+
+def _later_turns_resent(was: Sequence[Block], now: Sequence[Block], *, known: bool) -> bool:
+    """`known` says that the two open alike. Stock phrases ("Done.", "continue") alone are no evidence."""
+    digests = set(_digests(now))
+    again = [block for block in was[1:] if block.digest in digests]
+    asked_again = sum(block.role != "assistant" for block in again)
+    if was[-1].digest not in digests:
+        return bool(asked_again) and holds_a_reply(again) and resent_share(was, now) >= MOSTLY
+    if block_likeness(was[0], now[0]) >= MOSTLY or len({block.digest for block in again}) > 3:
+        return True
+    slid = now[0].digest in _digests(again)
+    return sum(block.weight for block in set(again)) > _STOCK_PHRASES and (
+        known or slid or asked_again > 1 or holds_a_reply(again) or resent_share(was, now) >= MOSTLY
+    )
+
+
+def _same_turn(was: Sequence[Block], now: Sequence[Block], *, known: bool) -> bool:
+    """Whether history now holds a reworded form of the turn, with a part added or stripped."""
+    if was[-1].digest in _digests(now) or (known and max(resent_share(was, now), resent_share(now, was)) >= MOSTLY):
+        return True
+    # In a first turn, only the question itself tells two conversations apart.
+    return bool(now) and max(block_likeness(was[-1], now[-1]), block_likeness(now[-1], was[-1])) >= _NEARLY_ALL
+
+
+def _repeated_document(
+    old: Prompt, was: Sequence[Block], now: Sequence[Block], branch: Repeat, rules: CacheRules
+) -> Repeat:
+    """A long text that is sent again after something that differs, and was cached on its own."""
+    ends = [marker.end - branch.old_end for marker in old.markers] if rules.marked else [len(was)]
+    for end in sorted((end for end in ends if 0 < end <= len(was)), reverse=True):
+        kept = max(1, len(now) - (len(was) - end))
+        resent = resent_weight(was[:end], now[:kept])
+        closes_alike = not rules.marked or (now and block_likeness(was[end - 1], now[kept - 1]) >= MOSTLY)
+        if closes_alike and resent >= max(SUBSTANTIAL, sum(block.weight for block in was[:end]) * MOSTLY):
+            return Repeat(branch.old_end + end, branch.new_end + kept, branch.continues, edited=True)
+    return branch
