@@ -29,11 +29,11 @@ Empty().run()
 """
 SIZE = (140, 42)
 RUNS = 7
-DOWN, HOME, ENTER, ESCAPE = "\x1b[B", "\x1b[H", "\r", "\x1b"
+DOWN, HOME, ENTER = "\x1b[B", "\x1b[H", "\r"
 KEYS = (
-    (DOWN, "held"), ("n", "▌"), (ENTER, "Post-mortem"), (ESCAPE, "Hit ratio"), (HOME, "following"),
+    (DOWN, "held"), ("n", "▌"), (ENTER, "Post-mortem"), ("q", "Hit ratio"), (HOME, "following"),
     ("2", "Tokens a turn"), ("3", "3 Problems"), ("4", "Time▾"), ("s", "▾Prompt"), ("1", "Hit ratio"),
-    ("?", "Help"), (ESCAPE, "Hit ratio"), ("w", "24h"), ("W", "24h"), ("p", "paused"), ("p", "cachetop"),
+    ("?", "Help"), ("q", "Hit ratio"), ("w", "24h"), ("W", "24h"), ("p", "paused"), ("p", "cachetop"),
     ("/", "esc clears"), (ENTER, "▌"), ("t", "cachetop"), ("t", "cachetop"),
 )  # fmt: skip
 """Each key, with what shows that it has been answered."""
@@ -66,7 +66,7 @@ def write_history(log: Path, requests: int, days: float, name: str) -> None:
 
 def first_frames(db: Path) -> None:
     runs: dict[str, list[float]] = {"empty": [], "cachetop": []}
-    for _ in range(RUNS):
+    for _ in range(1 + RUNS):
         for name, command, marks in (
             ("empty", [sys.executable, "-c", EMPTY_APP], ["ready"]),
             ("cachetop", [*CACHETOP, "--db", str(db)], ["Time▾", " requests"]),
@@ -75,7 +75,7 @@ def first_frames(db: Path) -> None:
             with Terminal(command, SIZE) as terminal:
                 terminal.wait_for(*marks)
                 runs[name].append(time.monotonic() - started)
-    empty, ours = (statistics.median(each) for each in runs.values())
+    empty, ours = (statistics.median(each[1:]) for each in runs.values())
     print(f"first frame with data: {ours:.2f} s, empty app {empty:.2f} s, ratio {ours / empty:.2f} (target 2)")
 
 
@@ -143,6 +143,9 @@ def measure(folder: Path, requests: int, idle_seconds: float) -> None:
     os.environ.update(
         {name: str(folder / name) for name in ("HOME", "CACHETOP_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME")}
     )
+    # Both sides start from compiled modules, as an installed package does.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "compiled")
     db, history, live = folder / "history.db", folder / "history.jsonl", folder / f"live-{os.getpid()}.jsonl"
     if not db.exists():
         write_history(history, requests, 30, "stored")

@@ -69,9 +69,6 @@ class Dashboard(App[None]):
         self.main = MainScreen(self.live, simulated=self._simulated, choose_window=self._choose_window)
         return self.main
 
-    def on_mount(self) -> None:
-        self.live.start()
-
     def on_unmount(self) -> None:
         self.live.close()
 

@@ -17,6 +17,7 @@ from cachetop.app.traffic import open_traffic, read_traffic
 
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 _SWITCH_SECONDS = 0.0005
+_GARBAGE_THRESHOLD = 50_000
 
 
 def has_terminal() -> bool:
@@ -55,13 +56,12 @@ def show_dashboard(
         os.close(keyboard)
         # Textual would wait 100 ms to tell Escape from the start of a longer key.
         os.environ.setdefault("ESCDELAY", "25")
-        gc.disable()
+        # Textual makes many short-lived objects, and by default the search for cycles among them stalls a key.
+        gc.set_threshold(_GARBAGE_THRESHOLD)
         from cachetop.app.dashboard.app import Dashboard
 
         app = Dashboard(traffic, servers=servers, simulated=simulated, window=window)
-        # What has been imported stays for good, and need not be searched for cycles again and again.
         gc.freeze()
-        gc.enable()
         # SQLite gives up the interpreter for each row, and by default would wait 5 ms to have it back from a load.
         sys.setswitchinterval(_SWITCH_SECONDS)
         loop, received = asyncio.new_event_loop(), []

@@ -30,7 +30,7 @@ def test_columns_never_overflow_while_one_could_be_dropped(specs, room):
     columns += [
         Column(str(at), width, Text, grows_to=most, optional=rank + 1) for at, (width, most, rank) in enumerate(specs)
     ]
-    widths, gap = lay_out(columns, {each.title: 30 for each in columns}, room)
+    widths, gap, _ = lay_out(columns, {each.title: 30 for each in columns}, room)
     assert "kept" in widths
     assert sum(widths.values()) + gap * (len(widths) - 1) <= room
 

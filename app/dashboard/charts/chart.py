@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from cachetop.app.dashboard.charts.plot import AXIS_WIDTH, Layer, Plot
-from cachetop.app.dashboard.data.live import Live
+from cachetop.app.dashboard.drawing import Drawing
 from cachetop.app.dashboard.panel import Panel
 from cachetop.app.dashboard.themes import MUTED, OUTPUT, READ, UNCACHED, WRITE
 
@@ -18,16 +18,17 @@ LAYERS = (
 _FEWEST_COLUMNS, _FEWEST_ROWS = 8, 2
 
 
-class Chart(Panel):
-    def __init__(self, live: Live, *, id: str | None = None) -> None:
-        super().__init__(live, id=id)
-        self._drawn: Text | None = None
-
+class Chart(Panel, Drawing):
     def has_answer(self) -> bool:
         raise NotImplementedError
 
-    def draw(self) -> Text:
+    def plotted(self) -> Text:
         raise NotImplementedError
+
+    def draw(self) -> list[Text]:
+        if not self.has_answer() or self.columns < _FEWEST_COLUMNS or self.rows < _FEWEST_ROWS:
+            return []
+        return list(self.plotted().split("\n"))
 
     @property
     def columns(self) -> int:
@@ -45,23 +46,11 @@ class Chart(Panel):
             Text.assemble((layer.texture if self.app.no_color else "■", layer.colour), (f" {layer.name}", MUTED))
             for layer in layers
         )
-        return Text(" " if self.size.width < 50 else "  ").join(swatches)
+        return Text(" " if self.screen.size.width < 100 else "  ").join(swatches)
 
     def remark(self, words: str) -> Text:
         return Text("\n" * (self.rows // 2) + words.center(self.size.width), MUTED, no_wrap=True)
 
-    def redraw(self) -> None:
-        self._drawn = None
-        self.refresh()
-
     def on_resize(self) -> None:
-        self.redraw()
         if self.is_seen:
             self.ask()
-
-    def render(self) -> Text:
-        if not self.has_answer() or self.columns < _FEWEST_COLUMNS or self.rows < _FEWEST_ROWS:
-            return Text()
-        if self._drawn is None:
-            self._drawn = self.draw()
-        return self._drawn

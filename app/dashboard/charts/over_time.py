@@ -56,7 +56,7 @@ class TimeChart(Chart):
     def has_answer(self) -> bool:
         return self.timeline is not None
 
-    def draw(self) -> Text:
+    def plotted(self) -> Text:
         if not self.timeline or not any(bucket.requests for bucket in self.timeline.buckets):
             return self.remark("No request with a time in this window")
         return self.draw_timeline(self.timeline)

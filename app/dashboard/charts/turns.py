@@ -65,7 +65,7 @@ class TurnChart(Chart):
     def has_answer(self) -> bool:
         return bool(self._turns)
 
-    def draw(self) -> Text:
+    def plotted(self) -> Text:
         turns, plot = self._turns or [], self.new_plot()
         # A row is kept free above the tallest bar, for its mark.
         scale = scale_for(max(turn.prompt for turn in turns) * self.rows / (self.rows - 1), self.rows)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from rich.style import Style
 from rich.text import Text
 from textual import events
-from textual.widget import Widget
 
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.scope import WINDOWS
+from cachetop.app.dashboard.drawing import Drawing
 from cachetop.app.dashboard.themes import ACCENT, BAD, GOOD, MUTED, WARNING
 from cachetop.app.wording import plural
 
@@ -27,25 +27,12 @@ def _button(text: Text, key: str | None = None, action: str | None = None) -> Te
     return text
 
 
-class Bar(Widget):
-    """One line, repainted only when it has changed."""
-
-    ALLOW_SELECT = False
-    _line = Text()
-
+class Bar(Drawing):
     def line(self) -> Text:
         raise NotImplementedError
 
-    def update(self) -> None:
-        if (line := self.line()) != self._line:
-            self._line = line
-            self.refresh()
-
-    def on_resize(self) -> None:
-        self.update()
-
-    def render(self) -> Text:
-        return self._line
+    def draw(self) -> list[Text]:
+        return [self.line()]
 
     async def on_click(self, event: events.Click) -> None:
         if key := event.style.meta.get("key"):

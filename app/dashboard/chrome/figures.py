@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from rich.console import RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.chrome.numerals import numerals
 from cachetop.app.dashboard.data import questions
+from cachetop.app.dashboard.drawing import Drawing
 from cachetop.app.dashboard.panel import Panel
 from cachetop.app.dashboard.themes import BAD, GOOD, MUTED
 from cachetop.app.summary import wasted_text
@@ -52,7 +51,7 @@ def _first_token(totals: Totals) -> Iterator[Figure]:
         yield Figure("TTFT", miss, "", "on a miss")
 
 
-class Figures(Panel):
+class Figures(Panel, Drawing):
     totals: Totals | None = None
 
     @property
@@ -64,28 +63,37 @@ class Figures(Panel):
 
     def show_totals(self, totals: Totals) -> None:
         self.totals = totals
-        self.refresh()
+        self.redraw()
 
-    def render(self) -> RenderableType:
+    def draw(self) -> list[Text]:
         if self.totals is None:
-            return Text()
-        figures = figures_of(self.totals)
-        if self.size.height == 1:
-            return _one_line(figures, self.size.width)
-        grid = Table.grid(expand=True, padding=(0, 2))
-        large = [numerals(each.value, each.style) for each in figures]
-        # Equal shares keep the figures still, as long as the widest fits its share.
-        widest = max(*(len(each) // 3 for each in large), *(len(each.remark) for each in figures))
-        for _ in figures:
-            grid.add_column(no_wrap=True, ratio=1 if widest + 2 <= self.size.width // len(figures) else None)
-        if self.size.height < _LARGE_FROM_HEIGHT:
-            grid.add_row(*map(_named, figures))
-        else:
-            fit = sum(len(each) // 3 + 2 for each in large) <= self.size.width
-            grid.add_row(*(Text(each.name, f"bold {MUTED}") for each in figures))
-            grid.add_row(*(large if fit else (Text(f"\n{each.value}\n", f"bold {each.style}") for each in figures)))
-        grid.add_row(*(Text(each.remark, MUTED) for each in figures))
-        return grid
+            return []
+        figures, (width, height) = figures_of(self.totals), self.size
+        if height == 1:
+            return [_one_line(figures, width)]
+        tiles = [_large(each) for each in figures]
+        if height < _LARGE_FROM_HEIGHT or sum(map(_width, tiles)) > width:
+            tiles = [[_named(each), Text(each.remark, MUTED)] for each in figures]
+        return _side_by_side(tiles, width)
+
+
+def _large(figure: Figure) -> list[Text]:
+    return [Text(figure.name, f"bold {MUTED}"), *numerals(figure.value, figure.style), Text(figure.remark, MUTED)]
+
+
+def _width(tile: list[Text]) -> int:
+    return max(map(len, tile)) + 2
+
+
+def _side_by_side(tiles: list[list[Text]], width: int) -> list[Text]:
+    """In equal shares, so that the figures stay still. A wide one pushes the next along."""
+    lines = [Text() for _ in tiles[0]]
+    for at, tile in enumerate(tiles):
+        start = min(at * width // len(tiles), width - sum(map(_width, tiles[at:])) + 2)
+        start = max(start, _width(lines) if at else 0)
+        for line, part in zip(lines, tile, strict=True):
+            line.append(" " * (start - len(line))).append_text(part)
+    return lines
 
 
 def _named(figure: Figure) -> Text:

@@ -33,8 +33,8 @@ class Notices(Panel):
         self.with_warnings = True
         self._lines: list[Text] = []
 
-    def on_mount(self) -> None:
-        # With no lines it has no height, and would never be seen.
+    def ask(self) -> None:
+        """It names no `shows`, so this question stands even while it has no line and cannot be seen."""
         self.live.sums.watch(self.show_warnings, questions.warnings)
 
     def show_warnings(self, warnings: Sequence[str]) -> None:
@@ -55,8 +55,8 @@ class Notices(Panel):
 
     def _warning_lines(self) -> list[Text]:
         every = [*self.notes, *self.warnings] if self.with_warnings else []
-        lines = [warning_line(each) for each in every[: 3 if self.screen.size.height >= _ROOMY_HEIGHT else 1]]
-        width = self.screen.size.width - 4
+        lines = [warning_line(each) for each in every[: 3 if self.app.size.height >= _ROOMY_HEIGHT else 1]]
+        width = self.app.size.width - 4
         if len(every) > len(lines) or any(line.cell_len > width for line in lines):
             more = f"+{len(every) - len(lines)}" if len(every) > len(lines) else "more"
             lines[-1] = cells.spread(lines[-1], Text(f" {more} in Problems", MUTED), width)

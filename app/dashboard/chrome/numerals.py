@@ -10,7 +10,7 @@ _FONT = (
 _DIGIT_WIDTH = 4
 
 
-def numerals(value: str, style: str) -> Text:
+def numerals(value: str, style: str) -> list[Text]:
     """Signs and units keep their size, and stand on the last line."""
     lines = ["", "", ""]
     for at, character in enumerate(value):
@@ -21,4 +21,4 @@ def numerals(value: str, style: str) -> Text:
             sign = {".": "▄"}.get(character, character) + (" " if value[at + 1 : at + 2].isdigit() else "")
             pieces = [" " * len(sign), " " * len(sign), sign]
         lines = [line + piece for line, piece in zip(lines, pieces, strict=True)]
-    return Text("\n".join(lines), f"bold {style}", no_wrap=True)
+    return [Text(line, f"bold {style}") for line in lines]

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from cachetop.app.dashboard.data.scope import Scope
@@ -18,6 +18,7 @@ Post = Callable[..., object]
 
 _POLL_SECONDS = 0.5
 """How soon a commit by another process is noticed."""
+_NOTICEABLE_SECONDS = 0.7
 _UNANSWERED = object()
 
 
@@ -37,6 +38,7 @@ class _Watch:
     answer: object = _UNANSWERED
     as_of: tuple[int, float] | None = None
     due: float = 0.0
+    put: float = field(default_factory=time.monotonic)
 
 
 class Lane:
@@ -55,9 +57,10 @@ class Lane:
         self.is_current = False
         """It found nothing to ask again, and has not been woken since."""
 
-    @property
-    def is_waited_for(self) -> bool:
-        return any(watch.as_of is None for watch in list(self._watches.values()))
+    def overdue(self) -> list[Callable[[Any], None]]:
+        """Each `show` that has waited a noticeable time for its first answer."""
+        since = time.monotonic() - _NOTICEABLE_SECONDS
+        return [each.show for each in list(self._watches.values()) if each.as_of is None and each.put < since]
 
     def watch(
         self,
@@ -93,6 +96,13 @@ class Lane:
             self.is_current = False
             self._wake.set()
 
+    def answer_here(self) -> None:
+        """Before `start`, on the screen's thread: the questions so far, for the first frame."""
+        for watch in [each for each in self._watches.values() if each.as_of is None]:
+            watch.as_of = self._now()
+            watch.answer = watch.question(self._queries, self._scope, *watch.arguments)
+            watch.show(watch.answer)
+
     def start(self) -> None:
         self._thread.start()
 
@@ -124,8 +134,7 @@ class Lane:
 
     def _answer_next(self) -> float:
         """Returns how long there is nothing more to do."""
-        # Windows move on by the minute.
-        as_of = (self._queries.version(), self._scope.clock() // 60)
+        as_of = self._now()
         with self._lock:
             stale = [
                 each
@@ -149,6 +158,10 @@ class Lane:
         watch.answer, watch.as_of, ended = answer, as_of, time.monotonic()
         watch.due = ended + max(self._pace.seconds, (ended - started) * self._pace.times_its_cost)
         return 0
+
+    def _now(self) -> tuple[int, float]:
+        """An answer is stale once the history has changed, or the window has moved on by a minute."""
+        return self._queries.version(), self._scope.clock() // 60
 
     def _deliver(self, watch: _Watch, answer: object) -> None:
         if self._watches.get(watch.show) is watch:

@@ -1,17 +1,19 @@
 """What every widget shares: the scope, the lanes that answer questions, and the state of the collector."""
 
+import threading
 import time
 from collections.abc import Callable, Sequence
+from importlib import import_module
 
 from cachetop.app.dashboard.data.intake import Intake
 from cachetop.app.dashboard.data.lane import Lane, Pace, Post
-from cachetop.app.dashboard.data.questions import history
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.data.servers import Server
 from cachetop.app.traffic import Traffic
 from cachetop.errors import CachetopError
 
 _ERROR_SHOWN_SECONDS = 5
+_NEEDED_SOON = ("cachetop.app.dashboard.screens.postmortem", "genai_prices.data")
 
 
 class Live:
@@ -28,8 +30,6 @@ class Live:
         self.scope, self.clock, self.servers = scope, scope.clock, servers
         self.kept, self.paths = traffic.kept, traffic.selection.paths
         self.searched = traffic.collector.searched
-        self.first_history = history(traffic.queries, scope, bool(self.paths), loading=True)
-        """Asked before any thread starts, so that the first frame has the right window."""
         self._crash = crash
         self._failure: tuple[float, str] | None = None
         self.rows = Lane(traffic.reader(), scope, Pace(0.1, 4), post, self._failed)
@@ -53,6 +53,10 @@ class Live:
     def start(self) -> None:
         for part in self._threads:
             part.start()
+
+    def preload(self) -> None:
+        """Imports ahead of time what the first request and the first post-mortem would wait for."""
+        threading.Thread(target=lambda: [import_module(name) for name in _NEEDED_SOON], name="cachetop-preload").start()
 
     def close(self) -> None:
         for part in self._threads:

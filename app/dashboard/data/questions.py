@@ -27,7 +27,8 @@ class History(NamedTuple):
     """All that is stored, whatever the window."""
 
     is_empty: bool
-    within_bounds: Totals
+    ends: tuple[Record, ...]
+    """The oldest and the newest request within the command line's filters, if there is any."""
     sources: int
     notes: tuple[str, ...]
     is_whole: bool
@@ -46,7 +47,6 @@ class Timeline(NamedTuple):
 
 def history(queries: Queries, scope: Scope, paths_given: bool, loading: bool) -> History:
     sources, notes = queries.sources(), []
-    everything = queries.totals(Filter())
     if skipped := [source for source in sources if source.skipped]:
         first = next((f"{each.path}:{skip.line}: {skip.reason}" for each in skipped for skip in each.skips), "")
         notes.append(f"{plural(sum(each.skipped for each in skipped), 'line')} skipped, first {first}")
@@ -54,8 +54,8 @@ def history(queries: Queries, scope: Scope, paths_given: bool, loading: bool) ->
         lines = plural(sum(each.lines for each in sources), "line")
         notes.append(f"Nothing recognisable in {lines} so far: no usage record of a known format.")
     return History(
-        is_empty=not (everything.requests or queries.newest(Filter(), 1)),
-        within_bounds=everything if scope.bounds == Filter() else queries.totals(scope.bounds),
+        is_empty=not queries.newest(Filter(), 1),
+        ends=(*queries.oldest(scope.bounds, 1), *queries.newest(scope.bounds, 1)),
         sources=sum(1 for source in sources if source.formats),
         notes=tuple(notes),
         is_whole=not loading,
@@ -77,10 +77,10 @@ def timeline(queries: Queries, scope: Scope, most_buckets: int, problem: Problem
     if scope.window.seconds and chosen.since:
         start, end = chosen.since, min((end // 60 + 1) * 60, chosen.until or end + 60)
     else:
-        # Clocks that are wrong, and calls with no time, would stretch the axis over decades.
-        timed = queries.totals(replace(chosen, until=min((end // 60 + 2) * 60, chosen.until or end + 120)))
-        end = (timed.last_seen or end) + 1
-        start = min(timed.first_seen or end, end - _SHORTEST_CHART)
+        # Calls from the future, and those with no time, would stretch the axis over decades.
+        timed = replace(chosen, until=min(end + 120, chosen.until or end + 120))
+        times = [each.position / 1e6 for each in (*queries.oldest(timed, 1), *queries.newest(timed, 1))] or [end]
+        start, end = min(times[0], times[-1] - _SHORTEST_CHART), times[-1] + 1
     fitting = [step for step in _STEPS if -(-end // step) - start // step <= most_buckets] or [_STEPS[-1]]
     step = fitting[0]
     if step < _MINUTE and queries.totals(replace(chosen, text=None, session=None)).requests > _MOST_SUMMED_ONE_BY_ONE:

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from cachetop.app.wording import local_time
 from cachetop.store.filters import Filter
-from cachetop.store.results import Totals
 
 Clock = Callable[[], float]
 
@@ -83,9 +82,6 @@ def _words(search: str) -> list[str]:
     return [word.replace('"', "") for word in re.findall(r'(?:"[^"]*"?|[^\s"])+', search)]
 
 
-def window_holding(history: Totals, end: float) -> Window:
-    """The smallest that holds it all, from an hour up."""
-    if not history.requests:
-        return LAST_HOUR
-    age = end - (history.first_seen or 0)
+def window_holding(age: float) -> Window:
+    """The smallest that reaches so far back, from an hour up."""
     return next((each for each in WINDOWS[1:] if each.seconds and age <= each.seconds), EVERYTHING)

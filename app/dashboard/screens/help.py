@@ -11,6 +11,7 @@ from textual.containers import Container, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
+from cachetop.app.dashboard.screens.sizes import SizedScreen
 from cachetop.app.dashboard.themes import ACCENT
 
 _KEYS = {
@@ -76,8 +77,7 @@ def _listing(sections: dict[str, tuple[tuple[str, str], ...]]) -> RenderableType
     return grid
 
 
-class HelpScreen(ModalScreen[None]):
-    HORIZONTAL_BREAKPOINTS = [(0, "-one-column"), (116, "-two-columns")]  # noqa: RUF012 - Textual's own
+class HelpScreen(SizedScreen[None], ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "dismiss")]
 
     def compose(self) -> ComposeResult:

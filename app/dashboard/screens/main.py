@@ -1,11 +1,10 @@
 """The main screen: the bars, the figures and one view at a time."""
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
-from textual.screen import Screen
 
 from cachetop.app.dashboard.bell import Bell
 from cachetop.app.dashboard.chrome.bars import Hint, KeyBar, TopBar
@@ -19,6 +18,7 @@ from cachetop.app.dashboard.data.pages import Narrowing
 from cachetop.app.dashboard.data.scope import LAST_HOUR, WINDOWS, Scope, window_holding
 from cachetop.app.dashboard.messages import Explain, Search
 from cachetop.app.dashboard.panel import Panel
+from cachetop.app.dashboard.screens.sizes import SizedScreen
 from cachetop.app.dashboard.tables.requests import RequestTable
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.app.dashboard.views.overview import Overview
@@ -26,9 +26,13 @@ from cachetop.app.dashboard.views.problems import Problems
 from cachetop.app.dashboard.views.requests import Requests
 from cachetop.app.dashboard.views.sessions import Sessions
 from cachetop.app.dashboard.views.view import View
-from cachetop.store.results import Record
+from cachetop.store.results import Record, time_at
+
+if TYPE_CHECKING:
+    from cachetop.app.postmortem.model import Postmortem
 
 VIEWS: tuple[type[View], ...] = (Overview, Sessions, Problems, Requests)
+_PRELOAD_AFTER_SECONDS = 0.5
 _HINTS = (
     Hint("slash", "filter", "/"), Hint("w", "window"), Hint("s", "sort"), Hint("p", "pause"), Hint("c", "copy"),
     Hint("b", "bell"), Hint("t", "theme"), Hint("ctrl+p", "commands", "^p"),
@@ -36,10 +40,8 @@ _HINTS = (
 )  # fmt: skip
 
 
-class MainScreen(Screen[None]):
+class MainScreen(SizedScreen[None]):
     AUTO_FOCUS = ""
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-medium"), (180, "-wide")]  # noqa: RUF012 - Textual's own
-    VERTICAL_BREAKPOINTS = [(0, "-tiny"), (20, "-short"), (30, "-middling"), (40, "-tall"), (52, "-towering")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(number), f"view({number - 1})") for number in range(1, len(VIEWS) + 1)),
         Binding("right", "step_view(1)"),
@@ -64,7 +66,6 @@ class MainScreen(Screen[None]):
         self._views = Container(id="views")
         self.view: View = Overview(live)
         self._covered: list[Panel] = []
-        self._was_waiting = False
 
     def compose(self) -> ComposeResult:
         yield from (self._top, Figures(self.live), Container(self._welcome, id="welcome"))
@@ -74,10 +75,27 @@ class MainScreen(Screen[None]):
 
     def on_mount(self) -> None:
         self._bell = Bell(self.app, self.live)
-        self.view.main_table.focus()
-        self._show_history(self.live.first_history)
+        self.set_focus(self.view.main_table)
+        self._fill_first_frame()
+        self.call_after_refresh(self._go_live)
+
+    def _fill_first_frame(self) -> None:
+        """On this thread, since a frame of empty panels would take longer to paint than these take to answer."""
         self._ask_history()
+        self.live.sums.answer_here()
+        self._notices.ask()
+        if not self.has_class("-empty"):
+            for panel in self.query("Figures, Table").results(Panel):
+                if panel.display:
+                    panel.wake()
+        self.live.rows.answer_here()
+        self.live.sums.answer_here()
+        self.update_chrome()
+
+    def _go_live(self) -> None:
+        self.live.start()
         self._schedule_tick()
+        self.set_timer(_PRELOAD_AFTER_SECONDS, self.live.preload)
 
     # Keeping up to date.
 
@@ -91,13 +109,14 @@ class MainScreen(Screen[None]):
         self._schedule_tick()
 
     def tick(self) -> None:
-        waiting = self.live.sums.is_waited_for or self.live.rows.is_waited_for
-        self._top.slow, self._was_waiting = waiting and self._was_waiting, waiting
+        overdue = {show for lane in (self.live.rows, self.live.sums) for show in lane.overdue()}
+        self._top.slow = bool(overdue)
         self._bell.tick()
         self._ask_history()
         if self.is_active:
             self.update_chrome()
             for panel in self._seen_panels():
+                panel.set_class(not overdue.isdisjoint(panel.shows), "-stale")
                 panel.tick()
 
     def _seen_panels(self) -> list[Panel]:
@@ -120,8 +139,9 @@ class MainScreen(Screen[None]):
         notices.with_warnings = not isinstance(view, Problems)
         if isinstance(view, Problems) and view.is_mounted:
             view.list_warnings([*notices.notes, *notices.warnings])
-        for part in (self._top, self._keys, notices):
-            part.update()
+        self._top.redraw_if_changed()
+        self._keys.redraw_if_changed()
+        notices.update()
         if self.has_class("-empty"):
             self._welcome.update()
 
@@ -147,11 +167,14 @@ class MainScreen(Screen[None]):
 
     def _choose_window(self, history: questions.History) -> None:
         """Again and again through the first load, and until there is a request."""
-        scope, totals = self.live.scope, history.within_bounds
+        if not history.ends:
+            return
+        scope = self.live.scope
+        oldest, newest = (scope.end - (time_at(each.position) or 0) for each in history.ends)
         # Logs that were named are shown whole. Stored history opens on what is going on, if anything is.
-        is_active = self.live.kept and (totals.last_seen or 0) > scope.end - (LAST_HOUR.seconds or 0)
-        self._rescope(scope._replace(window=LAST_HOUR if is_active else window_holding(totals, scope.end)))
-        self._choosing_window = not (history.is_whole and totals.requests)
+        is_active = self.live.kept and window_holding(newest) is LAST_HOUR
+        self._rescope(scope._replace(window=LAST_HOUR if is_active else window_holding(oldest)))
+        self._choosing_window = not history.is_whole
 
     def _rescope(self, scope: Scope) -> None:
         if scope != self.live.scope:
@@ -221,11 +244,17 @@ class MainScreen(Screen[None]):
         self.update_chrome()
 
     def on_explain(self, message: Explain) -> None:
-        from cachetop.app.dashboard.screens.postmortem import PostmortemScreen
+        from cachetop.app.dashboard.screens.postmortem import PostmortemScreen, postmortem_of
+
+        def show(post: "Postmortem | None") -> None:
+            if post is None:
+                self.notify("No miss in this window.", timeout=2)
+            elif self.is_active:
+                self.app.push_screen(PostmortemScreen(self.live, post, message.among), land_on)
 
         def land_on(record: Record | None) -> None:
             table = self.focused
-            if record and record != message.record and isinstance(table, RequestTable):
+            if record and isinstance(table, RequestTable) and message.record and record.id != message.record.id:
                 table.jump_to(record)
 
-        self.app.push_screen(PostmortemScreen(self.live, message.record, message.among), land_on)
+        self.live.rows.once(show, postmortem_of, message.record, message.among)

@@ -16,6 +16,7 @@ from cachetop.app.dashboard.chrome.bars import Hint, KeyBar
 from cachetop.app.dashboard.data import pages, questions
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.scope import Scope
+from cachetop.app.dashboard.screens.sizes import SizedScreen
 from cachetop.app.dashboard.tables.requests import outcome_cell
 from cachetop.app.dashboard.themes import MUTED
 from cachetop.app.postmortem.load import load_postmortem
@@ -26,7 +27,7 @@ from cachetop.store.queries import Queries
 from cachetop.store.results import Record
 
 
-def _of(queries: Queries, scope: Scope, record: Record | None, among: pages.Narrowing) -> Postmortem | None:
+def postmortem_of(queries: Queries, scope: Scope, record: Record | None, among: pages.Narrowing) -> Postmortem | None:
     """With no record, that of the newest in the list."""
     record = record or next(iter(pages.newest(queries, scope, among, 1)), None)
     return load_postmortem(queries, record.id, scope.clock()) if record else None
@@ -37,10 +38,9 @@ def _of_next(queries: Queries, scope: Scope, start: Record, among: pages.Narrowi
     return load_postmortem(queries, record.id, scope.clock()) if record else None
 
 
-class PostmortemScreen(ModalScreen[Record | None]):
+class PostmortemScreen(SizedScreen[Record], ModalScreen[Record]):
     """Closes with the request that it came to show."""
 
-    VERTICAL_BREAKPOINTS = [(0, "-cramped"), (30, "-roomy")]  # noqa: RUF012 - Textual's own
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q,enter,backspace", "close"),
         Binding("right,l,tab", "step(1)", priority=True),
@@ -56,21 +56,21 @@ class PostmortemScreen(ModalScreen[Record | None]):
         Binding("C,Y", "copy(True)"),
     ]
 
-    def __init__(self, live: Live, record: Record | None, among: pages.Narrowing) -> None:
+    def __init__(self, live: Live, post: Postmortem, among: pages.Narrowing) -> None:
         super().__init__()
-        self._live, self._first, self._among = live, record, among
+        self._live, self.post, self._among = live, post, among
         self._body, self._keys = Static(), KeyBar()
         self._page = VerticalScroll(self._body)
-        self.post: Postmortem | None = None
         self._step = 0
         self._as_hex = False
         self._prediction: str | None = None
 
     def compose(self) -> ComposeResult:
+        self._draw()
         yield from (self._page, self._keys)
 
     def on_mount(self) -> None:
-        self._live.rows.once(self._show, _of, self._first, self._among)
+        self.call_after_refresh(self._predict)
 
     def on_unmount(self) -> None:
         self._live.rows.forget(self._show)
@@ -78,27 +78,26 @@ class PostmortemScreen(ModalScreen[Record | None]):
 
     def _show(self, post: Postmortem | None) -> None:
         if post is None:
-            self.notify("No further miss in this window." if self.post else "No miss in this window.", timeout=2)
-            if self.post is None and self.is_current:
-                self.dismiss(None)
+            self.notify("No further miss in this window.", timeout=2)
             return
-        if not self.post or self.post.record.problem != post.record.problem:
-            self._prediction = None
-            self._live.replays.forget(self._show_prediction)
-            if post.record.problem:
-                self._live.replays.once(self._show_prediction, questions.prediction, post.record.problem)
-        self.post, self._step = post, 0
+        before, self.post, self._step = self.post, post, 0
+        if before.record.problem != post.record.problem:
+            self._predict()
         self._page.scroll_home(animate=False)
         self._draw()
+
+    def _predict(self) -> None:
+        self._prediction = None
+        self._live.replays.forget(self._show_prediction)
+        if problem := self.post.record.problem:
+            self._live.replays.once(self._show_prediction, questions.prediction, problem)
 
     def _show_prediction(self, phrase: str | None) -> None:
         self._prediction = phrase
         self._draw()
 
     def _draw(self) -> None:
-        if (post := self.post) is None:
-            return
-        record = post.record
+        post, record = self.post, self.post.record
         title = Text.assemble(
             ("Post-mortem  ", "bold"), outcome_cell(record), "  ", cells.name(record.service or record.model),
             (f"  {cells.moment(record.ts, self._live.clock())}", MUTED),
@@ -112,19 +111,18 @@ class PostmortemScreen(ModalScreen[Record | None]):
             Hint("n", "older miss"), Hint("N", "newer"), Hint("c", "copy"), Hint("C", "copy redacted"),
             Hint("question_mark", "help", "?"), Hint("escape", "back", "esc"),
         )  # fmt: skip
-        self._keys.update()
+        self._keys.redraw()
 
     def on_click(self, event: events.Click) -> None:
         if event.widget is self:
             self.action_close()
 
     def action_close(self) -> None:
-        self.dismiss(self.post.record if self.post else None)
+        self.dismiss(self.post.record)
 
     def action_step(self, step: int) -> None:
-        if self.post and self.post.steps:
-            self._step = (self._step + step) % len(self.post.steps)
-            self._draw()
+        self._step = (self._step + step) % max(1, len(self.post.steps))
+        self._draw()
 
     def action_scroll(self, lines: int) -> None:
         self._page.scroll_relative(y=lines, animate=False)
@@ -134,10 +132,8 @@ class PostmortemScreen(ModalScreen[Record | None]):
         self._draw()
 
     def action_next_miss(self, older: bool) -> None:
-        if self.post:
-            self._live.rows.once(self._show, _of_next, self.post.record, self._among, older)
+        self._live.rows.once(self._show, _of_next, self.post.record, self._among, older)
 
     def action_copy(self, redact: bool) -> None:
-        if self.post:
-            self.app.copy_to_clipboard(postmortem_markdown(self.post, redact=redact))
-            self.notify(f"As Markdown, with {'no' if redact else 'its'} prompt text.", title="Copied", timeout=2)
+        self.app.copy_to_clipboard(postmortem_markdown(self.post, redact=redact))
+        self.notify(f"As Markdown, with {'no' if redact else 'its'} prompt text.", title="Copied", timeout=2)

@@ -32,6 +32,7 @@ class Layout(NamedTuple):
     widths: dict[str, int]
     """Of the columns that fit, by title."""
     gap: int = 1
+    room: int = 0
 
 
 def lay_out(columns: Sequence[Column[Row]], longest: Mapping[str, int], room: int) -> Layout:
@@ -53,7 +54,7 @@ def lay_out(columns: Sequence[Column[Row]], longest: Mapping[str, int], room: in
     # Left to right, so that names are whole before the last column's sentence is.
     for title in widths:
         widths[title] += max(0, min(wanted[title] - widths[title], spare(widths, gap)))
-    return Layout(widths, gap)
+    return Layout(widths, gap, room)
 
 
 def aligned(text: Text, width: int, *, right: bool) -> Text:

@@ -154,7 +154,7 @@ class RequestTable(Table[Record]):
         if self._anchor:
             self.live.rows.watch(self.show_rows, pages.around, self.narrowing, self._anchor)
         else:
-            self.live.rows.watch(self.show_rows, pages.newest, self.narrowing, 2 * self.page_size + 2)
+            self.live.rows.watch(self.show_rows, pages.newest, self.narrowing, self.app.size.height)
 
     def show_rows(self, rows: Sequence[Record]) -> None:
         onto, self._jumping = self._anchor if self._jumping else None, False

@@ -6,9 +6,11 @@ from typing import ClassVar, Generic
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.geometry import Region
 from textual.strip import Strip
 
 from cachetop.app.dashboard.data.live import Live
+from cachetop.app.dashboard.drawing import strip_of
 from cachetop.app.dashboard.panel import Panel
 from cachetop.app.dashboard.tables.columns import Column, Layout, Row, aligned, lay_out
 from cachetop.app.dashboard.themes import ACCENT, MUTED
@@ -107,7 +109,6 @@ class Table(Panel, Generic[Row], can_focus=True):
         self.cursor = max(0, min(index, len(self.rows) - 1))
         top = min(max(self._top, self.cursor - self.page_size + 1), self.cursor)
         self._top = max(0, min(top, len(self.rows) - self.page_size))
-        self._fit()
         self.caption(self.title(), self.subtitle())
         self.refresh()
         self.moved()
@@ -200,7 +201,6 @@ class Table(Panel, Generic[Row], can_focus=True):
     def redraw(self) -> None:
         """For cells that depend on more than their row."""
         self._lines.clear()
-        self._fit()
         self.refresh()
 
     def _fit(self) -> None:
@@ -215,20 +215,26 @@ class Table(Panel, Generic[Row], can_focus=True):
             self._lines.clear()
         self._fitted = [(each, layout.widths[each.title]) for each in columns if each.title in layout.widths]
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._fit()
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         if not self.rows:
             said = self.when_empty() if self.answered and y == (self.size.height - 1) // 2 else ""
-            return self._strip(Text(said.center(self.size.width), MUTED))
+            return strip_of(self, Text(said.center(self.size.width), MUTED))
         if y == 0:
-            return self._strip(self._line(" ", [self._heading(column) for column, _ in self._fitted]))
+            return strip_of(self, self._line(" ", [self._heading(column) for column, _ in self._fitted]))
         if (index := self._top + y - 1) >= len(self.rows):
-            return self._strip(Text())
+            return strip_of(self, Text())
         row, selected = self.rows[index], index == self.cursor and self.has_focus
         if len(self._lines) > 4 * self.page_size:
             self._lines.clear()
         if (row, selected) not in self._lines:
             line = self._line("▌" if selected else " ", [column.cell(row) for column, _ in self._fitted])
-            self._lines[row, selected] = self._strip(line, selected=selected)
+            self._lines[row, selected] = strip_of(
+                self, line, self.get_component_rich_style("table--cursor") if selected else None
+            )
         return self._lines[row, selected]
 
     def _heading(self, column: Column[Row]) -> Text:
@@ -241,8 +247,3 @@ class Table(Panel, Generic[Row], can_focus=True):
             aligned(cell, width, right=column.right) for cell, (column, width) in zip(cells, self._fitted, strict=True)
         )
         return Text.assemble((marker, ACCENT), Text(" " * self._layout.gap).join(parts))
-
-    def _strip(self, line: Text, *, selected: bool = False) -> Strip:
-        style = self.get_component_rich_style("table--cursor") if selected else self.rich_style
-        line = Text.assemble(line, end="")
-        return Strip(line.render(self.app.console)).adjust_cell_length(self.size.width).apply_style(style)

@@ -1,0 +1,30 @@
+"""A screen that takes style classes by the size of the terminal."""
+
+from typing import TypeVar
+
+from textual.screen import Screen
+
+Result = TypeVar("Result")
+
+_WIDTHS = {"-narrow": 0, "-medium": 100, "-broad": 116, "-wide": 180}
+_HEIGHTS = {"-tiny": 0, "-short": 20, "-middling": 30, "-tall": 40, "-towering": 52}
+
+
+class SizedScreen(Screen[Result]):
+    """Textual's own breakpoints apply only after a first frame has been painted, and not to a covered screen."""
+
+    def fit(self) -> None:
+        reached = [
+            max((name for name in starts if starts[name] <= cells), key=starts.__getitem__)
+            for starts, cells in zip((_WIDTHS, _HEIGHTS), self.app.size, strict=True)
+        ]
+        self.update_classes({name: name in reached for name in (*_WIDTHS, *_HEIGHTS)}, animate=False)
+
+    def on_compose(self) -> None:
+        self.fit()
+
+    def on_resize(self) -> None:
+        self.fit()
+
+    def on_screen_resume(self) -> None:
+        self.fit()
