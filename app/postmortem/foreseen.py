@@ -37,10 +37,13 @@ def foreseen_postmortem(foreseen: Foreseen, against: Call, baseline: Baseline | 
     case.baseline = baseline or case.baseline
     post = case.postmortem(None, 0)
     minimum = rules_for(call.provider, call.model).minimum
-    notes = [*post.evidence, _ESTIMATE]
+    notes, headline = [*post.evidence, _ESTIMATE], _headline(record, against.id)
     if minimum and record.prompt < minimum:
-        notes.append(f"This model caches nothing below {minimum:,} tokens, so only a longer prompt would gain.")
-    return replace(post, headline=_headline(record, against.id), evidence=tuple(notes), facts=())
+        notes.append(f"This model caches nothing below {minimum:,} tokens: this shows what a longer prompt would do.")
+        headline = (
+            headline if record.cause else f"{record.id} repeats {against.id}'s prefix, which is too short to cache."
+        )
+    return replace(post, headline=headline, evidence=tuple(notes), facts=())
 
 
 def _headline(record: Record, earlier: str) -> str:

@@ -41,20 +41,24 @@ class _Counts(Struct, gc=False):
     output_tokens: Count = None
 
     def usage(self) -> Usage:
-        read, write, split = (
-            self.cache_read_input_tokens,
-            self.cache_creation_input_tokens,
-            self.cache_creation,
-        )
-        hour = 0
+        read, write, split = self.cache_read_input_tokens, self.cache_creation_input_tokens, self.cache_creation
+        hour, by_ttl = 0, None
         if split is not None:
             hour = split.ephemeral_1h_input_tokens or 0
-            if write is None:
-                write = hour + (split.ephemeral_5m_input_tokens or 0)
+            by_ttl = hour + (split.ephemeral_5m_input_tokens or 0)
+        write = by_ttl if write is None else write
         reported = read is not None or write is not None
         write = write or 0
         # The split can be stale, so the total rules.
-        return Usage(self.input_tokens or 0, read or 0, write, self.output_tokens or 0, min(hour, write), reported)
+        return Usage(
+            self.input_tokens or 0,
+            read or 0,
+            write,
+            self.output_tokens or 0,
+            min(hour, write),
+            reported,
+            by_ttl == write > 0,
+        )
 
 
 class _Iteration(_Counts, gc=False):

@@ -96,7 +96,7 @@ def read_body(body: Json) -> Response:
         model=label(body.get("model")),
         created=body.get("created"),
         provider=provider,
-        upstream=label(body.get("provider")) if provider == "openrouter" else None,
+        upstream=label(body.get("provider")),
         details=Details(
             tier=tier(body.get("service_tier") or dig(body, "usage", "service_tier")),
             fast=bill.speed == "fast",

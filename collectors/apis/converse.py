@@ -46,6 +46,7 @@ def read_usage(usage: object) -> Usage:
         output=bill.output_tokens or 0,
         write_1h=min(hour, write),
         reported=any(count is not None for count in reads + writes),
+        split=sum(part.input_tokens or 0 for part in bill.cache_details or ()) == write > 0,
     )
 
 

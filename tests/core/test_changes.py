@@ -1,6 +1,7 @@
 """Misses whose cause is a changed byte or parameter."""
 
 import json
+import unicodedata
 
 import pytest
 
@@ -52,6 +53,8 @@ def third_turn(change, **fields):
         ("12:21", "21:12", "timestamp"),
         ("fe6a2795-400d-4ef7-ba56-a49e94b5af8b", "2048def9-b83d-4994-81eb-80cae2e37557", "identifier"),
         ("req_011CcndqnSdw", "req_011CcndrTJUp", "identifier"),
+        ("20261201-400d-4ef7-ba56-a49e94b5af8b", "20261202-b83d-4994-81eb-80cae2e37557", "identifier"),
+        ("cch=a91f3", "cch=07be2", "identifier"),
         ("user_id=41", "user_id=42", "identifier"),
         ("ana@example.com", "rui@example.com", "identifier"),
         ("one two", "one  two", "whitespace"),
@@ -276,3 +279,81 @@ def test_a_message_thread_is_rebuilt_and_judged():
         thread = {"type": "continue", "previous_message_id": line["response"]["id"]}
         line = log.send(request(prose(index, 900), "", mark=None, cache_control=MARK, thread=thread), after=gap)
     assert [verdict(record)[:2] for record in log.records()] == [("cold", None), ("hit", None), ("miss", "ttl_expired")]
+
+
+def tool_loop(count, result, prefix="toolu_a1"):
+    messages = turns(1)
+    for step in range(count):
+        call = {"type": "tool_use", "id": f"{prefix}{step}", "name": "read", "input": {"page": step}}
+        answer = {"type": "tool_result", "tool_use_id": call["id"], "content": result(step)}
+        messages += [{"role": "assistant", "content": [call]}, {"role": "user", "content": [answer]}]
+    return messages
+
+
+def page(step):
+    return prose(("page", step), 1500)
+
+
+@pytest.mark.parametrize(
+    ("rewritten", "kind"),
+    [
+        (tool_loop(4, lambda step: "[cleared]" if step < 3 else prose("last", 6000)), "edited"),
+        (tool_loop(4, page, prefix="toolu_b2"), "identifier"),
+        (tool_loop(4, lambda step: page(step).replace(". ", ".\n")), "whitespace"),
+        (tool_loop(4, lambda step: unicodedata.normalize("NFD", page(step))), "unicode"),
+    ],
+)
+def test_all_old_turns_rewritten_at_once(rewritten, kind):
+    log = Log()
+    for count in range(4):
+        log.send(request(tool_loop(count, page)))
+    log.send(request(rewritten))
+    record = log.last()
+    assert (*verdict(record), record["against"]) == ("miss", "messages_changed", kind, log.lines[3]["response"]["id"])
+
+
+def test_a_marked_reminder_that_history_drops():
+    log = Log()
+    for count in (1, 2, 3):
+        messages = turns(count, tokens=3000)
+        messages[-1]["content"].append(text("<reminder>Be brief.</reminder>"))
+        log.send(request(messages))
+    assert (*verdict(log.last()), log.last()["path"]) == (
+        "miss",
+        "messages_changed",
+        "removed",
+        "messages[2].content[1]",
+    )
+    assert log.last()["lost_tokens"] == pytest.approx(6000, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("respell", "kind"),
+    [
+        (lambda words: unicodedata.normalize("NFD", words), "unicode"),
+        (lambda words: words.replace(". ", ".\n  "), "whitespace"),
+    ],
+)
+def test_a_whole_system_prompt_respelled_in_a_new_chat(respell, kind):
+    assert verdict(two_questions(SYSTEM, respell(SYSTEM))) == ("miss", "system_changed", kind)
+
+
+def test_a_window_of_three_messages_slides():
+    log = Log()
+    for count in (2, 3):
+        log.send(request(turns(count, tokens=2500)[-3:]))
+    assert (*verdict(log.last()), log.last()["path"]) == (
+        "miss",
+        "messages_changed",
+        "removed",
+        "messages[0].content[0]",
+    )
+
+
+def test_the_baseline_is_the_same_conversation_and_not_one_that_ends_alike():
+    ending = [{"role": "assistant", "content": [text(prose("stock", 60))]}, {"role": "user", "content": [text("yes")]}]
+    log = Log()
+    own = log.send(request(turns(5), tools=TOOLS))
+    log.send(request(turns(1, "other") + ending, tools=TOOLS))
+    log.send(request(turns(5) + ending, tools=[*TOOLS, tool("delta")]))
+    assert (log.last()["cause"], log.last()["against"]) == ("tools_changed", own["response"]["id"])

@@ -139,3 +139,28 @@ def test_a_marked_prefix_below_the_minimum(tokens, outcome):
     for question in ("One?", "Two?"):
         log.send(request(question, prose("system", tokens), mark=None, model="claude-haiku-4-5"))
     assert verdict(log.last()) == (outcome, "below_minimum", None)
+
+
+@pytest.mark.parametrize(("mark", "cause"), [(MARK, "breakpoint_too_late"), (None, "no_breakpoint")])
+def test_an_unmarked_document_after_a_cached_system_prompt(mark, cause):
+    log = Log()
+    for question in ("Who?", "Where?"):
+        log.send(request([{"role": "user", "content": [text(prose("doc", 5000)), text(question)]}], mark=mark))
+    assert (log.last()["cause"], log.last()["path"]) == (cause, "messages[0].content[0]")
+    assert log.last()["lost_tokens"] == pytest.approx(5000, rel=0.03)
+
+
+@pytest.mark.parametrize(("split", "seconds"), [(None, 3600), ("ephemeral_5m_input_tokens", 300)])
+def test_the_bill_names_the_ttl_where_it_can_and_the_marker_otherwise(split, seconds):
+    log = Log()
+    usage = log.send(request(turns(1), **HOURLY))["response"]["usage"]
+    usage["cache_creation"] = split and {split: usage["cache_creation_input_tokens"]}
+    assert lifetime(log.last()) == seconds
+
+
+def test_an_expired_preamble_is_sized_by_the_bill_of_a_request_that_read_it():
+    log = Log()
+    for name, gap in (("a", 0), ("b", 10), ("c", 600)):
+        log.send(request(turns(1, name)), after=gap)
+    _, reader, late = log.records()
+    assert (late["lost_tokens"], late["estimated"]) == (reader["read_tokens"], False)

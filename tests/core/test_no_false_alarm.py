@@ -156,3 +156,10 @@ def test_pipelines_that_send_the_same_second_instruction():
         log.send(request(turns(1, name)))
         log.send(request(turns(1, name) + review), after=10 if name == "a" else 400)
     assert [record["cause"] for record in log.records()] == [None, None, None, "ttl_expired"]
+
+
+def test_two_agents_given_the_same_document():
+    log = Log()
+    for name in ("writer", "critic"):
+        log.send(request(prose("document", 9000), prose(name, 1500), tools=[tool(name)]))
+    assert log.outcomes() == ["cold", "cold"]

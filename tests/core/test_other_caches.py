@@ -73,3 +73,19 @@ def test_a_common_system_prompt_and_a_tenants_own_history_are_not_bleed(tmp_path
     log.openai(chat(SYSTEM, prose("globex", 3000)), 9010, 6000, tenant="globex", **LOCAL)
     log.openai(chat(SYSTEM, prose("globex", 3000), "Yes.", "More?"), 9030, 9008, tenant="globex", **LOCAL)
     assert causes_of(log, tmp_path) == []
+
+
+@pytest.mark.parametrize(("layout", "read", "outcome"), [("{0} {1} {0}", 3000, "miss"), ("{0} {0} {1}", 3000, "hit")])
+def test_geminis_large_units_excuse_a_shortfall_only_where_no_change_explains_it(layout, read, outcome):
+    log = Log()
+    for clock, cached in (("14:32", 0), ("14:33", read)):
+        log.openai(chat(layout.format(prose("half", 3000), clock), "Who?"), 6020, cached, model="gemini-2.5-flash")
+    assert log.last()["outcome"] == outcome
+
+
+def test_a_change_of_upstream():
+    log = Log()
+    for upstream, said in (("OpenAI", ["One?"]), ("Azure", ["One?", "Yes.", "Two?"])):
+        log.openai(chat(SYSTEM, *said), 6020, 0, url="https://openrouter.ai/api/v1/chat/completions")
+        log.lines[-1]["response"]["provider"] = upstream
+    assert verdict(log.last()) == ("miss", "scope_changed", None)

@@ -36,9 +36,17 @@ class Baseline(Struct, kw_only=True, gc=False):
     """The same conversation, not merely the same preamble."""
     same_cache: bool = True
     """The same model and scope."""
+    equal_turns: int = 0
+    """Leading blocks of the two conversations that are equal, whatever their preambles."""
+    edited: bool = False
+    """Its messages are sent again with a change."""
     likeness: float = 1.0
     shared_text: int = 0
     """Bytes shared at the head of the first block that differs, where a question ends that block."""
+
+    @property
+    def is_repeated_whole(self) -> bool:
+        return self.equal_turns == len(self.prompt.blocks) - self.prompt.messages_start
 
     @property
     def readable_end(self) -> int:
@@ -56,6 +64,7 @@ def relate(call: Call, new: Prompt, earlier: Call, old: Prompt, rules: CacheRule
     cached_end = cached_end_of(earlier, old, rules)
     if shared == len(old.blocks):
         baseline.relation, baseline.continues = "extends", holds_a_reply(new.blocks[new.messages_start :])
+        baseline.equal_turns = shared - old.messages_start
     elif not _place_changed(baseline, new, cached_end, rules):
         return None
     if not baseline.same_cache and not baseline.continues and not _moved_scope(call, baseline):
@@ -80,11 +89,9 @@ def best(call: Call, baselines: Sequence[Baseline]) -> Baseline:
     exact_end = max((each.shared for each in baselines if each.relation != "changed" and each.same_cache), default=0)
     # Once a variant has been sent, its other variants explain nothing.
     fair = [each for each in baselines if each.relation != "changed" or each.new_end > exact_end]
-    # Nor does a conversation that parts from this one before a turn that this one extends.
-    extended = max((each.shared for each in baselines if each.relation == "extends"), default=0)
-    fair = [
-        each for each in fair if each.relation != "changed" or not each.prompt.messages_start <= each.shared < extended
-    ]
+    # Nor does a conversation that parts from this one before the end of a turn that this one repeats.
+    repeated = max((each.equal_turns for each in baselines if each.is_repeated_whole), default=0)
+    fair = [each for each in fair if not (each.relation == "changed" and each.edited and each.equal_turns < repeated)]
     return max(
         fair,
         key=lambda each: (
@@ -109,9 +116,10 @@ def _place_changed(baseline: Baseline, new: Prompt, cached_end: int, rules: Cach
         baseline.shared_text = text
         return True
     repeat = repeated_messages(old, new, rules)
+    baseline.equal_turns, baseline.edited = repeat.equal, repeat.edited
     if same_preamble:
         changed = repeat.edited
-    elif repeat.continues or old.weight(old.messages_start, repeat.old_end) > max(old.weight() / 2, SUBSTANTIAL):
+    elif repeat.continues:
         changed = True
     else:
         baseline.likeness = preamble_likeness(old, new)

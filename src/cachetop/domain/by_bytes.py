@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from cachetop.domain.baseline import Baseline, best, cached_end_of, relate
 from cachetop.domain.changes import content_findings, identity_findings, is_doubtful
 from cachetop.domain.index import Earlier, entry_key, prompt_keys, whole_prompt
-from cachetop.domain.loss import Loss, entry_loss, is_miss, left_in_cache, prefix_usage
+from cachetop.domain.loss import Loss, entry_loss, is_miss, left_in_cache, prefix_usage, slack_against
 from cachetop.domain.markers import marker_finding
 from cachetop.domain.prompt import Prompt
 from cachetop.domain.records import Call
@@ -58,6 +60,8 @@ def judge_by_bytes(
         return verdict
     baseline = choose_baseline(call, prompt, related, rules)
     verdict.against, verdict.idle = baseline.call.id, gap_between(baseline.call, call)
+    if (slack := slack_against(call, prompt, baseline, rules)) != rules.slack:
+        rules = replace(rules, slack=slack)
     loss, findings = _diagnose(call, prompt, baseline, related, rules)
     if loss.tokens and _is_summarised(prompt, baseline):
         verdict.outcome, verdict.findings = "cold", (Finding("compaction", inferred=True),)

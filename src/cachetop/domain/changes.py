@@ -59,7 +59,7 @@ def content_findings(call: Call, prompt: Prompt, baseline: Baseline, rules: Cach
 
 def is_doubtful(finding: Finding) -> bool:
     """Whether the clock or the lookback, where either applies, is the better explanation."""
-    return finding.inferred or finding.path in _LAST_TO_BLAME
+    return finding.inferred or finding.path in _LAST_TO_BLAME - _MESSAGES_ONLY
 
 
 def _dropped_thinking(prompt: Prompt, baseline: Baseline) -> str | None:

@@ -68,6 +68,8 @@ def _alignment(was: Sequence[Block], now: Sequence[Block], section: int) -> tupl
     """What happened at the head of two runs of blocks, and to how many blocks of each."""
     if not was or not now:
         return ("removed" if was else "added"), len(was), len(now)
+    if now[0].role == "assistant" and all(block.role != "assistant" for block in was):
+        return "removed", len(was), 0  # The end of the last turn is gone, though it may come back further on.
     old, new = _identities(was, section), _identities(now, section)
     if old[0] == new[0]:
         return "edited", 1, 1
@@ -78,7 +80,8 @@ def _alignment(was: Sequence[Block], now: Sequence[Block], section: int) -> tupl
         return "edited", 1, 1
     removed, removed_run = _best_skip(old, new)
     added, added_run = _best_skip(new, old)
-    if max(removed_run, added_run) <= in_place:
+    slid = removed + removed_run == len(old) > in_place + 1 and removed_run >= in_place
+    if max(removed_run, added_run) <= in_place and not slid:
         return "edited", 1, 1
     return ("removed", removed, 0) if removed_run >= added_run else ("added", 0, added)
 

@@ -91,6 +91,7 @@ def prompt_keys(call: Call, prompt: Prompt) -> list[int]:
         # The conversation under any preamble, and its landmarks after any edit.
         keys += [key_of(b"talk " + prompt.prefix(stop, start)) for stop in (end, *turns)]
         keys += [_block_key(blocks[at]) for at in {start, end - 1, *(turn - 1 for turn in turns[:1])}]
+        keys += [_block_key(blocks[at]) for at in turns if blocks[at].kind != "text"]
         if owner := owner_of(call):
             keys.append(key_of(f"owner {owner} ".encode() + blocks[start].digest))
     # The preamble, when its tools or a part of its system prompt differ.

@@ -88,7 +88,8 @@ LAYOUTS: dict[Api, Layout] = {
     ),
     "chat": Layout(
         ("tools",), (), "messages", _tools, listed, _chat_message,
-        (*_OPENAI_PARAMS, "response_format", "reasoning_effort", "verbosity"), leading_system=True,
+        (*_OPENAI_PARAMS, "response_format", "reasoning_effort", "reasoning", "thinking", "verbosity"),
+        leading_system=True,
     ),
     "responses": Layout(
         ("tools",), ("instructions",), "input", _tools, listed, _response_item,

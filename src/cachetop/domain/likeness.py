@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from unicodedata import normalize
 
 from cachetop.domain.blocks import strings_in, text_of, value_of
 from cachetop.domain.prompt import Block, shared_length
@@ -15,7 +16,7 @@ _SHORT_TEXT = 4000
 def block_sketch(block: Block) -> tuple[int, ...]:
     text = text_of(block)
     veiled = unveil(text)
-    return tuple(sorted(veiled.sketch) if veiled else sketch(text.encode()))
+    return tuple(sorted(veiled.sketch) if veiled else sketch(text))
 
 
 @lru_cache(maxsize=16)
@@ -53,7 +54,7 @@ def resent_share(old: Sequence[Block], new: Sequence[Block]) -> float:
 
 def _word_likeness(old: Block, new: Block) -> float:
     """Runs of words, so that a common vocabulary alone does not count; bytes, for text without spaces."""
-    texts = [" ".join(strings_in(_content(block))) for block in (old, new)]
+    texts = [normalize("NFC", " ".join(strings_in(_content(block)))) for block in (old, new)]
     head = shared_length(*texts)
     ends = (head + shared_length(texts[0][head:][::-1], texts[1][head:][::-1])) / max(1, len(texts[0]))
     was, now = (set(zip(words, words[1:], words[2:], strict=False)) for words in map(str.split, texts))

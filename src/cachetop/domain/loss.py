@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from cachetop.domain.baseline import Baseline, cached_end_of
-from cachetop.domain.prompt import Prompt
+from cachetop.domain.prompt import Prompt, shared_weight
 from cachetop.domain.records import Call, Usage
 from cachetop.domain.rules import CacheRules
 from cachetop.domain.verdict import MISS_TOKENS
@@ -55,14 +55,19 @@ def entry_loss(call: Call, prompt: Prompt, baseline: Baseline, rules: CacheRules
         # After a change, nothing beyond the request's own last breakpoint was there to be read.
         ceiling = usage.cached if rules.marked and usage.cached and baseline.relation == "changed" else usage.prompt
         return Loss(max(0, min(left_in_cache(earlier, rules), ceiling) - usage.read))
-    loss = unread_through(call, prompt, baseline.readable_end, baseline, rules)
+    billed = prefix_usage(earlier).read
+    is_plain = rules.marked and not usage.read and not earlier.details.server_tools
+    if is_plain and billed and read_end(earlier, baseline.prompt, None) == baseline.entry_end:
+        return Loss(min(billed, usage.prompt))  # The baseline read that very entry, so its bill gives the size.
+    text = 0 if rules.marked else baseline.shared_text
+    loss = unread_through(call, prompt, (baseline.readable_end, text), baseline, rules)
     return loss if loss.tokens + usage.read >= (rules.minimum or 0) else Loss()
 
 
-def unread_through(call: Call, prompt: Prompt, end: int, baseline: Baseline, rules: CacheRules) -> Loss:
-    """The unread tokens in the first `end` blocks, estimated so that an error is never taken for a loss."""
+def unread_through(call: Call, prompt: Prompt, reach: tuple[int, int], baseline: Baseline, rules: CacheRules) -> Loss:
+    """The unread tokens in some blocks and bytes more, estimated so that an error is never taken for a loss."""
     usage = prefix_usage(call)
-    text = baseline.shared_text if end == baseline.shared else 0
+    end, text = reach
     if not rules.marked:
         could = round(usage.prompt * (prompt.weight(0, end) + text) / prompt.weight())
         noise = min(could, usage.prompt - could) / 2 if usage.read > _TEMPLATE_TOKENS else 0
@@ -87,6 +92,14 @@ def read_end(call: Call, prompt: Prompt, baseline: Baseline | None) -> int:
         stops or {len(prompt.blocks)},
         key=lambda end: (abs(math.log(max(1, tokens_through(call, prompt, end)) / read)), -end),
     )
+
+
+def slack_against(call: Call, prompt: Prompt, baseline: Baseline, rules: CacheRules) -> int:
+    """What a healthy read may fall short by. Nothing, where a change lies well before the end of the repeat."""
+    if not rules.slack or baseline.relation != "changed":
+        return rules.slack
+    after_change = prompt.weight(0, baseline.new_end) - shared_weight(baseline.prompt, prompt)
+    return 0 if after_change * prefix_usage(call).prompt / prompt.weight() >= MISS_TOKENS else rules.slack
 
 
 def is_miss(loss: Loss, call: Call, rules: CacheRules) -> bool:

@@ -26,6 +26,8 @@ class Usage(Struct, frozen=True, array_like=True, gc=False):
     """The part of `write` billed at the one-hour rate."""
     reported: bool = True
     """False where the source has no cache fields: then the whole prompt stands in `uncached`."""
+    split: bool = False
+    """The bill accounts for every written token by its TTL."""
 
     @property
     def prompt(self) -> int:

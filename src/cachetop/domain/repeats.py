@@ -25,6 +25,8 @@ class Repeat(Struct, frozen=True):
     old_end: int
     new_end: int
     continues: bool
+    equal: int
+    """Leading blocks of the two conversations that are the same."""
     edited: bool = False
 
 
@@ -70,21 +72,38 @@ def repeated_messages(old: Prompt, new: Prompt, rules: CacheRules) -> Repeat:
     old_at, new_at = old.messages_start + equal, new.messages_start + equal
     was, now = old.blocks[old_at:], new.blocks[new_at:]
     if not was:
-        return Repeat(old_at, new_at, bool(equal) and holds_a_reply(new.blocks[new.messages_start :]))
-    branch = Repeat(old_at, new_at, holds_a_reply(new.blocks[new.messages_start : new_at]))
+        return Repeat(old_at, new_at, bool(equal) and holds_a_reply(new.blocks[new.messages_start :]), equal)
+    branch = Repeat(old_at, new_at, holds_a_reply(new.blocks[new.messages_start : new_at]), equal)
+
+    def edit(length: int) -> Repeat:
+        return Repeat(len(old.blocks), new_at + length, True, equal, edited=True)
+
     if not now:
         return branch
-    places = {block.digest: index for index, block in enumerate(now)}
     if holds_a_reply(was):
+        if _rewritten_in_place(was, now, known=equal > 0):
+            return edit(len(was))
         if not _later_turns_resent(was, now, known=equal > 0):
             return branch
-        ends_again = places.get(was[-1].digest, (new.turn_ends(1) or [len(new.blocks)])[0] - new_at - 1)
-        return Repeat(len(old.blocks), new_at + max(ends_again, 0) + 1, True, edited=True)
+        places = {block.digest: index for index, block in enumerate(now)}
+        last_turn = (new.turn_ends(1) or [len(new.blocks)])[0]
+        return edit(max(0, places.get(was[-1].digest, last_turn - new_at - 1)) + 1)
     # What differs lies in the earlier request's last turn.
     turn = now[: next((index for index, block in enumerate(now) if block.role == "assistant"), len(now))]
-    if len(turn) < len(now) and _same_turn(was, turn, known=branch.continues):
-        return Repeat(len(old.blocks), new_at + len(turn), True, edited=True)
+    if len(turn) < len(now) and (_same_turn(was, turn, known=branch.continues) if turn else equal):
+        return edit(len(turn))
     return _repeated_document(old, was, turn, branch, rules)
+
+
+def _rewritten_in_place(was: Sequence[Block], now: Sequence[Block], *, known: bool) -> bool:
+    """The same turns in the same places, many of them touched: results cleared, ids renewed, text reformatted."""
+    pairs = list(zip(was, now, strict=False))
+    if len(now) <= len(was) or any((old.role, old.kind) != (new.role, new.kind) for old, new in pairs):
+        return False
+    if known and any(old.digest == new.digest and old.kind == "tool_use" for old, new in pairs[1:]):
+        return True
+    ends = pairs[-1:] if known else (pairs[0], pairs[-1])
+    return was[-1].weight > _STOCK_PHRASES and all(block_likeness(*pair) >= MOSTLY for pair in ends)
 
 
 def _later_turns_resent(was: Sequence[Block], now: Sequence[Block], *, known: bool) -> bool:
@@ -104,10 +123,12 @@ def _later_turns_resent(was: Sequence[Block], now: Sequence[Block], *, known: bo
 
 def _same_turn(was: Sequence[Block], now: Sequence[Block], *, known: bool) -> bool:
     """Whether history now holds a reworded form of the turn, with a part added or stripped."""
+    if known and was[0].kind == now[0].kind == "tool_result":
+        return True  # Both answer the same call.
     if was[-1].digest in _digests(now) or (known and max(resent_share(was, now), resent_share(now, was)) >= MOSTLY):
         return True
     # In a first turn, only the question itself tells two conversations apart.
-    return bool(now) and max(block_likeness(was[-1], now[-1]), block_likeness(now[-1], was[-1])) >= _NEARLY_ALL
+    return max(block_likeness(was[-1], now[-1]), block_likeness(now[-1], was[-1])) >= _NEARLY_ALL
 
 
 def _repeated_document(
@@ -120,5 +141,5 @@ def _repeated_document(
         resent = resent_weight(was[:end], now[:kept])
         closes_alike = not rules.marked or (now and block_likeness(was[end - 1], now[kept - 1]) >= MOSTLY)
         if closes_alike and resent >= max(SUBSTANTIAL, sum(block.weight for block in was[:end]) * MOSTLY):
-            return Repeat(branch.old_end + end, branch.new_end + kept, branch.continues, edited=True)
+            return Repeat(branch.old_end + end, branch.new_end + kept, branch.continues, branch.equal, edited=True)
     return branch

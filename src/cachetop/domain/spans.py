@@ -10,6 +10,7 @@ from cachetop.domain.verdict import Kind
 
 _WINDOW = 120
 _LONGEST_PERMUTATION = 200_000
+_UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 _MONTHS = """
 january february march april may june july august september october november december jan feb mar apr jun
@@ -58,7 +59,7 @@ def _identifier_pattern() -> re.Pattern[str]:
     return re.compile(
         r"[\w.+-]+@[\w-]+\.[\w.]+"
         r"|(?=[A-Za-z0-9_-]*\d)[A-Za-z0-9][A-Za-z0-9_-]{5,}"
-        r"|\b[0-9a-f]{8,}\b"
+        r"|\b(?:[0-9a-f]{8,}|(?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{4,})\b"
         r"|(?i:(?:\b|_)(?:id|uuid|nonce|token)\W{1,4}[\w-]+|(?:#|\b(?:session|user|request|trace)[-_:=# ]{1,3})\d+)"
     )
 
@@ -84,7 +85,7 @@ def classify(old: str, new: str) -> Kind:
         return "whitespace"
     if _equal_once(_normalised, *changed):
         return "unicode"
-    if _is_time(old, new, start):
+    if _is_time(old, new, start) and not _touches(_spans(_UUID, old, start), start):
         return "timestamp"
     if _is_permutation(old, new, start, old_end, new_end):
         return "key_order" if re.search(r"""["']\s*:""", old[start : old_end + 40]) else "reordered"

@@ -39,7 +39,7 @@ def written_ttl(call: Call, prompt: Prompt, end: int) -> int | None:
     asked = next((marker.ttl for marker in prompt.markers if marker.end == end), None)
     if not usage.write or asked is None:
         return None
-    if asked > ONE_HOUR or FIVE_MINUTES < asked < ONE_HOUR or call.details.server_tools:
+    if asked not in (FIVE_MINUTES, ONE_HOUR) or call.details.server_tools or not usage.split:
         return asked
     if end == prompt.marked_end:
         return ONE_HOUR if usage.write_1h == usage.write else FIVE_MINUTES

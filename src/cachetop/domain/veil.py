@@ -3,13 +3,14 @@
 import re
 from hashlib import sha256
 from typing import NamedTuple
+from unicodedata import normalize
 from zlib import crc32
 
 SKETCH_SIZE = 16
 BILLING_HEADER = "x-anthropic-billing-header:"
 _MARK = "cachetop-hash:"
 _VEILED = re.compile(_MARK + r"[0-9a-f]{16}:(\d{1,12}):((?:[0-9a-f]{8})*)")
-_SENTENCE_ENDS = bytes.maketrans(b".", b"\n")
+_LONGEST_BY_WORDS = 32_000
 # Words of the protocol, and names that paths and the prompt map need.
 _KEPT = frozenset(
     {"type", "role", "model", "ttl", "mode", "name", "effort", "speed", "media_type", "service_tier"}
@@ -24,14 +25,19 @@ class Veiled(NamedTuple):
     sketch: frozenset[int]
 
 
-def sketch(text: bytes) -> list[int]:
-    """The smallest hashes of a text's sentences. Two texts share about as many as they share text."""
-    pieces = [piece for piece in text.translate(_SENTENCE_ENDS).split(b"\n") if len(piece) > 15]
+def sketch(text: str) -> list[int]:
+    """The smallest hashes of a text's sentences, whatever its spacing or Unicode form.
+
+    Two texts share about as many as they share text.
+    """
+    data = normalize("NFC", text).replace("。", ".").encode(errors="replace")
+    dense = data.translate(None, b" \t\r\n")
+    pieces = [piece for piece in dense.split(b".") if len(piece) > 12]
     if len(pieces) < SKETCH_SIZE // 2:
-        words = text.split()
+        words = data[:_LONGEST_BY_WORDS].split()
         pieces = [b" ".join(run) for run in zip(words, words[1:], words[2:], strict=False)]
-    if len(pieces) < SKETCH_SIZE // 2 and len(text) > 256:
-        pieces += [text[:64], text[-64:]]
+    if len(pieces) < SKETCH_SIZE // 2 and len(dense) > 256:
+        pieces += [dense[:64], dense[-64:]]
     return sorted(set(map(crc32, pieces)))[:SKETCH_SIZE]
 
 
@@ -79,5 +85,5 @@ def _veil_text(text: str) -> str:
     if not text or unveil(text):
         return text
     data = text.encode(errors="replace")
-    hashes = "".join(f"{piece:08x}" for piece in sketch(data))
+    hashes = "".join(f"{piece:08x}" for piece in sketch(text))
     return f"{_MARK}{sha256(data).hexdigest()[:16]}:{len(data)}:{hashes}"

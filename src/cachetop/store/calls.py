@@ -36,6 +36,7 @@ class Facts(Struct, omit_defaults=True, gc=False):
     details: Details = NO_DETAILS
     body: int = 0
     prompt: PromptHead | None = None
+    split: bool = True
 
 
 FACTS = msgspec.json.Decoder(Facts)
@@ -88,7 +89,7 @@ class Calls:
         facts = Facts(
             usage.write_1h if usage else 0, usage.reported if usage else True, call.restated, call.duration_ms,
             call.threads, call.tenant, call.scope, call.details, stored.body,
-            self._prompts.save(call.prompt) if call.prompt else None,
+            self._prompts.save(call.prompt) if call.prompt else None, usage.split if usage else True,
         )  # fmt: skip
         counts = (usage.uncached, usage.read, usage.write, usage.output) if usage else (None,) * 4
         return (
@@ -109,7 +110,9 @@ def call_of(row: Sequence[Any]) -> tuple[Call, Facts]:
     facts = FACTS.decode(packed)
     call = Call(
         id=name,
-        usage=None if uncached is None else Usage(uncached, read, write, output, facts.write_1h, facts.reported),
+        usage=None
+        if uncached is None
+        else Usage(uncached, read, write, output, facts.write_1h, facts.reported, facts.split),
         restated=facts.restated,
         ts=ts,
         ttft_ms=ttft_ms,

@@ -97,7 +97,9 @@ class Summaries:
             bleed = ProblemKey(service, TENANT_BLEED, None, None)
             for (model,), totals in self.grouped(replace(chosen, problem=bleed), ("model",)).items():
                 by_model[bleed][model] = replace(totals, first_path="", last_path="", usd_wasted=0.0, lost=0)
-        services = self.grouped(replace(chosen, misses=False, problem=None), ("service",)) if by_model else {}
+        service = chosen.problem.service if chosen.problem else chosen.service
+        every = replace(chosen, misses=False, problem=None, service=service)
+        services = self.grouped(every, ("service",)) if by_model else {}
         problems = []
         for key, models in by_model.items():
             totals = added(models.values())
