@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from msgspec import Struct
+from msgspec import Struct, ValidationError
 
 from cachetop.collectors.apis.base import (
     Count,
@@ -81,6 +81,8 @@ class Bill(_Counts, gc=False):
     inference_geo: str | None = None
 
     def total(self) -> Usage:
+        if self.input_tokens is None and not self.iterations:
+            raise ValidationError("usage has no input_tokens")
         if not self.iterations or (len(self.iterations) == 1 and self.iterations[0].type == "message"):
             return self.usage()
         parts = [iteration.usage() for iteration in self.iterations]

@@ -54,7 +54,7 @@ def resent_share(old: Sequence[Block], new: Sequence[Block]) -> float:
 
 def _word_likeness(old: Block, new: Block) -> float:
     """Runs of words, so that a common vocabulary alone does not count; bytes, for text without spaces."""
-    texts = [normalize("NFC", " ".join(strings_in(_content(block)))) for block in (old, new)]
+    texts = [normalize("NFKC", " ".join(strings_in(_content(block)))) for block in (old, new)]
     head = shared_length(*texts)
     ends = (head + shared_length(texts[0][head:][::-1], texts[1][head:][::-1])) / max(1, len(texts[0]))
     was, now = (set(zip(words, words[1:], words[2:], strict=False)) for words in map(str.split, texts))

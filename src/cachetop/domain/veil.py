@@ -30,7 +30,7 @@ def sketch(text: str) -> list[int]:
 
     Two texts share about as many as they share text.
     """
-    data = normalize("NFC", text).replace("。", ".").encode(errors="replace")
+    data = normalize("NFKC", text).replace("。", ".").encode(errors="replace")
     dense = data.translate(None, b" \t\r\n")
     pieces = [piece for piece in dense.split(b".") if len(piece) > 12]
     if len(pieces) < SKETCH_SIZE // 2:
