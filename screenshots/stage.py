@@ -39,7 +39,15 @@ async def settle(pilot: Pilot[None]) -> None:
     assert isinstance(app, Dashboard)
     while quiet < 3:
         assert time.monotonic() < deadline, "the dashboard did not settle"
-        app.main.tick()
         await pilot.pause(0.01)
+        app.main.tick()
         is_quiet = not app.live.intake.status.loading and all(lane.is_current for lane in app.live.lanes)
         quiet = quiet + 1 if is_quiet else 0
+    await pilot.pause()
+
+
+async def press(pilot: Pilot[None], *keys: str) -> None:
+    await settle(pilot)
+    for key in keys:
+        await pilot.press(key)
+        await settle(pilot)

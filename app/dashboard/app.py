@@ -55,8 +55,8 @@ class Dashboard(App[None]):
         bounds = traffic.selection.filter
         window = window or (EVERYTHING if bounds.since or bounds.until else None)
         scope = Scope(clock, bounds, window or LAST_HOUR)
-        self.live = Live(traffic, scope, servers, self.call_later, self._handle_exception)
-        self._simulated, self._choose_window = simulated, window is None
+        self.live = Live(traffic, scope, servers, self.call_later, self._handle_exception, simulated=simulated)
+        self._choose_window = window is None
 
     def _use_themes(self) -> None:
         self.ansi_theme_dark, self.ansi_theme_light = themes.DARK_PALETTE, themes.LIGHT_PALETTE
@@ -65,8 +65,15 @@ class Dashboard(App[None]):
         chosen = os.environ.get("TEXTUAL_THEME", "")
         self.theme = themes.COLOURLESS if self.no_color else chosen if self.get_theme(chosen) else themes.DARK.name
 
+    def refresh_css(self, animate: bool = True) -> None:
+        """Choosing a theme asks for this twice before there is a screen, when the variables are all that is needed."""
+        if self.screen_stack:
+            super().refresh_css(animate)
+        else:
+            self.stylesheet.set_variables(self.get_css_variables())
+
     def get_default_screen(self) -> MainScreen:
-        self.main = MainScreen(self.live, simulated=self._simulated, choose_window=self._choose_window)
+        self.main = MainScreen(self.live, choose_window=self._choose_window)
         return self.main
 
     def on_unmount(self) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from rich.text import Text
 
-from cachetop.app.dashboard.themes import ACCENT, BAD, FAINT, GOOD, MUTED, READ, UNCACHED, WARNING, WRITE
+from cachetop.app.dashboard.colours import ACCENT, BAD, FAINT, GOOD, MUTED, READ, UNCACHED, WARNING, WRITE
 from cachetop.app.summary import wasted_text
 from cachetop.app.wording import dollars, percent, printable, short_count
 from cachetop.store.results import Totals

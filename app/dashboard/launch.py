@@ -9,11 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType
 
+from cachetop.app.dashboard.chrome.servers import server_line
 from cachetop.app.dashboard.data.scope import Window
 from cachetop.app.dashboard.data.servers import Server
 from cachetop.app.options import Selection
 from cachetop.app.summary import print_report, terminal
 from cachetop.app.traffic import open_traffic, read_traffic
+from cachetop.errors import CachetopError
 
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 _SWITCH_SECONDS = 0.0005
@@ -49,6 +51,8 @@ def tidy_on_signals() -> Iterator[None]:
 def show_dashboard(
     selection: Selection, *, scrape: Sequence[str] = (), simulated: bool = False, window: Window | None = None
 ) -> None:
+    if "-" in selection.paths and os.isatty(0):
+        raise CachetopError("- reads a pipe, as in `kubectl logs -f deploy/bot | cachetop -`, and there is none")
     servers = [Server(url) for url in dict.fromkeys(scrape)]
     with open_traffic(selection, live=True) as traffic:
         # The follower has its own copy of a pipe by now, so standard input can become the keyboard.
@@ -83,8 +87,6 @@ def print_instead(selection: Selection, *, scrape: Sequence[str] = ()) -> None:
     with read_traffic(selection) as traffic:
         print_report(traffic)
     for server in servers:
-        from cachetop.app.dashboard.chrome.notices import server_line
-
         server.sample()
         terminal().print(server_line(server))
 

@@ -48,6 +48,9 @@ class Panel(Widget):
     def on_hide(self) -> None:
         self.rest()
 
+    def on_unmount(self) -> None:
+        self.rest()
+
     def caption(self, title: Text, subtitle: Text) -> None:
         """Sets the text in the border, which repaints the whole panel, only if it has changed."""
         if (title, subtitle) != self._captions:

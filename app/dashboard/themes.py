@@ -1,14 +1,8 @@
-"""The light and dark themes. Text uses the named terminal colours, and a palette here says what they look like."""
+"""The light and dark themes. Each has a palette for the named colours that text uses."""
 
 from rich.terminal_theme import TerminalTheme
 from textual.color import Color
 from textual.theme import Theme
-
-READ, WRITE, UNCACHED, OUTPUT = "bright_green", "bright_yellow", "bright_blue", "bright_magenta"
-GOOD, WARNING, BAD = "green", "yellow", "red"
-ACCENT = "cyan"
-MUTED = "bright_black"
-FAINT = "dim bright_black"
 
 
 def _theme(name: str, *, dark: bool, surfaces: str, inks: str, fills: str) -> tuple[Theme, TerminalTheme]:

@@ -23,6 +23,7 @@ _SOURCE_CONTEXT = 200
 _ANCHOR = 24
 """Equal characters after which two texts count as having met again."""
 _MOST_NAMES = 12
+_MOST_COMPARED = 200
 _TOKEN = re.compile(r"\d+|[^\W\d]+|.", re.DOTALL)
 
 
@@ -84,17 +85,20 @@ def _block_name(block: Block) -> str:
 
 
 def _listed(was: Sequence[str], now: Sequence[str]) -> tuple[Excerpt, Excerpt]:
-    """Two lists of names, with those that are out of place highlighted."""
+    """Two lists of names, with those highlighted that kept neither their place nor a neighbour."""
     skip = max(0, next((at for at, pair in enumerate(zip(was, now, strict=False)) if pair[0] != pair[1]), 0) - 2)
-    shown = was[skip : skip + _MOST_NAMES], now[skip : skip + _MOST_NAMES]
+    compared = was[skip : skip + _MOST_COMPARED], now[skip : skip + _MOST_COMPARED]
+    runs = SequenceMatcher(None, *compared, autojunk=False).get_matching_blocks()
 
-    def side(names: Sequence[str], others: Sequence[str], total: int) -> Excerpt:
+    def side(index: int) -> Excerpt:
+        in_place = {run[index] + at for run in runs if run.size > 1 for at in range(run.size)}
+        in_place |= {at for at, (old, new) in enumerate(zip(*compared, strict=False)) if old == new}
         spans = []
-        for at, name in enumerate(names):
-            spans += [Span(", "), Span(name, changed=at >= len(others) or others[at] != name)]
-        return Excerpt(tuple(spans[1:]) or (Span("(absent)"),), skip > 0, total > skip + _MOST_NAMES)
+        for at, name in enumerate(compared[index][:_MOST_NAMES]):
+            spans += [Span(", "), Span(name, changed=at not in in_place)]
+        return Excerpt(tuple(spans[1:]) or (Span("(absent)"),), skip > 0, len(compared[index]) > _MOST_NAMES)
 
-    return side(shown[0], shown[1], len(was)), side(shown[1], shown[0], len(now))
+    return side(0), side(1)
 
 
 def _text_steps(path: str, was: str, now: str) -> Iterator[Step]:

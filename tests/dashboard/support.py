@@ -93,6 +93,7 @@ async def using(app, size=(140, 36)):
     async with app.run_test(size=size, notifications=True) as pilot:
         await settle(pilot)
         yield User(pilot)
+        assert app.live.error is None
 
 
 @asynccontextmanager

@@ -80,7 +80,8 @@ def test_with_no_terminal_it_prints_the_report(log):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "said"), [(["absent.log"], "cannot read"), (["--scrape", "nonsense://"], "http or https")]
+    ("arguments", "said"),
+    [(["absent.log"], "cannot read"), (["-"], "reads a pipe"), (["--scrape", "nonsense://"], "http or https")],
 )
 def test_a_wrong_call_is_one_line_and_no_screen(scratch, arguments, said):
     with Terminal([*CACHETOP, *arguments]) as terminal:

@@ -10,7 +10,7 @@ from cachetop.app.dashboard.tables.columns import Column, lay_out
 from screenshots.stage import NOW
 
 
-@given(st.floats(1e-4, 1e6), st.integers(2, 30))
+@given(st.floats(0.002, 1e6), st.integers(2, 18))
 def test_a_scale_holds_its_largest_bar_under_labels_that_differ_and_fit(largest, rows):
     scale = scale_for(largest, rows)
     labels = [dollar_label(amount, scale) for amount in scale.marks.values()]

@@ -196,6 +196,8 @@ async def test_every_key_is_harmless_with_no_traffic_and_in_a_tiny_terminal(log,
     for opened in (watching(log), using(demo, (24, 8))):
         async with opened as user:
             for view in "2341":
-                await user.pilot.press(view, *keys, "escape")
+                for key in (view, *keys, "escape"):
+                    user.app.simulate_key(key)
+                    await user.pilot.pause(0)
             await user.press("escape")
             assert user.app.is_running

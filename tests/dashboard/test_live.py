@@ -147,3 +147,17 @@ async def test_a_scraped_server_has_a_line_of_its_own(log):
         engine.status = 503
         async with watching(log, servers=[Server(engine.url)]) as user:
             await user.sees("503")
+
+
+async def test_a_quiet_prefix_stays_listed_behind_thousands_of_busy_turns(log):
+    append(log, call(250, write=70_000, session="quiet"), *conversation(3500, every=0.01))
+    async with watching(log) as user:
+        assert "2 prefixes" in user.screen
+        assert "0:50" in user.line_with("70k")
+
+
+async def test_a_problem_with_no_traffic_since_is_not_called_ongoing(log):
+    append(log, call(DAY + 900, write=50_000, session="a"), call(DAY, write=50_000, session="a"))
+    async with watching(log) as user:
+        assert "0 of 1 ongoing" in user.screen
+        assert "dormant" in user.screen

@@ -5,7 +5,7 @@ import pytest
 from cachetop.app.dashboard.app import Dashboard
 from cachetop.app.options import Selection
 from cachetop.app.traffic import open_traffic
-from screenshots.stage import NOW, settle, stopped_demo
+from screenshots.stage import NOW, press, stopped_demo
 
 SCREENS = {
     "overview": ((140, 42), ""),
@@ -17,18 +17,13 @@ SCREENS = {
     "problems": ((120, 40), "3"),
     "requests": ((80, 24), "4 n"),
     "post-mortem": ((80, 24), "n enter"),
+    "post-mortem-tall": ((120, 40), "3 down down down enter"),
     "help": ((80, 24), "question_mark"),
 }
 
 
 def pressing(keys):
-    async def press(pilot):
-        await settle(pilot)
-        for key in keys.split():
-            await pilot.press(key)
-            await settle(pilot)
-
-    return press
+    return lambda pilot: press(pilot, *keys.split())
 
 
 @pytest.mark.parametrize("name", SCREENS)

@@ -42,7 +42,7 @@ def dollar_label(amount: float, scale: Scale) -> str:
     if amount >= 1000:
         return f"${short_count(amount)}"
     decimals = next((count for count in (0, 2, 3) if math.isclose(round(step, count), step)), None)
-    return f"{amount * 100:.2g}¢" if decimals is None else f"${amount:.{decimals}f}"
+    return f"{amount * 100:.3g}¢" if decimals is None else f"${amount:.{decimals}f}"
 
 
 def time_ticks(start: float, end: float, width: int) -> Iterator[Tick]:

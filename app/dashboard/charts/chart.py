@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from cachetop.app.dashboard.charts.plot import AXIS_WIDTH, Layer, Plot
+from cachetop.app.dashboard.colours import MUTED, OUTPUT, READ, UNCACHED, WRITE
 from cachetop.app.dashboard.drawing import Drawing
 from cachetop.app.dashboard.panel import Panel
-from cachetop.app.dashboard.themes import MUTED, OUTPUT, READ, UNCACHED, WRITE
 
 LAYERS = (
     Layer("read", READ, "█"),

@@ -9,15 +9,16 @@ from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.charts.axes import count_labels, dollar_label, scale_for, time_ticks
 from cachetop.app.dashboard.charts.chart import LAYERS, Chart
 from cachetop.app.dashboard.charts.plot import AXIS_WIDTH, Ink, Layer, load_plotext
+from cachetop.app.dashboard.colours import BAD, MUTED
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.questions import Timeline
 from cachetop.app.dashboard.data.scope import Scope
-from cachetop.app.dashboard.themes import BAD, MUTED
 from cachetop.app.wording import span
 from cachetop.store.queries import Queries
 from cachetop.store.results import ProblemKey, Totals
 
-_SMALLEST_SCALE = 0.0001
+_FEWEST_MISSES_SCALED = 4
+_SMALLEST_SCALE = 0.002
 """In dollars. The labels of a smaller one would not fit."""
 
 
@@ -124,8 +125,7 @@ class ProblemChart(TimeChart):
         return self.titled("Misses of this problem"), Text()
 
     def draw_timeline(self, timeline: Timeline) -> Text:
-        # At least one for each row, so that the labels are whole numbers.
-        largest = max(self.rows, *(bucket.requests for bucket in timeline.buckets))
+        largest = max(_FEWEST_MISSES_SCALED, *(bucket.requests for bucket in timeline.buckets))
         plot, scale = self.new_plot(), scale_for(largest, self.rows)
         for column, bucket in self.by_column(timeline):
             plot.stack(column, [bucket.requests / scale.row], self._MISSES, textured=False)

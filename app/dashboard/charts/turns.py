@@ -9,8 +9,8 @@ from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.charts.axes import Scale, Tick, count_labels, scale_for
 from cachetop.app.dashboard.charts.chart import LAYERS, Chart
 from cachetop.app.dashboard.charts.plot import Ink, Plot, load_plotext
+from cachetop.app.dashboard.colours import ACCENT, BAD, MUTED
 from cachetop.app.dashboard.data.scope import Scope
-from cachetop.app.dashboard.themes import ACCENT, BAD, MUTED
 from cachetop.store.filters import Filter
 from cachetop.store.queries import Queries
 from cachetop.store.results import Record
@@ -42,7 +42,8 @@ class TurnChart(Chart):
         if marked is None or marked not in (self._turns or ()):
             self._near = marked
         self._session, self._marked = session, marked
-        self.ask()
+        if self.is_seen:
+            self.ask()
         self.redraw()
 
     @property

@@ -9,10 +9,10 @@ from rich.text import Text
 from textual import events
 
 from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.colours import ACCENT, BAD, GOOD, MUTED, WARNING
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.scope import WINDOWS
 from cachetop.app.dashboard.drawing import Drawing
-from cachetop.app.dashboard.themes import ACCENT, BAD, GOOD, MUTED, WARNING
 from cachetop.app.wording import plural
 
 
@@ -62,9 +62,9 @@ class KeyBar(Bar):
 
 
 class TopBar(Bar):
-    def __init__(self, live: Live, views: Sequence[str], *, simulated: bool) -> None:
+    def __init__(self, live: Live, views: Sequence[str]) -> None:
         super().__init__()
-        self._live, self._views, self._simulated = live, views, simulated
+        self._live, self._views = live, views
         self.view = views[0]
         self.sources = 0
         self.bell = False
@@ -94,7 +94,7 @@ class TopBar(Bar):
 
     def _state(self) -> Text:
         live, status = self._live, self._live.intake.status
-        if live.error:
+        if status.error:
             return Text("! retrying", f"bold {BAD}")
         if live.paused:
             return _button(Text("‖ paused", f"bold {WARNING}"), "p")
@@ -102,13 +102,13 @@ class TopBar(Bar):
             return Text(f"◐ reading {status.loaded:.0%}", WARNING)
         if self.slow:
             return Text("◐ summing", WARNING)
-        if self._simulated:
+        if self._live.simulated:
             return _button(Text("● simulated", WARNING), "p")
         return Text("■ ended", MUTED) if status.ended else _button(Text("● live", GOOD), "p")
 
     def _labels(self, brevity: int) -> list[Text]:
         labels = [Text("♪ bell" if brevity < 2 else "♪", WARNING)] if self.bell else []
-        if self._simulated:
+        if self._live.simulated:
             return labels
         if brevity < 1:
             labels.append(Text(plural(self.sources, "source"), MUTED))

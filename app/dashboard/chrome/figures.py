@@ -7,10 +7,10 @@ from rich.text import Text
 
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.chrome.numerals import numerals
+from cachetop.app.dashboard.colours import BAD, GOOD, MUTED
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.drawing import Drawing
 from cachetop.app.dashboard.panel import Panel
-from cachetop.app.dashboard.themes import BAD, GOOD, MUTED
 from cachetop.app.summary import wasted_text
 from cachetop.app.wording import dollars, percent, plural, short_count, span
 from cachetop.store.results import Totals

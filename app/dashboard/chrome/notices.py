@@ -6,14 +6,13 @@ from rich.text import Text
 from textual.geometry import Size
 
 from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.chrome.servers import server_line
+from cachetop.app.dashboard.colours import ACCENT, BAD, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.live import Live
-from cachetop.app.dashboard.data.servers import Server
 from cachetop.app.dashboard.messages import WarningsChanged
 from cachetop.app.dashboard.panel import Panel
-from cachetop.app.dashboard.themes import ACCENT, BAD, MUTED, WARNING
-from cachetop.app.wording import UNKNOWN, printable, span
-from cachetop.errors import CachetopError
+from cachetop.app.wording import printable
 
 _ROOMY_HEIGHT = 45
 
@@ -67,16 +66,3 @@ class Notices(Panel):
 
     def render(self) -> Text:
         return Text("\n", no_wrap=True, overflow="ellipsis").join(self._lines)
-
-
-def server_line(server: Server) -> Text:
-    latest, address = server.latest, printable(server.address)
-    if latest is None:
-        return Text(f"◇ {address}: asking", MUTED)
-    if isinstance(latest, CachetopError):
-        return Text(f"◇ {printable(str(latest))}", WARNING)
-    first_token = UNKNOWN if latest.ttft_ms is None else span(latest.ttft_ms / 1000)
-    return Text.assemble(
-        (f"◆ {latest.server}", f"bold {ACCENT}"), ("  hit ratio ", MUTED), cells.ratio(latest.hit_ratio),
-        ("  TTFT ", MUTED), first_token, (f"  its own counters, {address}", MUTED),
-    )  # fmt: skip

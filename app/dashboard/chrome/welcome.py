@@ -5,8 +5,8 @@ from pathlib import Path
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.colours import ACCENT, MUTED
 from cachetop.app.dashboard.panel import Panel
-from cachetop.app.dashboard.themes import ACCENT, MUTED
 from cachetop.app.summary import GETTING_DATA_IN
 from cachetop.app.wording import printable
 

@@ -44,7 +44,7 @@ class _Watch:
 class Lane:
     """A question takes the queries and the scope. Its `show` is called only when the answer has changed."""
 
-    def __init__(self, queries: Queries, scope: Scope, pace: Pace, post: Post, fail: Callable[[Exception], None]):
+    def __init__(self, queries: Queries, scope: Scope, pace: Pace, post: Post, fail: Callable[[str], None]) -> None:
         self._queries, self._scope, self._pace, self._post, self._fail = queries, scope, pace, post, fail
         self._watches: dict[Callable[[Any], None], _Watch] = {}
         self._asking: _Watch | None = None
@@ -129,7 +129,7 @@ class Lane:
             try:
                 rest = self._answer_next()
             except Exception as error:
-                rest = self._rest_after(error)
+                rest = self._report(error)
             self._wake.wait(rest)
 
     def _answer_next(self) -> float:
@@ -150,13 +150,14 @@ class Lane:
             self._asking = watch
         try:
             answer = watch.question(self._queries, self._scope, *watch.arguments)
+            if answer != watch.answer:
+                watch.answer = answer
+                self._post(self._deliver, watch, answer)
         finally:
+            # A question that fails waits its turn like any other, so that it cannot hold up the rest.
             with self._lock:
-                self._asking = None
-        if answer != watch.answer:
-            self._post(self._deliver, watch, answer)
-        watch.answer, watch.as_of, ended = answer, as_of, time.monotonic()
-        watch.due = ended + max(self._pace.seconds, (ended - started) * self._pace.times_its_cost)
+                self._asking, watch.as_of, ended = None, as_of, time.monotonic()
+            watch.due = ended + max(self._pace.seconds, (ended - started) * self._pace.times_its_cost)
         return 0
 
     def _now(self) -> tuple[int, float]:
@@ -169,10 +170,13 @@ class Lane:
                 self.forget(watch.show)
             watch.show(answer)
 
-    def _rest_after(self, error: Exception) -> float:
+    def _report(self, error: Exception) -> float:
         if self._closed or getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
             return 0
-        if type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError):
-            error = CachetopError(f"cannot read the history: {error}")
-        self._post(self._fail, error)
-        return 2
+        if isinstance(error, CachetopError):
+            self._fail(str(error))
+        elif type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError):
+            self._fail(f"cannot read the history: {error}")
+        else:
+            self._fail(f"internal error ({type(error).__name__}: {error})")
+        return _POLL_SECONDS

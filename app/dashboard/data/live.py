@@ -10,9 +10,8 @@ from cachetop.app.dashboard.data.lane import Lane, Pace, Post
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.data.servers import Server
 from cachetop.app.traffic import Traffic
-from cachetop.errors import CachetopError
 
-_ERROR_SHOWN_SECONDS = 5
+_ERROR_SHOWN_SECONDS = 10
 _NEEDED_SOON = ("cachetop.app.dashboard.screens.postmortem", "genai_prices.data")
 
 
@@ -26,11 +25,13 @@ class Live:
         servers: Sequence[Server],
         post: Post,
         crash: Callable[[Exception], None],
+        *,
+        simulated: bool,
     ) -> None:
         self.scope, self.clock, self.servers = scope, scope.clock, servers
         self.kept, self.paths = traffic.kept, traffic.selection.paths
+        self.simulated = simulated
         self.searched = traffic.collector.searched
-        self._crash = crash
         self._failure: tuple[float, str] | None = None
         self.rows = Lane(traffic.reader(), scope, Pace(0.1, 4), post, self._failed)
         self.sums = Lane(traffic.reader(), scope, Pace(0.4, 12), post, self._failed)
@@ -45,7 +46,7 @@ class Live:
 
     @property
     def error(self) -> str | None:
-        """What is being retried."""
+        """A question that has just failed, or why the logs cannot be read."""
         if self._failure and time.monotonic() - self._failure[0] < _ERROR_SHOWN_SECONDS:
             return self._failure[1]
         return self.intake.status.error
@@ -77,8 +78,5 @@ class Live:
         for lane in self.lanes:
             lane.wake()
 
-    def _failed(self, error: Exception) -> None:
-        if isinstance(error, CachetopError):
-            self._failure = (time.monotonic(), str(error))
-        else:
-            self._crash(error)
+    def _failed(self, reason: str) -> None:
+        self._failure = (time.monotonic(), reason)

@@ -11,8 +11,8 @@ from textual.containers import Container, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
+from cachetop.app.dashboard.colours import ACCENT
 from cachetop.app.dashboard.screens.sizes import SizedScreen
-from cachetop.app.dashboard.themes import ACCENT
 
 _KEYS = {
     "Move": (

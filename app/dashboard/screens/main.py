@@ -56,15 +56,16 @@ class MainScreen(SizedScreen[None]):
         Binding("b", "bell"),
     ]
 
-    def __init__(self, live: Live, *, simulated: bool, choose_window: bool) -> None:
+    def __init__(self, live: Live, *, choose_window: bool) -> None:
         super().__init__()
         self.live = live
         self._choosing_window = choose_window
-        self._top = TopBar(live, [view.TITLE for view in VIEWS], simulated=simulated)
+        self._top = TopBar(live, [view.TITLE for view in VIEWS])
         self._keys = KeyBar(remark="$ are list prices")
         self._notices, self._search, self._welcome = Notices(live), SearchBar(), Welcome(live)
         self._views = Container(id="views")
         self.view: View = Overview(live)
+        self._bell = Bell(self.app, live)
         self._covered: list[Panel] = []
 
     def compose(self) -> ComposeResult:
@@ -74,7 +75,6 @@ class MainScreen(SizedScreen[None]):
         yield from (self._notices, self._search, self._keys)
 
     def on_mount(self) -> None:
-        self._bell = Bell(self.app, self.live)
         self.set_focus(self.view.main_table)
         self._fill_first_frame()
         self.call_after_refresh(self._go_live)
@@ -123,8 +123,8 @@ class MainScreen(SizedScreen[None]):
         return [panel for panel in self.walk_children(Panel) if panel.is_seen]
 
     def on_screen_suspend(self) -> None:
-        """Any change here would repaint the whole of the screen above."""
-        self._covered = self._seen_panels()
+        """Covered panels ask nothing. Paused ones are left as they are, or they would come back with new answers."""
+        self._covered = [] if self.live.paused else self._seen_panels()
         for panel in self._covered:
             panel.rest()
 

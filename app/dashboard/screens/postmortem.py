@@ -3,22 +3,22 @@
 from typing import ClassVar
 
 from rich.text import Text
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalScroll
+from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
-from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.charts.over_time import ProblemChart
+from cachetop.app.dashboard.charts.turns import TurnChart
 from cachetop.app.dashboard.chrome.bars import Hint, KeyBar
+from cachetop.app.dashboard.colours import MUTED
 from cachetop.app.dashboard.data import pages, questions
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.screens.sizes import SizedScreen
 from cachetop.app.dashboard.tables.requests import outcome_cell
-from cachetop.app.dashboard.themes import MUTED
 from cachetop.app.postmortem.load import load_postmortem
 from cachetop.app.postmortem.markdown import postmortem_markdown
 from cachetop.app.postmortem.model import Postmortem
@@ -38,7 +38,7 @@ def _of_next(queries: Queries, scope: Scope, start: Record, among: pages.Narrowi
     return load_postmortem(queries, record.id, scope.clock()) if record else None
 
 
-class PostmortemScreen(SizedScreen[Record], ModalScreen[Record]):
+class PostmortemScreen(SizedScreen[Record]):
     """Closes with the request that it came to show."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -48,8 +48,6 @@ class PostmortemScreen(SizedScreen[Record], ModalScreen[Record]):
         Binding("j", "scroll(1)"),
         Binding("k", "scroll(-1)"),
         Binding("x", "hex"),
-        Binding("question_mark", "app.help"),
-        Binding("t", "app.toggle_dark"),
         Binding("n", "next_miss(True)"),
         Binding("N", "next_miss(False)"),
         Binding("c,y", "copy(False)"),
@@ -59,15 +57,16 @@ class PostmortemScreen(SizedScreen[Record], ModalScreen[Record]):
     def __init__(self, live: Live, post: Postmortem, among: pages.Narrowing) -> None:
         super().__init__()
         self._live, self.post, self._among = live, post, among
-        self._body, self._keys = Static(), KeyBar()
+        self._body, self._keys = Static(), KeyBar(remark="simulated" if live.simulated else "")
         self._page = VerticalScroll(self._body)
+        self._turns, self._misses = TurnChart(live), ProblemChart(live)
         self._step = 0
         self._as_hex = False
         self._prediction: str | None = None
 
     def compose(self) -> ComposeResult:
         self._draw()
-        yield from (self._page, self._keys)
+        yield from (self._page, Horizontal(self._turns, self._misses), self._keys)
 
     def on_mount(self) -> None:
         self.call_after_refresh(self._predict)
@@ -104,6 +103,9 @@ class PostmortemScreen(SizedScreen[Record], ModalScreen[Record]):
         )  # fmt: skip
         self._page.border_title = Content.from_rich_text(title, self.app.console)
         self._body.update(postmortem_view(post, step=self._step, hex_view=self._as_hex, prediction=self._prediction))
+        self._turns.display = record.session is not None
+        self._turns.choose(record.session, record)
+        self._misses.choose(record.problem)
         quotes_bytes = any(step.now.start is not None for step in post.steps)
         self._keys.hints = (
             *([Hint("right", "difference", "←→")] if len(post.steps) > 1 else []),
@@ -112,10 +114,6 @@ class PostmortemScreen(SizedScreen[Record], ModalScreen[Record]):
             Hint("question_mark", "help", "?"), Hint("escape", "back", "esc"),
         )  # fmt: skip
         self._keys.redraw()
-
-    def on_click(self, event: events.Click) -> None:
-        if event.widget is self:
-            self.action_close()
 
     def action_close(self) -> None:
         self.dismiss(self.post.record)

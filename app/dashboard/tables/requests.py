@@ -8,12 +8,12 @@ from textual.binding import Binding, BindingType
 
 from cachetop.app.advice import record_label
 from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.colours import ACCENT, BAD, FAINT, GOOD, MUTED, WARNING
 from cachetop.app.dashboard.data import pages
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.messages import Explain
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.table import Table
-from cachetop.app.dashboard.themes import ACCENT, BAD, FAINT, GOOD, MUTED, WARNING
 from cachetop.app.wording import dollars, printable, span
 from cachetop.store.listings import Ranking
 from cachetop.store.results import Record
@@ -80,9 +80,8 @@ class RequestTable(Table[Record]):
         self._jumping = False
 
     def columns(self) -> Sequence[Column[Record]]:
-        now = self.live.clock()
         return (
-            Column("Time", 8, lambda row: Text(cells.moment(row.ts, now), MUTED), grows_to=12, order=in_stored_order),
+            Column("Time", 8, lambda row: self.when(row.ts), grows_to=12, order=in_stored_order),
             *self.names(),
             Column("Result", 6, outcome_cell),
             *self.tokens(),

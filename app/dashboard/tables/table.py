@@ -9,11 +9,12 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Region
 from textual.strip import Strip
 
+from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.colours import ACCENT, MUTED
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.drawing import strip_of
 from cachetop.app.dashboard.panel import Panel
 from cachetop.app.dashboard.tables.columns import Column, Layout, Row, aligned, lay_out
-from cachetop.app.dashboard.themes import ACCENT, MUTED
 
 _WHEEL_LINES = 3
 _MARGINS = 2
@@ -191,6 +192,9 @@ class Table(Panel, Generic[Row], can_focus=True):
 
     # Drawing.
 
+    def when(self, ts: float | None) -> Text:
+        return Text(cells.moment(ts, self.live.clock()), MUTED)
+
     def on_resize(self) -> None:
         self.go_to(self.cursor)
 
@@ -242,8 +246,8 @@ class Table(Panel, Generic[Row], can_focus=True):
             return Text(column.title, MUTED)
         return Text(f"▾{column.title}" if column.right else f"{column.title}▾", f"bold {MUTED}")
 
-    def _line(self, marker: str, cells: list[Text]) -> Text:
+    def _line(self, marker: str, texts: list[Text]) -> Text:
         parts = (
-            aligned(cell, width, right=column.right) for cell, (column, width) in zip(cells, self._fitted, strict=True)
+            aligned(cell, width, right=column.right) for cell, (column, width) in zip(texts, self._fitted, strict=True)
         )
         return Text.assemble((marker, ACCENT), Text(" " * self._layout.gap).join(parts))

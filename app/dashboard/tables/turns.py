@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.colours import MUTED
 from cachetop.app.dashboard.messages import Highlighted
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.requests import RequestTable, cached_count, in_stored_order
-from cachetop.app.dashboard.themes import MUTED
 from cachetop.store.results import Record
 
 

@@ -6,15 +6,16 @@ from typing import Any
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.colours import BAD, FAINT, GOOD, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.pages import Narrowing
 from cachetop.app.dashboard.messages import Explain
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.table import Table
-from cachetop.app.dashboard.themes import BAD, FAINT, GOOD, MUTED, WARNING
 from cachetop.app.wording import dollars, plural, span
 from cachetop.domain.rules import rules_for
+from cachetop.store.listings import MOST_WARM
 from cachetop.store.results import Record
 
 _URGENT_SECONDS, _SOON_SECONDS = 30, 90
@@ -34,6 +35,7 @@ class WarmTable(Table[Record]):
     def __init__(self, live: Live, *, id: str | None = None) -> None:
         super().__init__(live, id=id)
         self._now = live.clock()
+        self._is_cut = False
 
     def columns(self) -> Sequence[Column[Record]]:
         bar = _BAR if self.size.width < 80 else 2 * _BAR
@@ -72,7 +74,9 @@ class WarmTable(Table[Record]):
             return Text("Warm", "bold")
         risks = [row.at_risk for row in self.rows if row.at_risk is not None]
         at_risk = f" · {dollars(sum(risks))} at risk" if risks else ""
-        return Text.assemble(("Warm", "bold"), (f"  {plural(len(self.rows), 'prefix')}{at_risk}", MUTED))
+        return Text.assemble(
+            ("Warm", "bold"), (f"  {'top ' if self._is_cut else ''}{plural(len(self.rows), 'prefix')}{at_risk}", MUTED)
+        )
 
     def when_empty(self) -> str:
         return "No prefix is warm now"
@@ -82,10 +86,14 @@ class WarmTable(Table[Record]):
 
     @property
     def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_rows,)
+        return (self.show_warm,)
 
     def ask(self) -> None:
-        self.live.sums.watch(self.show_rows, questions.warm)
+        self.live.sums.watch(self.show_warm, questions.warm)
+
+    def show_warm(self, rows: Sequence[Record]) -> None:
+        self._is_cut = len(rows) == MOST_WARM
+        self.show_rows(rows)
 
     def show_rows(self, rows: Sequence[Record]) -> None:
         self._now = self.live.clock()

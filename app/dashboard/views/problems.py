@@ -14,10 +14,10 @@ from cachetop.app.advice import problem_label
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.charts.over_time import ProblemChart
 from cachetop.app.dashboard.chrome.bars import Hint
+from cachetop.app.dashboard.colours import BAD, GOOD, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.panel import Panel
-from cachetop.app.dashboard.tables.problems import PredictedProblemTable
-from cachetop.app.dashboard.themes import BAD, GOOD, MUTED, WARNING
+from cachetop.app.dashboard.tables.predictions import PredictedProblemTable
 from cachetop.app.dashboard.views.view import View
 from cachetop.app.summary import wasted_text, when_seen
 from cachetop.app.wording import plural, printable

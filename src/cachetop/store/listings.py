@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal
 
+import msgspec
+
+from cachetop.store.calls import as_json
 from cachetop.store.database import Database
 from cachetop.store.filters import Filter, Sql, all_of, over_calls
 from cachetop.store.results import Record
@@ -17,7 +20,10 @@ _RANKS = {
     "ttft_ms": "ttft_ms DESC",
 }
 _SELECT = f"SELECT {', '.join(_SPEND if name == 'spend' else name for name in Record.__struct_fields__)} FROM calls"
-_MOST_WARM = 3000
+MOST_WARM = 500
+"""Of more prefixes than this, those with most at risk are listed."""
+_FOLDED = "position, tie, seq, entry, replaces"
+_MOST_FOLDED = 20_000
 _CLOCK_SKEW = 120
 
 
@@ -60,17 +66,20 @@ class Listings:
 
     def warm(self, chosen: Filter, now: float) -> list[Record]:
         """The latest request on each live prefix, superseded turns folded away. Soonest to expire first."""
-        alive = Sql("warm_until > ? AND ts <= ?", (now, now + _CLOCK_SKEW))
-        records = self._select(
-            all_of(alive, self._where(chosen)),
-            f"ORDER BY warm_until DESC LIMIT {_MOST_WARM}",
-            "INDEXED BY calls_warm",
-        )
-        live: dict[int | None, Record] = {}
-        for record in sorted(records, key=lambda each: (each.position, each.tie)):
-            live.pop(record.replaces, None)
-            live[record.entry] = record
-        return sorted(live.values(), key=lambda each: (each.expires_at is None, each.expires_at or -each.position))
+        where = all_of(Sql("warm_until > ? AND ts <= ?", (now, now + _CLOCK_SKEW)), self._where(chosen))
+        # As one value: fetching a row at a time is slow while another thread is busy.
+        (packed,) = self._db.execute(
+            f"SELECT json_group_array(json_array({_FOLDED})) FROM (SELECT {_FOLDED} FROM calls INDEXED BY calls_warm"
+            f" WHERE {where.text} ORDER BY warm_until DESC LIMIT {_MOST_FOLDED})",
+            where.values,
+        ).fetchone()
+        live: dict[int, int] = {}
+        for _, _, seq, entry, replaces in sorted(msgspec.json.decode(packed)):
+            live.pop(replaces, None)
+            live[entry] = seq
+        latest = Sql("seq IN (SELECT value FROM json_each(?))", (as_json(live.values()),))
+        records = self._select(latest, f"ORDER BY at_risk DESC LIMIT {MOST_WARM}")
+        return sorted(records, key=lambda each: (each.expires_at is None, each.expires_at or -each.position))
 
     def _page(self, chosen: Filter, limit: int, edge: Record | None, side: str, direction: str) -> list[Record]:
         start, end = chosen.positions
