@@ -1,23 +1,26 @@
 """Reading on a second core while the first one judges and stores."""
 
+import fcntl
 import os
-import queue
 import signal
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import takewhile
 from typing import NoReturn
 
 import msgspec
 
 from cachetop.domain.sources import Reading
 
-_READINGS_AHEAD = 64
+_BYTES_AHEAD = 2**20
+"""Room for a batch of calls, to be read while the last one is stored."""
 _LENGTH_BYTES = 4
 
 
 def can_read_ahead() -> bool:
     """Forking is safe only while this is the one thread."""
-    return hasattr(os, "fork") and threading.active_count() == 1 and (os.cpu_count() or 1) > 1
+    return threading.active_count() == 1 and (os.cpu_count() or 1) > 1
 
 
 def read_ahead(readings: Iterator[Reading]) -> Iterator[Reading]:
@@ -48,24 +51,12 @@ def read_ahead(readings: Iterator[Reading]) -> Iterator[Reading]:
 
 def _send(readings: Iterator[Reading], sink: int) -> NoReturn:
     """Never returns, and runs no clean-up: the database and the temporary files are the parent's."""
-    messages: queue.Queue[bytes] = queue.Queue(_READINGS_AHEAD)
-
-    def write() -> None:
-        try:
-            with open(sink, "wb") as pipe:
-                while message := messages.get():
-                    pipe.write(len(message).to_bytes(_LENGTH_BYTES) + message)
-        finally:
-            os._exit(0)
-
     try:
-        writer = threading.Thread(target=write)
-        writer.start()
-        for reading in readings:
-            if reading.has_bodies:
-                break
-            messages.put(msgspec.msgpack.encode(reading))
-        messages.put(b"")
-        writer.join()
+        with suppress(AttributeError, OSError):  # Only Linux widens a pipe. Elsewhere the two overlap less.
+            fcntl.fcntl(sink, fcntl.F_SETPIPE_SZ, _BYTES_AHEAD)
+        with open(sink, "wb") as pipe:
+            for reading in takewhile(lambda each: not each.has_bodies, readings):
+                message = msgspec.msgpack.encode(reading)
+                pipe.write(len(message).to_bytes(_LENGTH_BYTES) + message)
     finally:
         os._exit(0)
