@@ -34,7 +34,6 @@ class Dashboard(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("q", "quit"),
         Binding("ctrl+c", "quit", priority=True),
-        Binding("ctrl+z", "suspend_process"),
         Binding("question_mark", "help"),
         Binding("t", "toggle_dark"),
     ]

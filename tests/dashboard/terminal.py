@@ -13,7 +13,7 @@ import time
 
 CACHETOP = (sys.executable, "-c", "from cachetop.app.cli import main; main()")
 _STYLES = re.compile(r"\x1b\[[0-9;]*m")
-_PATIENCE_SECONDS = 60
+_PATIENCE_SECONDS = 30
 
 
 class Terminal:

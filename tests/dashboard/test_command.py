@@ -89,3 +89,11 @@ def test_a_wrong_call_is_one_line_and_no_screen(scratch, arguments, said):
         assert said in terminal.raw
         assert terminal.raw.count("\n") == 1
     assert not list(scratch.iterdir())
+
+
+def test_a_filter_typed_in_one_burst_loses_no_key(log):
+    append(log, call(0, service="sc/4"), call(0, service="other"))
+    with Terminal([*CACHETOP, str(log)]) as terminal:
+        terminal.wait_for("2 requests")
+        terminal.press("/service:sc/4\r")
+        terminal.wait_for("service:sc/4", "1 request")

@@ -59,7 +59,7 @@ class TimeChart(Chart):
 
     def plotted(self) -> Text:
         if not self.timeline or not any(bucket.requests for bucket in self.timeline.buckets):
-            return self.remark("No request with a time in this window")
+            return self.remark("Nothing to chart in this window")
         return self.draw_timeline(self.timeline)
 
     def draw_timeline(self, timeline: Timeline) -> Text:

@@ -72,13 +72,11 @@ class TopBar(Bar):
 
     def line(self) -> Text:
         """The fullest wording that fits."""
-        for brevity in range(5):
-            left = Text.assemble(
-                ("cachetop" if brevity < 4 else "", f"bold {ACCENT}"), "  " if brevity < 4 else "", self._tabs(brevity)
-            )
+        for brevity in range(6):
+            left = Text.assemble(("cachetop  " if brevity < 5 else "", f"bold {ACCENT}"), self._tabs(brevity))
             parts = (self._state(), *self._labels(brevity), self._windows(brevity), self._clock(brevity))
             right = Text("  " if brevity else "   ").join(part for part in parts if part)
-            if left.cell_len + right.cell_len < self.size.width:
+            if left.cell_len + right.cell_len <= self.size.width:
                 break
         return cells.spread(left, right, self.size.width)
 

@@ -43,12 +43,13 @@ _HINTS = (
 class MainScreen(SizedScreen[None]):
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(str(number), f"view({number - 1})") for number in range(1, len(VIEWS) + 1)),
+        # These move the focus, which has to happen before the next key is sent on its way.
+        Binding("slash", "search", priority=True),
+        *(Binding(str(number), f"view({number - 1})", priority=True) for number in range(1, len(VIEWS) + 1)),
         Binding("right", "step_view(1)"),
         Binding("left", "step_view(-1)"),
         Binding("w,plus", "step_window(1)"),
         Binding("W,minus", "step_window(-1)"),
-        Binding("slash", "search"),
         Binding("escape", "back"),
         Binding("n", "next_miss(True)"),
         Binding("N", "next_miss(False)"),
@@ -207,6 +208,10 @@ class MainScreen(SizedScreen[None]):
 
     def action_step_window(self, step: int) -> None:
         self.action_window(WINDOWS[(WINDOWS.index(self.live.scope.window) + step) % len(WINDOWS)].name)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """While a filter is being typed, a slash is part of it."""
+        return not (action == "search" and self.focused in self._search.children)
 
     def action_search(self) -> None:
         self._search.edit()
