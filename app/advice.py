@@ -3,13 +3,17 @@
 import re
 from typing import NamedTuple
 
-from cachetop.app.wording import dollars
+from cachetop.app.wording import UNKNOWN, dollars, plural
 from cachetop.domain.rules import LOOKBACK, ONE_HOUR, CacheRules, rules_for
 from cachetop.store.filters import Filter
 from cachetop.store.queries import Queries
-from cachetop.store.results import Problem, Record
+from cachetop.store.results import Problem, Record, Totals
 
 CAPTURE_HINT = "No prompt bytes were captured. To see the byte, record the program with `cachetop run -- COMMAND`."
+UNREPORTED_HINT = (
+    "Some requests report no cached counts. Start vLLM with --enable-prompt-tokens-details, "
+    "or SGLang with --enable-cache-report."
+)
 
 _SECTIONS = {
     "tools_changed": "the tools",
@@ -109,6 +113,20 @@ def service_warnings(queries: Queries, chosen: Filter) -> list[str]:
             extra = dollars(-totals.long_ttl_gain, estimated=True)
             warnings.append(f"{name}: the 1h TTL costs {extra} more than it saves")
     return warnings
+
+
+def caveats(queries: Queries, chosen: Filter, totals: Totals) -> list[str]:
+    """What the totals leave out. They may hold logged text."""
+    notes = []
+    if totals.unpriced:
+        names = sorted(group.key or UNKNOWN for group in queries.groups(chosen, "model") if group.totals.unpriced)
+        notes.append(
+            f"{plural(totals.unpriced, 'request')} unpriced and left out of the dollars ({', '.join(names[:5])}): "
+            "add a price to prices.toml."
+        )
+    if totals.reported_prompt < totals.uncached + totals.read + totals.write:
+        notes.append(UNREPORTED_HINT)
+    return notes
 
 
 def fix_for(fault: Fault) -> str:

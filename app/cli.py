@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from itertools import pairwise
 
 import click
 
@@ -15,6 +16,7 @@ COMMANDS = (
     "top", "demo", "report", "why", "whatif", "diff", "tail", "export", "run", "proxy", "check", "lint",
     "ingest", "doctor", "prune",
 )  # fmt: skip
+_TAKE_A_NAME = ("--db", "--model", "--service", "--session")
 
 
 class _Commands(click.Group):
@@ -37,6 +39,9 @@ class _Commands(click.Group):
 
 
 def _refuse_misspelling(args: list[str]) -> None:
+    for before, word in pairwise(args):
+        if word in COMMANDS and before not in _TAKE_A_NAME and not os.path.lexists(word):
+            raise CachetopError(f"the command comes first: `cachetop {word} [OPTIONS] [PATH]...`")
     if args and args[0].isalpha() and not os.path.lexists(args[0]):
         from difflib import get_close_matches
 

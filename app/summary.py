@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cachetop.app.advice import problem_fix, problem_label, service_warnings
+from cachetop.app.advice import caveats, problem_fix, problem_label, service_warnings
 from cachetop.app.options import Selection
 from cachetop.app.traffic import Traffic, open_traffic
 from cachetop.app.wording import UNKNOWN, dollars, local_time, percent, plural, printable, short_count
@@ -25,10 +25,6 @@ GETTING_DATA_IN = (
     ("cachetop PATH", "read a log file or folder, or - for a pipe"),
     ("cachetop doctor", "see where it looked"),
 )
-UNREPORTED_HINT = (
-    "Some requests report no cached counts. Start vLLM with --enable-prompt-tokens-details, "
-    "or SGLang with --enable-cache-report."
-)
 _PROBLEMS_SHOWN = 10
 _PIPE_WIDTH = 120
 
@@ -42,20 +38,6 @@ def terminal() -> Console:
 
 def wasted_text(totals: Totals) -> str:
     return dollars(totals.wasted, estimated=totals.estimated > 0)
-
-
-def caveats(queries: Queries, chosen: Filter, totals: Totals) -> list[str]:
-    """What the totals leave out. They may hold logged text."""
-    notes = []
-    if totals.unpriced:
-        names = sorted(group.key or UNKNOWN for group in queries.groups(chosen, "model") if group.totals.unpriced)
-        notes.append(
-            f"{plural(totals.unpriced, 'request')} unpriced and left out of the dollars ({', '.join(names[:5])}): "
-            "add a price to prices.toml."
-        )
-    if totals.reported_prompt < totals.uncached + totals.read + totals.write:
-        notes.append(UNREPORTED_HINT)
-    return notes
 
 
 def print_report(traffic: Traffic, by: Grouping = "day") -> None:

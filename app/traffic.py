@@ -88,7 +88,7 @@ class Traffic:
             ]
             if not any(each.formats for each in within) and (within or not self.kept):
                 barren.append("standard input" if path == "-" else path)
-                has_text = has_text or any(each.lines for each in within)
+                has_text = has_text or any(each.lines or each.offset for each in within) or _holds_bytes(path)
         if barren:
             message = f"nothing recognisable in {', '.join(barren)}: no usage record of a known format"
             if has_text and not self._skips and len(barren) == len(self.selection.paths):
@@ -106,6 +106,11 @@ class Traffic:
         from tempfile import TemporaryDirectory
 
         return Path(self._stack.enter_context(TemporaryDirectory(prefix="cachetop-"))) / "throwaway.db"
+
+
+def _holds_bytes(path: str) -> bool:
+    """A last line with no newline is not counted as read, since more of it may come."""
+    return Path(path).is_file() and Path(path).stat().st_size > 0
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Reading and diagnosing logs, beside ccusage and a bare `json.loads` loop.
 
-    python -m benchmarks.ingest [--ccusage PATH] [--runs 5] [--scale 10]
+python -m benchmarks.ingest [--ccusage PATH] [--runs 5] [--scale 10]
 """
 
 import argparse

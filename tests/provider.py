@@ -212,14 +212,10 @@ def _ttl(marked):
 
 def _message_blocks(body):
     """(role, block) pairs, less the thinking that older models drop at the next plain user turn."""
-    pairs = [
-        (message["role"], block) for message in body["messages"] for block in _blocks(message["content"])
-    ]
+    pairs = [(message["role"], block) for message in body["messages"] for block in _blocks(message["content"])]
     if _model(body).keeps_thinking:
         return pairs
-    plain = [
-        at for at, (role, block) in enumerate(pairs) if role == "user" and block["type"] != "tool_result"
-    ]
+    plain = [at for at, (role, block) in enumerate(pairs) if role == "user" and block["type"] != "tool_result"]
     turn = max(plain, default=0)
     return [pair for at, pair in enumerate(pairs) if at > turn or "thinking" not in pair[1]["type"]]
 

@@ -148,6 +148,4 @@ def test_the_sdk_is_served_streamed_or_not():
 
 def test_a_paid_1h_write_outlives_the_5m_entry_it_replaces():
     hourly = request(system=[text(2000, "1h")])
-    assert (
-        reads((0, request()), (1, request(text(10, "1h"), system=hourly["system"])), (900, hourly))[2] == 2000
-    )
+    assert reads((0, request()), (1, request(text(10, "1h"), system=hourly["system"])), (900, hourly))[2] == 2000

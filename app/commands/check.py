@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import click
 
-from cachetop.app.advice import problem_fix, problem_label
+from cachetop.app.advice import UNREPORTED_HINT, problem_fix, problem_label
 from cachetop.app.options import Selection, selects_traffic
 from cachetop.app.summary import wasted_text
 from cachetop.app.traffic import NothingRecognised, read_traffic, warn
@@ -54,7 +54,7 @@ def command(selection: Selection, min_hit_ratio: float | None, max_wasted: float
     except NothingRecognised as error:
         _cannot_judge(str(error))
     if totals.hit_ratio is None:
-        _cannot_judge("no request reports cache counts" if totals.requests else "there are no requests")
+        _cannot_judge(UNREPORTED_HINT if totals.requests else "there are no requests")
     failures = list(_failures(totals, problems, min_hit_ratio, max_wasted, fail_on))
     if not failures and max_wasted is not None and any(each.totals.unpriced for each in problems):
         _cannot_judge("some misses are unpriced, so the waste is unknown; add their model to prices.toml")

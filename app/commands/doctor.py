@@ -8,9 +8,8 @@ from pathlib import Path
 import click
 
 from cachetop import __version__
-from cachetop.app.advice import CAPTURE_HINT
+from cachetop.app.advice import CAPTURE_HINT, caveats
 from cachetop.app.options import Selection, selects_traffic
-from cachetop.app.summary import caveats
 from cachetop.app.traffic import Traffic, open_traffic
 from cachetop.app.wording import plural, printable
 from cachetop.collectors.capture.spool import spool_size

@@ -5,7 +5,7 @@ from typing import get_args
 import click
 
 from cachetop.app import public
-from cachetop.app.advice import problem_fix, service_warnings
+from cachetop.app.advice import caveats, problem_fix, service_warnings
 from cachetop.app.options import Selection, json_option, selects_traffic
 from cachetop.app.traffic import Traffic, read_traffic
 from cachetop.store.summaries import Grouping
@@ -28,10 +28,11 @@ def command(selection: Selection, by: Grouping, as_json: bool) -> None:
 
 def _report_json(traffic: Traffic, by: Grouping) -> public.Json:
     queries, chosen = traffic.queries, traffic.selection.filter
+    totals = queries.totals(chosen)
     return {
-        "totals": public.totals_json(queries.totals(chosen)),
+        "totals": public.totals_json(totals),
         "groups": [{"key": group.key, **public.totals_json(group.totals)} for group in queries.groups(chosen, by)],
         "problems": [public.problem_json(each, problem_fix(queries, each)) for each in queries.problems(chosen)],
-        "warnings": service_warnings(queries, chosen),
+        "warnings": service_warnings(queries, chosen) + caveats(queries, chosen, totals),
         "skipped_lines": traffic.skipped_lines(),
     }

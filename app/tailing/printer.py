@@ -11,7 +11,7 @@ import click
 from msgspec.structs import replace
 
 from cachetop.app import public
-from cachetop.app.summary import UNREPORTED_HINT
+from cachetop.app.advice import UNREPORTED_HINT
 from cachetop.app.tailing.arrivals import Arrivals, Settling, last_arrival
 from cachetop.app.tailing.lines import request_line
 from cachetop.app.traffic import Traffic, warn

@@ -27,6 +27,7 @@ _CAUSES = {
     "context_compacted": "compaction",
     "input_changed": "messages_changed",
 }
+_INCLUSIVE_SIGNS = ("input_tokens_details", "cached_input_tokens", "input_token_details")
 _SERVER_ITEMS = (
     "web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call",
 )  # fmt: skip
@@ -37,6 +38,11 @@ class _InputDetails(Struct):
     cache_write_tokens: Count = None
 
 
+class _LangChainDetails(Struct):
+    cache_read: Count = None
+    cache_creation: Count = None
+
+
 class _Bill(Struct):
     input_tokens: Count = None
     output_tokens: Count = None
@@ -44,11 +50,14 @@ class _Bill(Struct):
     # Codex's spelling.
     cached_input_tokens: Count = None
     cache_write_input_tokens: Count = None
+    input_token_details: _LangChainDetails | None = None
 
 
 def read_usage(usage: object) -> Usage:
     bill = checked(usage, _Bill)
     cache = bill.input_tokens_details or _InputDetails(bill.cached_input_tokens, bill.cache_write_input_tokens)
+    if langchain := bill.input_token_details:
+        cache = _InputDetails(langchain.cache_read, langchain.cache_creation)
     return inclusive_usage(bill.input_tokens, cache.cached_tokens, cache.cache_write_tokens, bill.output_tokens)
 
 
@@ -61,7 +70,7 @@ def is_body(body: Json) -> bool:
 
 
 def is_usage(usage: Json) -> bool:
-    return "input_tokens" in usage and ("input_tokens_details" in usage or "cached_input_tokens" in usage)
+    return "input_tokens" in usage and not usage.keys().isdisjoint(_INCLUSIVE_SIGNS)
 
 
 def is_event(event: Json) -> bool:

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from cachetop.collectors.apis.base import Response, dig, label, milliseconds
+from cachetop.collectors.apis.base import Response, as_object, dig, label, milliseconds
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.apis.endpoints import provider_named
 from cachetop.collectors.formats.base import Context, Format, Record, time_in
@@ -47,11 +47,11 @@ def read(record: Record, context: Context) -> list[Call] | None:
 
 def _response(record: Record, metadata: object) -> Response:
     """Of the four places that may hold usage, the first with cache fields."""
+    totals = {name: record.get(name) for name in ("prompt_tokens", "completion_tokens")}
     places = (
         record.get("response"),
-        dig(metadata, "usage_object"),
-        dig(record.get("hidden_params"), "usage_object"),
-        {name: record.get(name) for name in ("prompt_tokens", "completion_tokens")},
+        totals | as_object(dig(metadata, "usage_object")),
+        totals | as_object(dig(record.get("hidden_params"), "usage_object")),
     )
     found = [response for response in map(read_response, filter(_is_object, places)) if response]
     billed = [(each, each.usage) for each in found if each.usage and each.usage.prompt + each.usage.output]

@@ -153,3 +153,12 @@ def test_a_short_label_counts_only_where_a_volatile_value_flows(origin):
     files = {"a.py": "import time\nprint(f'Now: {n}')\nllm(system=f'Now: {time.ctime()}')"}
     assert origin(files, before="Now: Sun 14:3").place == "a.py:3"
     assert origin({"a.py": "print(f'Now: {n}')"}, before="Now: Sun 14:3").place is None
+
+
+@pytest.mark.parametrize(("value", "call_site"), [("datetime.now()", None), ("stamp", "/srv/bot.py:2")])
+def test_a_short_label_in_a_helper_that_another_file_calls(origin, value, call_site):
+    files = {
+        "prompts.py": f'def build():\n    return f"Now: {{{value}}}\\n{{POLICY}}"',
+        "bot.py": "from prompts import build\nllm(system=build())",
+    }
+    assert origin(files, before="Now: Sun 14:3", after=f"\n{RULES}", call_site=call_site).place == "prompts.py:2"

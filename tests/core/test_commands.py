@@ -219,6 +219,7 @@ def test_doctor_lists_what_was_read_and_skipped(two_services, tmp_path):
         assert phrase in shown
 
 
-def test_a_misspelt_command_is_not_taken_for_a_path():
-    done = cachetop("reprot")
-    assert (done.returncode, "`cachetop report`" in done.stderr) == (2, True)
+@pytest.mark.parametrize("arguments", ["reprot", "--since 1h report"])
+def test_a_misplaced_or_misspelt_command_is_not_taken_for_a_path(arguments):
+    done = cachetop(*arguments.split())
+    assert (done.returncode, "`cachetop report" in done.stderr) == (2, True)

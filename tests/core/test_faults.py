@@ -12,7 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from cachetop.settings import database_path
-from tests.core.traffic import Log, cachetop, command, export, prose, report, request, timestamped_log, write_lines
+from tests.core.traffic import Log, cachetop, command, export, prose, report, request, timestamped_log
 
 
 @pytest.fixture(scope="module")
@@ -131,8 +131,10 @@ def test_a_bad_count_loses_its_line_alone(tmp_path, count):
     assert (result["totals"]["requests"], result["skipped_lines"]) == (2, 1)
 
 
-def test_a_file_with_nothing_recognisable_says_so(tmp_path):
-    path = write_lines(tmp_path / "other.jsonl", [{"level": "info"}])
+@pytest.mark.parametrize("content", ['{"level": "info"}\n', "hello"])
+def test_a_file_with_nothing_recognisable_says_so(tmp_path, content):
+    path = tmp_path / "other.log"
+    path.write_text(content)
     done = cachetop("report", path)
     assert (done.returncode, "nothing recognisable" in done.stderr) == (2, True)
     assert cachetop("check", path).returncode == 3

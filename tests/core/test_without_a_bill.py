@@ -1,6 +1,7 @@
 """`diff` and `expect_stable`."""
 
 import json
+import uuid
 
 import anthropic
 import httpx2
@@ -106,6 +107,12 @@ def test_a_timestamp_fails_with_the_byte_diff(client, rest):
         __file__,
     ):
         assert phrase in str(failure.value)
+
+
+def test_an_id_that_is_nearly_the_whole_system_prompt_fails(client):
+    with pytest.raises(AssertionError, match="identifier"), library.expect_stable(client):
+        for question in ("Who?", "Where?"):
+            client.messages.create(**request(question, f"Session {uuid.uuid5(uuid.NAMESPACE_URL, question)}"))
 
 
 def test_no_call_is_no_pass_and_the_blocks_own_error_comes_first(client):

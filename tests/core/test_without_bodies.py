@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.traffic import Log, verdict
+from tests.core.traffic import Log, records_of, verdict
 
 
 def said(reason):
@@ -93,3 +93,29 @@ def test_a_source_with_no_cache_fields_is_unreported_and_an_error_is_failed():
     unreported, failed = log.records()
     assert (unreported["outcome"], unreported["read_tokens"]) == ("unreported", None)
     assert (failed["outcome"], failed["spend_usd"]) == ("failed", None)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        {
+            "usage_metadata": {
+                "input_tokens": 3210,
+                "output_tokens": 5,
+                "input_token_details": {"cache_read": 3000, "cache_creation": 200},
+            }
+        },
+        {
+            "id": "x",
+            "startTime": 1796115600,
+            "endTime": 1796115602,
+            "custom_llm_provider": "anthropic",
+            "prompt_tokens": 3210,
+            "hidden_params": {"usage_object": {"cache_read_input_tokens": 3000, "cache_creation_input_tokens": 200}},
+        },
+    ],
+    ids=["langchain", "litellm"],
+)
+def test_a_frameworks_inclusive_counts_are_made_disjoint(line):
+    (record,) = records_of([{"model": "claude-sonnet-4-6", **line}])
+    assert (record["uncached_tokens"], record["read_tokens"], record["write_tokens"]) == (10, 3000, 200)

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cachetop.app.advice import problem_fix, service_warnings
+from cachetop.app.advice import caveats, problem_fix, service_warnings
 from cachetop.app.dashboard.data.scope import Scope
-from cachetop.app.summary import caveats
 from cachetop.app.wording import plural
 from cachetop.store.filters import Filter
 from cachetop.store.queries import Queries

@@ -24,6 +24,8 @@ _SUGGESTIVE = 3  # and those that count where the flow analysis agrees
 _SHORT_MATCHES = 10
 _LONG_VALUE = 80  # past this much prompt, a constant that is not found may lie beyond a long value
 _NEARLY = 0.75  # of the best match, from which the text alone does not decide
+_VOLATILE = re.compile(r"(?:now|today|time|uuid\w*|random\w*|new Date)\(", re.IGNORECASE)
+_OUTPUT = re.compile(r"\b(?:print|console\.\w+|log\w*\.\w+)\(")
 _EVIDENCE = {
     "hole": "This line puts a value into the constant text that stands beside the change.",
     "edit": "The change lies inside this constant text, which suggests that it was edited.",
@@ -117,6 +119,9 @@ class _Caller:
     def sends(self, flow: Flow) -> bool:
         return flow.line <= self.line <= flow.end_line
 
+    def names(self, other: _File) -> bool:
+        return other.path.stem in re.findall(r"[\w-]+", self.file.source)
+
 
 def find_origin(root: Path, *, before: str, after: str, call_site: str | None) -> Origin:
     """`before` and `after` are the unchanged text on each side of the span. `call_site` is `file:line`."""
@@ -124,7 +129,7 @@ def find_origin(root: Path, *, before: str, after: str, call_site: str | None) -
         raise CachetopError(f"{root}: no such file or folder")
     project = list(_read(root))
     caller = _caller(project, call_site)
-    matches = _credible(list(_matches(project, before, after)))
+    matches = _credible(list(_matches(project, before, after)), caller)
     exact = _best([match for match in matches if match.kind != "edge"])
     if exact:
         return _choose(exact, caller)
@@ -170,8 +175,8 @@ def _matches_in(file: _File, template: list[Text | int], before: str, after: str
             yield _Match(file, line, "edit", left, right)
 
 
-def _credible(matches: list[_Match]) -> list[_Match]:
-    """A short match needs the flow analysis to agree. That is slow, so only those that could win are tried."""
+def _credible(matches: list[_Match], caller: _Caller | None) -> list[_Match]:
+    """A short match needs other evidence. Finding it is slow, so only those that could win are tried."""
     convincing = [match for match in matches if match.is_convincing]
     rivals = _best([match for match in convincing if match.kind != "edge"])
     short = [
@@ -182,7 +187,16 @@ def _credible(matches: list[_Match]) -> list[_Match]:
         and all(rival.is_hidden_by(match) for rival in rivals)
     ]
     short.sort(key=lambda match: -match.matched)
-    return convincing + [match for match in short[:_SHORT_MATCHES] if match.file.flows_through(match.line)]
+    return convincing + [match for match in short[:_SHORT_MATCHES] if _is_borne_out(match, caller)]
+
+
+def _is_borne_out(match: _Match, caller: _Caller | None) -> bool:
+    """Flows are followed within one file, so a helper that another file calls needs a sign of its own."""
+    line = match.file.lines[match.line - 1]
+    is_imported = caller is not None and match.file is not caller.file and caller.names(match.file)
+    if (is_imported or _VOLATILE.search(line)) and not _OUTPUT.search(line):
+        return True
+    return bool(match.file.flows_through(match.line))
 
 
 def _best(matches: list[_Match]) -> list[_Match]:
@@ -214,8 +228,7 @@ def _tie_breakers(caller: _Caller | None) -> Iterator[tuple[str, Callable[[_Matc
             lambda match: match.file is caller.file and any(map(caller.sends, match.file.flows_through(match.line))),
         )
         yield "it is in the file that made the call", lambda match: match.file is caller.file
-        names = set(re.findall(r"[\w-]+", caller.file.source))
-        yield "the file that made the call names its file", lambda match: match.file.path.stem in names
+        yield "the file that made the call names its file", lambda match: caller.names(match.file)
     yield (
         "a volatile value flows from it into a prompt",
         lambda match: bool(match.file.flows_through(match.line)),

@@ -14,7 +14,7 @@ MEDIA_WEIGHT = 6000
 """An image costs about as many tokens as this many bytes of text, whatever its size."""
 
 _MARKERS = ("cache_control", "prompt_cache_breakpoint")
-_CREDENTIALS = ("authorization", "authorization_token", "headers")
+_CREDENTIALS = ("authorization", "authorization_token", "headers", "server_url")
 _PAYLOADS = frozenset({"data", "bytes", "file_data", "url", "image_url"})
 _SHORTEST_PAYLOAD = 512
 _FILE = re.compile(r"<file [0-9a-f]{16}, [\d,]+ bytes>")

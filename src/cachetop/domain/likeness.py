@@ -5,11 +5,14 @@ from functools import lru_cache
 from unicodedata import normalize
 
 from cachetop.domain.blocks import strings_in, text_of, value_of
-from cachetop.domain.prompt import Block, shared_length
+from cachetop.domain.prompt import SYSTEM, Block, shared_length
+from cachetop.domain.spans import classify
 from cachetop.domain.veil import SKETCH_SIZE, is_veiled, sketch, unveil
 
 _PAIRS_COMPARED = 4
 _SHORT_TEXT = 4000
+_FEW_WORDS = 120
+"""Characters."""
 
 
 @lru_cache(maxsize=64)
@@ -58,6 +61,8 @@ def _word_likeness(old: Block, new: Block) -> float:
     head = shared_length(*texts)
     ends = (head + shared_length(texts[0][head:][::-1], texts[1][head:][::-1])) / max(1, len(texts[0]))
     was, now = (set(zip(words, words[1:], words[2:], strict=False)) for words in map(str.split, texts))
+    if old.section == SYSTEM and max(map(len, texts)) <= _FEW_WORDS and classify(*texts) in ("timestamp", "identifier"):
+        return max(ends, 0.5)  # Little more than the value, and still the same template.
     return max(ends, len(was & now) / len(was) if was else 0.0)
 
 

@@ -1,0 +1,57 @@
+"""A database of each released format opens whole, and carries on.
+
+`python -m tests.core.test_released` dumps today's format. A dump is never changed once it is released.
+"""
+
+import json
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from cachetop.store.database import FORMAT_VERSION
+from tests.core.traffic import Log, cachetop, export, prose, request, turns, write_lines
+
+RELEASED = Path(__file__).with_name("released")
+
+
+def traffic():
+    """The last line is held back from the dump."""
+    log = Log()
+    log.usage(0, 30_000, session="usage")
+    log.usage(0, 31_000, write_1h=31_000, session="usage", after=400)
+    for count, clock in ((1, "14:32:07"), (2, "14:32:41"), (3, "14:32:41")):
+        line = log.send(request(turns(count, tokens=20), f"{clock} {prose('system', 1100)}"), service="bot", ttft=0.5)
+        line["response"]["id"] = f"msg_turn{count}"
+    return log.lines
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_released_database_opens_whole(version, tmp_path, monkeypatch):
+    monkeypatch.setenv("CACHETOP_TEXT_DAYS", "99999")
+    db = tmp_path / "old.db"
+    with closing(sqlite3.connect(db)) as connection:
+        connection.executescript((RELEASED / f"{version}.sql").read_text())
+    then = [json.loads(line) for line in (RELEASED / f"{version}.jsonl").read_text().splitlines()]
+    assert [{name: now[name] for name in was} for was, now in zip(then, export("--db", db), strict=True)] == then
+    assert "14:32:41" in cachetop("why", "--db", db, "--id", "msg_turn2").stdout
+
+    *old, new = export(write_lines(tmp_path / "again.jsonl", traffic()), "--db", db)
+    assert (len(old), new["outcome"], new["against"]) == (len(then), "hit", "msg_turn2")
+
+
+def dump():
+    with tempfile.TemporaryDirectory() as folder:
+        db = Path(folder, "new.db")
+        cachetop("ingest", "-", "--db", db, input="".join(json.dumps(line) + "\n" for line in traffic()[:-1]))
+        with closing(sqlite3.connect(db)) as connection:
+            names = ("application_id", "user_version")
+            pragmas = [f"PRAGMA {name} = {connection.execute(f'PRAGMA {name}').fetchone()[0]};" for name in names]
+            (RELEASED / f"{FORMAT_VERSION}.sql").write_text("\n".join([*pragmas, *connection.iterdump(), ""]))
+        (RELEASED / f"{FORMAT_VERSION}.jsonl").write_text(cachetop("export", "--db", db).stdout)
+
+
+if __name__ == "__main__":
+    dump()
