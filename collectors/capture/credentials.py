@@ -15,6 +15,10 @@ _SECRET_KEYS = frozenset(
 # Below these keys is the prompt itself, where a tool may well have a parameter called `headers`.
 _PROMPT_KEYS = frozenset({"input_schema", "parameters", "schema", "input_examples"})
 _SUSPECT = re.compile('"(?:{})"'.format("|".join([*_SECRET_KEYS, "mcp_servers", "server_url"])).encode())
+_STRETCH = 16_384
+_OVERLAP = 64
+"""Longer than any suspect key."""
+_last_clean = [b""]
 
 
 @lru_cache(maxsize=32)
@@ -26,10 +30,23 @@ def bare_url(url: str) -> str:
 
 def scrub(document: bytes) -> bytes:
     """The very same bytes, unless the JSON holds a credential."""
-    if not _SUSPECT.search(document):
+    if not _is_suspect(document):
         return document
     value = json.loads(document)
     return encode(value) if _redact(value) else document
+
+
+def _is_suspect(document: bytes) -> bool:
+    """A request mostly repeats the one before it, and comparing a stretch is far quicker than searching it."""
+    clean = memoryview(_last_clean[0])
+    for start in range(0, len(document), _STRETCH):
+        end = start + _STRETCH + _OVERLAP
+        is_known = end <= len(clean) and document.startswith(clean[start:end], start)
+        if not is_known and _SUSPECT.search(document, start, end):
+            return True
+    if len(document) > _STRETCH:
+        _last_clean[0] = document
+    return False
 
 
 def scrub_events(stream: bytes) -> bytes:
