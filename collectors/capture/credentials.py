@@ -38,14 +38,15 @@ def scrub(document: bytes) -> bytes:
 
 def _is_suspect(document: bytes) -> bool:
     """A request mostly repeats the one before it, and comparing a stretch is far quicker than searching it."""
+    if len(document) <= _STRETCH:
+        return _SUSPECT.search(document) is not None
     clean = memoryview(_last_clean[0])
     for start in range(0, len(document), _STRETCH):
         end = start + _STRETCH + _OVERLAP
         is_known = end <= len(clean) and document.startswith(clean[start:end], start)
         if not is_known and _SUSPECT.search(document, start, end):
             return True
-    if len(document) > _STRETCH:
-        _last_clean[0] = document
+    _last_clean[0] = document
     return False
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Literal
 
 from cachetop.collectors.capture import replies
@@ -57,7 +58,7 @@ class Exchange:
     def line(self, detail: Detail) -> list[bytes]:
         """The line in pieces, so that a large request is never copied."""
         response, error = self._response(detail)
-        head = {"v": SPOOL_VERSION} | {key: getattr(self, key) for key in _HEAD} | {"error": error}
+        head = {"v": SPOOL_VERSION, **dict(zip(_HEAD, _head_values(self), strict=True)), "error": error}
         request = self.request and request_at(detail, self.request)
         if self.request and not request and not response:
             head["model"] = json.loads(self.request).get("model")
@@ -91,6 +92,7 @@ _HEAD = (
     "ts", "ttft_ms", "duration_ms", "url", "status", "service", "session", "tenant", "scope", "call_site",
     "betas", "batch",
 )  # fmt: skip
+_head_values = attrgetter(*_HEAD)
 
 
 def request_at(detail: Detail, request: bytes) -> bytes | None:

@@ -26,9 +26,11 @@ def is_event_stream(body: bytes) -> bool:
 
 def whole_events(stream: bytes) -> bytes:
     """Without the half event that an abandoned stream may end in."""
+    if stream.endswith(b"\n"):
+        return stream
     head, _, last = stream.rpartition(b"\n")
     try:
-        json.loads(last.removeprefix(b"data:").replace(b"[DONE]", b"0") or b"0")
+        json.loads(last.removeprefix(b"data:").replace(b"[DONE]", b"0"))
     except ValueError:
         return head + b"\n"
     return stream
