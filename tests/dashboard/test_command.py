@@ -97,3 +97,22 @@ def test_a_filter_typed_in_one_burst_loses_no_key(log):
         terminal.wait_for("2 requests")
         terminal.press("/service:sc/4\r")
         terminal.wait_for("service:sc/4", "1 request")
+
+
+def test_two_dashboards_and_an_ingest_share_one_database(log, tmp_path):
+    def lines(start, service):
+        return [call(start + index, service=service) | {"ts": time.time()} for index in range(200)]
+
+    db = str(tmp_path / "shared.db")
+    append(log, *lines(0, "early"))
+    command = [*CACHETOP, str(log), "--db", db]
+    with Terminal(command) as first, Terminal(command) as second:
+        first.wait_for("early")
+        second.wait_for("early")
+        ingest = subprocess.Popen([*CACHETOP, "ingest", str(log), "--db", db], stdout=subprocess.DEVNULL)
+        append(log, *lines(200, "late"))
+        first.wait_for("late")
+        second.wait_for("late")
+        assert ingest.wait() == 0
+    assert piped("export", str(log), "--db", db).stdout == piped("export", str(log)).stdout
+    assert len(piped("export", "--db", db).stdout.splitlines()) == 400
