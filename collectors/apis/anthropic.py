@@ -95,7 +95,7 @@ class Bill(_Counts, gc=False):
             reported=any(part.reported for part in parts),
         )
 
-    def details(self, diagnostics: object, context_management: object, ran_tools: bool = False) -> Details:
+    def details(self, diagnostics: object, context_management: object, ran_tools: bool, client: str | None) -> Details:
         tools, iterations = self.server_tool_use, self.iterations or ()
         searches = (tools and tools.web_search_requests) or 0
         is_plain = not iterations or (len(iterations) == 1 and iterations[0].type == "message")
@@ -109,6 +109,7 @@ class Bill(_Counts, gc=False):
             server_tools=ran_tools or bool(searches or (tools and tools.web_fetch_requests)),
             context_edited=bool(context_management and dig(context_management, "applied_edits")),
             diagnosis=str(reason) if reason in _CAUSES else None,
+            client_version=client,
         )
 
 
@@ -145,7 +146,7 @@ def read_body(body: Json) -> Response:
         bill = checked(body["usage"], Bill)
         ran_tools = any(block.get("type") in _SERVER_BLOCKS for block in objects(body.get("content")))
         response.usage = bill.total()
-        response.details = bill.details(body.get("diagnostics"), body.get("context_management"), ran_tools)
+        response.details = bill.details(body.get("diagnostics"), body.get("context_management"), ran_tools, None)
     return response
 
 

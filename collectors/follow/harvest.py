@@ -7,6 +7,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from cachetop.collectors.follow.wrappers import MAY_BE_WRAPPED
+from cachetop.collectors.formats import claude_code
 from cachetop.collectors.formats.base import BrokenRecord, Context
 from cachetop.collectors.formats.cursor_csv import read_row
 from cachetop.collectors.formats.registry import read_record
@@ -35,7 +36,12 @@ class Harvest:
         """The hot path: read on while each line is one bare record. Returns the new `at` and `lines`."""
         view, context, may_be_wrapped = memoryview(chunk), self.context, MAY_BE_WRAPPED.match
         context.line_ts = context.line_service = None
-        while (end := chunk.find(b"\n", at)) >= 0 and not may_be_wrapped(chunk, at):
+        while True:
+            if claude_code.NAME in context.memory:
+                at, count = claude_code.read_usual_lines(chunk, at, context, self.calls)
+                lines += count
+            if (end := chunk.find(b"\n", at)) < 0 or may_be_wrapped(chunk, at):
+                break
             try:
                 if calls := read_record(view[at:end], context):
                     self.calls += calls

@@ -1,6 +1,7 @@
 """Claude Code transcripts. They run to gigabytes, so a line costs one typed decode that skips its content."""
 
 import re
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 from zlib import crc32
@@ -78,45 +79,58 @@ _BILL: Decoder[Bill | None] = Decoder(Bill | None, strict=False)
 
 def read(record: Record, context: Context) -> list[Call] | None:
     kind = str(record.get("type"))
-    if "parentUuid" in record or (kind == "assistant" and "usage" in record.child("message")):
+    if NAME in context.memory and "session_id" in record and kind in ("user", "system"):
+        is_ours = True
+    else:
+        is_ours = "parentUuid" in record or (kind == "assistant" and "usage" in record.child("message"))
+    if is_ours:
+        memory = context.memory.setdefault(NAME, {"times": {}, "threads": {}, "roots": {}})
         try:
-            return _read_line(decode(_LINE, record.data), record.data, context)
+            call = _read_line(decode(_LINE, record.data), record.data, memory, context)
         except ValidationError:
             if kind in ("assistant", "progress"):
                 raise
             return []
+        return [call] if call else []
     is_repeat = NAME in context.memory and ("total_cost_usd" in record or kind == "stream_event")
     return [] if is_repeat or "leafUuid" in record or kind in _HOUSEKEEPING else None
 
 
-def read_expected(data: Bytes, context: Context) -> list[Call] | None:
-    """The short cut for a source that has shown itself to be a transcript."""
-    try:
-        line = decode(_LINE, data)
-    except ValidationError:
-        return None
-    if line.parent_uuid is UNSET and not (line.streamed_session and line.type in ("user", "system")):
-        return [] if line.type in _HOUSEKEEPING else None
-    return _read_line(line, data, context)
+def read_usual_lines(chunk: bytes, at: int, context: Context, calls: list[Call]) -> tuple[int, int]:
+    """The short cut for a source that has shown itself to be a transcript. Stops before any line that needs `read`.
+
+    Returns where it stopped, and how many lines it read.
+    """
+    view, memory, count = memoryview(chunk), context.memory[NAME], 0
+    with suppress(ValueError, RecursionError):
+        while (end := chunk.find(b"\n", at)) >= 0:
+            line = _LINE.decode(data := view[at:end])
+            if line.parent_uuid is not UNSET:
+                if call := _read_line(line, data, memory, context):
+                    calls.append(call)
+            elif line.type not in _HOUSEKEEPING:
+                break
+            at, count = end + 1, count + 1
+    return at, count
 
 
-def _read_line(line: _Line, data: Bytes, context: Context) -> list[Call]:
-    memory = context.memory.get(NAME) or context.memory.setdefault(NAME, {"times": {}, "threads": {}, "roots": {}})
-    if line.cwd and "project" not in memory:
+def _read_line(line: _Line, data: Bytes, memory: dict[str, Any], context: Context) -> Call | None:
+    """If it raises, it has changed nothing that would stop it raising again."""
+    if "project" not in memory and line.cwd:
         memory["project"] = _project(line.cwd, context.path)
     if line.data and line.data.agent_id and isinstance(line.data.message, _Line):
         line = _relayed(line, line.data.message, line.data.agent_id)
     if line.is_sidechain and not line.agent_id:
         line.agent_id = _sidechain_root(line, memory["roots"])
 
-    calls, message = [], line.message
+    call, message = None, line.message
     if line.type == "assistant" and isinstance(message, _Message):
-        calls = _read_answer(line, message, data, memory, context)
+        call = _read_answer(line, message, data, memory, context)
     elif mark := _mark(line):
         _thread(line, memory)[1].setdefault("pending", {})[mark] = True
     if line.uuid:
         remember(memory["times"], line.uuid, line.timestamp, _RECENT_LINES)
-    return calls
+    return call
 
 
 def _project(cwd: str, path: str) -> str | None:
@@ -164,44 +178,42 @@ def _thread(line: _Line, memory: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     return name, state
 
 
-def _read_answer(line: _Line, message: _Message, data: Bytes, memory: dict[str, Any], context: Context) -> list[Call]:
+def _read_answer(line: _Line, message: _Message, data: Bytes, memory: dict[str, Any], context: Context) -> Call | None:
     if message.model == "<synthetic>":
-        return []
+        return None
     name, thread = _thread(line, memory)
     is_repeat = message.id is not None and message.id == thread.get("id")
     checksum = crc32(message.usage)
     if is_repeat and checksum == thread["checksum"] and not message.diagnostics:
-        return []
+        return None
     bill = decode(_BILL, message.usage)
     if bill is None:
-        return []
+        return None
+    usage, details = bill.total(), bill.details(message.diagnostics, message.context_management, False, line.version)
     if not is_repeat:
-        thread["ts"] = _start(line, memory["times"]) or context.line_ts
-        thread["marks"] = thread.pop("pending", {})
+        thread["ts"] = _start(line.timestamp, memory["times"].get(line.parent_uuid)) or context.line_ts
+        thread["marks"] = thread.pop("pending", None)
     thread["id"], thread["checksum"] = message.id, checksum
-
-    details = bill.details(message.diagnostics, message.context_management)
-    call = Call(
+    return Call(
         id=message.id or content_id(data),
+        usage=usage,
         anonymous=not message.id,
         restated=bool(message.id),
-        usage=bill.total(),
         ts=thread["ts"],
         provider=platform_of(message.id) or maker_of(message.model) or "unknown",
         model=message.model,
         service=memory.get("project") or context.line_service,
         session=line.session_id or line.streamed_session,
         threads=(name or context.path,),
-        details=replace(details, client_version=line.version, **thread["marks"]),
+        details=replace(details, **thread["marks"]) if thread["marks"] else details,
     )
-    return [call]
 
 
-def _start(line: _Line, times: dict[str, object]) -> float | None:
+def _start(written: object, asked: object) -> float | None:
     """A line is stamped when its block was written. Its parent is nearer to the request's start."""
-    written = time_in("timestamp", line.timestamp)
-    asked = time_in("timestamp", times.get(line.parent_uuid or ""))
-    return min(written, asked) if written and asked else written or asked
+    if isinstance(written, str) and isinstance(asked, str) and written[23:] == asked[23:] == "Z":
+        return time_in("timestamp", asked if asked < written else written)  # JavaScript's stamps sort as text.
+    return min(filter(None, (time_in("timestamp", written), time_in("timestamp", asked))), default=None)
 
 
 FORMAT = Format(NAME, read)

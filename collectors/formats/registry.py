@@ -58,10 +58,6 @@ def read_record(data: bytes | memoryview, context: Context) -> list[Call] | None
     """
     context.faults.clear()
     try:
-        if claude_code.NAME in context.memory:
-            calls = claude_code.read_expected(data, context)
-            if calls is not None:
-                return calls
         try:
             record = Record.parse(data)
         except ValidationError:

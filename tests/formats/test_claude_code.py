@@ -2,9 +2,13 @@ import json
 import os
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from cachetop.collectors.follow.reader import Reader
 from cachetop.collectors.formats.base import BrokenRecord, Context
 from cachetop.collectors.formats.registry import is_companion
+from cachetop.domain.sources import Source
 from tests.formats.logs import (
     NOON,
     REQUEST,
@@ -153,3 +157,26 @@ def test_responses_without_an_index_give_usage(bodies):
     path = bodies / "r.response.json"
     assert not is_companion(path)
     assert one(message(), path=str(path)).ts == NOON + 9
+
+
+_UUIDS = st.sampled_from(["a", "b", "c", None])
+_SECONDS = st.integers(0, 99)
+_LINES = st.one_of(
+    st.builds(ask, _UUIDS, _UUIDS, _SECONDS, isSidechain=st.booleans()),
+    st.builds(answer, _UUIDS, _UUIDS, _SECONDS, st.integers(1, 2), st.integers(-1, 2), isSidechain=st.booleans()),
+    st.builds(answer, _UUIDS, _UUIDS, _SECONDS, timestamp=st.sampled_from(["soon", NOON, None, "2026-12-01 12:00"])),
+    st.builds(answer, _UUIDS, _UUIDS, _SECONDS, message=st.just(message(usage={"output_tokens": 1}))),
+    st.builds(transcript_line, st.just("system"), _UUIDS, _UUIDS, _SECONDS, subtype=st.just("compact_boundary")),
+    st.sampled_from([{"type": "ai-title"}, {"type": "mode"}, ask("a", None, 0, "\ud83d"), ask("b", None, 0, cwd=7)]),
+)
+
+
+@given(st.lists(_LINES, max_size=12))
+def test_the_short_cut_reads_what_the_general_path_does(lines):
+    def reading(prefix):
+        reader = Reader(Source(key="k", path="test.jsonl"), keep_text=True)
+        reader.feed("".join(f"{prefix}{json.dumps(line)}\n" for line in lines).encode())
+        found = reader.reading(0, [])
+        return found.calls, found.skips, found.source.lines
+
+    assert reading("") == reading("INFO ")
