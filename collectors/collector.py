@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cachetop.collectors.follow.discovery import agent_log_roots
 from cachetop.collectors.follow.follower import Follower
 from cachetop.domain.identity import without_repeats
+from cachetop.domain.price_list import published_prices
 from cachetop.domain.sources import Reading, Skip
 from cachetop.settings import load_settings, spool_path
 from cachetop.store.database import Database
@@ -14,7 +15,7 @@ from cachetop.store.retention import DAY, has_expired_text, prune_text
 from cachetop.store.writer import Writer
 
 _BATCH_BYTES = 32 * 2**20
-_BATCH_CALLS = 2500
+_BATCH_CALLS = 4000
 _LONG_LOAD_BYTES = 4 * 2**20
 _LIVE_BATCH_CALLS = 1000
 _LIVE_BATCH_SECONDS = 0.1
@@ -116,7 +117,7 @@ class Collector:
                 self._may_read_ahead = False
                 if can_read_ahead():
                     self._must_resume = True
-                    yield from read_ahead(readings)
+                    yield from read_ahead(readings, meanwhile=published_prices)
                     return
 
     def _keep_up(self) -> None:

@@ -2,9 +2,10 @@
 
 import fcntl
 import os
+import select
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import takewhile
 from typing import NoReturn
@@ -13,8 +14,8 @@ import msgspec
 
 from cachetop.domain.sources import Reading
 
-_BYTES_AHEAD = 2**20
-"""Room for a batch of calls, to be read while the last one is stored."""
+_PIPE_BYTES = 2**20
+_BYTES_AHEAD = 8 * 2**20
 _LENGTH_BYTES = 4
 
 
@@ -23,7 +24,7 @@ def can_read_ahead() -> bool:
     return threading.active_count() == 1 and (os.cpu_count() or 1) > 1
 
 
-def read_ahead(readings: Iterator[Reading]) -> Iterator[Reading]:
+def read_ahead(readings: Iterator[Reading], meanwhile: Callable[[], object]) -> Iterator[Reading]:
     """A child process carries on with the iterator, which is of no more use here.
 
     It stops early at any trouble, and at request bodies, which cost more to send across than to read.
@@ -41,6 +42,7 @@ def read_ahead(readings: Iterator[Reading]) -> Iterator[Reading]:
     decode = msgspec.msgpack.Decoder(Reading).decode
     try:
         with open(source, "rb") as pipe:  # noqa: PTH123 - a descriptor
+            meanwhile()
             while (size := int.from_bytes(pipe.read(_LENGTH_BYTES))) and len(message := pipe.read(size)) == size:
                 yield decode(message)
     finally:
@@ -53,10 +55,19 @@ def _send(readings: Iterator[Reading], sink: int) -> NoReturn:
     """Never returns, and runs no clean-up: the database and the temporary files are the parent's."""
     try:
         with suppress(AttributeError, OSError):  # Only Linux widens a pipe. Elsewhere the two overlap less.
-            fcntl.fcntl(sink, fcntl.F_SETPIPE_SZ, _BYTES_AHEAD)
-        with open(sink, "wb") as pipe:
-            for reading in takewhile(lambda each: not each.has_bodies, readings):
-                message = msgspec.msgpack.encode(reading)
-                pipe.write(len(message).to_bytes(_LENGTH_BYTES) + message)
+            fcntl.fcntl(sink, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        os.set_blocking(sink, False)
+        unsent = bytearray()
+        for reading in takewhile(lambda each: not each.has_bodies, readings):
+            message = msgspec.msgpack.encode(reading)
+            unsent += len(message).to_bytes(_LENGTH_BYTES) + message
+            _write(unsent, sink, leaving=_BYTES_AHEAD)
+        _write(unsent, sink, leaving=0)
     finally:
         os._exit(0)
+
+
+def _write(unsent: bytearray, sink: int, *, leaving: int) -> None:
+    """Writes what the pipe takes, and waits only while more than `leaving` bytes are left."""
+    while unsent and select.select([], [sink], [], None if len(unsent) > leaving else 0)[1]:
+        del unsent[: os.write(sink, unsent)]

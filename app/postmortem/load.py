@@ -13,7 +13,7 @@ from cachetop.domain.baseline import Baseline
 from cachetop.domain.by_bytes import choose_baseline, related_requests
 from cachetop.domain.by_usage import thread_before, thread_ttl
 from cachetop.domain.changes import changed_params
-from cachetop.domain.index import Earlier, is_judged, scope_of, whole_prompt
+from cachetop.domain.index import Earlier, is_judged, scope_of, thread_keys, whole_prompt
 from cachetop.domain.loss import tokens_through
 from cachetop.domain.records import Call
 from cachetop.domain.rules import CacheRules, rules_for
@@ -63,7 +63,7 @@ class Case:
             users = users_of_entry(self.baseline, related)
             self.ttl, self.last_use = entry_ttl(users, self.baseline.entry_end, rules), users[0].call
         else:
-            self.ttl = thread_ttl(thread_before(call, earlier) or [self.against], rules)
+            self.ttl = thread_ttl(thread_before(thread_keys(call), earlier) or [self.against], rules)
 
     def postmortem(self, problem: Problem | None, now: float) -> Postmortem:
         record, call = self.record, self.call

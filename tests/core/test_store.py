@@ -1,10 +1,12 @@
 """Identity, sums, countdowns and retention."""
 
 import json
+import math
 import sqlite3
 import stat
 import time
 import zlib
+from unittest.mock import patch
 
 import pytest
 import sqlite_utils
@@ -14,6 +16,7 @@ from hypothesis import strategies as st
 from cachetop.app.options import Selection
 from cachetop.app.traffic import read_traffic
 from cachetop.settings import database_path, home
+from cachetop.store import rollups
 from cachetop.store.database import FORMAT_VERSION
 from cachetop.store.filters import Filter
 from cachetop.store.schema import migrations
@@ -113,16 +116,44 @@ def test_a_call_in_a_transcript_and_a_capture_is_one_record(transcript_first):
     assert (second["service"], second["kind"], second["ts"]) == ("shop", "timestamp", "2026-12-01T09:00:20.000Z")
 
 
-@settings(max_examples=25)
-@given(st.lists(st.floats(0, 3 * 3600), min_size=1, max_size=25), st.floats(0, 7200), st.floats(0, 7200))
-def test_any_window_sums_exactly_its_requests(tmp_path_factory, times, since, length):
+@settings(max_examples=60)
+@given(
+    arrivals=st.lists(
+        st.lists(st.tuples(st.integers(0, 11), st.integers(0, 3 * 3600)), min_size=1), min_size=1, max_size=3
+    ),
+    since=st.integers(0, 7200),
+    length=st.integers(0, 7200),
+    busy=st.integers(0, 4),
+    rebuilt=st.booleans(),
+)
+def test_any_window_sums_exactly_its_requests(tmp_path_factory, arrivals, since, length, busy, rebuilt):
+    """Hours turn busy on the way, and a call that comes again with an earlier time moves to that."""
+    folder, starts = tmp_path_factory.mktemp("log"), {}
+    window = Filter(since=START + since, until=START + since + length)
+    with patch.object(rollups, "BUSY", busy):
+        for index, calls in enumerate(arrivals):
+            log = Log()
+            for number, offset in calls:
+                log.usage(2**number, 0, response={"id": f"msg_{number}"})["ts"] = START + offset
+                starts[number] = min(START + offset, starts.get(number, math.inf))
+            inside = {2**number: ts for number, ts in starts.items() if window.since <= ts < window.until}
+            with read_traffic(Selection((str(log.write(folder / f"{index}.jsonl")),), folder / "a.db")) as traffic:
+                if rebuilt:
+                    rollups.rebuild(traffic.db)
+                assert traffic.queries.totals(window).read == sum(inside)
+                steps = traffic.queries.series(window, 120)
+            assert {start: totals.read for start, totals in steps.items()} == {
+                ts // 120 * 120: sum(read for read in inside if inside[read] // 120 == ts // 120)
+                for ts in inside.values()
+            }
+
+
+def test_only_a_busy_hour_is_summed_by_the_minute(tmp_path):
     log = Log()
-    for index, offset in enumerate(times):
-        log.usage(2**index, 0)["ts"] = START + round(offset)
-    window = Filter(since=START + round(since), until=START + round(since + length))
-    inside = [2**index for index, line in enumerate(log.lines) if window.since <= line["ts"] < window.until]
-    with read_traffic(Selection((str(log.write(tmp_path_factory.mktemp("log") / "log.jsonl")),))) as traffic:
-        assert traffic.queries.totals(window).read == sum(inside)
+    for _ in range(2 * rollups.BUSY + 1):
+        log.usage(5000, 0)["ts"] = START + 3600 * (len(log.lines) % 2)
+    with read_traffic(Selection((str(log.write(tmp_path / "log.jsonl")),))) as traffic:
+        assert rollups.detailed_hours(traffic.db, *Filter().positions) == [START * 10**6]
 
 
 def warm(log, tmp_path, after):

@@ -13,9 +13,8 @@ from cachetop.domain.verdict import CAUSES, MISS_TOKENS, Finding, Verdict
 _SMALLEST_SHARE = 0.05
 
 
-def thread_before(call: Call, earlier: Earlier) -> Sequence[Call]:
-    """The thread's previous calls, newest first."""
-    keys = thread_keys(call)
+def thread_before(keys: Sequence[int], earlier: Earlier) -> Sequence[Call]:
+    """The previous calls under a call's `thread_keys`, newest first."""
     if len(keys) == 1:
         return earlier(keys[0])
     calls = {each.id: each for key in keys for each in earlier(key)}
@@ -24,23 +23,29 @@ def thread_before(call: Call, earlier: Earlier) -> Sequence[Call]:
 
 def judge_by_usage(call: Call, earlier: Earlier, rules: CacheRules, verdict: Verdict) -> Verdict:
     """Fills in a verdict that so far holds only what the bill says."""
-    threaded = bool(call.threads or call.session)
-    before = thread_before(call, earlier) if threaded else _linked_by_counts(call, earlier)
+    keys, usage = thread_keys(call), prefix_usage(call)
+    before = thread_before(keys, earlier) if keys else _linked_by_counts(call, earlier)
+    entry = keys[-1] if keys else _entry_of(call)
     if left_in_cache(call, rules):
-        verdict.entry, verdict.ttl = _entry_of(call), thread_ttl([call, *before], rules)
-    previous = _predecessor(call, before, rules)
-    if previous is None:
+        verdict.entry, verdict.ttl = entry, thread_ttl((call, *before), rules)
+    if not before:
         return verdict
-    verdict.against, verdict.replaces = previous.id, _entry_of(previous)
-    verdict.idle = gap_between(previous, call)
-    usage = prefix_usage(call)
+    previous = before[0]
+    previous_prompt = prefix_usage(previous).prompt
+    may_have_gone_back = usage.read and (usage.prompt < previous_prompt or call.model != previous.model)
+    if may_have_gone_back and (turn := _returned_to(call, before, rules)):
+        previous, previous_prompt = turn, prefix_usage(turn).prompt
+    verdict.against, verdict.idle = previous.id, gap_between(previous, call)
+    verdict.replaces = entry if call.threads and call.threads == previous.threads else _entry_of(previous)
+    if previous_prompt - usage.read < MISS_TOKENS:
+        return verdict
     could = min(left_in_cache(previous, rules_for(previous.provider, previous.model)), usage.prompt)
     lost = could - usage.read
     if lost < MISS_TOKENS + (rules.slack if usage.read else 0) or lost <= could * _SMALLEST_SHARE:
         return verdict
     findings = tuple(_findings(call, previous, before, rules))
     # Server tools inflate the previous counts, and a far shorter prompt may be another conversation.
-    doubtful = previous.details.server_tools or usage.prompt * 2 < prefix_usage(previous).prompt
+    doubtful = previous.details.server_tools or usage.prompt * 2 < previous_prompt
     if not doubtful or call.details.diagnosis or (findings and not usage.read and call.model == previous.model):
         verdict.outcome, verdict.lost = "miss", lost
         verdict.findings = findings or (Finding("unexplained"),)
@@ -65,16 +70,11 @@ def _entry_of(call: Call) -> int:
     return key_of(f"{call.service} {call.model} {prefix_usage(call).cached or call.id}".encode())
 
 
-def _predecessor(call: Call, before: Sequence[Call], rules: CacheRules) -> Call | None:
-    """The previous call, unless this one went back to an earlier turn or an earlier model and read it."""
-    if not before:
-        return None
-    usage, latest = prefix_usage(call), before[0]
-    if usage.read and (usage.prompt < prefix_usage(latest).prompt or call.model != latest.model):
-        for each in before:
-            if each.model == call.model and 0 <= left_in_cache(each, rules) - usage.read <= rules.slack:
-                return each
-    return latest
+def _returned_to(call: Call, before: Sequence[Call], rules: CacheRules) -> Call | None:
+    """The earlier turn, or the turn on an earlier model, whose entry this call read."""
+    read = prefix_usage(call).read
+    same_model = (each for each in before if each.model == call.model)
+    return next((each for each in same_model if 0 <= left_in_cache(each, rules) - read <= rules.slack), None)
 
 
 def _linked_by_counts(call: Call, earlier: Earlier) -> Sequence[Call]:

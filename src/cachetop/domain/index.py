@@ -4,7 +4,7 @@ A request looks only under its own keys, and only at the latest `DEPTH` under ea
 same however long the history is, and a late arrival can alter only the next `DEPTH` under each of its keys.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from zlib import crc32
 
@@ -24,8 +24,8 @@ Earlier = Callable[[int], Sequence[Call]]
 def order_of(call: Call, position: int) -> tuple[int, int]:
     """Content breaks ties, never arrival: shorter conversations first, then writers before readers."""
     length = min(len(call.prompt.blocks), 0xFFFF) if call.prompt else 0
-    read = min(call.usage.read, 0xFFFFFF) if call.usage else 0
-    return position, length << 46 | read << 22 | crc32(call.id.encode()) >> 10
+    read = call.usage.read if call.usage else 0
+    return position, length << 46 | (read if read < 0xFFFFFF else 0xFFFFFF) << 22 | crc32(call.id.encode()) >> 10
 
 
 def position_of(ts: float) -> int:
@@ -41,13 +41,13 @@ def is_judged(call: Call) -> bool:
     return call.usage is not None and call.usage.reported and call.provider != "cursor"
 
 
-def keys_of(call: Call) -> set[int]:
+def keys_of(call: Call) -> Collection[int]:
+    """Each once."""
     if not is_judged(call):
-        return set()
-    prompt = whole_prompt(call)
-    if prompt:
+        return ()
+    if call.prompt and (prompt := whole_prompt(call)):
         return {*prompt_keys(call, prompt), *thread_keys(call)}
-    return set(thread_keys(call) or unthreaded_keys(call))
+    return thread_keys(call) or set(unthreaded_keys(call))
 
 
 def thread_keys(call: Call) -> tuple[int, ...]:

@@ -6,12 +6,14 @@ from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
+from msgspec.structs import astuple, replace
 
 from cachetop.domain.prices import Cost, Rates, cost_of
 from cachetop.domain.records import Call, Details
 from cachetop.domain.rules import claude_name
 
 if TYPE_CHECKING:
+    from genai_prices.data_snapshot import DataSnapshot
     from genai_prices.types import ModelInfo
 
 _Price = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
@@ -55,7 +57,7 @@ class PriceList:
         """None for a model with no known price."""
         model, details = model or call.model, call.details
         step = _DAY if call.provider == "anthropic" else _HALF_HOUR
-        period = int((call.ts or self._now) // step) * step
+        period = (call.ts or self._now) // step * step
         key = (call.provider, model, period, details.tier, details.fast, details.regional)
         if (tiers := self._tiers.get(key)) is None:
             if len(self._tiers) > 10_000:
@@ -78,9 +80,9 @@ class PriceList:
             if (rates := self.rates(call, each.model, each.usage.prompt)) is None:
                 return None
             costs.append(cost_of(each.usage, rates, 0 if index else call.details.web_searches))
-        return Cost(*map(sum, zip(*costs, strict=True)))
+        return Cost(*map(sum, zip(*map(astuple, costs), strict=True)))
 
-    def _look_up(self, provider: str, model: str, period: int, details: Details) -> _Tiers:
+    def _look_up(self, provider: str, model: str, period: float, details: Details) -> _Tiers:
         claude = claude_name(model)
         moment = datetime.fromtimestamp(period, UTC)
         factor = _REGIONAL if details.regional and claude else 1.0
@@ -97,13 +99,18 @@ def _listed_rates(price: ListedPrice, claude: bool, factor: float) -> Rates:
     write = price.input * (_CLAUDE_WRITE if claude else 1) if price.write is None else price.write
     write_1h = (price.input * _CLAUDE_WRITE_1H if claude else write) if price.write_1h is None else price.write_1h
     tokens = (rate * factor / 1e6 for rate in (price.input, price.read, write, write_1h, price.output))
-    return Rates._make([*tokens, _CLAUDE_WEB_SEARCH if claude else 0.0])
+    return Rates(*[*tokens, _CLAUDE_WEB_SEARCH if claude else 0.0])
+
+
+def published_prices() -> "DataSnapshot":
+    """The first call takes as long as a whole repeat report."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    return get_snapshot()
 
 
 @cache
 def _find_model(provider: str, model: str) -> "ModelInfo | None":
-    from genai_prices.data_snapshot import get_snapshot
-
     claude = claude_name(model)
     if claude:
         family, _, version = claude.partition("-")
@@ -115,7 +122,7 @@ def _find_model(provider: str, model: str) -> "ModelInfo | None":
         searches = [(_PROVIDER_IDS.get(provider, ""), model), ("", model.rpartition("/")[2])]
     for provider_id, name in searches:
         try:
-            _, info = get_snapshot().find_provider_model(name, None, provider_id or None, None)
+            _, info = published_prices().find_provider_model(name, None, provider_id or None, None)
         except LookupError:
             continue
         # The library matches by prefix, which would sell opus-4-10 as opus-4-1.
@@ -146,7 +153,7 @@ def _published_tiers(info: "ModelInfo", moment: datetime, tier: str | None, fact
         )  # fmt: skip
         rates = _listed_rates(listed, "claude" in info.id, factor)
         searches = rate("web_searches_kcount", prompt)
-        return rates if searches is None else rates._replace(web_search=searches / 1000)
+        return rates if searches is None else replace(rates, web_search=searches / 1000)
 
     tiers = prices.input_mtok.tiers if isinstance(prices.input_mtok, TieredPrices) else []
     return tuple((start, rates_above(start)) for start in [*(each.start for each in reversed(tiers)), -1])

@@ -1,6 +1,6 @@
 """What a call cost, and what its cache saved, lost and puts at risk."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from cachetop.domain.records import Usage
 from cachetop.domain.rules import FIVE_MINUTES, ONE_HOUR
@@ -9,7 +9,7 @@ _GRACE_SECONDS = 10
 """A five-minute entry has been seen to outlive its TTL by a few seconds."""
 
 
-class Rates(NamedTuple):
+class Rates(Struct, frozen=True, gc=False):
     """Dollars a token, with every factor applied."""
 
     input: float
@@ -24,7 +24,7 @@ class Rates(NamedTuple):
         return self.write_1h if ttl == ONE_HOUR else self.write
 
 
-class Cost(NamedTuple):
+class Cost(Struct, frozen=True, gc=False):
     """Dollars by token class. Web searches count with the output."""
 
     uncached: float = 0.0

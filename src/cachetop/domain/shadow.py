@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from cachetop.domain.bleed import bleed_source
 from cachetop.domain.by_bytes import judge_by_bytes, related_requests
 from cachetop.domain.by_usage import judge_by_usage, thread_before
-from cachetop.domain.index import DEPTH, Earlier, is_judged, keys_of, whole_prompt
+from cachetop.domain.index import DEPTH, Earlier, is_judged, keys_of, thread_keys, whole_prompt
 from cachetop.domain.loss import left_in_cache
 from cachetop.domain.records import Call
 from cachetop.domain.rules import CacheRules, rules_for
@@ -16,29 +16,29 @@ from cachetop.domain.verdict import Finding, Verdict
 
 
 def judge(call: Call, earlier: Earlier, rules: CacheRules | None = None) -> Verdict:
-    if call.usage is None:
-        return Verdict(outcome="failed")
-    if not call.usage.reported:
-        return Verdict(outcome="unreported")
-    rules = rules or rules_for(call.provider, call.model)
-    billed = call.usage.write or (is_judged(call) and left_in_cache(call, rules))
-    verdict = Verdict(outcome="hit" if call.usage.read else "cold" if billed else "uncached")
+    usage, details = call.usage, call.details
+    if usage is None:
+        return Verdict("failed")
+    if not usage.reported:
+        return Verdict("unreported")
     if not is_judged(call):
-        return verdict
-    prompt = whole_prompt(call)
+        return Verdict("hit" if usage.read else "cold" if usage.write else "uncached")
+    rules = rules or rules_for(call.provider, call.model)
+    verdict = Verdict("hit" if usage.read else "cold" if usage.write or left_in_cache(call, rules) else "uncached")
+    prompt = call.prompt and whole_prompt(call)
     related = related_requests(call, prompt, earlier, rules) if prompt else []
     if prompt and (any(each.continues for each in related) or not _follows_a_call_without_body(call, earlier)):
         verdict = judge_by_bytes(call, prompt, related, rules, verdict)
         verdict.bleed_from = bleed_source(call, prompt, earlier)
     else:
         verdict = judge_by_usage(call, earlier, rules, verdict)
-    if call.details.compacted or any(each.kind == "compaction" for each in call.details.passes):
+    if details.compacted or (details.passes and any(each.kind == "compaction" for each in details.passes)):
         verdict.outcome, verdict.findings, verdict.lost = "cold", (Finding("compaction"),), 0
     return verdict
 
 
 def _follows_a_call_without_body(call: Call, earlier: Earlier) -> bool:
-    before = thread_before(call, earlier)
+    before = thread_before(thread_keys(call), earlier)
     return bool(before) and whole_prompt(before[0]) is None
 
 

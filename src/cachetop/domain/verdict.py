@@ -41,7 +41,7 @@ class Finding(Struct, frozen=True, gc=False):
     """Concluded from timing or from what the API said, not from bytes."""
 
 
-class Verdict(Struct, kw_only=True, gc=False):
+class Verdict(Struct, gc=False):
     outcome: Outcome
     findings: tuple[Finding, ...] = ()
     """The cause first, then whatever would have broken the read had it not."""

@@ -29,14 +29,17 @@ class Batch:
     def take(self, reading: Reading, position: int | None) -> int | None:
         """`position` is that of the source's previous call, which a call with no time comes just after."""
         self._name_anonymous(reading)
-        self._by_id.update(self._calls.named({call.id for call in reading.calls} - self._by_id.keys()))
+        self._by_id.update(self._calls.named({call.id for call in reading.calls if call.id not in self._by_id}))
         for call in reading.calls:
             if call.ts is not None:
                 position = position_of(call.ts)
             else:
                 position = self._next_seq if position is None else position + 1
-            call.order = (position, 0)
-            self._take_call(call)
+            call.order = order_of(call, position)
+            if holder := self._by_id.get(call.id):
+                self._take_namesake(call, holder)
+            else:
+                self._add(call, body_key(call.prompt))
         return position
 
     def finish(self) -> None:
@@ -60,11 +63,9 @@ class Batch:
             "INSERT OR REPLACE INTO occurrences VALUES (?, ?, ?)", [(source, *pair) for pair in seen.items()]
         )
 
-    def _take_call(self, call: Call) -> None:
-        body, holder = body_key(call.prompt), self._by_id.get(call.id)
-        if holder is None:
-            self._add(call, body)
-        elif is_same_call(holder.call, holder.body, call, body):
+    def _take_namesake(self, call: Call, holder: Stored) -> None:
+        body = body_key(call.prompt)
+        if is_same_call(holder.call, holder.body, call, body):
             self._merge(holder, call, body)
         elif twin := self._find(name := twin_id(call.id, call, body)):
             self._merge(twin, call, body)
@@ -74,31 +75,34 @@ class Batch:
                 self._put(Stored(holder.seq, replace(holder.call, id=holder_name), holder.body), holder)
             else:
                 call.id = name
+                call.order = order_of(call, call.order[0])
             self._add(call, body)
 
     def _find(self, name: str) -> Stored | None:
         return self._by_id.get(name) or self._calls.named([name]).get(name)
 
     def _add(self, call: Call, body: int) -> None:
-        self._put(Stored(self._next_seq, call, body), None)
+        stored = self.changed[self._next_seq] = self._by_id[call.id] = Stored(self._next_seq, call, body)
+        self._calls.hold(stored)
         self._next_seq += 1
 
     def _merge(self, known: Stored, call: Call, body: int) -> None:
         if (both := merged(known.call, call)) != known.call:
             self._put(Stored(known.seq, both, known.body or body), known)
 
-    def _put(self, stored: Stored, before: Stored | None) -> None:
+    def _put(self, stored: Stored, before: Stored) -> None:
         call = stored.call
         call.order = order_of(call, call.order[0] if call.ts is None else position_of(call.ts))
-        if before and before.seq < self.first_new:
+        if before.seq < self.first_new:
             self.previous.setdefault(before.seq, before.call)
         self.changed[stored.seq] = self._by_id[call.id] = stored
         self._calls.hold(stored)
 
     def _join_threads(self) -> None:
         """Rebuilds the prompts of requests that sent only their new messages, whichever part came first."""
-        waiting = [each for each in self.changed.values() if each.call.prompt and each.call.prompt.continues]
-        ready = [each.call.id for each in self.changed.values() if whole_prompt(each.call)]
+        with_bodies = [each for each in self.changed.values() if each.call.prompt]
+        waiting = [each for each in with_bodies if not whole_prompt(each.call)]
+        ready = [each.call.id for each in with_bodies if whole_prompt(each.call)]
         while waiting or ready:
             if ready:
                 waiting += self._calls.where("awaits IN (SELECT value FROM json_each(?))", as_json(ready))

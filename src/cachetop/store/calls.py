@@ -12,10 +12,11 @@ from cachetop.store.database import Database
 from cachetop.store.prompts import PromptHead, Prompts
 
 FACT_COLUMNS = (
-    "seq", "id", "position", "tie", "ts", "ttft_ms", "provider", "model", "service", "session",
-    "uncached", "read", "write", "output", "facts",
+    "seq", "id", "position", "tie", "ts", "ttft_ms", "provider", "model", "service", "session", "facts",
+    "uncached", "read", "write", "output",
 )  # fmt: skip
 _SELECT = f"SELECT {', '.join(FACT_COLUMNS)} FROM calls"
+_NO_BILL, _NO_COUNTS = Usage(split=True), (None,) * 4
 _HELD_BYTES = 40 * 2**20
 _HELD_CALLS = 20_000
 _EARLIER = (
@@ -85,17 +86,16 @@ class Calls:
 
     def fact_row(self, stored: Stored) -> tuple[object, ...]:
         """The values of `FACT_COLUMNS`. Saves the prompt's blocks."""
-        call, usage = stored.call, stored.call.usage
+        call, usage = stored.call, stored.call.usage or _NO_BILL
         facts = Facts(
-            usage.write_1h if usage else 0, usage.reported if usage else True, call.restated, call.duration_ms,
-            call.threads, call.tenant, call.scope, call.details, stored.body,
-            self._prompts.save(call.prompt) if call.prompt else None, usage.split if usage else True,
+            usage.write_1h, usage.reported, call.restated, call.duration_ms, call.threads, call.tenant, call.scope,
+            call.details, stored.body, self._prompts.save(call.prompt) if call.prompt else None, usage.split,
         )  # fmt: skip
-        counts = (usage.uncached, usage.read, usage.write, usage.output) if usage else (None,) * 4
+        position, tie = call.order
         return (
-            stored.seq, call.id, *call.order, call.ts, call.ttft_ms, call.provider, call.model, call.service,
-            call.session, *counts, _encode(facts),
-        )  # fmt: skip
+            stored.seq, call.id, position, tie, call.ts, call.ttft_ms, call.provider, call.model, call.service,
+            call.session, _encode(facts).decode(),
+        ) + ((usage.uncached, usage.read, usage.write, usage.output) if call.usage else _NO_COUNTS)  # fmt: skip
 
     def _read(self, row: Sequence[Any]) -> Stored:
         call, facts = call_of(row[1:])
@@ -106,7 +106,7 @@ class Calls:
 
 def call_of(row: Sequence[Any]) -> tuple[Call, Facts]:
     """The call in the `FACT_COLUMNS` after `seq`, without its prompt."""
-    name, position, tie, ts, ttft_ms, provider, model, service, session, uncached, read, write, output, packed = row
+    name, position, tie, ts, ttft_ms, provider, model, service, session, packed, uncached, read, write, output = row
     facts = FACTS.decode(packed)
     call = Call(
         id=name,

@@ -3,8 +3,10 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
+from operator import iadd
 from pathlib import Path
 
 from cachetop.errors import CachetopError
@@ -13,6 +15,7 @@ FORMAT_VERSION = 1
 """The number of migrations in `schema`."""
 _APPLICATION_ID = int.from_bytes(b"ctop")
 _BUSY_SECONDS = 120
+_ROWS_AT_ONCE = 64
 _LARGEST_CHECKED = 64 * 2**20
 
 
@@ -74,6 +77,16 @@ class Database:
                 self.connection.rollback()
                 raise
 
+    def insert_rows(self, insert: str, rows: Sequence[Sequence[object]]) -> None:
+        """Many to a statement, which then opens each index once. `insert` ends where VALUES begins."""
+        row = f"({', '.join('?' * len(rows[0]))})" if rows else ""
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[start : start + _ROWS_AT_ONCE]
+            if len(some) == _ROWS_AT_ONCE:
+                self.execute(f"{insert} VALUES {', '.join([row] * len(some))}", reduce(iadd, some, []))
+            else:
+                self.executemany(f"{insert} VALUES {row}", some)
+
     def outside_version(self) -> int:
         """Changes whenever another connection commits."""
         version: int = self.execute("PRAGMA data_version").fetchone()[0]
@@ -90,13 +103,14 @@ class Database:
         version = self._format_version()
         self.execute(f"PRAGMA synchronous = {'NORMAL' if durable else 'OFF'}")
         self.execute("PRAGMA cache_size = -32000")
-        self.execute("PRAGMA wal_autocheckpoint = 8000")
+        self.execute("PRAGMA wal_autocheckpoint = 2000")
         if version == FORMAT_VERSION:
             return
         from sqlite_utils import Database as Tables
 
         from cachetop.store.schema import migrations
 
+        self.execute("PRAGMA page_size = 16384")
         self._use_write_ahead_log()
         with self.writing():
             migrations.apply(Tables(self.connection, execute_plugins=False, recursive_triggers=False))

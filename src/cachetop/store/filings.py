@@ -24,10 +24,10 @@ class Filings:
         self.affected = self._later_calls({key: filed.get(key, []) + withdrawn.get(key, []) for key in stored_keys})
         """The stored calls that would find the changed ones if they looked again."""
         db.executemany("DELETE FROM filings WHERE key = ? AND position = ? AND tie = ? AND seq = ?", _rows(withdrawn))
-        db.executemany("INSERT OR IGNORE INTO filings VALUES (?, ?, ?, ?)", _rows(filed))
+        db.insert_rows("INSERT OR IGNORE INTO filings", _rows(filed))
         # Most keys are new in their batch, and are answered from memory.
         self._new = {
-            key: (places, [calls.at(seq).call for _, _, seq in places])
+            key: (places, [calls.at(seq).call for _, _, seq in reversed(places)])
             for key, places in filed.items()
             if key not in stored_keys
         }
@@ -36,8 +36,9 @@ class Filings:
         def earlier(key: int) -> list[Call]:
             if (new := self._new.get(key)) is None:
                 return self._calls.earlier(key, call)
-            end = bisect_left(new[0], call.order)
-            return new[1][max(0, end - DEPTH) : end][::-1]
+            places, newest_first = new
+            start = len(places) - bisect_left(places, call.order)
+            return newest_first[start : start + DEPTH]
 
         return earlier
 
@@ -60,11 +61,12 @@ class Filings:
 def _places_by_key(calls: Iterable[tuple[int, Call]]) -> dict[int, list[_Place]]:
     by_key: defaultdict[int, list[_Place]] = defaultdict(list)
     for seq, call in calls:
-        place = (*call.order, seq)
+        position, tie = call.order
+        place = (position, tie, seq)
         for key in keys_of(call):
             by_key[key].append(place)
     return {key: sorted(by_key[key]) for key in sorted(by_key)}
 
 
 def _rows(by_key: Mapping[int, list[_Place]]) -> list[tuple[int, ...]]:
-    return [(key, *place) for key, places in by_key.items() for place in places]
+    return [(key, position, tie, seq) for key, places in by_key.items() for position, tie, seq in places]

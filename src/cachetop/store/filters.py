@@ -9,7 +9,7 @@ from cachetop.domain.index import position_of
 from cachetop.domain.verdict import TENANT_BLEED
 from cachetop.store.database import Database
 from cachetop.store.results import ProblemKey
-from cachetop.store.rollups import HOUR, MINUTE
+from cachetop.store.rollups import HOUR, MINUTE, detailed_hours
 
 END_OF_TIME = 2**62 // HOUR * HOUR
 _SEARCHED = " || ' ' || ".join(
@@ -83,20 +83,23 @@ def over_rollups(db: Database, chosen: Filter, span: int, start: int, end: int) 
     return all_of(*parts)
 
 
-def stretches(start: int, end: int, spans: tuple[int, ...] = (HOUR, MINUTE)) -> Iterator[tuple[int, int, int]]:
-    """Covers a range with whole hours, then whole minutes, then single calls, whose span is 0."""
+def stretches(db: Database, start: int, end: int, spans: tuple[int, ...]) -> Iterator[tuple[int, int, int]]:
+    """Covers a range with whole hours, then the whole minutes of busy hours, then single calls, whose span is 0."""
     if start >= end:
         return
     if not spans:
         yield 0, start, end
         return
-    first, last = -(-start // spans[0]) * spans[0], end // spans[0] * spans[0]
-    if first >= last:
-        yield from stretches(start, end, spans[1:])
-        return
-    yield from stretches(start, first, spans[1:])
-    yield spans[0], first, last
-    yield from stretches(last, end, spans[1:])
+    span, finer = spans[0], spans[1:]
+    first, last = -(-start // span) * span, end // span * span
+    summed = [(first, last)] if first < last else []
+    if summed and span == MINUTE:
+        summed = [(max(first, hour), min(last, hour + HOUR)) for hour in detailed_hours(db, first, last)]
+    for first, last in summed:
+        yield from stretches(db, start, first, finer)
+        yield span, first, last
+        start = last
+    yield from stretches(db, start, end, finer)
 
 
 def _by_name(db: Database, chosen: Filter) -> Iterator[Sql]:

@@ -1,12 +1,14 @@
-"""Sums by the minute and the hour, so that a total costs the same at any size of history."""
+"""Sums by the hour and, in busy hours, by the minute, so that a total costs the same at any size of history."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from cachetop.store.calls import as_json
 from cachetop.store.database import Database
 
 MINUTE, HOUR = 60_000_000, 3_600_000_000
 """In positions, which are microseconds."""
+BUSY = 300
+"""Up to this many requests, an hour is summed from its calls about as quickly as from its minutes."""
 
 
 def _if_missed(column: str) -> str:
@@ -63,51 +65,74 @@ _ADD_TO_EXISTING = "ON CONFLICT DO UPDATE SET " + ", ".join(
         *(f"{name} = {pick}({name}, excluded.{name})" for name, (pick, _) in EXTREMES.items()),
     ]
 )
-_COLUMNS = ", ".join(["span", "bucket", *DIMENSIONS, *SUMS, *EXTREMES])
 _GROUPED = "GROUP BY 2, 3, 4, 5, 6, 7"
+_EACH_START = "(SELECT value AS start FROM json_each(?))"
 
 
-def add_calls(db: Database, first_seq: int) -> None:
-    """Adds the calls from `first_seq` on."""
-    db.execute(f"CREATE TEMP TABLE IF NOT EXISTS added ({_COLUMNS})")
-    db.execute(
-        f"INSERT INTO added SELECT {MINUTE}, position / {MINUTE} * {MINUTE}, {', '.join(DIMENSIONS.values())},"
-        f" {OF_CALLS} FROM calls WHERE seq >= ? AND {COUNTED} {_GROUPED}",
-        (first_seq,),
-    )
-    db.execute(f"INSERT INTO rollups SELECT * FROM added WHERE 1 {_ADD_TO_EXISTING}")
-    db.execute(
-        f"INSERT INTO rollups SELECT {HOUR}, bucket / {HOUR} * {HOUR}, {', '.join(DIMENSIONS)}, {OF_ROLLUPS}"
-        f" FROM added WHERE 1 {_GROUPED} {_ADD_TO_EXISTING}"
-    )
-    db.execute("DELETE FROM added")
+def add_calls(db: Database, first_seq: int, hours: Collection[int]) -> None:
+    """Adds the calls from `first_seq` on, which lie in these hours."""
+    _add(db, HOUR, "calls WHERE seq >= ?", first_seq)
+    if detailed := _detailed_among(db, hours):
+        within = f"position / {HOUR} * {HOUR} IN {_EACH_START}"
+        _add(db, MINUTE, f"calls WHERE seq >= ? AND {within}", first_seq, as_json(detailed))
+    _detail_if_busy(db, set(hours) - detailed)
 
 
-def recount(db: Database, positions: Iterable[int]) -> None:
+def recount(db: Database, positions: Collection[int]) -> None:
     """Sums again the minutes and hours in which stored calls changed."""
-    if not (minutes := {position // MINUTE * MINUTE for position in positions}):
+    if not (hours := starts_of(HOUR, positions)):
         return
-    hours = {minute // HOUR * HOUR for minute in minutes}
+    detailed = _detailed_among(db, hours)
+    minutes = [minute for minute in starts_of(MINUTE, positions) if minute // HOUR * HOUR in detailed]
     for span, buckets in ((MINUTE, minutes), (HOUR, hours)):
-        db.execute(
-            "DELETE FROM rollups WHERE span = ? AND bucket IN (SELECT value FROM json_each(?))",
-            (span, as_json(buckets)),
-        )
-    starts = "(SELECT value AS start FROM json_each(?))"
-    db.execute(
-        f"INSERT INTO rollups SELECT {MINUTE}, start, {', '.join(DIMENSIONS.values())}, {OF_CALLS}"
-        f" FROM {starts} CROSS JOIN calls WHERE position >= start AND position < start + {MINUTE} AND {COUNTED}"
-        f" {_GROUPED}",
-        (as_json(minutes),),
-    )
+        db.execute(f"DELETE FROM rollups WHERE span = ? AND bucket IN {_EACH_START}", (span, as_json(buckets)))
+    _add(db, MINUTE, _calls_within(MINUTE), as_json(minutes))
+    _add(db, HOUR, _calls_within(HOUR), as_json(hours - detailed))
     db.execute(
         f"INSERT INTO rollups SELECT {HOUR}, start, {', '.join(DIMENSIONS)}, {OF_ROLLUPS}"
-        f" FROM {starts} CROSS JOIN rollups WHERE span = {MINUTE} AND bucket >= start AND bucket < start + {HOUR}"
+        f" FROM {_EACH_START} CROSS JOIN rollups WHERE span = {MINUTE} AND bucket >= start AND bucket < start + {HOUR}"
         f" {_GROUPED}",
-        (as_json(hours),),
+        (as_json(detailed),),
     )
+    _detail_if_busy(db, hours - detailed)
 
 
 def rebuild(db: Database) -> None:
     db.execute("DELETE FROM rollups")
-    add_calls(db, 0)
+    _add(db, HOUR, "calls WHERE 1")
+    _detail_if_busy(db, [hour for (hour,) in db.execute("SELECT DISTINCT bucket FROM rollups")])
+
+
+def starts_of(span: int, positions: Iterable[int]) -> set[int]:
+    return {position // span * span for position in positions}
+
+
+def detailed_hours(db: Database, start: int, end: int) -> list[int]:
+    """Those that have sums by the minute within a range, in order."""
+    query = f"SELECT DISTINCT bucket / {HOUR} * {HOUR} FROM rollups WHERE span = ? AND bucket >= ? AND bucket < ?"
+    return sorted(hour for (hour,) in db.execute(query, (MINUTE, start, end)))
+
+
+def _detailed_among(db: Database, hours: Iterable[int]) -> set[int]:
+    minutes = f"SELECT 1 FROM rollups WHERE span = {MINUTE} AND bucket >= start AND bucket < start + {HOUR}"
+    return {hour for (hour,) in db.execute(f"SELECT * FROM {_EACH_START} WHERE EXISTS ({minutes})", (as_json(hours),))}
+
+
+def _detail_if_busy(db: Database, hours: Iterable[int]) -> None:
+    """These hours have no sums by the minute yet."""
+    requests = f"SELECT sum(requests) FROM rollups WHERE span = {HOUR} AND bucket = start"
+    busy = db.execute(f"SELECT * FROM {_EACH_START} WHERE ({requests}) > ?", (as_json(hours), BUSY)).fetchall()
+    if busy:
+        _add(db, MINUTE, _calls_within(HOUR), as_json(hour for (hour,) in busy))
+
+
+def _calls_within(span: int) -> str:
+    return f"{_EACH_START} CROSS JOIN calls WHERE position >= start AND position < start + {span}"
+
+
+def _add(db: Database, span: int, calls: str, *values: object) -> None:
+    db.execute(
+        f"INSERT INTO rollups SELECT {span}, position / {span} * {span}, {', '.join(DIMENSIONS.values())}, {OF_CALLS}"
+        f" FROM {calls} AND {COUNTED} {_GROUPED} {_ADD_TO_EXISTING}",
+        values,
+    )

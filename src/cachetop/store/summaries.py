@@ -43,7 +43,7 @@ class Summaries:
         raw = chosen.needs_calls or "session" in by
         spans = () if raw else tuple(span for span in (HOUR, MINUTE) if not step or step % span == 0)
         parts: defaultdict[_Key, list[Totals]] = defaultdict(list)
-        for span, start, end in stretches(*chosen.positions, spans):
+        for span, start, end in stretches(self._db, *chosen.positions, spans):
             keys = [name if span else DIMENSIONS.get(name, name) for name in by]
             if step:
                 keys.append(f"{'bucket' if span else 'position'} / {step} * {step}")

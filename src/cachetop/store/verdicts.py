@@ -10,16 +10,14 @@ from cachetop.domain.rules import rules_for
 from cachetop.domain.verdict import Verdict
 
 DOLLAR_COLUMNS = ("usd_uncached", "usd_read", "usd_write", "usd_output", "saved", "wasted", "long_ttl_gain", "at_risk")
-SUMMED_COLUMNS = ("outcome", "cause", "kind", "path", "lost", "estimated", "inferred", *DOLLAR_COLUMNS)
+SUMMED_COLUMNS = (*DOLLAR_COLUMNS, "outcome", "lost", "estimated", "cause", "kind", "path", "inferred", "place")
 """Those that rollups depend on."""
-VERDICT_COLUMNS = (
-    *SUMMED_COLUMNS, "place", "offset", "against", "idle", "entry", "replaces", "ttl", "warm_until", "bleed_from",
-)  # fmt: skip
+VERDICT_COLUMNS = (*SUMMED_COLUMNS, "offset", "against", "idle", "entry", "replaces", "ttl", "warm_until", "bleed_from")
 
 _SHOWN_WITHOUT_TTL = 600
 """Seconds for which a prefix with no promised lifetime is listed, by its age."""
 _MESSAGE_INDEX = re.compile(r"^(messages|input|contents)\[\d+\](\.(?:content|parts)\[)\d+")
-_NO_FINDING = (None, None, None)
+_NO_FINDING = (None, None, None, 0, None, None)
 _UNPRICED = (None,) * len(DOLLAR_COLUMNS)
 
 
@@ -30,29 +28,18 @@ def place_of(path: str | None) -> str | None:
 
 def verdict_row(call: Call, verdict: Verdict, prices: PriceList) -> tuple[object, ...]:
     """The values of `VERDICT_COLUMNS`."""
-    first = verdict.findings[0] if verdict.findings else None
     ttl, warm_until = verdict.ttl, None
     if call.ts is not None and verdict.entry is not None:
         if call.details.expires_at:
             ttl = max(0, round(call.details.expires_at - call.ts))
         warm_until = call.ts + (_SHOWN_WITHOUT_TTL if ttl is None else ttl)
-    return (
-        verdict.outcome,
-        *((first.cause, first.kind, first.path) if first else _NO_FINDING),
-        verdict.lost,
-        int(verdict.estimated),
-        int(first.inferred) if first else 0,
-        *dollars_row(call, verdict, prices),
-        first and place_of(first.path),
-        first and first.offset,
-        verdict.against,
-        verdict.idle,
-        verdict.entry,
-        verdict.replaces,
-        ttl,
-        warm_until,
-        verdict.bleed_from,
-    )
+    finding: tuple[object, ...] = _NO_FINDING
+    if verdict.findings:
+        first = verdict.findings[0]
+        finding = (first.cause, first.kind, first.path, int(first.inferred), place_of(first.path), first.offset)
+    loss = (verdict.outcome, verdict.lost, 1 if verdict.estimated else 0)
+    context = (verdict.against, verdict.idle, verdict.entry, verdict.replaces, ttl, warm_until, verdict.bleed_from)
+    return dollars_row(call, verdict, prices) + loss + finding + context
 
 
 def dollars_row(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float | None, ...]:
@@ -60,14 +47,14 @@ def dollars_row(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float 
     if call.usage is None:
         return _UNPRICED
     usage = prefix_usage(call)
-    if (rates := prices.rates(call, prompt=usage.prompt)) is None:
+    if (rates := prices.rates(call, None, usage.prompt)) is None:
         return _UNPRICED
     cost = prices.cost(call) if call.details.passes else cost_of(usage, rates, call.details.web_searches)
     if cost is None:
         return _UNPRICED
     return (
-        *cost,
+        cost.uncached, cost.read, cost.write, cost.output, cost.saved,
         wasted(verdict.lost, usage, rates) if verdict.outcome == "miss" else 0.0,
         long_ttl_gain(usage, verdict.idle, rates),
         at_risk(left_in_cache(call, rules_for(call.provider, call.model)), verdict.ttl, rates),
-    )
+    )  # fmt: skip

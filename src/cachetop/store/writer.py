@@ -17,7 +17,7 @@ from cachetop.store.sources import read_sources
 from cachetop.store.verdicts import SUMMED_COLUMNS, VERDICT_COLUMNS, verdict_row
 
 _COLUMNS = (*FACT_COLUMNS, "awaits", "text_since", *VERDICT_COLUMNS)
-_PUT = f"INSERT OR REPLACE INTO calls ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+_PUT = f"INSERT OR REPLACE INTO calls ({', '.join(_COLUMNS)})"
 _REVISE = f"UPDATE calls SET {', '.join(f'{name} = ?' for name in VERDICT_COLUMNS)} WHERE seq = ?"
 
 
@@ -91,8 +91,9 @@ class Writer:
             prompt_columns = (call.prompt.continues, now) if call.prompt else (None, None)
             verdict = judge(call, filings.earlier_than(call))
             rows.append(self._calls.fact_row(each) + prompt_columns + verdict_row(call, verdict, self._prices))
-        self._db.executemany(_PUT, rows)
-        rollups.add_calls(self._db, batch.first_new)
+        self._db.insert_rows(_PUT, rows)
+        hours = rollups.starts_of(rollups.HOUR, (each.call.order[0] for each in batch.changed.values()))
+        rollups.add_calls(self._db, batch.first_new, hours)
         moved = [call.order[0] for seq, was in batch.previous.items() for call in (was, batch.changed[seq].call)]
         rollups.recount(self._db, moved + self._revise(filings.affected - batch.changed.keys(), filings))
 
