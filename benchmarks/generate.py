@@ -9,6 +9,9 @@ from pathlib import Path
 
 START = 1_793_500_000
 MODELS = ("claude-opus-5-5", "claude-sonnet-4-6", "claude-haiku-4-5-20251001")
+Line = dict[str, object]
+_NOTES = {"permission-mode": 0.17, "ai-title": 0.13, "last-prompt": 0.11, "queue-operation": 0.06, "mode": 0.03}
+"""Lines for each call."""
 _WORDS = (
     "the", "request", "returns", "self", "value", "config", "if", "not", "None", "import", "def", "error",
     "café", "→", '"name"', "path/to/file.py", "42", "for", "in", "items", "result", "test", "assert", "with",
@@ -42,7 +45,6 @@ def _usage(read: int, write: int, output: int) -> dict[str, object]:
         "cache_read_input_tokens": read,
         "cache_creation": {"ephemeral_5m_input_tokens": write, "ephemeral_1h_input_tokens": 0},
         "output_tokens": output,
-        "service_tier": "standard",
     }
 
 
@@ -54,38 +56,83 @@ def transcripts(folder: Path, scale: int = 1) -> None:
         path = folder / "projects" / f"-home-dev-project{index % 12}" / f"{session}.jsonl"
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("w", encoding="utf-8") as file:
-            file.writelines(map(_line, _session(writer, session, index)))
+            file.writelines(map(_line, _Session(writer, session, index).lines()))
 
 
-def _session(writer: Writer, session: str, index: int) -> Iterator[dict[str, object]]:
-    chance, now, cached, parent = writer.random, START + index * 5400 % (45 * 86_400), 0, None
+class _Session:
+    """Lines in the mix of public transcripts: for each call 1.6 of the assistant, 1.2 of the user and 1.4 others."""
 
-    def entry(kind: str, message: dict[str, object], **more: object) -> dict[str, object]:
-        nonlocal parent
-        before, parent = parent, writer.uuid()
-        stamp = datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    def __init__(self, writer: Writer, name: str, index: int) -> None:
+        self._writer, self._name, self._index = writer, name, index
+        self._now: float = START + index * 5400 % (45 * 86_400)
+        self._parent: str | None = None
+        self._cached = 0
+
+    def lines(self) -> Iterator[Line]:
+        chance = self._writer.random
+        for _ in range(chance.randint(8, 120)):
+            idle = chance.random() < 0.03
+            self._now += 900 if idle else chance.uniform(3, 40)
+            yield from self._asides()
+            size = min(100_000, chance.expovariate(1 / 5000))
+            yield self._tool_result(self._writer.text(size))
+            read, write = (
+                (self._cached, int(size) // 4 + 100) if self._cached and not idle else (0, self._cached + 1500)
+            )
+            self._cached = read + write
+            yield from self._answer(read, write)
+
+    def _entry(self, kind: str, **members: object) -> Line:
+        before, self._parent = self._parent, self._writer.uuid()
+        stamp = datetime.fromtimestamp(self._now, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         return {
-            "parentUuid": before, "isSidechain": False, "cwd": f"/home/dev/project{index % 12}",
-            "sessionId": session, "version": "2.1.280", "type": kind, "message": message, "uuid": parent,
-            "timestamp": stamp, **more,
+            "parentUuid": before, "isSidechain": False, "type": kind, **members, "uuid": self._parent,
+            "timestamp": stamp, "userType": "external", "entrypoint": "cli",
+            "cwd": f"/home/dev/project{self._index % 12}", "sessionId": self._name, "version": "2.1.280",
+            "gitBranch": "main", "slug": "three-word-name",
         }  # fmt: skip
 
-    for _ in range(chance.randint(8, 120)):
-        idle = chance.random() < 0.03
-        now += 900 if idle else chance.randint(3, 40)
-        result = writer.text(min(100_000, chance.expovariate(1 / 5300)))
-        content = [{"type": "tool_result", "tool_use_id": "toolu_1", "content": result}]
-        yield entry("user", {"role": "user", "content": content}, toolUseResult={"stdout": result})
-        read, write = (0, cached + 1500) if idle or not cached else (cached, len(result) // 4 + 100)
-        cached, name = read + write, writer.uuid()[:23]
-        for block in range(chance.choice((1, 2, 2, 3))):
-            now += 2
-            message = {
-                "model": MODELS[index % 3], "id": f"msg_{name}", "type": "message", "role": "assistant",
-                "content": [{"type": "text", "text": writer.text(chance.randint(200, 2400))}],
-                "usage": _usage(read, write, 40 + 200 * block),
+    def _asides(self) -> Iterator[Line]:
+        writer, chance = self._writer, self._writer.random.random
+        if chance() < 0.22:
+            snapshot = {"messageId": writer.uuid(), "trackedFileBackups": {}}
+            yield {"type": "file-history-snapshot", "snapshot": snapshot, "isSnapshotUpdate": False}
+            yield self._entry("user", promptId=writer.uuid(), message={"role": "user", "content": writer.text(200)})
+        if chance() < 0.39:
+            names = writer.text(90).split()
+            yield self._entry(
+                "attachment", attachment={"type": "skill_listing", "names": names, "content": writer.text(3000)}
+            )
+        if chance() < 0.13:
+            yield self._entry("progress", data={"type": "hook_progress", "hookName": "PostToolUse:Bash"})
+        if chance() < 0.13:
+            yield self._entry("system", subtype="turn_duration", durationMs=2000, isMeta=False)
+        for kind, share in _NOTES.items():
+            if chance() < share:
+                yield {"type": kind, "content": writer.text(40), "sessionId": self._name}
+
+    def _tool_result(self, text: str) -> Line:
+        content = [{"tool_use_id": "toolu_1", "type": "tool_result", "content": text, "is_error": False}]
+        result = {"stdout": text, "stderr": "", "interrupted": False, "isImage": False}
+        return self._entry("user", message={"role": "user", "content": content}, toolUseResult=result)
+
+    def _answer(self, read: int, write: int) -> Iterator[Line]:
+        """One line for each block. The output count grows from line to line."""
+        writer, name = self._writer, self._writer.uuid()[:23]
+        for block in range(writer.random.choice((1, 1, 1, 2, 3))):
+            self._now += 2
+            command = {"command": writer.text(writer.random.randint(50, 1000)), "description": writer.text(40)}
+            counts = _usage(read, write, 40 + 200 * block)
+            usage = counts | {
+                "server_tool_use": {"web_search_requests": 0, "web_fetch_requests": 0}, "service_tier": "standard",
+                "inference_geo": "", "iterations": [counts | {"type": "message"}], "speed": "standard",
             }  # fmt: skip
-            yield entry("assistant", message, requestId=f"req_{name}")
+            message = {
+                "model": MODELS[self._index % 3], "id": f"msg_{name}", "type": "message", "role": "assistant",
+                "content": [{"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": command}],
+                "stop_reason": "tool_use", "stop_sequence": None, "usage": usage,
+            }  # fmt: skip
+            yield self._entry("assistant", message=message, requestId=f"req_{name}")
 
 
 def chats(path: Path, scale: int = 1) -> None:

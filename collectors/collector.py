@@ -15,7 +15,7 @@ from cachetop.store.retention import DAY, has_expired_text, prune_text
 from cachetop.store.writer import Writer
 
 _BATCH_BYTES = 32 * 2**20
-_BATCH_CALLS = 4000
+_BATCH_CALLS = 2500
 _LONG_LOAD_BYTES = 4 * 2**20
 _LIVE_BATCH_CALLS = 1000
 _LIVE_BATCH_SECONDS = 0.1
