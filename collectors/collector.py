@@ -15,7 +15,8 @@ from cachetop.store.retention import DAY, has_expired_text, prune_text
 from cachetop.store.writer import Writer
 
 _BATCH_BYTES = 32 * 2**20
-_BATCH_CALLS = 2500
+_FIRST_BATCH_CALLS, _BATCH_CALLS = 2500, 12_000
+"""Batches grow with the load, since a commit rewrites most of the index of ids however few calls it adds."""
 _LONG_LOAD_BYTES = 4 * 2**20
 _LIVE_BATCH_CALLS = 1000
 _LIVE_BATCH_SECONDS = 0.1
@@ -93,14 +94,15 @@ class Collector:
 
     def _batches(self) -> Iterator[list[Reading]]:
         batch: list[Reading] = []
-        held = calls = 0
+        held, calls, most_calls = 0, 0, _FIRST_BATCH_CALLS
         started = time.monotonic()
         for reading in self._readings():
             batch.append(reading)
             held, calls = held + reading.size * reading.has_bodies, calls + len(reading.calls)
             overdue = self._live and (calls >= _LIVE_BATCH_CALLS or time.monotonic() - started > _LIVE_BATCH_SECONDS)
-            if overdue or held >= _BATCH_BYTES or calls >= _BATCH_CALLS:
+            if overdue or held >= _BATCH_BYTES or calls >= most_calls:
                 yield batch
+                most_calls = min(most_calls + calls // 8, _BATCH_CALLS)
                 batch, held, calls, started = [], 0, 0, time.monotonic()
         if batch:
             yield batch

@@ -1,7 +1,9 @@
 """Joins chunks of one output into lines, and sends wrapped output on to a channel of its own."""
 
 import re
+import weakref
 from collections.abc import Iterator
+from functools import partial
 
 from cachetop.collectors.follow.brackets import MAX_BYTES, end_of_whole_objects
 from cachetop.collectors.follow.framing import HALF_WRITTEN, TOO_LONG, Framer
@@ -21,7 +23,8 @@ class Channel:
     def __init__(self, harvest: Harvest, wrappers: int = 0) -> None:
         self._harvest = harvest
         self._wrappers = wrappers
-        self._framer = Framer(harvest, self._take)
+        # By a weak link, since a long load runs with the cycle collector off.
+        self._framer = Framer(harvest, partial(Channel._take, weakref.proxy(self)))
         self._inner: dict[str, Channel] = {}
         self._partial = bytearray()
         self._next_split = _LONG_LINE

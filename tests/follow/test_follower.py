@@ -1,3 +1,4 @@
+import gc
 import gzip
 import os
 import sqlite3
@@ -13,7 +14,7 @@ from cachetop.collectors.follow import filepass, files, follower, framing
 from cachetop.collectors.follow.discovery import agent_log_roots
 from cachetop.domain.sources import Skip
 from cachetop.errors import CachetopError
-from tests.follow.logs import Tail, append, indented, lines, record
+from tests.follow.logs import Tail, append, docker, indented, lines, record
 
 NEVER = 600
 
@@ -230,3 +231,17 @@ def test_only_the_agents_transcript_folders_are_found(home, monkeypatch):
         (home / name).mkdir(parents=True, exist_ok=True)
         (home / name / "x.jsonl").write_text(lines(number))
     assert sorted(Tail(optional=agent_log_roots()).poll()) == [1, 2, 3]
+
+
+def test_reading_leaves_no_cycles(tmp_path):
+    """A long load runs with the cycle collector off."""
+    (tmp_path / "plain.log").write_text(lines(1, 2) + '{"broken\n')
+    (tmp_path / "wrapped.log").write_text("\n".join(docker(record(3))) + "\n")
+    tail = Tail(tmp_path, live=False)
+    gc.collect()
+    gc.disable()
+    try:
+        assert sum(len(reading.calls) for reading in tail.follower.poll()) == 3
+        assert gc.collect() == 0
+    finally:
+        gc.enable()

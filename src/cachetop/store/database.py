@@ -103,14 +103,14 @@ class Database:
         version = self._format_version()
         self.execute(f"PRAGMA synchronous = {'NORMAL' if durable else 'OFF'}")
         self.execute("PRAGMA cache_size = -32000")
-        self.execute("PRAGMA wal_autocheckpoint = 2000")
+        self.execute("PRAGMA wal_autocheckpoint = 4000")
         if version == FORMAT_VERSION:
             return
         from sqlite_utils import Database as Tables
 
         from cachetop.store.schema import migrations
 
-        self.execute("PRAGMA page_size = 16384")
+        self.execute("PRAGMA page_size = 8192")
         self._use_write_ahead_log()
         with self.writing():
             migrations.apply(Tables(self.connection, execute_plugins=False, recursive_triggers=False))
