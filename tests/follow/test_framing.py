@@ -1,5 +1,6 @@
 import gzip
 import json
+import math
 import tracemalloc
 
 import pytest
@@ -58,6 +59,12 @@ SHAPES = {
 def test_each_shape_of_log_gives_the_same_calls(read, shape, ending):
     tail = read(SHAPES[shape], ending=ending)
     assert (tail.numbers, tail.skips) == ([1, 2, 3], [])
+
+
+def test_pythons_nan_costs_a_record_only_where_it_stands_for_a_count(read):
+    scored = json.dumps({"score": math.nan, "bounds": [-math.inf, math.inf], "reply": response(1, text='" NaN')})
+    tail = read(scored, record(math.nan), record(3))
+    assert (tail.numbers, [skip.line for skip in tail.skips]) == ([1, 3], [2])
 
 
 def test_a_lone_surrogate_escape_is_read(read):
