@@ -28,8 +28,8 @@ def command(db: Path | None, older_than: float | None, history_before: float | N
         traffic.catch_up()
         if older_than is None:
             older_than = started - load_settings().text_days * DAY
-        text = prune_text(traffic.db, time.time() if older_than > started - 1 else older_than)
-        click.echo(f"Deleted the prompt text of {plural(text.requests, 'request')}.")
+        requests = prune_text(traffic.db, time.time() if older_than > started - 1 else older_than)
+        click.echo(f"Deleted the prompt text of {plural(requests, 'request')}.")
         if history_before is not None:
-            click.echo(f"Deleted {plural(prune_history(traffic.db, history_before).requests, 'request')}.")
+            click.echo(f"Deleted {plural(prune_history(traffic.db, history_before), 'request')}.")
         shrink(traffic.db)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from cachetop.domain.jsontext import ANY, decode
 from cachetop.domain.layouts import LAYOUTS
+from cachetop.domain.prompt import shared_ends
 from cachetop.domain.split import split_request
 from tests.core.traffic import MARK, Log, prose, records_of, request, text, tool, turns
 
@@ -115,3 +116,10 @@ def test_any_json_splits_or_is_refused(body, content, api, keep_text):
 
 def test_a_lone_surrogate_keeps_its_three_bytes_and_a_pair_survives():
     assert decode(ANY, rb'["a\ud83d", "\ud83d\ude00", "\\ud83d"]') == ["a\ufffd", "😀", "\\ud83d"]
+
+
+@given(st.text("ab", max_size=12), st.text("ab", max_size=12))
+def test_shared_ends_are_the_longest_that_do_not_overlap(first, second):
+    head = max(size for size in range(len(first) + 1) if second.startswith(first[:size]))
+    tail = max(size for size in range(len(first) - head + 1) if second[head:].endswith(first[len(first) - size :]))
+    assert shared_ends(first, second) == (head, tail)

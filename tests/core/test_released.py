@@ -23,7 +23,7 @@ def traffic():
     log.usage(0, 30_000, session="usage")
     log.usage(0, 31_000, write_1h=31_000, session="usage", after=400)
     for count, clock in ((1, "14:32:07"), (2, "14:32:41"), (3, "14:32:41")):
-        line = log.send(request(turns(count, tokens=20), f"{clock} {prose('system', 1100)}"), service="bot", ttft=0.5)
+        line = log.send(request(turns(count, tokens=20), f"{clock} {prose('system', 2200)}"), service="bot", ttft=0.5)
         line["response"]["id"] = f"msg_turn{count}"
     return log.lines
 

@@ -6,6 +6,7 @@ import sqlite3
 import stat
 import time
 import zlib
+from contextlib import closing
 from unittest.mock import patch
 
 import pytest
@@ -15,10 +16,13 @@ from hypothesis import strategies as st
 
 from cachetop.app.options import Selection
 from cachetop.app.traffic import read_traffic
+from cachetop.domain.blocks import text_of
 from cachetop.settings import database_path, home
 from cachetop.store import rollups
-from cachetop.store.database import FORMAT_VERSION
+from cachetop.store.database import FORMAT_VERSION, Database
 from cachetop.store.filters import Filter
+from cachetop.store.queries import Queries
+from cachetop.store.retention import prune_text
 from cachetop.store.schema import migrations
 from tests.core.traffic import (
     HOUR_MARK,
@@ -38,7 +42,8 @@ from tests.core.traffic import (
 
 def stored_text(path):
     with sqlite3.connect(path) as db:
-        return b"".join(zlib.decompress(data) for (data,) in db.execute("SELECT data FROM blocks")).decode()
+        rows = db.execute("SELECT data FROM blocks WHERE data NOT NULL")
+        return b"".join(zlib.decompress(data) for (data,) in rows).decode(errors="replace")
 
 
 def test_the_format_version_counts_the_migrations():
@@ -218,6 +223,24 @@ def test_text_expires_counted_from_ingestion_unless_a_newer_call_uses_it(tmp_pat
     cachetop("ingest", log.write(tmp_path / "new.jsonl"))
     text = stored_text(database_path())
     assert ("old question" in text, "new question" in text, prose("system", 3000) in text) == (False, True, True)
+
+
+@pytest.mark.parametrize("line_end", ["\n", " "])
+def test_a_long_prompt_that_varies_at_its_top_is_stored_about_once(tmp_path, line_end):
+    rules = line_end.join(f"Rule {number}: café {number**3:x}." for number in range(6000))
+    for name in ("early", "later"):
+        log = Log()
+        for number in range(5):
+            log.send(request("Hello", f"Caller: {name}-{number}\n{rules}"))["response"]["id"] = f"{name}{number}"
+        cachetop("ingest", log.write(tmp_path / f"{name}.jsonl"))
+    assert len(rules) < len(stored_text(database_path())) < 2 * len(rules)
+
+    with closing(Database(database_path())) as db:
+        db.execute("UPDATE calls SET text_since = 1 WHERE id LIKE 'early%'")
+        assert prune_text(db, 1) == 5
+        systems = {call.id: text_of(call.prompt.blocks[0]) for call in Queries(db).calls(Filter())}
+    assert (systems["early3"], systems["later3"]) == ("", f"Caller: later-3\n{rules}")
+    assert "early" not in stored_text(database_path())
 
 
 def test_repricing_pruned_history_changes_no_verdict(tmp_path):

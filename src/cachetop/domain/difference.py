@@ -130,7 +130,7 @@ def _within_block(was: Block, now: Block) -> Iterator[_Inner]:
 
 
 def _within_value(was: Any, now: Any, path: str) -> Iterator[_Inner]:
-    if _spelled(was) == _spelled(now):
+    if was == now and _spelled(was) == _spelled(now):
         return
     if isinstance(was, str) and isinstance(now, str):
         if unveil(was) or unveil(now):
@@ -138,7 +138,8 @@ def _within_value(was: Any, now: Any, path: str) -> Iterator[_Inner]:
         elif is_file(was) or is_file(now):
             yield path, "edited", None, was, now
         else:
-            yield path, classify(was, now), shared_length(was.encode(), now.encode()), was, now
+            end = shared_length(was, now) + 1
+            yield path, classify(was, now), shared_length(was[:end].encode(), now[:end].encode()), was, now
     elif isinstance(was, dict) and isinstance(now, dict):
         yield from _within_object(was, now, path)
     elif isinstance(was, list) and isinstance(now, list):

@@ -5,7 +5,7 @@ from functools import lru_cache
 from unicodedata import normalize
 
 from cachetop.domain.blocks import strings_in, text_of, value_of
-from cachetop.domain.prompt import SYSTEM, Block, shared_length
+from cachetop.domain.prompt import SYSTEM, Block, shared_ends
 from cachetop.domain.spans import classify
 from cachetop.domain.veil import SKETCH_SIZE, is_veiled, sketch, unveil
 
@@ -13,13 +13,20 @@ _PAIRS_COMPARED = 4
 _SHORT_TEXT = 4000
 _FEW_WORDS = 120
 """Characters."""
+_MOST_SKETCHES = 4096
+_sketches: dict[bytes, tuple[int, ...]] = {}
+"""By digest, so that no text is held."""
 
 
-@lru_cache(maxsize=64)
 def block_sketch(block: Block) -> tuple[int, ...]:
-    text = text_of(block)
-    veiled = unveil(text)
-    return tuple(sorted(veiled.sketch) if veiled else sketch(text))
+    if block.data is None:
+        return ()
+    if (pieces := _sketches.get(block.digest)) is None:
+        if len(_sketches) >= _MOST_SKETCHES:
+            _sketches.clear()
+        veiled = unveil(text := text_of(block))
+        pieces = _sketches[block.digest] = tuple(sorted(veiled.sketch) if veiled else sketch(text))
+    return pieces
 
 
 @lru_cache(maxsize=16)
@@ -33,8 +40,7 @@ def block_likeness(old: Block, new: Block) -> float:
         return _sketch_likeness(old, new)
     if max(len(old.data), len(new.data)) <= _SHORT_TEXT:
         return _word_likeness(old, new)
-    head = shared_length(old.data, new.data)
-    ends = (head + shared_length(old.data[head:][::-1], new.data[head:][::-1])) / len(old.data)
+    ends = sum(shared_ends(old.data, new.data)) / len(old.data)
     return ends if ends > 0.9 else max(ends, _sketch_likeness(old, new))
 
 
@@ -58,8 +64,7 @@ def resent_share(old: Sequence[Block], new: Sequence[Block]) -> float:
 def _word_likeness(old: Block, new: Block) -> float:
     """Runs of words, so that a common vocabulary alone does not count; bytes, for text without spaces."""
     texts = [normalize("NFKC", " ".join(strings_in(_content(block)))) for block in (old, new)]
-    head = shared_length(*texts)
-    ends = (head + shared_length(texts[0][head:][::-1], texts[1][head:][::-1])) / max(1, len(texts[0]))
+    ends = sum(shared_ends(*texts)) / max(1, len(texts[0]))
     was, now = (set(zip(words, words[1:], words[2:], strict=False)) for words in map(str.split, texts))
     if old.section == SYSTEM and max(map(len, texts)) <= _FEW_WORDS and classify(*texts) in ("timestamp", "identifier"):
         return max(ends, 0.5)  # Little more than the value, and still the same template.

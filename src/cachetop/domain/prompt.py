@@ -94,6 +94,19 @@ def shared_length(first: AnyStr, second: AnyStr) -> int:
     return low
 
 
+def shared_ends(first: AnyStr, second: AnyStr) -> tuple[int, int]:
+    """The lengths of the equal head and, in what follows it, of the equal tail."""
+    head = shared_length(first, second)
+    low, high = 0, min(len(first), len(second)) - head + 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        if first[-middle : -low or None] == second[-middle : -low or None]:
+            low = middle
+        else:
+            high = middle
+    return head, low
+
+
 def shared_blocks(first: bytes, second: bytes) -> int:
     """How many leading blocks two runs of digests have in common."""
     return shared_length(first, second) // DIGEST_BYTES

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from functools import cache
 
-from cachetop.domain.prompt import shared_length
+from cachetop.domain.prompt import shared_ends, shared_length
 from cachetop.domain.verdict import Kind
 
 _WINDOW = 120
@@ -66,8 +66,7 @@ def _identifier_pattern() -> re.Pattern[str]:
 
 def changed_span(old: str, new: str) -> tuple[int, int, int]:
     """Where the difference starts, and where it ends in each text."""
-    start = shared_length(old, new)
-    tail = shared_length(old[start:][::-1], new[start:][::-1])
+    start, tail = shared_ends(old, new)
     return start, len(old) - tail, len(new) - tail
 
 

@@ -1,6 +1,5 @@
 """Prompts as parent-linked chains of blocks, each block stored once."""
 
-import zlib
 from collections.abc import Sequence
 from itertools import chain
 
@@ -8,6 +7,7 @@ from msgspec import Struct
 
 from cachetop.domain.prompt import DIGEST_BYTES, Block, Marker, Prompt, key_of
 from cachetop.store.database import Database
+from cachetop.store.texts import load_text, save_text
 
 _ROOT = 0
 _LINK_OVERHEAD = 400
@@ -87,8 +87,8 @@ class Prompts:
             "INSERT OR IGNORE INTO links VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (key, parent, digest, block.section, block.path, block.role, block.kind, block.weight),
         )
-        if block.data and not self._db.execute("SELECT 1 FROM blocks WHERE digest = ?", (digest,)).fetchone():
-            self._db.execute("INSERT INTO blocks VALUES (?, ?)", (digest, zlib.compress(block.data, 1)))
+        if block.data:
+            save_text(self._db, digest, block.data)
         return key
 
     def _load_chain(self, tail: int) -> list[Block]:
@@ -99,12 +99,12 @@ class Prompts:
         return blocks[::-1]
 
     def _load_link(self, key: int) -> tuple[int, Block]:
-        parent, digest, section, path, role, kind, weight, packed = self._db.execute(
-            "SELECT parent, digest, section, path, role, kind, weight, data"
+        parent, digest, section, path, role, kind, weight, packed, pieces = self._db.execute(
+            "SELECT parent, digest, section, path, role, kind, weight, data, pieces"
             " FROM links LEFT JOIN blocks USING (digest) WHERE key = ?",
             (key,),
         ).fetchone()
-        data = packed and zlib.decompress(packed)
+        data = load_text(self._db, packed, pieces)
         self.held_bytes += len(data or b"") + _LINK_OVERHEAD
         block = Block(digest.to_bytes(DIGEST_BYTES, signed=True), section, path, role, kind, weight, data)
         self._loaded[key] = parent, block

@@ -1,7 +1,5 @@
 """Deleting old data: prompt text as a matter of course, usage only when asked."""
 
-from typing import NamedTuple
-
 from cachetop.domain.index import position_of
 from cachetop.store import rollups
 from cachetop.store.calls import FACTS, as_json
@@ -15,25 +13,21 @@ WITH RECURSIVE reached(key) AS (
 """
 
 
-class Pruned(NamedTuple):
-    requests: int
-    blocks: int
-
-
 def has_expired_text(db: Database, before: float) -> bool:
     return db.execute("SELECT 1 FROM calls WHERE text_since <= ? LIMIT 1", (before,)).fetchone() is not None
 
 
-def prune_text(db: Database, before: float) -> Pruned:
-    """Drops the text that only calls ingested up to `before` use. Hashes, sizes and verdicts stay."""
+def prune_text(db: Database, before: float) -> int:
+    """Drops the text that only calls ingested up to `before` use, and counts those calls. Hashes and verdicts stay."""
     db.execute("PRAGMA secure_delete = ON")
     with db.writing():
         requests = db.execute("UPDATE calls SET text_since = NULL WHERE text_since <= ?", (before,)).rowcount
-        return Pruned(requests, _drop_unused_blocks(db))
+        _drop_unused_blocks(db)
+    return requests
 
 
-def prune_history(db: Database, before: float) -> Pruned:
-    """Drops the requests that started before `before`. Their sources stay read, so they do not come back."""
+def prune_history(db: Database, before: float) -> int:
+    """Drops and counts the requests that started before `before`. Their sources stay read, so they stay gone."""
     db.execute("PRAGMA secure_delete = ON")
     with db.writing():
         old = "position < ? AND ts NOT NULL", (position_of(before),)
@@ -41,7 +35,8 @@ def prune_history(db: Database, before: float) -> Pruned:
         requests = db.execute(f"DELETE FROM calls WHERE {old[0]}", old[1]).rowcount
         db.execute(f"DELETE FROM links WHERE key NOT IN ({_REACHED} SELECT key FROM reached)", (_tails(db, "1"),))
         rollups.rebuild(db)
-        return Pruned(requests, _drop_unused_blocks(db))
+        _drop_unused_blocks(db)
+    return requests
 
 
 def shrink(db: Database) -> None:
@@ -51,9 +46,12 @@ def shrink(db: Database) -> None:
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _drop_unused_blocks(db: Database) -> int:
-    used = f"{_REACHED} SELECT digest FROM reached JOIN links USING (key)"
-    return db.execute(f"DELETE FROM blocks WHERE digest NOT IN ({used})", (_tails(db, "text_since NOT NULL"),)).rowcount
+def _drop_unused_blocks(db: Database) -> None:
+    used = (
+        f"{_REACHED}, whole AS (SELECT digest FROM reached JOIN links USING (key)) SELECT digest FROM whole"
+        " UNION SELECT value FROM whole JOIN blocks USING (digest), json_each(pieces)"
+    )
+    db.execute(f"DELETE FROM blocks WHERE digest NOT IN ({used})", (_tails(db, "text_since NOT NULL"),))
 
 
 def _tails(db: Database, condition: str) -> str:

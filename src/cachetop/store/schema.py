@@ -31,7 +31,7 @@ CREATE TABLE links (
     key INTEGER PRIMARY KEY, parent INTEGER NOT NULL, digest INTEGER NOT NULL,
     section INTEGER NOT NULL, path TEXT NOT NULL, role TEXT NOT NULL, kind TEXT NOT NULL, weight INTEGER NOT NULL
 );
-CREATE TABLE blocks (digest INTEGER PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE blocks (digest INTEGER PRIMARY KEY, data BLOB, pieces TEXT);
 CREATE TABLE rollups (
     span INTEGER, bucket INTEGER, service TEXT, model TEXT, cause TEXT, kind TEXT, place TEXT,
     requests, uncached, read, write, output, reported_prompt, misses, lost, estimated, inferred, unpriced,
