@@ -125,7 +125,7 @@ def test_a_cut_item_of_an_array_of_lines_costs_only_itself(read):
         ('{"usage": oops}', framing.INVALID),
         (f"INFO {response(5)}", framing.PYTHON_REPR),
         ("[" * 100_000, framing.TOO_DEEP),
-        ('{"a":' * 100_000 + "1" + "}" * 100_000, framing.TOO_DEEP),
+        ('{"a":' * 500_000 + "1" + "}" * 500_000, framing.TOO_DEEP),
     ],
     ids=["no key", "bad value", "repr", "deep array", "deep object"],
 )
