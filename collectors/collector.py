@@ -1,14 +1,16 @@
 """Moves what the follower reads into the store."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+from cachetop.collectors.follow.cursor import cursor_of
 from cachetop.collectors.follow.discovery import agent_log_roots
 from cachetop.collectors.follow.follower import Follower
 from cachetop.domain.identity import without_repeats
 from cachetop.domain.price_list import published_prices
-from cachetop.domain.sources import Reading, Skip
+from cachetop.domain.sources import Reading, Skip, Source
 from cachetop.settings import load_settings, spool_path
 from cachetop.store.database import Database
 from cachetop.store.retention import DAY, has_expired_text, prune_text
@@ -21,6 +23,7 @@ _LONG_LOAD_BYTES = 4 * 2**20
 _LIVE_BATCH_CALLS = 1000
 _LIVE_BATCH_SECONDS = 0.1
 _UPKEEP_SECONDS = 2
+_SPOOL_SOURCE_DAYS = 7
 
 
 class Commit(NamedTuple):
@@ -42,6 +45,8 @@ class Collector:
         self._next_upkeep = 0.0
         self._may_read_ahead = self._must_resume = False
         self.searched = [str(spool_path()), *agent_log_roots()] if discover else []
+        if discover and (spent := _spent_spool_files(self._writer.sources.values())):
+            self._writer.drop_sources(spent)
         self._follower = Follower(
             paths,
             self._writer.sources.values(),
@@ -140,6 +145,16 @@ class Collector:
             from cachetop.collectors.capture.spool import reclaim
 
             reclaim({source.path: source.offset for source in self._writer.sources.values()})
+
+
+def _spent_spool_files(sources: Iterable[Source]) -> set[str]:
+    """Every recorded process has a file of its own, so they must not be remembered for ever."""
+    folder, before_ns = f"{spool_path().absolute()}/", (time.time() - _SPOOL_SOURCE_DAYS * DAY) * 1e9
+    return {
+        source.key for source in sources
+        if source.path.startswith(folder) and (stamp := cursor_of(source).stamp) and stamp.modified_ns < before_ns
+        and not Path(source.path).exists()
+    }  # fmt: skip
 
 
 def _folded(reading: Reading) -> Reading:

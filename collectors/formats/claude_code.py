@@ -79,11 +79,8 @@ _BILL: Decoder[Bill | None] = Decoder(Bill | None, strict=False)
 
 def read(record: Record, context: Context) -> list[Call] | None:
     kind = str(record.get("type"))
-    if NAME in context.memory and "session_id" in record and kind in ("user", "system"):
-        is_ours = True
-    else:
-        is_ours = "parentUuid" in record or (kind == "assistant" and "usage" in record.child("message"))
-    if is_ours:
+    is_streamed = NAME in context.memory and "session_id" in record and kind in ("user", "system")
+    if "parentUuid" in record or is_streamed or (kind == "assistant" and "usage" in record.child("message")):
         memory = context.memory.setdefault(NAME, {"times": {}, "threads": {}, "roots": {}})
         try:
             call = _read_line(decode(_LINE, record.data), record.data, memory, context)

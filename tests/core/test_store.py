@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sqlite3
 import stat
 import time
@@ -17,7 +18,7 @@ from hypothesis import strategies as st
 from cachetop.app.options import Selection
 from cachetop.app.traffic import read_traffic
 from cachetop.domain.blocks import text_of
-from cachetop.settings import database_path, home
+from cachetop.settings import database_path, home, spool_path
 from cachetop.store import rollups
 from cachetop.store.database import FORMAT_VERSION, Database
 from cachetop.store.filters import Filter
@@ -60,6 +61,17 @@ def test_history_is_private_counts_nothing_twice_and_outlives_its_log(tmp_path):
     assert report()["totals"]["requests"] == 4
     assert "14:32:" in json.loads(cachetop("why", "--json").stdout)["now"]
     assert (stat.S_IMODE(home().stat().st_mode), stat.S_IMODE(database_path().stat().st_mode)) == (0o700, 0o600)
+
+
+def test_an_old_spool_file_is_forgotten_once_it_is_gone():
+    spool_path().mkdir(parents=True)
+    for name, days in (("old", 8), ("recent", 6)):
+        log = Log()
+        log.usage(5000, 0, response={"id": name})
+        os.utime(log.write(spool_path() / f"{name}.jsonl"), (time.time() - days * 86_400,) * 2)
+    cachetop("ingest")
+    listed = cachetop("doctor").stdout
+    assert ("old.jsonl" in listed, "recent.jsonl" in listed, len(export())) == (False, True, 2)
 
 
 def test_paths_alone_keep_nothing(tmp_path):

@@ -98,8 +98,8 @@ class PriceList:
 def _listed_rates(price: ListedPrice, claude: bool, factor: float) -> Rates:
     write = price.input * (_CLAUDE_WRITE if claude else 1) if price.write is None else price.write
     write_1h = (price.input * _CLAUDE_WRITE_1H if claude else write) if price.write_1h is None else price.write_1h
-    tokens = (rate * factor / 1e6 for rate in (price.input, price.read, write, write_1h, price.output))
-    return Rates(*[*tokens, _CLAUDE_WEB_SEARCH if claude else 0.0])
+    tokens = [rate * factor / 1e6 for rate in (price.input, price.read, write, write_1h, price.output)]
+    return replace(Rates(*tokens), web_search=_CLAUDE_WEB_SEARCH if claude else 0.0)
 
 
 def published_prices() -> "DataSnapshot":

@@ -1,7 +1,7 @@
 """The one way into the database: calls, their verdicts and the position in their source, committed together."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 
@@ -60,6 +60,15 @@ class Writer:
         with self._db.writing():
             reprice(self._db, self._prices)
             self._db.set_note("prices", fingerprint)
+
+    def drop_sources(self, keys: Collection[str]) -> None:
+        """Of files that will never come back. Their calls stay."""
+        with self._db.writing():
+            for table, column in (("sources", "key"), ("occurrences", "source")):
+                self._db.execute(
+                    f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))", (as_json(keys),)
+                )
+        self.sources = {key: source for key, source in self.sources.items() if key not in keys}
 
     def forget(self) -> None:
         """After rows were deleted on this same connection."""
