@@ -18,6 +18,7 @@ from typing import NamedTuple
 from benchmarks import generate
 
 CACHETOP = str(Path(sys.executable).with_name("cachetop"))
+LARGE_RUNS = 3
 JSON_LOOP = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 
 
@@ -41,13 +42,23 @@ def run(command: Sequence[object], home: Path, logs: Path) -> Run:
 
 def rounds(commands: dict[str, Sequence[object]], count: int, folder: Path) -> dict[str, Run]:
     """The commands take turns, each round in an empty home, so that a busy moment slows them all alike."""
+    os.sync()  # Or a commit would wait for the input that was just generated to reach the disk.
     runs: dict[str, list[Run]] = {name: [] for name in commands}
     for _ in range(count):
         shutil.rmtree(folder / "home", ignore_errors=True)
         (folder / "home").mkdir()
+        bring_into_memory(folder)
         for name, command in commands.items():
             runs[name].append(run(command, folder / "home", folder / "logs"))
     return {name: Run(*map(statistics.median, zip(*each, strict=True))) for name, each in runs.items()}
+
+
+def bring_into_memory(folder: Path) -> None:
+    """So that no command pays for the disk while the next one does not."""
+    for path in folder.rglob("*.jsonl"):
+        with path.open("rb") as file:
+            while file.read(2**20):
+                pass
 
 
 def megabytes(folder: Path) -> float:
@@ -72,7 +83,8 @@ def measure_transcripts(folder: Path, options: argparse.Namespace) -> None:
         compare(f"  {name} report", runs[name], peer, runs[peer])
     if options.scale > 1:
         generate.transcripts(folder / "logs", options.scale)
-        compare(f"  {options.scale} times the input", rounds({"": report}, 1, folder)[""], "first", runs["first"])
+        large = rounds({"large": report}, LARGE_RUNS, folder)["large"]
+        compare(f"  {options.scale} times the input", large, "first", runs["first"])
     shutil.rmtree(folder / "logs")
 
 
@@ -87,7 +99,8 @@ def measure_chats(folder: Path, options: argparse.Namespace) -> None:
     print(f"  database: {megabytes(folder / 'home') / size:.1%} of the log")
     if options.scale > 1:
         generate.chats(log, options.scale)
-        compare(f"  {options.scale} times the input", rounds({"": ingest}, 1, folder)[""], "ingest", runs["ingest"])
+        large = rounds({"large": ingest}, LARGE_RUNS, folder)["large"]
+        compare(f"  {options.scale} times the input", large, "ingest", runs["ingest"])
 
 
 def main() -> None:
