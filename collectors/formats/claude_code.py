@@ -208,8 +208,6 @@ def _read_answer(line: _Line, message: _Message, data: Bytes, memory: dict[str, 
 
 def _start(written: object, asked: object) -> float | None:
     """A line is stamped when its block was written. Its parent is nearer to the request's start."""
-    if isinstance(written, str) and isinstance(asked, str) and written[23:] == asked[23:] == "Z":
-        return time_in("timestamp", asked if asked < written else written)  # JavaScript's stamps sort as text.
     return min(filter(None, (time_in("timestamp", written), time_in("timestamp", asked))), default=None)
 
 

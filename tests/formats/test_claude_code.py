@@ -38,6 +38,12 @@ def test_a_call_starts_at_its_parent_line():
     assert (call.id, call.restated, counts(call)) == ("msg_1", True, (10, 2000, 300, 4))
 
 
+def test_each_stamp_is_read_as_a_time_however_much_it_looks_like_one():
+    with pytest.raises(BrokenRecord, match="timestamp"):
+        read(ask("u", None, 0), answer("a", "u", 9, timestamp="2026-13-45T12:00:00.000Z"))
+    assert one(ask("u", None, 0, timestamp="1970-01-01T00:00:00.000Z"), answer("a", "u", 9)).ts == NOON + 9
+
+
 def test_a_repeat_is_passed_on_only_when_it_says_more():
     lines = [answer("a", "u", 5, output=1), answer("b", "a", 6, output=1), answer("c", "b", 7, output=80)]
     calls = read(ask("u", None, 0), *lines)
