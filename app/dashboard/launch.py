@@ -58,7 +58,7 @@ def show_dashboard(
         # The follower has its own copy of a pipe by now, so standard input can become the keyboard.
         os.dup2(keyboard := _open_keyboard(), 0)
         os.close(keyboard)
-        # Textual would wait 100 ms to tell Escape from the start of a longer key.
+        # Or a key typed within 100 ms of Escape would be taken for the rest of a longer one.
         os.environ.setdefault("ESCDELAY", "25")
         # Textual makes many short-lived objects, and by default the search for cycles among them stalls a key.
         gc.set_threshold(_GARBAGE_THRESHOLD)

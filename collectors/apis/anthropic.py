@@ -95,7 +95,9 @@ class Bill(_Counts, gc=False):
             reported=any(part.reported for part in parts),
         )
 
-    def details(self, diagnostics: object, context_management: object, ran_tools: bool, client: str | None) -> Details:
+    def details(
+        self, diagnostics: object, context_management: object, ran_tools: bool = False, client: str | None = None
+    ) -> Details:
         tools, iterations = self.server_tool_use, self.iterations or ()
         searches = (tools and tools.web_search_requests) or 0
         is_plain = not iterations or (len(iterations) == 1 and iterations[0].type == "message")
@@ -146,7 +148,7 @@ def read_body(body: Json) -> Response:
         bill = checked(body["usage"], Bill)
         ran_tools = any(block.get("type") in _SERVER_BLOCKS for block in objects(body.get("content")))
         response.usage = bill.total()
-        response.details = bill.details(body.get("diagnostics"), body.get("context_management"), ran_tools, None)
+        response.details = bill.details(body.get("diagnostics"), body.get("context_management"), ran_tools)
     return response
 
 

@@ -186,7 +186,8 @@ def _read_answer(line: _Line, message: _Message, data: Bytes, memory: dict[str, 
     bill = decode(_BILL, message.usage)
     if bill is None:
         return None
-    usage, details = bill.total(), bill.details(message.diagnostics, message.context_management, False, line.version)
+    usage = bill.total()
+    details = bill.details(message.diagnostics, message.context_management, client=line.version)
     if not is_repeat:
         thread["ts"] = _start(line.timestamp, memory["times"].get(line.parent_uuid)) or context.line_ts
         thread["marks"] = thread.pop("pending", None)

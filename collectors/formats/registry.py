@@ -58,10 +58,10 @@ def read_record(data: bytes | memoryview, context: Context) -> list[Call] | None
     """
     context.faults.clear()
     try:
-        try:
-            record = Record.parse(data)
-        except ValidationError:
-            raise ValueError("not a JSON object") from None
+        record = Record.parse(data)
+    except ValidationError:
+        raise ValueError("not a JSON object") from None
+    try:
         calls = _search(record, FORMATS, context, MAX_DEPTH)
         return _search(record, _LAST_RESORT, context, MAX_DEPTH) if calls is None else calls
     except ValidationError as error:

@@ -10,9 +10,9 @@ from cachetop.app.dashboard.data.lane import Lane, Pace, Post
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.data.servers import Server
 from cachetop.app.traffic import Traffic
+from cachetop.domain.price_list import published_prices
 
 _ERROR_SHOWN_SECONDS = 10
-_NEEDED_SOON = ("cachetop.app.dashboard.screens.postmortem", "genai_prices.data")
 
 
 class Live:
@@ -57,7 +57,7 @@ class Live:
 
     def preload(self) -> None:
         """Imports ahead of time what the first request and the first post-mortem would wait for."""
-        threading.Thread(target=lambda: [import_module(name) for name in _NEEDED_SOON], name="cachetop-preload").start()
+        threading.Thread(target=_preload, name="cachetop-preload").start()
 
     def close(self) -> None:
         for part in self._threads:
@@ -80,3 +80,8 @@ class Live:
 
     def _failed(self, reason: str) -> None:
         self._failure = (time.monotonic(), reason)
+
+
+def _preload() -> None:
+    import_module("cachetop.app.dashboard.screens.postmortem")
+    published_prices()

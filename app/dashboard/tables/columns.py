@@ -6,6 +6,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from rich.text import Text
 
+from cachetop.store.results import Problem, Session
+
 Row = TypeVar("Row")
 
 _NARROW = 90
@@ -28,11 +30,16 @@ class Column(Generic[Row]):
     """The key that it sorts by, least first."""
 
 
+def latest_first(row: Problem | Session) -> int:
+    return -(row.totals.last_position or 0)
+
+
 class Layout(NamedTuple):
     widths: dict[str, int]
     """Of the columns that fit, by title."""
     gap: int = 1
     room: int = 0
+    """So that a layout for another width differs, and the drawn lines are dropped."""
 
 
 def lay_out(columns: Sequence[Column[Row]], longest: Mapping[str, int], room: int) -> Layout:

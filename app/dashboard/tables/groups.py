@@ -10,7 +10,7 @@ from cachetop.app.dashboard.colours import BAD, FAINT, MUTED
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.scope import search_for
 from cachetop.app.dashboard.messages import Highlighted, OpenSession, Search
-from cachetop.app.dashboard.tables.columns import Column
+from cachetop.app.dashboard.tables.columns import Column, latest_first
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.app.wording import printable
 from cachetop.store.results import Group, Session, Totals
@@ -26,10 +26,6 @@ def _misses(totals: Totals) -> Text:
 
 def _bar(totals: Totals) -> Text:
     return cells.prompt_bar((totals.read, totals.write, totals.uncached), _BAR)
-
-
-def _latest(session: Session) -> int:
-    return -(session.totals.last_position or 0)
 
 
 def _sums(kind: type[Summed]) -> list[Column[Summed]]:
@@ -88,7 +84,7 @@ class ServiceTable(Table[Group]):
 class SessionTable(Table[Session]):
     def columns(self) -> Sequence[Column[Session]]:
         return (
-            Column("Active", 8, lambda row: self.when(row.totals.last_seen), grows_to=12, order=_latest),
+            Column("Active", 8, lambda row: self.when(row.totals.last_seen), grows_to=12, order=latest_first),
             Column("Session", 12, lambda row: cells.name(row.session), grows_to=38 if self.size.width > 150 else 18),
             Column("Service", 11, lambda row: cells.name(row.service, MUTED), grows_to=20, optional=1),
             Column("Model", 10, lambda row: cells.model(row.model), grows_to=16, optional=6),

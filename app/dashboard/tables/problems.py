@@ -11,7 +11,7 @@ from cachetop.app.dashboard.colours import BAD, FAINT, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.pages import Narrowing
 from cachetop.app.dashboard.messages import Explain
-from cachetop.app.dashboard.tables.columns import Column
+from cachetop.app.dashboard.tables.columns import Column, latest_first
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.app.summary import wasted_text
 from cachetop.app.wording import printable, short_count
@@ -34,10 +34,6 @@ def _times(problem: Problem) -> Text:
     return Text(f"{short_count(problem.totals.requests)}×")
 
 
-def _latest(problem: Problem) -> int:
-    return -(problem.totals.last_position or 0)
-
-
 class ProblemTable(Table[Problem]):
     def columns(self) -> Sequence[Column[Problem]]:
         return (
@@ -47,7 +43,7 @@ class ProblemTable(Table[Problem]):
             Column("Service", 8, lambda row: cells.name(row.key.service, MUTED), grows_to=20, optional=2),
             Column("Lost", 5, lambda row: cells.count(row.totals.lost), right=True, optional=8),
             Column("Began", 8, lambda row: self.when(row.totals.first_seen), grows_to=12, optional=6),
-            Column("Last", 8, lambda row: self.when(row.totals.last_seen), grows_to=12, optional=7, order=_latest),
+            Column("Last", 8, lambda row: self.when(row.totals.last_seen), grows_to=12, optional=7, order=latest_first),
             Column("State", 7, self._state, optional=4),
         )
 

@@ -120,7 +120,11 @@ class _Caller:
         return flow.line <= self.line <= flow.end_line
 
     def names(self, other: _File) -> bool:
-        return other.path.stem in re.findall(r"[\w-]+", self.file.source)
+        return other.path.stem in self._words
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return set(re.findall(r"[\w-]+", self.file.source))
 
 
 def find_origin(root: Path, *, before: str, after: str, call_site: str | None) -> Origin:

@@ -25,7 +25,7 @@ def judge_by_usage(call: Call, earlier: Earlier, rules: CacheRules, verdict: Ver
     """Fills in a verdict that so far holds only what the bill says."""
     keys, usage = thread_keys(call), prefix_usage(call)
     before = thread_before(keys, earlier) if keys else _linked_by_counts(call, earlier)
-    entry = keys[-1] if keys else _entry_of(call)
+    entry = _entry_of(call, keys)
     if left_in_cache(call, rules):
         verdict.entry, verdict.ttl = entry, thread_ttl((call, *before), rules)
     if not before:
@@ -36,7 +36,8 @@ def judge_by_usage(call: Call, earlier: Earlier, rules: CacheRules, verdict: Ver
     if may_have_gone_back and (turn := _returned_to(call, before, rules)):
         previous, previous_prompt = turn, prefix_usage(turn).prompt
     verdict.against, verdict.idle = previous.id, gap_between(previous, call)
-    verdict.replaces = entry if call.threads and call.threads == previous.threads else _entry_of(previous)
+    same_threads = call.threads and call.threads == previous.threads
+    verdict.replaces = entry if same_threads else _entry_of(previous, thread_keys(previous))
     if previous_prompt - usage.read < MISS_TOKENS:
         return verdict
     could = min(left_in_cache(previous, rules_for(previous.provider, previous.model)), usage.prompt)
@@ -63,8 +64,7 @@ def thread_ttl(calls: Sequence[Call], rules: CacheRules) -> int | None:
     return rules.ttl
 
 
-def _entry_of(call: Call) -> int:
-    keys = thread_keys(call)
+def _entry_of(call: Call, keys: Sequence[int]) -> int:
     if keys:
         return keys[-1]
     return key_of(f"{call.service} {call.model} {prefix_usage(call).cached or call.id}".encode())

@@ -24,8 +24,8 @@ Earlier = Callable[[int], Sequence[Call]]
 def order_of(call: Call, position: int) -> tuple[int, int]:
     """Content breaks ties, never arrival: shorter conversations first, then writers before readers."""
     length = min(len(call.prompt.blocks), 0xFFFF) if call.prompt else 0
-    read = call.usage.read if call.usage else 0
-    return position, length << 46 | (read if read < 0xFFFFFF else 0xFFFFFF) << 22 | crc32(call.id.encode()) >> 10
+    read = min(call.usage.read, 0xFFFFFF) if call.usage else 0
+    return position, length << 46 | read << 22 | crc32(call.id.encode()) >> 10
 
 
 def position_of(ts: float) -> int:
@@ -45,7 +45,7 @@ def keys_of(call: Call) -> Collection[int]:
     """Each once."""
     if not is_judged(call):
         return ()
-    if call.prompt and (prompt := whole_prompt(call)):
+    if prompt := whole_prompt(call):
         return {*prompt_keys(call, prompt), *thread_keys(call)}
     return thread_keys(call) or set(unthreaded_keys(call))
 

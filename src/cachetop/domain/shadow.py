@@ -21,11 +21,12 @@ def judge(call: Call, earlier: Earlier, rules: CacheRules | None = None) -> Verd
         return Verdict("failed")
     if not usage.reported:
         return Verdict("unreported")
-    if not is_judged(call):
-        return Verdict("hit" if usage.read else "cold" if usage.write else "uncached")
-    rules = rules or rules_for(call.provider, call.model)
-    verdict = Verdict("hit" if usage.read else "cold" if usage.write or left_in_cache(call, rules) else "uncached")
-    prompt = call.prompt and whole_prompt(call)
+    rules, judged = rules or rules_for(call.provider, call.model), is_judged(call)
+    billed = usage.write or (judged and left_in_cache(call, rules))
+    verdict = Verdict("hit" if usage.read else "cold" if billed else "uncached")
+    if not judged:
+        return verdict
+    prompt = whole_prompt(call)
     related = related_requests(call, prompt, earlier, rules) if prompt else []
     if prompt and (any(each.continues for each in related) or not _follows_a_call_without_body(call, earlier)):
         verdict = judge_by_bytes(call, prompt, related, rules, verdict)

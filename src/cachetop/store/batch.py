@@ -10,8 +10,8 @@ from cachetop.domain.index import order_of, position_of, whole_prompt
 from cachetop.domain.records import Call
 from cachetop.domain.sources import Reading
 from cachetop.domain.split import join_prompts
-from cachetop.store.calls import Calls, Stored, as_json
-from cachetop.store.database import Database
+from cachetop.store.calls import Calls, Stored
+from cachetop.store.database import Database, as_json
 
 
 class Batch:

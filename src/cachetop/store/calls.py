@@ -1,6 +1,6 @@
 """Calls as rows, and back."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from cachetop.domain.index import DEPTH
 from cachetop.domain.records import NO_DETAILS, Call, Details, Usage
-from cachetop.store.database import Database
+from cachetop.store.database import Database, as_json
 from cachetop.store.prompts import PromptHead, Prompts
 
 FACT_COLUMNS = (
@@ -128,8 +128,3 @@ def call_of(row: Sequence[Any]) -> tuple[Call, Facts]:
         order=(position, tie),
     )
     return call, facts
-
-
-def as_json(values: Iterable[object]) -> str:
-    """Many values as one parameter, for `json_each`."""
-    return _encode(list(values)).decode()

@@ -3,11 +3,13 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from operator import iadd
 from pathlib import Path
+
+import msgspec
 
 from cachetop.errors import CachetopError
 
@@ -149,6 +151,11 @@ class Database:
             if report != "ok":
                 raise _damaged(self.path, report.splitlines()[-1])
         self._checked = True
+
+
+def as_json(values: Iterable[object]) -> str:
+    """Many values as one parameter, for `json_each`."""
+    return msgspec.json.encode(list(values)).decode()
 
 
 def _damaged(name: object, reason: str) -> CachetopError:

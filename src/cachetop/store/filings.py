@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from cachetop.domain.index import DEPTH, Earlier, keys_of
 from cachetop.domain.records import Call
-from cachetop.store.calls import Calls, Stored, as_json
-from cachetop.store.database import Database
+from cachetop.store.calls import Calls, Stored
+from cachetop.store.database import Database, as_json
 
 _Place = tuple[int, int, int]
 """Position, tie and seq."""

@@ -5,8 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from cachetop.store.calls import as_json
-from cachetop.store.database import Database
+from cachetop.store.database import Database, as_json
 from cachetop.store.filters import Filter, Sql, all_of, over_calls
 from cachetop.store.results import Record
 

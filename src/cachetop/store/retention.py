@@ -2,8 +2,8 @@
 
 from cachetop.domain.index import position_of
 from cachetop.store import rollups
-from cachetop.store.calls import FACTS, as_json
-from cachetop.store.database import Database
+from cachetop.store.calls import FACTS
+from cachetop.store.database import Database, as_json
 
 DAY = 86_400
 _REACHED = """

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from cachetop.store.calls import as_json
-from cachetop.store.database import Database
+from cachetop.store.database import Database, as_json
 
 MINUTE, HOUR = 60_000_000, 3_600_000_000
 """In positions, which are microseconds."""

@@ -5,8 +5,7 @@ from collections.abc import Collection
 import msgspec
 
 from cachetop.domain.sources import Source
-from cachetop.store.calls import as_json
-from cachetop.store.database import Database
+from cachetop.store.database import Database, as_json
 
 _SOURCE = msgspec.json.Decoder(Source)
 

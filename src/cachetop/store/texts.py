@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cachetop.domain.prompt import key_of
-from cachetop.store.database import Database
+from cachetop.store.database import Database, as_json
 
 _PIECE_BYTES = 4096
 _PIECES = "SELECT data FROM json_each(?) LEFT JOIN blocks ON digest = value ORDER BY key"
@@ -20,7 +20,7 @@ def save_text(db: Database, digest: int, data: bytes) -> None:
     pieces = [(key_of(b"piece " + piece), piece) for piece in _cut(data)]
     for key, piece in pieces:
         save_text(db, key, piece)
-    db.execute("INSERT INTO blocks VALUES (?, NULL, ?)", (digest, str([key for key, _ in pieces])))
+    db.execute("INSERT INTO blocks VALUES (?, NULL, ?)", (digest, as_json(key for key, _ in pieces)))
 
 
 def load_text(db: Database, packed: bytes | None, pieces: str | None) -> bytes | None:

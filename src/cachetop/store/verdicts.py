@@ -37,7 +37,7 @@ def verdict_row(call: Call, verdict: Verdict, prices: PriceList) -> tuple[object
     if verdict.findings:
         first = verdict.findings[0]
         finding = (first.cause, first.kind, first.path, int(first.inferred), place_of(first.path), first.offset)
-    loss = (verdict.outcome, verdict.lost, 1 if verdict.estimated else 0)
+    loss = (verdict.outcome, verdict.lost, int(verdict.estimated))
     context = (verdict.against, verdict.idle, verdict.entry, verdict.replaces, ttl, warm_until, verdict.bleed_from)
     return dollars_row(call, verdict, prices) + loss + finding + context
 
@@ -47,7 +47,7 @@ def dollars_row(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float 
     if call.usage is None:
         return _UNPRICED
     usage = prefix_usage(call)
-    if (rates := prices.rates(call, None, usage.prompt)) is None:
+    if (rates := prices.rates(call, prompt=usage.prompt)) is None:
         return _UNPRICED
     cost = prices.cost(call) if call.details.passes else cost_of(usage, rates, call.details.web_searches)
     if cost is None:

@@ -9,8 +9,8 @@ from cachetop.domain.shadow import judge
 from cachetop.domain.sources import Reading, Source
 from cachetop.store import rollups
 from cachetop.store.batch import Batch
-from cachetop.store.calls import FACT_COLUMNS, Calls, as_json
-from cachetop.store.database import Database
+from cachetop.store.calls import FACT_COLUMNS, Calls
+from cachetop.store.database import Database, as_json
 from cachetop.store.filings import Filings
 from cachetop.store.pricing import load_prices, reprice
 from cachetop.store.sources import read_sources
