@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Literal
 
-from cachetop.collectors.capture import replies
+from cachetop.collectors.capture import bedrock, replies
 from cachetop.collectors.capture.credentials import bare_url, scrub, scrub_events
 from cachetop.collectors.capture.endpoints import Endpoint
 from cachetop.collectors.capture.jsonbytes import encode, one_line
@@ -38,6 +38,7 @@ class Exchange:
     call_site: str | None = None
     betas: list[str] | None = None
     batch: bool | None = None
+    _is_framed: bool = False
     _started: float = field(default_factory=time.perf_counter)
 
     def elapsed_ms(self) -> float:
@@ -50,6 +51,7 @@ class Exchange:
     def note_response(self, status: int, headers: Mapping[str, str]) -> None:
         self.status, self.ttft_ms = status, self.elapsed_ms()
         self.scope = headers.get("anthropic-workspace-id")
+        self._is_framed = bedrock.FRAMED in headers.get("content-type", "")
 
     @property
     def refused(self) -> bool:
@@ -74,9 +76,10 @@ class Exchange:
         if not self.response.strip():
             return None, self.error or "closed before any response was read"
         try:
+            body = bedrock.event_stream(self.response) if self._is_framed else self.response
             if detail == "text":
-                return _as_received(self.response), self.error
-            reply = replies.assemble(self.response)
+                return _as_received(body), self.error
+            reply = replies.assemble(body)
         except (ValueError, TypeError, RecursionError):
             return None, self.error or "the response is neither JSON nor an event stream"
         kept = replies.veiled(reply) if detail == "hashes" else replies.bill_of(reply)

@@ -23,7 +23,7 @@ def test_calls_are_seen_with_text_and_nothing_is_stored(options, upstream, monke
     client.messages.create(**ASK)
     list(unread)
     assert [json.loads(line)["request"]["messages"] for line in lines] == [ASK["messages"]] * 2
-    assert client.middleware == ()
+    assert vars(client).keys() == vars(anthropic.Anthropic(**options)).keys() | {"messages"}
     assert not home().exists()
 
 

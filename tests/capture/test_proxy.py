@@ -18,6 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cachetop.collectors.capture import upstreams
+from cachetop.collectors.capture.bedrock import event_stream
 from cachetop.collectors.capture.proxy import serve_until_readable
 from cachetop.collectors.capture.recorder import Recorder
 from cachetop.collectors.capture.replies import assemble
@@ -146,9 +147,8 @@ def test_a_bedrock_stream_is_recorded_as_events(send):
 @given(st.integers(0, 2000), st.binary(max_size=40), st.sampled_from(["", "gzip", "br", "zstd", "other"]))
 def test_damaged_frames_give_events_or_a_value_error(size, noise, coding):
     frames = b"".join(map(bedrock_frame, message_events()))[:size] + noise
-    headers = {"content-type": "application/vnd.amazon.eventstream", "content-encoding": coding}
     try:
-        events = plain_body(frames, headers)
+        events = event_stream(plain_body(frames, {"content-encoding": coding}))
     except ValueError:
         return
     assert events == b"" or events.startswith(b"data: ")

@@ -12,7 +12,7 @@ import pytest
 import cachetop
 from cachetop.settings import spool_path
 from tests.capture.support import ASK, KEY, dead_url, everything_stored, spooled
-from tests.capture.upstream import REPLY, Answer, message, message_events, sse, streamed, whole
+from tests.capture.upstream import REPLY, Answer, bedrock_frame, message, message_events, sse, streamed, whole
 
 STREAM = b"".join(sse(message_events())).decode()
 OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": f"about {KEY}"}}
@@ -48,8 +48,6 @@ def test_the_request_is_the_one_an_unwatched_client_sends(client, options, upstr
     anthropic.Anthropic(**options).messages.create(**ASK)
     client.messages.create(**ASK)
     plain, watched = upstream.seen
-    # The SDK adds this itself whenever it has middleware.
-    watched.headers.pop("x-stainless-raw-response", None)
     assert watched == plain
 
 
@@ -214,6 +212,15 @@ def test_the_hosts_middleware_runs_first_and_is_not_the_call_site(options):
     assert [(record["request"]["system"], record["call_site"]) for record in spooled()] == [("added", site)]
 
 
+def test_middleware_added_later_is_recorded_as_it_sends(client):
+    def twice(request, call_next):
+        call_next(request)
+        return call_next(request.copy(body={**request.json, "system": "again"}))
+
+    client.with_middleware(twice).messages.create(**ASK)
+    assert [record["request"].get("system") for record in spooled()] == [ASK.get("system"), "again"]
+
+
 def test_watching_again_records_once_and_a_copy_can_have_its_own_service(client):
     assert cachetop.watch(client) is client
     other = cachetop.watch(client.with_options(timeout=30), service="other")
@@ -222,21 +229,37 @@ def test_watching_again_records_once_and_a_copy_can_have_its_own_service(client)
     assert [record["service"] for record in spooled()] == ["bot", "other"]
 
 
-@pytest.mark.parametrize("cloud", ["Bedrock", "Vertex"])
+CLOUD_KEYS = {
+    "Bedrock": {"aws_access_key": "AKIATEST", "aws_secret_key": KEY, "aws_region": "us-east-1"},
+    "Vertex": {"access_token": KEY, "project_id": "project", "region": "us-east5"},
+}
+
+
+def events_in(record):
+    return [json.loads(line[5:]) for line in record["response"].splitlines() if line.startswith("data:")]
+
+
+@pytest.mark.parametrize("cloud", CLOUD_KEYS)
 def test_cloud_clients(upstream, cloud):
-    keys = {
-        "Bedrock": {"aws_access_key": "AKIATEST", "aws_secret_key": KEY, "aws_region": "us-east-1"},
-        "Vertex": {"access_token": KEY, "project_id": "project", "region": "us-east5"},
-    }[cloud]
-    client = cachetop.watch(getattr(anthropic, f"Anthropic{cloud}")(base_url=upstream.url, **keys))
+    client = cachetop.watch(getattr(anthropic, f"Anthropic{cloud}")(base_url=upstream.url, **CLOUD_KEYS[cloud]))
     client.messages.create(**ASK)
     with client.messages.stream(**ASK) as stream:
         assert stream.get_final_text() == REPLY
     plain, stream = spooled()
     assert ASK["model"] in plain["url"]
     assert plain["request"] == json.loads(upstream.seen[0].body)
-    assert stream["response"] == b"".join(sse(message_events("msg_2"))).decode()
+    assert events_in(stream) == message_events("msg_2")
     assert KEY not in everything_stored()
+
+
+def test_bedrocks_frames_reach_the_host_as_they_are_and_an_exception_is_recorded(upstream):
+    start = message_events()[0]
+    frames = [bedrock_frame(start), bedrock_frame({"message": "Slow down"}, b"throttlingException")]
+    upstream.script.append(Answer(frames, headers={"content-type": "application/vnd.amazon.eventstream"}))
+    client = cachetop.watch(anthropic.AnthropicBedrock(base_url=upstream.url, **CLOUD_KEYS["Bedrock"]))
+    with client.messages.with_streaming_response.create(**ASK, stream=True) as response:
+        assert response.read() == b"".join(frames)
+    assert events_in(*spooled()) == [start, {"type": "error", "error": {"type": "throttlingException"}}]
 
 
 def test_something_else_than_a_client_comes_back_with_one_warning(capsys):

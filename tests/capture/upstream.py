@@ -66,10 +66,13 @@ def whole(body, status=200):
     return Answer([json.dumps(body).encode()], status)
 
 
-def bedrock_frame(event):
+def bedrock_frame(event, exception=None):
     pairs = {b":event-type": b"chunk", b":content-type": b"application/json", b":message-type": b"event"}
+    if exception:
+        pairs = {b":exception-type": exception, b":content-type": b"application/json", b":message-type": b"exception"}
     headers = b"".join(bytes([len(k)]) + k + struct.pack(">BH", 7, len(v)) + v for k, v in pairs.items())
-    payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    held = event if exception else {"bytes": base64.b64encode(json.dumps(event).encode()).decode()}
+    payload = json.dumps(held).encode()
     prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
     frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
     return frame + struct.pack(">I", zlib.crc32(frame))
