@@ -183,6 +183,8 @@ class _Translator:
 
     def _operation(self, node: ast.expr) -> s.Node:
         match node:
+            case ast.BinOp() if operands := _set_operands(node):
+                return _builtin("set", s.Mix(self.each(operands)), node.lineno)
             case ast.BinOp(op=ast.Add()):
                 return s.Join([(self.one(part), part.lineno) for part in _chain(node, ast.Add)])
             case ast.BinOp(left, ast.Mod(), right):
@@ -233,6 +235,17 @@ def _chain(node: ast.expr, operator: type[ast.operator]) -> list[ast.expr]:
         operands.append(node.right)
         node = node.left
     return [node, *reversed(operands)]
+
+
+def _set_operands(node: ast.BinOp) -> list[ast.expr]:
+    """Those of `a.keys() & b` and the like, whose result is a set. Empty for any other operation."""
+    if not isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor | ast.Sub):
+        return []
+    operands = _chain(node, type(node.op))
+    methods = {
+        each.func.attr for each in operands if isinstance(each, ast.Call) and isinstance(each.func, ast.Attribute)
+    }
+    return operands if methods & {"keys", "items"} else []
 
 
 def _builtin(name: str, argument: s.Node, line: int) -> s.Node:
