@@ -1,5 +1,6 @@
 """Totals and problems as text: the report, and the few lines after a recorded run."""
 
+import os
 import shlex
 import time
 from pathlib import Path
@@ -14,6 +15,7 @@ from cachetop.app.advice import caveats, problem_fix, problem_label, service_war
 from cachetop.app.options import Selection
 from cachetop.app.traffic import Traffic, open_traffic
 from cachetop.app.wording import UNKNOWN, dollars, local_time, percent, plural, printable, short_count
+from cachetop.settings import home, spool_path
 from cachetop.store.filters import Filter
 from cachetop.store.queries import Queries
 from cachetop.store.results import Group, Problem, Totals
@@ -76,8 +78,16 @@ def summarise_run(log: Path, *, kept: bool) -> str:
         for problem in queries.problems(everything)[:1]:
             lines.append(f"  Top problem: {problem_label(problem)}, {plural(problem.totals.requests, 'time')}")
         for miss in queries.ranked(replace(everything, misses=True), "wasted", 1):
-            lines.append(f"  {shlex.join(['cachetop', 'why', *([str(log)] if kept else []), '--id', miss.id])}")
+            lines.append(f"  {_how_to_explain(miss.id, log if kept else None)}")
     return "\n".join(map(printable, lines))
+
+
+def _how_to_explain(miss_id: str, kept_log: Path | None) -> str:
+    if kept_log:
+        return shlex.join(["cachetop", "why", str(kept_log), "--id", miss_id])
+    if all(os.access(folder, os.W_OK) for folder in (home(), spool_path())):
+        return shlex.join(["cachetop", "why", "--id", miss_id])
+    return f"{home()} is not writable. To explain a miss, run again with --out FILE, then `cachetop why FILE`."
 
 
 def _print_empty(console: Console, *, filtered: bool) -> None:

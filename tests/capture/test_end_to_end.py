@@ -47,6 +47,18 @@ def test_the_summary_names_a_command_that_explains_the_miss(provider):
     assert [record["outcome"] for record in exported()] == ["cold", "miss", "hit"]
 
 
+def test_with_an_unwritable_home_the_summary_names_only_a_command_that_works(provider, tmp_path):
+    spool_path().parent.write_text("in the way")
+    ran = cachetop("run", "--", sys.executable, "-c", PROGRAM)
+    assert "in 1 miss" in ran.stderr
+    assert "--id" not in ran.stderr
+    assert "run again with --out FILE" in ran.stderr.splitlines()[-1]
+
+    ran = cachetop("run", "--out", tmp_path / "run.jsonl", "--", sys.executable, "-c", PROGRAM.replace("41", "42"))
+    suggested = shlex.split(ran.stderr.splitlines()[-1])
+    assert json.loads(cachetop(*suggested[1:], "--json").stdout)["kind"] == "timestamp"
+
+
 def test_without_text_the_cause_and_path_remain(provider, monkeypatch, tmp_path):
     monkeypatch.setenv("CACHETOP_KEEP_TEXT", "0")
     out = tmp_path / "run.jsonl"
