@@ -1,4 +1,7 @@
-"""Bedrock Converse. The model is named only in the URL, and there is no response id."""
+"""Bedrock Converse. The model is named only in the URL, and there is no response id.
+
+The Vercel AI SDK's usage has the same names for its input and output counts, so it is read here too.
+"""
 
 from msgspec import Struct
 
@@ -6,9 +9,11 @@ from cachetop.collectors.apis.base import (
     Count,
     Json,
     Response,
+    Tokens,
     as_object,
     checked,
     dig,
+    inclusive_usage,
     label,
     milliseconds,
     tier,
@@ -23,6 +28,11 @@ class _Write(Struct, rename="camel"):
     input_tokens: Count = None
 
 
+class _AiSdkDetails(Struct, rename="camel"):
+    cache_read_tokens: Count = None
+    cache_write_tokens: Count = None
+
+
 class _Bill(Struct, rename="camel"):
     input_tokens: Count = None
     output_tokens: Count = None
@@ -31,10 +41,17 @@ class _Bill(Struct, rename="camel"):
     cache_read_input_token_count: Count = None
     cache_write_input_token_count: Count = None
     cache_details: list[_Write] | None = None
+    # From AI SDK 6. Its earlier `cachedInputTokens` is within the input count for some providers only.
+    input_token_details: _AiSdkDetails | None = None
 
 
 def read_usage(usage: object) -> Usage:
     bill = checked(usage, _Bill)
+    if cache := bill.input_token_details:
+        hour = checked(dig(usage, "raw", "cache_creation", "ephemeral_1h_input_tokens") or 0, Tokens)
+        return inclusive_usage(
+            bill.input_tokens, cache.cache_read_tokens, cache.cache_write_tokens, bill.output_tokens, hour
+        )
     reads = (bill.cache_read_input_tokens, bill.cache_read_input_token_count)
     writes = (bill.cache_write_input_tokens, bill.cache_write_input_token_count)
     write = writes[0] or writes[1] or 0

@@ -41,6 +41,8 @@ class _InputDetails(Struct):
 class _LangChainDetails(Struct):
     cache_read: Count = None
     cache_creation: Count = None
+    ephemeral_5m_input_tokens: Count = None
+    ephemeral_1h_input_tokens: Count = None
 
 
 class _Bill(Struct):
@@ -55,9 +57,13 @@ class _Bill(Struct):
 
 def read_usage(usage: object) -> Usage:
     bill = checked(usage, _Bill)
-    cache = bill.input_tokens_details or _InputDetails(bill.cached_input_tokens, bill.cache_write_input_tokens)
     if langchain := bill.input_token_details:
-        cache = _InputDetails(langchain.cache_read, langchain.cache_creation)
+        # Newer versions set the total to 0 where they give the writes by TTL.
+        hour = langchain.ephemeral_1h_input_tokens or 0
+        by_ttl = hour + (langchain.ephemeral_5m_input_tokens or 0)
+        write = by_ttl if by_ttl and not langchain.cache_creation else langchain.cache_creation
+        return inclusive_usage(bill.input_tokens, langchain.cache_read, write, bill.output_tokens, hour)
+    cache = bill.input_tokens_details or _InputDetails(bill.cached_input_tokens, bill.cache_write_input_tokens)
     return inclusive_usage(bill.input_tokens, cache.cached_tokens, cache.cache_write_tokens, bill.output_tokens)
 
 

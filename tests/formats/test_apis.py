@@ -5,7 +5,7 @@ import pytest
 
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.formats.base import BrokenRecord
-from cachetop.domain.records import Details
+from cachetop.domain.records import Details, Usage
 from tests.formats.logs import (
     NOON,
     at,
@@ -146,6 +146,38 @@ def test_chat_dialects_never_go_negative(bill, expected):
 )
 def test_the_hourly_share_of_writes_never_exceeds_them(body, hour):
     assert served(body).usage.write_1h == hour
+
+
+@pytest.mark.parametrize(
+    ("cache", "raw", "expected"),
+    [
+        ({"noCacheTokens": 10, "cacheReadTokens": 2000, "cacheWriteTokens": 300}, None, Usage(10, 2000, 300, 4)),
+        ({"noCacheTokens": 310, "cacheReadTokens": 2000}, {"input_tokens": 2310}, Usage(310, 2000, 0, 4)),
+        (
+            {"cacheReadTokens": 2000, "cacheWriteTokens": 300},
+            usage(cache_creation={"ephemeral_1h_input_tokens": 200}),
+            Usage(10, 2000, 300, 4, write_1h=200),
+        ),
+        ({}, None, Usage(2310, 0, 0, 4, reported=False)),
+    ],
+)
+def test_the_ai_sdks_input_count_includes_its_details(cache, raw, expected):
+    bill = {"inputTokens": 2310, "inputTokenDetails": cache, "outputTokens": 4, "raw": raw}
+    call = one({"model": "claude-sonnet-4-6", "usage": bill})
+    assert (call.usage, call.provider) == (expected, "anthropic")
+
+
+def test_the_ai_sdks_older_cached_count_is_not_guessed_at():
+    call = one({"usage": {"inputTokens": 2310, "cachedInputTokens": 2000, "outputTokens": 4}})
+    assert call.usage == Usage(2310, 0, 0, 4, reported=False)
+
+
+@pytest.mark.parametrize("total", [300, 0])
+def test_langchains_writes_are_read_from_their_split_by_ttl(total):
+    split = {"ephemeral_5m_input_tokens": 100, "ephemeral_1h_input_tokens": 200}
+    cache = {"cache_read": 2000, "cache_creation": total} | split
+    call = one({"usage_metadata": {"input_tokens": 2310, "output_tokens": 4, "input_token_details": cache}})
+    assert call.usage == Usage(10, 2000, 300, 4, write_1h=200)
 
 
 def test_iterations_are_summed_and_kept():
