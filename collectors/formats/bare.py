@@ -1,5 +1,7 @@
 """A response, a usage object or one event of a stream, logged with no exchange round it."""
 
+import re
+
 from cachetop.collectors.apis import anthropic
 from cachetop.collectors.apis.base import Response, dig, error_name, label, milliseconds
 from cachetop.collectors.apis.detect import is_body, read_response
@@ -15,6 +17,7 @@ _USAGE_SIGNS = frozenset(
 )
 _RESPONSE_IDS = ("msg_", "chatcmpl-", "resp_", "gen-")
 _OPEN_STREAM = "open stream"
+_OPEN_GEMINI_STREAM = "gemini stream"
 _KEPT_OF_A_STREAM = ("type", "id", "model", "usage", "diagnostics", "context_management")
 
 
@@ -44,10 +47,10 @@ def _is_chunk(record: Record, context: Context, call: Call) -> bool:
     """Gemini's chunks look like whole responses, but only the last says why it finished."""
     if "candidates" not in record:
         return False
-    continues = context.memory.pop("gemini stream", None) == call.id
-    if b"finish" in bytes(record.members["candidates"]):
+    continues = context.memory.pop(_OPEN_GEMINI_STREAM, None) == call.id
+    if re.search(rb'"finish_?[rR]eason"\s*:\s*["\d]', record.members["candidates"]):
         return bool(continues)
-    context.memory["gemini stream"] = call.id
+    context.memory[_OPEN_GEMINI_STREAM] = call.id
     return True
 
 

@@ -54,7 +54,10 @@ def _failed(body: object, envelope: Envelope) -> Response | None:
     if api is None and dig(body, "type") == "error":
         api = "anthropic"
     if api is None and envelope.url is None and re.search(rb'^\{.*"(?:model|contents)"', request, re.DOTALL):
-        api = guess_api(request)
+        try:
+            api = guess_api(request)
+        except ValueError:  # Loggers cut long strings short.
+            api = "chat"
     return api and Response(api=api, usage=None)
 
 

@@ -139,6 +139,11 @@ def test_text_that_is_no_object_is_not_a_broken_record(text):
     assert not isinstance(raised.value, BrokenRecord)
 
 
+def test_a_failure_counts_though_the_logger_cut_its_request_short():
+    call = one({"request": '{"model": "gpt-5", "messages": [{"ro', "response": None, "error": "Timeout"})
+    assert (call.details.error, call.usage, call.prompt) == ("Timeout", None, None)
+
+
 def test_a_lone_surrogate_is_read():
     request = REQUEST | {"system": "cut \ud83d"}
     assert one({"request": request, "response": message(content=[{"text": "\ud83d"}])}).prompt is not None
@@ -205,8 +210,9 @@ def test_responses_events_logged_line_by_line_count_once():
     assert one(begun, {"type": "response.completed", "response": response()}).id == "resp_1"
 
 
-def test_gemini_chunks_logged_line_by_line_restate_one_call():
-    calls = read(generation() | {"candidates": [{}]}, generation(), generation())
+@pytest.mark.parametrize("unfinished", [{}, {"finish_reason": None}, {"content": {"parts": [{"text": "To finish,"}]}}])
+def test_gemini_chunks_logged_line_by_line_restate_one_call(unfinished):
+    calls = read(generation() | {"candidates": [unfinished]}, generation(), generation())
     assert [call.restated for call in calls] == [True, True, False]
 
 
