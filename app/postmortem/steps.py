@@ -135,7 +135,10 @@ def _meeting_point(was: str, now: str, at_old: int, at_new: int, *, whole: bool)
     ends, skip = (len(was), len(now)), 0
     while not whole and at_old + skip + _ANCHOR <= len(was):
         anchor = was[at_old + skip : at_old + skip + _ANCHOR]
-        if (found := now.find(anchor, at_new, at_new + 4 * skip + 4000)) >= 0 and (skip or found > at_new):
+        # In a run of one character, such as a ruled line, the first match would be too early.
+        is_level = now.startswith(anchor, at_new + skip)
+        found = at_new + skip if is_level else now.find(anchor, at_new, at_new + 4 * skip + 4000)
+        if found >= 0 and (skip or found > at_new):
             ends = at_old + skip, found
             break
         skip += max(4, skip // 2)

@@ -11,10 +11,12 @@ from cachetop.app.postmortem import bars
 from cachetop.app.postmortem.glyphs import hex_rows, quoted
 from cachetop.app.postmortem.model import Excerpt, Postmortem, Step
 from cachetop.app.wording import plural, printable, short_count
+from cachetop.domain.prompt import shared_length
 
 _WIDEST = 140
 _TOOL_GROUPS_SHOWN = 6
-_SIDES = (("was", "red"), ("now", "green"))
+_LABEL_WIDTH = 4
+_WAS, _NOW = "red", "green"
 
 
 def postmortem_view(
@@ -64,10 +66,14 @@ class _View:
             title.append(f"   difference {index + 1} of {len(self._post.steps)}", "not bold dim")
         if not step.was.spans and not step.now.spans:
             return [title]
+        was, now = _quote(step.was, _WAS), _quote(step.now, _NOW)
+        if step.now.start is not None and self._hex_view:
+            was, now = _hex(step.was, _WAS, width), _hex(step.now, _NOW, width)
+        elif step.now.start is not None:
+            was, now = _cut_to_fit(was, now, width - _LABEL_WIDTH - 1)
         table = _labelled()
-        for (name, colour), excerpt in zip(_SIDES, (step.was, step.now), strict=True):
-            as_hex = self._hex_view and excerpt.start is not None
-            table.add_row(Text(name, colour), _hex(excerpt, colour, width) if as_hex else _quote(excerpt, colour))
+        table.add_row(Text("was", _WAS), was)
+        table.add_row(Text("now", _NOW), now)
         return [title, table]
 
     def _advice(self) -> list[RenderableType]:
@@ -86,7 +92,7 @@ class _View:
 
 def _labelled() -> Table:
     table = Table.grid(padding=(0, 1))
-    table.add_column(min_width=4, no_wrap=True)
+    table.add_column(min_width=_LABEL_WIDTH, no_wrap=True)
     table.add_column(overflow="fold")
     return table
 
@@ -99,6 +105,18 @@ def _with_code(sentence: str) -> Text:
 
 def _quote(excerpt: Excerpt, colour: str) -> Text:
     return Text.assemble(*((span.text, f"bold reverse {colour}" if span.changed else "") for span in quoted(excerpt)))
+
+
+def _cut_to_fit(was: Text, now: Text, width: int) -> tuple[Text, Text]:
+    """One line each. Both lose the same start, so that the first difference stands in one column."""
+    lead = was.plain[: shared_length(was.plain, now.plain)]
+    room = max(width // 2, width - (max(was.cell_len, now.cell_len) - cell_len(lead)))
+    if cell_len(lead) > room:
+        start = next((at for at in range(len(lead)) if cell_len(lead[at:]) < room), len(lead))
+        was, now = Text("…") + was[start:], Text("…") + now[start:]
+    for side in (was, now):
+        side.truncate(max(1, width), overflow="ellipsis")
+    return was, now
 
 
 def _hex(excerpt: Excerpt, colour: str, width: int) -> Text:

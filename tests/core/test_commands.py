@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from rich.console import Console
 
 from cachetop.app.options import Selection
 from cachetop.app.postmortem.load import load_postmortem
+from cachetop.app.postmortem.view import postmortem_view
 from cachetop.app.traffic import read_traffic
 from tests.core.traffic import Log, cachetop, export, prose, report, request, text, timestamped_log, tool, turns
 
@@ -150,6 +152,33 @@ def test_later_differences_are_stepped_through(tmp_path):
     assert [changed(step.now) for step in post.steps] == [["clock", "mcp__shop__find"], ["41"], ["fedcba"]]
     assert post.steps[2].offset == log.lines[1]["request"]["system"][0]["text"].encode().index(b"fedcba")
     assert [(group.name, group.tools) for group in post.map.tool_groups] == [("mcp shop", 2), ("own tools", 1)]
+
+
+@pytest.mark.parametrize(
+    ("lead", "width", "was"),
+    [
+        ("Now ", 40, "Now 14:32:07 " + "z" * 21 + "…"),
+        ("a" * 100 + " ", 80, "…" + "a" * 29 + " 14:32:07 " + "z" * 34 + "…"),
+        ("東" * 100 + " ", 80, "…" + "東" * 14 + " 14:32:07 " + "z" * 35 + "…"),
+        ("a" * 100 + " ", 120, "…" + "a" * 41 + " 14:32:07 " + "z" * 47 + "…"),
+    ],
+    ids=["end cut", "both ends cut", "wide characters", "fits"],
+)
+def test_each_side_of_a_difference_is_cut_to_one_line_round_the_byte(tmp_path, lead, width, was):
+    log = Log()
+    for count, second in enumerate(("07", "41"), 1):
+        log.send(request(turns(count), f"{lead}14:32:{second} {'z' * 100} {SYSTEM}"))
+    console = Console(width=width, color_system=None)
+    with console.capture() as shown:
+        console.print(postmortem_view(postmortem(log, tmp_path), step=0))
+    assert f"\nwas  {was}\nnow  {was.replace(':07', ':41')}\n\n" in shown.get()
+
+
+def test_a_ruled_line_after_a_change_is_no_further_difference(tmp_path):
+    log = Log()
+    for count, second in enumerate(("07", "41"), 1):
+        log.send(request(turns(count), f"Now 14:32:{second}\n{'=' * 80}\n{SYSTEM}"))
+    assert [changed(step.now) for step in postmortem(log, tmp_path).steps] == [["41"]]
 
 
 def test_invisible_characters_are_shown(tmp_path):
