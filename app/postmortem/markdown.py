@@ -21,7 +21,8 @@ def postmortem_markdown(post: Postmortem, *, redact: bool = False, prediction: s
 def _paragraphs(post: Postmortem, prediction: str | None) -> Iterator[str]:
     yield f"## Prompt cache {post.record.outcome}"
     yield _escaped(post.headline)
-    yield "\n".join(f"- {name}: {_code(value)}" for name, value in post.facts)
+    if post.facts:
+        yield "\n".join(f"- {name}: {_code(value)}" for name, value in post.facts)
     drawing = [row.plain for row in bars.map_rows(post, _WIDTH)]
     if drawing:
         gauge = ["", *(row.plain for row in bars.gauge_rows(post.gauge, _WIDTH))] if post.gauge else []
@@ -44,7 +45,8 @@ def _paragraphs(post: Postmortem, prediction: str | None) -> Iterator[str]:
 
 def _prose(sentence: str, path: str | None) -> str:
     """Our own words with their code spans, round a path that may hold the user's keys."""
-    if not path:
+    # A path such as `model` is also a word of the sentence, and needs no escape.
+    if not path or path.isalpha():
         return sentence
     return _code(path).join(sentence.replace(f"`{path}`", path).split(path))
 

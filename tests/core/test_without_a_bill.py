@@ -60,6 +60,12 @@ def test_diff(tmp_path, first, second, cause):
     assert (json.loads(done.stdout)["cause"], done.returncode) == (cause, int(cause is not None))
 
 
+def test_markdown_leaves_the_words_of_a_fix_alone(tmp_path):
+    shown = diff(tmp_path, request("One?"), request("One?", model="claude-opus-5-5"), "--markdown").stdout
+    assert "**Fix** Keep one model for a whole conversation, and give other models' work to a subagent." in shown
+    assert "\n\n\n" not in shown
+
+
 def test_diff_shows_the_byte(tmp_path):
     shown = diff(
         tmp_path, request("One?", f"É 14:32 {SYSTEM}"), {"request": request("Two?", f"É 14:33 {SYSTEM}")}
