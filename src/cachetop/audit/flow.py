@@ -66,8 +66,8 @@ class _Analysis(Evaluator):
         while waiting := [one for function, one in self._functions.items() if function not in started]:
             for closure in waiting:
                 started.add(closure.function)
-                for cls in self._classes.get(closure.function) or [UNKNOWN]:
-                    self._start_from(closure, cls if cls.is_class else None)
+                for cls in self._classes.get(closure.function) or (None,):
+                    self._start_from(closure, cls)
 
     def define(self, definition: Value) -> Value:
         if definition.closure:

@@ -168,17 +168,17 @@ class _Translator:
             node, *_, right = _children(node)
             operands.append(right)
         operands = [node, *reversed(operands)]
-        *earlier, last = parts = self.each(operands)
+        parts = self.each(operands)
         match operator:
             case "+":
                 return s.Join(list(zip(parts, map(_line, operands), strict=True)))
             case "==" | "===" | "!=" | "!==":
-                equals = s.Equals(parts[0], last)
+                equals = s.Equals(parts[0], parts[-1])
                 return s.negation(equals) if "!" in operator else equals
             case "&&":
-                return s.Choice(s.Test(earlier), last, s.Constant(None))
+                return s.conjunction(parts)
             case "||" | "??":
-                return s.Choice(s.UNKNOWN, earlier[0] if len(earlier) == 1 else s.Mix(earlier), last)
+                return s.disjunction(parts)
         return s.Test(parts) if operator in _COMPARISONS else s.Mix(parts)
 
     def _call(self, node: SgNode) -> s.Node:

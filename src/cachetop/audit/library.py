@@ -181,7 +181,8 @@ def _from_collection(call: Invocation, apply: Apply) -> Value | None:
         case "concat" if subject.items is not None or call.first.items is not None or call.first.fields:
             return UNKNOWN.with_items(item for part in (subject, *data) for item in _as_items(part))
         case "get" | "pop" if call.first.text:
-            found = sources.named(subject.member(call.first.text), _key_spelling(call), call.line)
+            owner, key = call.spelling.rpartition(".")[0], call.first.text
+            found = sources.named(subject.member(key), f"{owner}.{key}", call.line)
             return merge(found, call.arguments[1]) if len(call.arguments) > 1 else found
     return None
 
@@ -197,10 +198,6 @@ def _filtered(collection: Value, test: Value, apply: Apply) -> Value:
 
 def _as_items(value: Value) -> tuple[Value, ...]:
     return (value,) if value.fields else value.spread()
-
-
-def _key_spelling(call: Invocation) -> str:
-    return f"{call.spelling.rpartition('.')[0]}.{call.first.text}"
 
 
 def _from_unknown_code(call: Invocation) -> Value:

@@ -202,11 +202,10 @@ class _Translator:
                 return equals if isinstance(comparison, ast.Eq) else s.negation(equals)
             case ast.IfExp(test, then, otherwise):
                 return s.Choice(*self.each([test, then, otherwise]))
-            case ast.BoolOp(operator, operands):
-                *earlier, result = self.each(operands)
-                if isinstance(operator, ast.And):
-                    return s.Choice(s.Test(earlier), result, s.Constant(None))
-                return s.Choice(s.UNKNOWN, earlier[0] if len(earlier) == 1 else s.Mix(earlier), result)
+            case ast.BoolOp(ast.And(), operands):
+                return s.conjunction(self.each(operands))
+            case ast.BoolOp(ast.Or(), operands):
+                return s.disjunction(self.each(operands))
         return s.Test(self.each(child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)))
 
     def _pair(self, key: ast.expr | str | None, value: ast.expr) -> tuple[str | None, s.Node]:

@@ -198,6 +198,15 @@ def negation(test: Node) -> Node:
     return Choice(test, Constant(False), ALWAYS)
 
 
+def conjunction(operands: list[Node]) -> Node:
+    return Choice(Test(operands[:-1]), operands[-1], Constant(None))
+
+
+def disjunction(operands: list[Node]) -> Node:
+    *earlier, last = operands
+    return Choice(UNKNOWN, earlier[0] if len(earlier) == 1 else Mix(earlier), last)
+
+
 def spelling(node: Node) -> str:
     """The dotted name by which the source refers to something, as far as it has one."""
     match node:
