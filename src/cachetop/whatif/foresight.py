@@ -41,11 +41,8 @@ def foresee(calls: Sequence[Call]) -> Iterator[Foreseen]:
     for real, lenient in zip(_replay(calls, lenient=False), _replay(calls, lenient=True), strict=True):
         findings = lenient.verdict.findings
         changed = findings and findings[0].cause not in MARKER_CAUSES
-        yield (
-            real
-            if real.verdict.outcome == "miss" or (real.verdict.entry and not changed)
-            else _without_marker_miss(lenient)
-        )
+        real_suffices = real.verdict.outcome == "miss" or (real.verdict.entry and not changed)
+        yield real if real_suffices else _without_marker_miss(lenient)
 
 
 def _without_marker_miss(lenient: Foreseen) -> Foreseen:
@@ -71,7 +68,9 @@ def _replay(calls: Sequence[Call], *, lenient: bool) -> Iterator[Foreseen]:
             rules, prompt = replace(rules, minimum=1, slack=0), _marked(prompt)
         tokens = max(1, prompt.weight() // BYTES_A_TOKEN)
         call = replace(original, prompt=prompt, usage=Usage(uncached=tokens), ts=None, order=(index, 0))
-        call.usage = _bill(call, prompt, rules, cache, tree) if rules.marked else _prefix_bill(call, prompt, sent)
+        call.usage = (
+            _bill(call, prompt, rules, cache, tree) if rules.marked else _prefix_bill(call, prompt, tokens, sent)
+        )
         yield Foreseen(call, judge(call, earlier, rules), rules, earlier)
         memory.file(call)
         sent.append(call)
@@ -95,10 +94,9 @@ def _bill(call: Call, prompt: Prompt, rules: CacheRules, cache: Cache, tree: Tre
     return Usage(bill.prompt - bill.read - bill.write, bill.read, bill.write, write_1h=bill.write * hourly)
 
 
-def _prefix_bill(call: Call, prompt: Prompt, sent: Sequence[Call]) -> Usage:
+def _prefix_bill(call: Call, prompt: Prompt, tokens: int, sent: Sequence[Call]) -> Usage:
     same_cache = (
         each.prompt for each in sent if each.prompt and (each.model, each.prompt.params) == (call.model, prompt.params)
     )
-    tokens = max(1, prompt.weight() // BYTES_A_TOKEN)
     read = min(tokens, max((shared_weight(old, prompt) for old in same_cache), default=0) // BYTES_A_TOKEN)
     return Usage(tokens - read, read)

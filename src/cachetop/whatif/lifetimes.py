@@ -60,12 +60,12 @@ def _with_ttl(request: Request, ttl: int) -> Request:
 
 def no_cache(service: Service) -> Option:
     """The bills say exactly what this costs. The replay adds what its neighbours lose."""
-    effect = service.effect(request for request in service.requests if not request.is_tunable)
+    dollars, read, write, prompt = service.effect(each for each in service.requests if not each.is_tunable)
     for request in filter(attrgetter("is_tunable"), service.requests):
         if (usage := request.call.usage) and (cost := service.prices.cost(request.call)):
-            effect = effect.plus(Effect(cost.saved, -usage.read, -usage.write))
+            dollars, read, write = dollars + cost.saved, read - usage.read, write - usage.write
     advice = f"Remove every cache marker. As recorded, {payback(service)}."
-    return Option(change="no_cache", service=service.name, effect=effect, advice=advice)
+    return Option(change="no_cache", service=service.name, effect=Effect(dollars, read, write, prompt), advice=advice)
 
 
 class _Pause(NamedTuple):

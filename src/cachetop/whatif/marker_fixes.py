@@ -1,18 +1,17 @@
 """Markers added or moved, on every request of the kind that missed: a program cannot foresee which will."""
 
-import sys
 from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from cachetop.domain.blocks import text_of
-from cachetop.domain.prompt import Prompt, digest_of, shared_blocks
+from cachetop.domain.prompt import Block, Prompt, digest_of, shared_blocks
 from cachetop.domain.rules import MAX_BREAKPOINTS
 from cachetop.whatif.placement import NEWEST, PREVIOUS_TURN, Spot, marked, spot_at
 from cachetop.whatif.replay import Service
 from cachetop.whatif.requests import Request
-from cachetop.whatif.rewriting import Pair, Rewrite, rewritten, spliced
+from cachetop.whatif.rewriting import Pair, Rewrite, pairs_in, rewritten, spliced
 
 Fixed = tuple[list[Request], str]
 """A service's requests with a fix made, and the fix in words."""
@@ -34,18 +33,17 @@ def follow_conversation(service: Service, misses: Sequence[Pair]) -> Fixed:
 
 def bridge_lookback(service: Service, misses: Sequence[Pair]) -> Fixed:
     """A marker stays where the previous request had its last."""
-    by_id, requests = {each.call.id: each for each in service.requests}, []
-    for request in service.requests:
-        earlier = by_id.get(request.diagnosis.against or "")
-        old, new = earlier and earlier.prompt, request.prompt
-        if old and new and new.markers and old.marked_end <= shared_blocks(old.digests, new.digests):
-            request = _with_ends(request, new, [old.marked_end])
-        requests.append(request)
+    bridged = {
+        request.call.id: _with_ends(request, new, [old.marked_end])
+        for request, new, _, old in pairs_in(service.requests)
+        if new.markers and old.marked_end <= shared_blocks(old.digests, new.digests)
+    }
+    requests = [bridged.get(each.call.id, each) for each in service.requests]
     return requests, f"Keep the previous request's last marker, usually on {PREVIOUS_TURN.name}, beside the new one."
 
 
 def mark_before_question(service: Service, misses: Sequence[Pair]) -> Fixed:
-    within_a_block = [miss for miss in misses if miss.request.diagnosis.offset]
+    within_a_block = [(miss.new.blocks[-1], at) for miss in misses if (at := miss.request.diagnosis.offset)]
     if len(within_a_block) * 2 > len(misses):
         return _split_question(service, within_a_block)
     spot, requests = _shared_spot(misses), []
@@ -59,14 +57,14 @@ def mark_before_question(service: Service, misses: Sequence[Pair]) -> Fixed:
     return requests, f"Move the last marker to {spot.name}, the last block before the part that varies."
 
 
-def _split_question(service: Service, misses: Sequence[Pair]) -> Fixed:
+def _split_question(service: Service, offsets: Sequence[tuple[Block, int]]) -> Fixed:
     """A text and its question share a block, so the block is cut where the questions begin."""
-    shortest = min(miss.request.diagnosis.offset or sys.maxsize for miss in misses)
+    shortest = min(offset for _, offset in offsets)
     cuts: dict[bytes, int] = {}
-    for miss in misses:
-        opening = text_of(miss.new.blocks[-1]).encode()[:shortest]
-        cuts[opening] = min(cuts.get(opening, sys.maxsize), miss.request.diagnosis.offset or sys.maxsize)
-    path, rewrites = misses[0].new.blocks[-1].path, {}
+    for block, offset in offsets:
+        opening = text_of(block).encode()[:shortest]
+        cuts[opening] = min(cuts.get(opening, offset), offset)
+    path, rewrites = offsets[0][0].path, {}
     for request in service.requests:
         prompt = request.prompt
         if prompt and prompt.blocks[-1].path == path and (text := text_of(prompt.blocks[-1]).encode()):

@@ -65,11 +65,6 @@ class Effect(NamedTuple):
     write: int = 0
     prompt: int = 0
 
-    def plus(self, other: "Effect") -> "Effect":
-        return Effect(
-            self.dollars + other.dollars, self.read + other.read, self.write + other.write, self.prompt + other.prompt
-        )
-
 
 class Request(Struct, kw_only=True, gc=False):
     call: Call
