@@ -15,7 +15,7 @@ UNREPORTED_HINT = (
     "or SGLang with --enable-cache-report."
 )
 
-_SECTIONS = {
+SECTION_WORDS = {
     "tools_changed": "the tools",
     "system_changed": "the system prompt",
     "messages_changed": "the history",
@@ -67,10 +67,10 @@ def fault_of(record: Record) -> Fault:
 
 def label(cause: str, kind: str | None, path: str | None) -> str:
     """A few words for a row, such as `timestamp in system[0]`. It may hold logged text."""
-    if cause in _SECTIONS:
+    if cause in SECTION_WORDS:
         place = found[0] if (found := _BLOCK.match(path or "")) else path
         if place is None:
-            return f"{_SECTIONS[cause].removeprefix('the ')} changed"
+            return f"{SECTION_WORDS[cause].removeprefix('the ')} changed"
         return _CHANGES.get(kind or "", "{} changed").format(place)
     return f"{path or 'a parameter'} changed" if cause == "params_changed" else _LABELS.get(cause, cause)
 
@@ -90,13 +90,10 @@ def problem_label(problem: Problem) -> str:
 
 def problem_fix(queries: Queries, problem: Problem) -> str:
     """The fix for the model and TTL of its latest request."""
-    latest = queries.newest(Filter(problem=problem.key, until=_just_after(problem.totals.last_seen)), 1)
+    last_seen = problem.totals.last_seen
+    latest = queries.newest(Filter(problem=problem.key, until=last_seen and last_seen + 0.001), 1)
     fault = fault_of(latest[0]) if latest else Fault("", None, None)
     return fix_for(fault._replace(cause=problem.key.cause, kind=problem.key.kind, path=problem.path))
-
-
-def _just_after(ts: float | None) -> float | None:
-    return ts and ts + 0.001
 
 
 def service_warnings(queries: Queries, chosen: Filter) -> list[str]:
@@ -131,7 +128,7 @@ def caveats(queries: Queries, chosen: Filter, totals: Totals) -> list[str]:
 
 def fix_for(fault: Fault) -> str:
     rules = rules_for(fault.provider, fault.model)
-    if fault.cause in _SECTIONS:
+    if fault.cause in SECTION_WORDS:
         return _fix_for_change(fault, rules)
     if fault.cause == "ttl_expired":
         return _fix_for_expiry(fault, rules)
@@ -168,7 +165,8 @@ def _marker_name(fault: Fault, rules: CacheRules) -> str:
 
 
 def _fix_for_change(fault: Fault, rules: CacheRules) -> str:
-    section, place = _SECTIONS[fault.cause], fault.path or _SECTIONS[fault.cause]
+    section = SECTION_WORDS[fault.cause]
+    place = fault.path or section
     later = 'an appended `role: "system"` message' if rules.accepts_system_messages else "the newest message"
     if fault.path == "context_management":
         return "Context editing rewrites history on the server: clear less often and more at once (`clear_at_least`)."

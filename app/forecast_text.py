@@ -86,9 +86,8 @@ def _options_table(result: Forecast, options: Sequence[Option]) -> Table:
     table.add_column("Change", overflow="fold", max_width=_WIDEST_ADVICE)
     saving = [option for option in options if option.saving >= _SMALLEST_AMOUNT]
     for option in (*saving[:_SAVINGS_SHOWN], *options[len(saving) :]):
-        change = Text(printable(_title(option)))
-        if option.saving >= _SMALLEST_AMOUNT:
-            change = Text.assemble((change.plain, "bold"), f"\n{printable(option.advice)}")
+        title, saves = printable(_title(option)), option.saving >= _SMALLEST_AMOUNT
+        change = Text.assemble((title, "bold"), f"\n{printable(option.advice)}") if saves else Text(title)
         ratio = percent(hit_ratio(result.baseline, option))
         table.add_row(_difference(option), dollars(result.spend(option)), ratio, change)
     if len(saving) > _SAVINGS_SHOWN:

@@ -1,13 +1,12 @@
 """Stored traffic through the what-if replay: the whole forecast, and the phrase that stands beside a problem."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cachetop.app.advice import Fault, fix_for
 from cachetop.app.wording import UNKNOWN, dollars, percent, plural
-from cachetop.domain.records import Call
 from cachetop.store.filters import Filter
 from cachetop.store.pricing import load_prices
 from cachetop.store.queries import Queries
@@ -71,9 +70,8 @@ def predict_fix(queries: Queries, chosen: Filter, key: ProblemKey) -> str | None
     if not last_miss:
         return None
     window = replace(chosen, service=key.service, problem=None, misses=False, text=None)
-    cut = len(queries.newest(window, MOST_REPLAYED_FOR_A_PHRASE + 1)) > MOST_REPLAYED_FOR_A_PHRASE
     extent = ""
-    if cut:
+    if len(queries.newest(window, MOST_REPLAYED_FOR_A_PHRASE + 1)) > MOST_REPLAYED_FOR_A_PHRASE:
         window, extent = _around(queries, window, last_miss[0])
     replay = _replay(queries, window)
     service = next((each for each in replay.services if each.name == key.service), None)
@@ -105,9 +103,7 @@ def _latest(queries: Queries, chosen: Filter, count: int) -> Filter:
 def _replay(queries: Queries, chosen: Filter) -> Replay:
     diagnoses = {record.id: _diagnosis(record) for record in queries.in_order(chosen)}
     # A call that another process stored between the two queries is left for next time.
-    traffic: Iterator[tuple[Call, Diagnosis]] = (
-        (call, diagnoses[call.id]) for call in queries.calls(chosen) if call.id in diagnoses
-    )
+    traffic = ((call, diagnoses[call.id]) for call in queries.calls(chosen) if call.id in diagnoses)
     return Replay(traffic, load_prices()[0])
 
 
@@ -149,7 +145,7 @@ def _left_out(replay: Replay) -> Iterator[str]:
     if fixed := [request.call.model or UNKNOWN for request in requests if not request.is_tunable]:
         yield (
             f"TTLs, pings, markers and no caching do not apply to {plural(len(fixed), 'request')} "
-            f"({_some(iter(fixed))}): only fixes are priced there."
+            f"({_some(fixed)}): only fixes are priced there."
         )
     if untimed := sum(request.call.ts is None for request in tunable):
         yield f"Nothing expires among the {plural(untimed, 'request')} with no time, so no TTL can be judged on them."
@@ -160,5 +156,5 @@ def _left_out(replay: Replay) -> Iterator[str]:
         )
 
 
-def _some(names: Iterator[str]) -> str:
+def _some(names: Iterable[str]) -> str:
     return ", ".join(sorted(set(names))[:5])

@@ -1,5 +1,6 @@
 """`cachetop check`."""
 
+import math
 import sys
 from collections.abc import Iterator
 from typing import NoReturn
@@ -25,7 +26,7 @@ def _split_causes(ctx: click.Context, param: click.Parameter, values: tuple[str,
 
 
 def _a_number(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
-    if value != value:
+    if value is not None and math.isnan(value):
         raise click.BadParameter("nan is no limit")
     return value
 

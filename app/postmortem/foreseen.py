@@ -40,9 +40,8 @@ def foreseen_postmortem(foreseen: Foreseen, against: Call, baseline: Baseline | 
     notes, headline = [*post.evidence, _ESTIMATE], _headline(record, against.id)
     if minimum and record.prompt < minimum:
         notes.append(f"This model caches nothing below {minimum:,} tokens: this shows what a longer prompt would do.")
-        headline = (
-            headline if record.cause else f"{record.id} repeats {against.id}'s prefix, which is too short to cache."
-        )
+        if not record.cause:
+            headline = f"{record.id} repeats {against.id}'s prefix, which is too short to cache."
     return replace(post, headline=headline, evidence=tuple(notes), facts=())
 
 

@@ -32,11 +32,8 @@ def load_postmortem(queries: Queries, name: str, now: float | None = None) -> Po
         return None
     call, earlier = found
     against = queries.call_with_past(record.against) if record.against else None
-    problem = None
-    if record.problem:
-        problem = next(
-            (each for each in queries.problems(Filter(problem=record.problem)) if each.key == record.problem), None
-        )
+    problems = queries.problems(Filter(problem=record.problem)) if record.problem else []
+    problem = next((each for each in problems if each.key == record.problem), None)
     case = Case(record, call, against[0] if against else None, judge(call, earlier).findings)
     case.look_back(earlier)
     return case.postmortem(problem, time.time() if now is None else now)
@@ -70,14 +67,14 @@ class Case:
         others = tuple(finding for finding in self.findings if finding.cause != record.cause)
         cause = record.cause or ("tenant_bleed" if record.bleed_from else None)
         fault = cause and Fault(cause, record.kind, record.path, call.provider, call.model, self.ttl, record.inferred)
-        mapped = self.prompt and call.usage
+        prompt_map = PromptMap()
+        if self.prompt and call.usage:
+            prompt_map = map_of(call, self.prompt, self.baseline, self.rules, record.offset)
         return Postmortem(
             record=record,
             headline=sentences.headline(record, problem, now),
             facts=tuple(self._facts(now)),
-            map=map_of(call, self.prompt, self.baseline, self.rules, record.offset)
-            if mapped and self.prompt
-            else PromptMap(),
+            map=prompt_map,
             steps=tuple(self._steps()) if record.cause else (),
             gauge=self._gauge(),
             evidence=tuple(sentences.evidence(record, call, self.against, others)),

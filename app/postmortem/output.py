@@ -1,8 +1,7 @@
 """Prints a post-mortem in the form that a command was asked for."""
 
-from collections.abc import Callable
-
 import click
+from msgspec.structs import replace
 
 from cachetop.app import public
 from cachetop.app.options import Command, json_option
@@ -12,15 +11,10 @@ _STEPS_PRINTED = 5
 
 
 def output_options(command: Command) -> Command:
-    options: tuple[Callable[[Command], Command], ...] = (
-        click.option("--redact", is_flag=True, help="Leave out all prompt text."),
-        click.option("--hex", "hex_view", is_flag=True, help="Show the differing bytes in hex."),
-        click.option("--markdown", is_flag=True, help="Print Markdown, for a ticket."),
-        json_option,
-    )
-    for add in options:
-        command = add(command)
-    return command
+    redact = click.option("--redact", is_flag=True, help="Leave out all prompt text.")
+    hex_view = click.option("--hex", "hex_view", is_flag=True, help="Show the differing bytes in hex.")
+    markdown = click.option("--markdown", is_flag=True, help="Print Markdown, for a ticket.")
+    return json_option(markdown(hex_view(redact(command))))
 
 
 def print_postmortem(
@@ -40,8 +34,6 @@ def print_postmortem(
 
 
 def _print_view(post: Postmortem, prediction: str | None, hex_view: bool) -> None:
-    from msgspec.structs import replace
-
     from cachetop.app.postmortem.view import postmortem_view
     from cachetop.app.summary import terminal
 

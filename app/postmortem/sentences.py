@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from cachetop.app.advice import CAPTURE_HINT, label
+from cachetop.app.advice import CAPTURE_HINT, SECTION_WORDS, label
 from cachetop.app.wording import dollars, local_time, percent, span
 from cachetop.domain.records import Call
 from cachetop.domain.verdict import Finding
 from cachetop.store.results import Problem, Record
 
-_PLACES = {"tools_changed": "the tools", "system_changed": "the system prompt", "messages_changed": "the history"}
 _CHANGES = {
     "timestamp": "A timestamp in {}",
     "identifier": "An identifier in {}",
@@ -41,8 +40,8 @@ _OUTCOMES = {
 
 
 def subject(cause: str, kind: str | None, path: str | None) -> str:
-    if cause in _PLACES:
-        return _CHANGES.get(kind or "", "A change in {}").format(_PLACES[cause])
+    if cause in SECTION_WORDS:
+        return _CHANGES.get(kind or "", "A change in {}").format(SECTION_WORDS[cause])
     return _SUBJECTS.get(cause) or f"A change of {path or 'a keyed parameter'}"
 
 

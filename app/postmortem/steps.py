@@ -20,6 +20,7 @@ MOST_STEPS = 50
 _CONTEXT = 48
 _LONGEST_CHANGE = 240
 _SOURCE_CONTEXT = 200
+_KIND_CONTEXT = 200
 _ANCHOR = 24
 """Equal characters after which two texts count as having met again."""
 _MOST_NAMES = 12
@@ -27,7 +28,7 @@ _MOST_COMPARED = 200
 _TOKEN = re.compile(r"\d+|[^\W\d]+|.", re.DOTALL)
 
 
-def steps_between(old: Prompt, new: Prompt, old_end: int | None = None) -> list[Step]:
+def steps_between(old: Prompt, new: Prompt, old_end: int) -> list[Step]:
     steps = (step for each in differences(old, new, old_end) for step in _steps_of(each, old, new))
     return list(islice(steps, MOST_STEPS))
 
@@ -110,18 +111,14 @@ def _text_steps(path: str, was: str, now: str) -> Iterator[Step]:
         if at_old == len(was) and at_new == len(now):
             return
         old_end, new_end = _meeting_point(was, now, at_old, at_new, whole=whole_kind in ("key_order", "reordered"))
-        lead = min(_CONTEXT, equal)
-        kind = (
-            whole_kind
-            if at_old == equal
-            else classify(was[at_old - lead : old_end + 200], now[at_new - lead : new_end + 200])
-        )
+        lead, is_first = min(_CONTEXT, equal), at_old == equal
+        surroundings = was[at_old - lead : old_end + _KIND_CONTEXT], now[at_new - lead : new_end + _KIND_CONTEXT]
+        shared_bytes = shared_length(was[at_old : at_old + 1].encode(), now[at_new : at_new + 1].encode())
         was_spans, now_spans = _highlighted(_window(was, at_old, old_end, lead), _window(now, at_new, new_end, lead))
         yield Step(
             path,
-            kind,
-            len(now[:at_new].encode())
-            + shared_length(was[at_old : at_old + 1].encode(), now[at_new : at_new + 1].encode()),
+            whole_kind if is_first else classify(*surroundings),
+            len(now[:at_new].encode()) + shared_bytes,
             _excerpt(was, was_spans, at_old - lead),
             _excerpt(now, now_spans, at_new - lead),
             before=now[max(0, at_new - _SOURCE_CONTEXT) : at_new],

@@ -20,7 +20,7 @@ _WAS, _NOW = "red", "green"
 
 
 def postmortem_view(
-    post: Postmortem, *, step: int | None = 0, hex_view: bool = False, prediction: str | None = None
+    post: Postmortem, *, step: int | None, hex_view: bool = False, prediction: str | None = None
 ) -> RenderableType:
     """`step` is the difference to show, or None for all of them."""
     return _View(post, step, hex_view, prediction)
