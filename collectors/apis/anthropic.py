@@ -19,7 +19,7 @@ from cachetop.collectors.apis.base import (
 from cachetop.domain.jsontext import ANY, decode
 from cachetop.domain.records import Details, Pass, Provider, Usage
 
-EVENTS = (
+_EVENTS = (
     "message_start", "message_delta", "message_stop", "ping",
     "content_block_start", "content_block_delta", "content_block_stop",
 )  # fmt: skip
@@ -131,7 +131,7 @@ def is_usage(usage: Json) -> bool:
 
 
 def is_event(event: Json) -> bool:
-    return event.get("type") in EVENTS
+    return event.get("type") in _EVENTS
 
 
 def read_body(body: Json) -> Response:
@@ -159,7 +159,7 @@ def read_events(events: list[Json]) -> Response:
         message = apply_event(message, event)
         metrics = event.get(_BEDROCK_METRICS, metrics)
     response = read_body(message | {"content": [event.get("content_block") for event in events]})
-    response.content = lambda: rebuild_content(events)
+    response.content = lambda: _rebuilt_content(events)
     response.ttft_ms = milliseconds(dig(metrics, "firstByteLatency"))
     response.duration_ms = milliseconds(dig(metrics, "invocationLatency"))
     return response
@@ -179,7 +179,7 @@ def _stated(members: object) -> Json:
     return {name: value for name, value in as_object(members).items() if value is not None}
 
 
-def rebuild_content(events: list[Json]) -> list[Json]:
+def _rebuilt_content(events: list[Json]) -> list[Json]:
     blocks: dict[str, tuple[Json, list[Json]]] = {}
     for event in events:
         index = str(event.get("index"))

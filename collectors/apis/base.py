@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from cachetop.domain.records import MAX_TOKENS, NO_DETAILS, Details, Provider, Usage
 
 if TYPE_CHECKING:
-    from cachetop.domain.split import Api
+    from cachetop.domain.layouts import Api
 
 T = TypeVar("T")
 Json = dict[str, Any]

@@ -20,6 +20,7 @@ from cachetop.collectors.apis.responses import diagnosis_of
 from cachetop.domain.records import Details, Provider, Usage
 
 _OBJECTS = ("chat.completion", "chat.completion.chunk", "text_completion")
+_VLLM_MEMBERS = frozenset({"prompt_logprobs", "prompt_token_ids", "kv_transfer_params"})
 
 
 class _Writes(Struct):
@@ -128,10 +129,6 @@ def _server(body: Json) -> str | None:
         return "llama.cpp"
     if "matched_stop" in choice or dig(body, "metadata", "weight_version"):
         return "sglang"
-    if fingerprint.startswith("vllm") or body.keys() & {
-        "prompt_logprobs",
-        "prompt_token_ids",
-        "kv_transfer_params",
-    }:
+    if fingerprint.startswith("vllm") or not _VLLM_MEMBERS.isdisjoint(body):
         return "vllm"
     return None

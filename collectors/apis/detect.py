@@ -27,10 +27,7 @@ def is_body(body: Json) -> bool:
 
 def read_response(response: object) -> Response | None:
     """Read a body, a usage object or a stream. None where it is no model's response."""
-    if isinstance(response, str):
-        response = response.encode()
-    if isinstance(response, bytes):
-        response = streams.parse(response)
+    response = _parsed(response)
     if isinstance(response, dict):
         return _read_object(response)
     return _read_events([streams.unwrap(event) for event in objects(response)])
@@ -38,11 +35,14 @@ def read_response(response: object) -> Response | None:
 
 def error_in(response: object) -> str | None:
     """The kind of error that an API's error body, or a stream of one error, states."""
+    response = _parsed(response)
+    return _first_error([response] if isinstance(response, dict) else objects(response))
+
+
+def _parsed(response: object) -> object:
     if isinstance(response, str):
         response = response.encode()
-    if isinstance(response, bytes):
-        response = streams.parse(response)
-    return _first_error([response] if isinstance(response, dict) else objects(response))
+    return streams.parse(response) if isinstance(response, bytes) else response
 
 
 def _read_object(body: Json) -> Response | None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from cachetop.domain.records import Provider
 
 if TYPE_CHECKING:
-    from cachetop.domain.split import Api
+    from cachetop.domain.layouts import Api
 
 _HOSTS: tuple[tuple[str, Provider], ...] = (
     (r"anthropic\.com", "anthropic"),

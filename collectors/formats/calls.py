@@ -16,8 +16,8 @@ _TIMES = ("ts", "timestamp", "@timestamp", "time", "asctime", "datetime", "@t", 
 _SERVICES = ("service", "service.name", "service_name", "serviceName", "app", "application")
 _SESSIONS = ("session", "session_id", "sessionId", "session.id", "conversation_id", "conversationId")
 _TENANTS = ("tenant", "tenant_id", "tenantId")
-_LONGEST_LINE = 2**16
 _MODELS = ("model", "model_id", "modelId", "model_name")
+_LONGEST_LINE = 2**16
 
 
 class Envelope(Struct, kw_only=True):
@@ -51,7 +51,7 @@ def make_call(response: Response, envelope: Envelope, record: Record, context: C
         id=response.id or content_id(_line_of(record).data, context.line_ts),
         anonymous=response.id is None,
         usage=response.usage,
-        ts=envelope.started or logged_start(record, context, duration_ms) or parse_time(response.created),
+        ts=envelope.started or _logged_start(record, context, duration_ms) or parse_time(response.created),
         ttft_ms=response.ttft_ms if envelope.ttft_ms is None else envelope.ttft_ms,
         duration_ms=duration_ms,
         provider=provider,
@@ -65,7 +65,7 @@ def make_call(response: Response, envelope: Envelope, record: Record, context: C
     )
 
 
-def logged_start(record: Record, context: Context, duration_ms: float | None) -> float | None:
+def _logged_start(record: Record, context: Context, duration_ms: float | None) -> float | None:
     """A log line is stamped when the call has ended."""
     stamp = _stamp(record, context)
     return stamp and max(stamp - (duration_ms or 0) / 1000, 0)

@@ -1,7 +1,5 @@
 """Codex rollouts."""
 
-from typing import Any
-
 from cachetop.collectors.apis.base import Json, as_object, dig, label
 from cachetop.collectors.apis.endpoints import provider_named
 from cachetop.collectors.apis.responses import read_usage
@@ -13,13 +11,11 @@ _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compact
 _REPLAY_SECONDS = 1
 _UNPAIRED_KEPT = 32
 
-State = dict[str, Any]
-
 
 def read(record: Record, context: Context) -> list[Call] | None:
     if "payload" not in record or (kind := record.get("type")) not in _TYPES:
         return None
-    state: State = context.memory.setdefault(NAME, {"marks": {}, "unpaired": []})
+    state: Json = context.memory.setdefault(NAME, {"marks": {}, "unpaired": []})
     payload, ts = record.child("payload"), time_in("timestamp", record.get("timestamp"))
     if kind == "session_meta":
         _note_session(payload, ts, state)
@@ -36,7 +32,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     return []
 
 
-def _note_session(meta: Record, ts: float | None, state: State) -> None:
+def _note_session(meta: Record, ts: float | None, state: Json) -> None:
     """A fork's first line is its own. Copies of its ancestors' lines follow."""
     session, parent = label(meta.get("id")), label(meta.get("forked_from_id"))
     if "session" not in state:
@@ -58,7 +54,7 @@ def _note_session(meta: Record, ts: float | None, state: State) -> None:
         _note_session(meta, ts, state)
 
 
-def _note_item(item: Record, ts: float | None, state: State) -> None:
+def _note_item(item: Record, ts: float | None, state: Json) -> None:
     """A request starts with the last input before the model's first output."""
     if item.get("role") in ("user", "developer") or str(item.get("type")).endswith("_output"):
         state["asked"] = ts
@@ -66,7 +62,7 @@ def _note_item(item: Record, ts: float | None, state: State) -> None:
         state["started"] = state.pop("asked", None)
 
 
-def _read_count(info: Json, ts: float | None, state: State, context: Context) -> list[Call]:
+def _read_count(info: Json, ts: float | None, state: Json, context: Context) -> list[Call]:
     if not info.get("last_token_usage"):
         return []
     usage = read_usage(info["last_token_usage"])
@@ -79,9 +75,7 @@ def _read_count(info: Json, ts: float | None, state: State, context: Context) ->
     return _calls("token_count", usage, f"codex-{call_id}", ts, state, context)
 
 
-def _calls(
-    kind: str, usage: Usage, call_id: str | None, ts: float | None, state: State, context: Context
-) -> list[Call]:
+def _calls(kind: str, usage: Usage, call_id: str | None, ts: float | None, state: Json, context: Context) -> list[Call]:
     if not usage.prompt + usage.output or _is_second_report(kind, usage, state["unpaired"]):
         return []
     started = state.pop("started", None) or state.pop("asked", None) or ts

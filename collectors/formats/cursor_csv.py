@@ -11,12 +11,7 @@ from cachetop.domain.records import MAX_TOKENS, Call, Details, Usage
 NAME = "Cursor CSV"
 _SEPARATORS = ",;\t|"
 _LONGEST_ROW = 10_000
-_UNCACHED, _READ, _WRITE, _OUTPUT = (
-    "Input (w/o Cache Write)",
-    "Cache Read",
-    "Input (w/ Cache Write)",
-    "Output Tokens",
-)
+_UNCACHED, _READ, _WRITE, _OUTPUT = "Input (w/o Cache Write)", "Cache Read", "Input (w/ Cache Write)", "Output Tokens"
 _COUNTS = (_UNCACHED, _READ, _WRITE, _OUTPUT)
 _TOTAL = "Total Tokens"
 _BLANK = ("", "-")

@@ -60,11 +60,7 @@ def _body_and_envelope(record: Record) -> tuple[object, Envelope]:
     body, url, request = record.get("response"), record.get("url"), record.members.get("request")
     if "body" in as_object(body):  # HTTP loggers put each body beside its headers.
         sent = record.child("request")
-        body, url, request = (
-            as_object(body)["body"],
-            url or sent.get("url"),
-            sent.members.get("body", request),
-        )
+        body, url, request = as_object(body)["body"], url or sent.get("url"), sent.members.get("body", request)
     return body, Envelope(url=url if isinstance(url, str) else None, request=request_body(request))
 
 

@@ -1,7 +1,6 @@
 """Gemini CLI sessions: JSON lines, or the single document that older versions wrote."""
 
 from pathlib import PurePath
-from typing import Any
 
 from msgspec import Struct
 
@@ -13,8 +12,6 @@ from cachetop.domain.records import Call, Details
 NAME = "Gemini CLI"
 _UUID_LENGTH = 36
 _HASH_LENGTH = 64
-
-State = dict[str, Any]
 
 
 class _Tokens(Struct):
@@ -42,7 +39,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     return None
 
 
-def _read_message(message: Json, state: State, context: Context) -> list[Call]:
+def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
     ts = time_in("timestamp", message.get("timestamp"))
     if message.get("type") == "user":
         state["asked"] = ts

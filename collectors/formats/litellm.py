@@ -46,14 +46,14 @@ def read(record: Record, context: Context) -> list[Call] | None:
 
 
 def _response(record: Record, metadata: object) -> Response:
-    """Of the four places that may hold usage, the first with cache fields."""
+    """Of the places that may hold usage, the first with cache fields."""
     totals = {name: record.get(name) for name in ("prompt_tokens", "completion_tokens")}
     places = (
-        record.get("response"),
+        as_object(record.get("response")),
         totals | as_object(dig(metadata, "usage_object")),
         totals | as_object(dig(record.get("hidden_params"), "usage_object")),
     )
-    found = [response for response in map(read_response, filter(_is_object, places)) if response]
+    found = [response for response in map(read_response, places) if response]
     billed = [(each, each.usage) for each in found if each.usage and each.usage.prompt + each.usage.output]
     response = min(billed, key=lambda pair: not pair[1].reported)[0] if billed else Response(api="chat", usage=None)
     response.model = found[0].model
@@ -61,10 +61,6 @@ def _response(record: Record, metadata: object) -> Response:
         error = label(dig(record.get("error_information"), "error_class"))
         response.details = replace(response.details, error=error or "no usage in the payload")
     return response
-
-
-def _is_object(value: object) -> bool:
-    return isinstance(value, dict)
 
 
 def _chosen_trace(record: Record) -> str | None:

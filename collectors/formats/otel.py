@@ -1,7 +1,6 @@
 """OpenTelemetry spans, as OTLP JSON or as Python's console exporter prints them."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec import Struct
 
@@ -105,7 +104,7 @@ def _span_id(trace: object, span: object) -> str | None:
     return f"{trace[-8:]}-{span}" if span else None
 
 
-def _attributes(pairs: object) -> dict[str, Any]:
+def _attributes(pairs: object) -> Json:
     """OTLP wraps each value in an object that names its type."""
     return {str(pair.get("key")): next(iter(as_object(pair.get("value")).values()), None) for pair in objects(pairs)}
 

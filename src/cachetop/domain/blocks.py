@@ -86,6 +86,7 @@ def strings_in(value: object) -> list[str]:
 
 
 def _length(text: str) -> int:
+    """Veiled text, however short, outranks the protocol's words that stay readable beside it."""
     veiled = unveil(text)
     return veiled.size + 64 if veiled else len(text)
 

@@ -1,6 +1,7 @@
 """The verdict on a request whose body is known."""
 
 from collections.abc import Sequence
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
@@ -104,18 +105,15 @@ def _diagnose(
     if loss.tokens <= rules.slack:
         return marker_loss, [marker] if marker else []
     content = content_findings(call, prompt, baseline, rules)
-    certain = [
-        *identity_findings(call, baseline.call),
-        *(f for f in content if not is_doubtful(f)),
-    ]
+    certain = [*identity_findings(call, baseline.call), *filterfalse(is_doubtful, content)]
     if marker and (not prompt.markers or marker_loss.tokens - loss.tokens >= MISS_TOKENS):
         loss = loss if certain else max(loss, marker_loss)
         certain.append(marker)
     timing = timing_findings(call, prompt, baseline, related, rules)
-    found = [*certain, *timing, *filter(is_doubtful, content)]
-    return loss, [
-        finding for at, finding in enumerate(found) if all(each.cause != finding.cause for each in found[:at])
-    ]
+    first_by_cause: dict[str, Finding] = {}
+    for finding in (*certain, *timing, *filter(is_doubtful, content)):
+        first_by_cause.setdefault(finding.cause, finding)
+    return loss, list(first_by_cause.values())
 
 
 def _last_resort(call: Call) -> Finding:

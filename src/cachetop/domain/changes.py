@@ -15,7 +15,8 @@ _BREAKS_FROM = {"speed": SYSTEM, "citations": SYSTEM}
 """The first section that a parameter is keyed into. For the others it is the messages."""
 _MESSAGES_ONLY = frozenset({"tool_choice", "toolConfig.toolChoice", "images"})
 """The others reach further back on some models."""
-_LAST_TO_BLAME = frozenset({"images", "betas", "context_management"})
+_MAYBE_KEYED = frozenset({"betas", "context_management"})
+_LAST_TO_BLAME = _MAYBE_KEYED | {"images"}
 """These often change without a loss, so anything else that differs comes first."""
 
 
@@ -34,7 +35,7 @@ def changed_params(old: Prompt, new: Prompt) -> list[str]:
 
 def keyed_params(prompt: Prompt, section: int) -> tuple[tuple[str, str], ...]:
     """The parameters that are known to be in the key of a section's blocks."""
-    unkeyed = (*_SCOPE_PARAMS, *(_LAST_TO_BLAME - _MESSAGES_ONLY))
+    unkeyed = (*_SCOPE_PARAMS, *_MAYBE_KEYED)
     keyed = (path for path in prompt.params if path not in unkeyed and _BREAKS_FROM.get(path, MESSAGES) <= section)
     return tuple((path, prompt.params[path]) for path in sorted(keyed))
 
@@ -59,7 +60,7 @@ def content_findings(call: Call, prompt: Prompt, baseline: Baseline, rules: Cach
 
 def is_doubtful(finding: Finding) -> bool:
     """Whether the clock or the lookback, where either applies, is the better explanation."""
-    return finding.inferred or finding.path in _LAST_TO_BLAME - _MESSAGES_ONLY
+    return finding.inferred or finding.path in _MAYBE_KEYED
 
 
 def _dropped_thinking(prompt: Prompt, baseline: Baseline) -> str | None:

@@ -1,6 +1,7 @@
 """Where two prompts part: the block, the place within it and the byte."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -47,15 +48,14 @@ def differences(old: Prompt, new: Prompt, old_end: int | None = None) -> Iterato
         section = min(block.section for block in (old.blocks[at_old], *new.blocks[at_new : at_new + 1]))
         was, now = _rest_of_section(old, at_old, section), _rest_of_section(new, at_new, section)
         kind, old_count, new_count = _alignment(was, now, section)
-        span = {"old": range(at_old, at_old + old_count), "new": range(at_new, at_new + new_count)}
+        found = partial(
+            Difference, section=section, old=range(at_old, at_old + old_count), new=range(at_new, at_new + new_count)
+        )
         if kind == "edited":
             for path, inner_kind, offset, before, after in _within_block(was[0], now[0]):
-                yield Difference(
-                    section=section, kind=inner_kind, path=path, offset=offset, was=before, now=after, **span
-                )
+                yield found(kind=inner_kind, path=path, offset=offset, was=before, now=after)
         else:
-            path = (was if kind == "removed" else now)[0].path
-            yield Difference(section=section, kind=kind, path=path, old=span["old"], new=span["new"])
+            yield found(kind=kind, path=(was if kind == "removed" else now)[0].path)
         at_old, at_new = at_old + old_count, at_new + new_count
 
 
@@ -75,7 +75,7 @@ def _alignment(was: Sequence[Block], now: Sequence[Block], section: int) -> tupl
         return "edited", 1, 1
     if moved := _permuted_length(old, new):
         return "reordered", moved, moved
-    in_place = _run(old[1:], new[1:])
+    in_place = shared_length(old[1:], new[1:])
     if in_place == len(old) - 1 and (in_place > 1 or block_likeness(was[0], now[0]) >= 0.5):
         return "edited", 1, 1
     removed, removed_run = _best_skip(old, new)
@@ -106,18 +106,15 @@ def _permuted_length(old: list[Hashable], new: list[Hashable]) -> int:
     return longest
 
 
-def _run(first: list[Hashable], second: list[Hashable]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (one, other) in pairs if one != other), min(len(first), len(second)))
-
-
 def _best_skip(longer: list[Hashable], other: list[Hashable]) -> tuple[int, int]:
     """How many items to skip so that the two agree for longest, and for how long they then do."""
     skips = [skip for skip, item in enumerate(longer) if item == other[0]][:20]
-    return max(((skip, _run(longer[skip:], other)) for skip in skips), key=lambda pair: pair[1], default=(0, 0))
+    runs = ((skip, shared_length(longer[skip:], other)) for skip in skips)
+    return max(runs, key=lambda pair: pair[1], default=(0, 0))
 
 
 _Inner = tuple[str, Kind | None, int | None, Any, Any]
+"""The `path`, `kind`, `offset`, `was` and `now` of a `Difference`."""
 
 
 def _within_block(was: Block, now: Block) -> Iterator[_Inner]:

@@ -63,7 +63,7 @@ def resent_share(old: Sequence[Block], new: Sequence[Block]) -> float:
 
 def _word_likeness(old: Block, new: Block) -> float:
     """Runs of words, so that a common vocabulary alone does not count; bytes, for text without spaces."""
-    texts = [normalize("NFKC", " ".join(strings_in(_content(block)))) for block in (old, new)]
+    texts = _words(old), _words(new)
     ends = sum(shared_ends(*texts)) / max(1, len(texts[0]))
     was, now = (set(zip(words, words[1:], words[2:], strict=False)) for words in map(str.split, texts))
     if old.section == SYSTEM and max(map(len, texts)) <= _FEW_WORDS and classify(*texts) in ("timestamp", "identifier"):
@@ -71,8 +71,9 @@ def _word_likeness(old: Block, new: Block) -> float:
     return max(ends, len(was & now) / len(was) if was else 0.0)
 
 
-def _content(block: Block) -> object:
-    return {name: member for name, member in value_of(block).items() if name != "type"}
+def _words(block: Block) -> str:
+    content = [member for name, member in value_of(block).items() if name != "type"]
+    return normalize("NFKC", " ".join(strings_in(content)))
 
 
 def _sketch_likeness(old: Block, new: Block) -> float:

@@ -1,5 +1,6 @@
 """A prompt as the cache sees it: blocks in key order, with markers and parameters kept apart."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import AnyStr
 
@@ -80,8 +81,8 @@ class Prompt(Struct, frozen=True, kw_only=True, gc=False):
         return self.markers[-1].end if self.markers else 0
 
 
-def shared_length(first: AnyStr, second: AnyStr) -> int:
-    """How many leading bytes or characters are equal. Halving keeps the comparisons in C."""
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """How many leading items of two sequences of one type are equal. Halving keeps the comparisons in C."""
     low, high = 0, min(len(first), len(second))
     if first[:high] == second[:high]:
         return high

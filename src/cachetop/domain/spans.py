@@ -84,11 +84,11 @@ def classify(old: str, new: str) -> Kind:
         return "whitespace"
     if _equal_once(_normalised, *changed):
         return "unicode"
-    if _is_time(old, new, start) and not _touches(_spans(_UUID, old, start), start):
+    if _is_time(old, new, start) and not _touches(_UUID, old, start):
         return "timestamp"
     if _is_permutation(old, new, start, old_end, new_end):
         return "key_order" if re.search(r"""["']\s*:""", old[start : old_end + 40]) else "reordered"
-    if all(_touches(_spans(_identifier_pattern(), text, start), start) for text in (old, new)):
+    if all(_touches(_identifier_pattern(), text, start) for text in (old, new)):
         return "identifier"
     return "edited"
 
@@ -112,8 +112,8 @@ def _spans(pattern: re.Pattern[str], text: str, at: int) -> list[tuple[int, int]
     return [found.span() for found in pattern.finditer(text, max(0, at - _WINDOW // 2), at + _WINDOW)]
 
 
-def _touches(spans: list[tuple[int, int]], at: int) -> bool:
-    return any(start <= at <= end for start, end in spans)
+def _touches(pattern: re.Pattern[str], text: str, at: int) -> bool:
+    return any(start <= at <= end for start, end in _spans(pattern, text, at))
 
 
 def _is_time(old: str, new: str, at: int) -> bool:

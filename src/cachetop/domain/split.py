@@ -10,27 +10,17 @@ from msgspec.structs import replace
 
 from cachetop.domain.blocks import make_block, marker_of, ttl_of
 from cachetop.domain.jsontext import ANY, decode
-from cachetop.domain.layouts import LAYOUTS, Api, Element, Layout, listed, role_of
+from cachetop.domain.layouts import LAYOUTS, Api, Element, listed, role_of
 from cachetop.domain.prompt import MESSAGES, SYSTEM, TOOLS, Block, Marker, Prompt, digest_of
 from cachetop.domain.rules import FIVE_MINUTES, HALF_HOUR
 from cachetop.domain.veil import veil
-
-__all__ = ["Api", "guess_api", "join_prompts", "split_request"]
 
 _LONGEST_PARAM = 300
 _HASHED_PARAMS = ("cache_salt",)
 _MEMO_BYTES = 24 * 2**20
 _MEMBERS = msgspec.json.Decoder(dict[str, Raw])
 _LIST = msgspec.json.Decoder(list[Raw])
-_DEFAULTS: tuple[object, ...] = (
-    None,
-    {},
-    "auto",
-    "standard",
-    {"type": "auto"},
-    {"type": "disabled"},
-    {"auto": {}},
-)
+_DEFAULTS: tuple[object, ...] = (None, {}, "auto", "standard", {"type": "auto"}, {"type": "disabled"}, {"auto": {}})
 
 
 class _Piece(NamedTuple):
@@ -116,7 +106,7 @@ class _Splitter:
     def __init__(self, body: bytes | Raw, api: Api, keep_text: bool) -> None:
         self.members = decode(_MEMBERS, body)
         self.api = api
-        self.layout: Layout = LAYOUTS[api]
+        self.layout = LAYOUTS[api]
         self.keep_text = keep_text
 
     def prompt(self, betas: Sequence[str], reply: Callable[[], object] | None) -> Prompt:
