@@ -15,8 +15,8 @@ class Panel(Widget):
 
     ALLOW_SELECT = False
 
-    def __init__(self, live: Live, *, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self, live: Live) -> None:
+        super().__init__()
         self.live = live
         self.is_seen = False
         self._captions: tuple[Text, Text] | None = None

@@ -46,9 +46,10 @@ class KeyBar(Bar):
 
     _ALWAYS = 2
 
-    def __init__(self, hints: Sequence[Hint] = (), remark: str = "") -> None:
+    def __init__(self, remark: str) -> None:
         super().__init__()
-        self.hints, self._remark = hints, remark
+        self.hints: Sequence[Hint] = ()
+        self._remark = remark
 
     def line(self) -> Text:
         remark = Text(self._remark, MUTED)

@@ -1,7 +1,7 @@
 """Totals for each session and for each service."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from rich.text import Text
 
@@ -73,10 +73,6 @@ class ServiceTable(Table[Group]):
         if row.key:
             self.post_message(Search(search_for("service", printable(row.key))))
 
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_rows,)
-
     def ask(self) -> None:
         self.live.sums.watch(self.show_rows, questions.services)
 
@@ -112,10 +108,6 @@ class SessionTable(Table[Session]):
 
     def moved(self) -> None:
         self.post_message(Highlighted())
-
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_rows,)
 
     def ask(self) -> None:
         self.live.sums.watch(self.show_rows, questions.sessions)

@@ -1,7 +1,6 @@
 """Misses with one cause at one place, the costliest first."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from rich.text import Text
 
@@ -70,10 +69,6 @@ class ProblemTable(Table[Problem]):
 
     def open(self, row: Problem) -> None:
         self.post_message(Explain(None, Narrowing(problem=row.key)))
-
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_rows,)
 
     def ask(self) -> None:
         self.live.sums.watch(self.show_rows, questions.problems)

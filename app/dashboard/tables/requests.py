@@ -1,7 +1,7 @@
 """The feed of requests, which pages through any number of them."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
@@ -73,8 +73,8 @@ class RequestTable(Table[Record]):
         Binding("m", "only_misses"),
     ]
 
-    def __init__(self, live: Live, *, id: str | None = None) -> None:
-        super().__init__(live, id=id)
+    def __init__(self, live: Live) -> None:
+        super().__init__(live)
         self.narrowing = pages.Narrowing()
         self._anchor: Record | None = None
         self._jumping = False
@@ -133,10 +133,6 @@ class RequestTable(Table[Record]):
 
     def copied(self, row: Record) -> str:
         return printable(row.id)
-
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_rows,)
 
     @property
     def _ranking(self) -> Ranking | None:

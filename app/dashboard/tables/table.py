@@ -1,7 +1,7 @@
 """A table that draws only its visible lines, and keeps the cursor on its row when the rows change."""
 
-from collections.abc import Hashable, Sequence
-from typing import ClassVar, Generic
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ClassVar, Generic
 
 from rich.text import Text
 from textual import events
@@ -36,8 +36,8 @@ class Table(Panel, Generic[Row], can_focus=True):
         Binding("c,y", "copy"),
     ]
 
-    def __init__(self, live: Live, *, id: str | None = None) -> None:
-        super().__init__(live, id=id)
+    def __init__(self, live: Live) -> None:
+        super().__init__(live)
         self.rows: Sequence[Row] = ()
         self.cursor = 0
         self.following = True
@@ -90,6 +90,10 @@ class Table(Panel, Generic[Row], can_focus=True):
     @property
     def visible_rows(self) -> Sequence[Row]:
         return self.rows[self._top : self._top + self.page_size]
+
+    @property
+    def shows(self) -> tuple[Callable[[Any], None], ...]:
+        return (self.show_rows,)
 
     def show_rows(self, rows: Sequence[Row]) -> None:
         order = self.sort_column.order

@@ -32,8 +32,8 @@ def _tokens(record: Record) -> int:
 
 
 class WarmTable(Table[Record]):
-    def __init__(self, live: Live, *, id: str | None = None) -> None:
-        super().__init__(live, id=id)
+    def __init__(self, live: Live) -> None:
+        super().__init__(live)
         self._now = live.clock()
         self._is_cut = False
 
