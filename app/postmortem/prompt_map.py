@@ -27,7 +27,7 @@ def map_of(call: Call, prompt: Prompt, baseline: Baseline | None, rules: CacheRu
 
     edges = (0, prompt.system_start, prompt.messages_start, len(prompt.blocks))
     broke_at = None
-    if baseline and baseline.relation == "changed":
+    if baseline and baseline.relation == "changed" and baseline.shared < len(baseline.prompt.blocks):
         at = min(baseline.shared, len(prompt.blocks) - 1)
         share = min(0.99, (offset or 0) / prompt.blocks[at].weight)
         broke_at = tokens(at) + int((tokens(at + 1) - tokens(at)) * share)

@@ -66,6 +66,12 @@ def test_markdown_leaves_the_words_of_a_fix_alone(tmp_path):
     assert "\n\n\n" not in shown
 
 
+def test_equal_content_under_another_model_has_no_first_difference(tmp_path):
+    shown = diff(tmp_path, request("One?"), request("One?", model="claude-opus-5-5")).stdout
+    assert "B would miss" in shown
+    assert "first difference" not in shown
+
+
 def test_diff_shows_the_byte(tmp_path):
     shown = diff(
         tmp_path, request("One?", f"É 14:32 {SYSTEM}"), {"request": request("Two?", f"É 14:33 {SYSTEM}")}
