@@ -18,7 +18,6 @@ from typing import NamedTuple
 from benchmarks import generate
 
 CACHETOP = str(Path(sys.executable).with_name("cachetop"))
-LARGE_RUNS = 3
 JSON_LOOP = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 
 
@@ -28,8 +27,16 @@ class Run(NamedTuple):
     """The peak resident size of the largest process."""
 
 
-def run(command: Sequence[object], home: Path, logs: Path) -> Run:
-    scratch = {"HOME": home, "CACHETOP_HOME": home, "CODEX_HOME": home, "CLAUDE_CONFIG_DIR": logs}
+class Job(NamedTuple):
+    command: Sequence[object]
+    folder: Path
+    """It holds the input, with transcripts in `logs`, and the command's `home`."""
+
+
+def run(job: Job) -> Run:
+    command, home = job.command, job.folder / "home"
+    home.mkdir(exist_ok=True)
+    scratch = {"HOME": home, "CACHETOP_HOME": home, "CODEX_HOME": home, "CLAUDE_CONFIG_DIR": job.folder / "logs"}
     environment = {"PATH": os.environ["PATH"], **{name: str(path) for name, path in scratch.items()}}
     started = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL)
@@ -40,16 +47,16 @@ def run(command: Sequence[object], home: Path, logs: Path) -> Run:
     return Run(time.perf_counter() - started, usage.ru_maxrss / 1024)
 
 
-def rounds(commands: dict[str, Sequence[object]], count: int, folder: Path) -> dict[str, Run]:
-    """The commands take turns, each round in an empty home, so that a busy moment slows them all alike."""
+def rounds(jobs: dict[str, Job], count: int) -> dict[str, Run]:
+    """The jobs take turns, so that a busy moment slows them all alike. Each round begins with empty homes."""
     os.sync()  # Or a commit would wait for the input that was just generated to reach the disk.
-    runs: dict[str, list[Run]] = {name: [] for name in commands}
+    runs: dict[str, list[Run]] = {name: [] for name in jobs}
     for _ in range(count):
-        shutil.rmtree(folder / "home", ignore_errors=True)
-        (folder / "home").mkdir()
-        bring_into_memory(folder)
-        for name, command in commands.items():
-            runs[name].append(run(command, folder / "home", folder / "logs"))
+        for job in jobs.values():
+            shutil.rmtree(job.folder / "home", ignore_errors=True)
+        for name, job in jobs.items():
+            bring_into_memory(job.folder)
+            runs[name].append(run(job))
     return {name: Run(*map(statistics.median, zip(*each, strict=True))) for name, each in runs.items()}
 
 
@@ -70,37 +77,37 @@ def compare(name: str, ours: Run, peer: str, theirs: Run) -> None:
     print(f"{name}: {ratio:.2f}x {peer} ({ours.seconds:.2f} s against {theirs.seconds:.2f} s), {ours.megabytes:.0f} MB")
 
 
-def measure_transcripts(folder: Path, options: argparse.Namespace) -> None:
+def measure_transcripts(small: Path, large: Path, options: argparse.Namespace) -> None:
     report = [CACHETOP, "report", "--json"]
-    commands: dict[str, Sequence[object]] = {"first": report, "again": report}
+    jobs = {"first": Job(report, small), "again": Job(report, small)}
+    generate.transcripts(small / "logs")
+    print(f"Transcripts, {megabytes(small):.0f} MB")
     if options.ccusage:
-        commands["ccusage"] = [options.ccusage, "claude", "daily", "--offline", "--json"]
-    generate.transcripts(folder / "logs")
-    print(f"Transcripts, {megabytes(folder / 'logs'):.0f} MB")
-    runs = rounds(commands, options.runs, folder)
+        jobs["ccusage"] = Job([options.ccusage, "claude", "daily", "--offline", "--json"], small)
+    if options.scale > 1:
+        generate.transcripts(large / "logs", options.scale)
+        jobs["large"] = Job(report, large)
+    runs, peer = rounds(jobs, options.runs), "ccusage" if options.ccusage else "first"
     for name in ("first", "again"):
-        peer = "ccusage" if options.ccusage else "first"
         compare(f"  {name} report", runs[name], peer, runs[peer])
-    if options.scale > 1:
-        generate.transcripts(folder / "logs", options.scale)
-        large = rounds({"large": report}, LARGE_RUNS, folder)["large"]
-        compare(f"  {options.scale} times the input", large, "first", runs["first"])
-    shutil.rmtree(folder / "logs")
+    if "large" in runs:
+        compare(f"  {options.scale} times the input", runs["large"], "first", runs["first"])
 
 
-def measure_chats(folder: Path, options: argparse.Namespace) -> None:
-    log = folder / "chats.jsonl"
-    ingest = [CACHETOP, "ingest", log]
+def measure_chats(small: Path, large: Path, options: argparse.Namespace) -> None:
+    log, large_log = small / "chats.jsonl", large / "chats.jsonl"
+    jobs = {"ingest": Job([CACHETOP, "ingest", log], small), "loop": Job([sys.executable, "-c", JSON_LOOP, log], small)}
     generate.chats(log)
-    size = log.stat().st_size / 1e6
+    size = megabytes(small)
     print(f"Chats with bodies, {size:.0f} MB")
-    runs = rounds({"ingest": ingest, "loop": [sys.executable, "-c", JSON_LOOP, log]}, options.runs, folder)
-    compare("  ingest", runs["ingest"], "json.loads", runs["loop"])
-    print(f"  database: {megabytes(folder / 'home') / size:.1%} of the log")
     if options.scale > 1:
-        generate.chats(log, options.scale)
-        large = rounds({"large": ingest}, LARGE_RUNS, folder)["large"]
-        compare(f"  {options.scale} times the input", large, "ingest", runs["ingest"])
+        generate.chats(large_log, options.scale)
+        jobs["large"] = Job([CACHETOP, "ingest", large_log], large)
+    runs = rounds(jobs, options.runs)
+    compare("  ingest", runs["ingest"], "json.loads", runs["loop"])
+    print(f"  database: {megabytes(small / 'home') / size:.1%} of the log")
+    if "large" in runs:
+        compare(f"  {options.scale} times the input", runs["large"], "ingest", runs["ingest"])
 
 
 def main() -> None:
@@ -109,9 +116,9 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5, help="the median is shown")
     parser.add_argument("--scale", type=int, default=10, help="1 skips the large inputs, which need 5 GB")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        measure_transcripts(Path(folder), options)
-        measure_chats(Path(folder), options)
+    for measure in (measure_transcripts, measure_chats):
+        with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+            measure(Path(small), Path(large), options)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import generate
-from benchmarks.ingest import CACHETOP, compare, rounds
+from benchmarks.ingest import CACHETOP, Job, compare, rounds
 
 RUNS = 3
 
@@ -17,8 +17,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             logs = Path(folder) / name
             write(logs)
-            commands = {command: [CACHETOP, command, logs, "--json"] for command in ("whatif", "report")}
-            runs = rounds(commands, RUNS, Path(folder))
+            jobs = {command: Job([CACHETOP, command, logs, "--json"], Path(folder)) for command in ("whatif", "report")}
+            runs = rounds(jobs, RUNS)
             compare(f"whatif on {name}", runs["whatif"], "report", runs["report"])
 
 
