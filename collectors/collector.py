@@ -19,6 +19,8 @@ from cachetop.store.writer import Writer
 _BATCH_BYTES = 32 * 2**20
 _FIRST_BATCH_CALLS, _BATCH_CALLS = 2500, 12_000
 """Batches grow with the load, since a commit rewrites most of the index of ids however few calls it adds."""
+_IDLE_BATCH_CALLS = 1000
+"""So many are stored at once where the alternative is to wait for more."""
 _LONG_LOAD_BYTES = 4 * 2**20
 _LIVE_BATCH_CALLS = 1000
 _LIVE_BATCH_SECONDS = 0.1
@@ -102,18 +104,19 @@ class Collector:
         held, calls, most_calls = 0, 0, _FIRST_BATCH_CALLS
         started = time.monotonic()
         for reading in self._readings():
-            batch.append(reading)
-            held, calls = held + reading.size * reading.has_bodies, calls + len(reading.calls)
+            if reading:
+                batch.append(reading)
+                held, calls = held + reading.size * reading.has_bodies, calls + len(reading.calls)
             overdue = self._live and (calls >= _LIVE_BATCH_CALLS or time.monotonic() - started > _LIVE_BATCH_SECONDS)
-            if overdue or held >= _BATCH_BYTES or calls >= most_calls:
+            if overdue or held >= _BATCH_BYTES or calls >= (most_calls if reading else _IDLE_BATCH_CALLS):
                 yield batch
                 most_calls = min(most_calls + calls // 8, _BATCH_CALLS)
                 batch, held, calls, started = [], 0, 0, time.monotonic()
         if batch:
             yield batch
 
-    def _readings(self) -> Iterator[Reading]:
-        """Once a load of usage proves long, the rest of it is read by a second process."""
+    def _readings(self) -> Iterator[Reading | None]:
+        """Once a load of usage proves long, the rest of it is read by a second process. None precedes a wait."""
         readings, run = map(_folded, self._follower.poll()), 0
         for reading in readings:
             yield reading

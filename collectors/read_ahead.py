@@ -24,8 +24,8 @@ def can_read_ahead() -> bool:
     return threading.active_count() == 1 and (os.cpu_count() or 1) > 1
 
 
-def read_ahead(readings: Iterator[Reading], meanwhile: Callable[[], object]) -> Iterator[Reading]:
-    """A child process carries on with the iterator, which is of no more use here.
+def read_ahead(readings: Iterator[Reading], meanwhile: Callable[[], object]) -> Iterator[Reading | None]:
+    """A child process carries on with the iterator, which is of no more use here. None precedes a wait.
 
     It stops early at any trouble, and at request bodies, which cost more to send across than to read.
     So the caller reads on afterwards from what it has stored.
@@ -45,6 +45,8 @@ def read_ahead(readings: Iterator[Reading], meanwhile: Callable[[], object]) -> 
             meanwhile()
             while (size := int.from_bytes(pipe.read(_LENGTH_BYTES))) and len(message := pipe.read(size)) == size:
                 yield decode(message)
+                if not select.select([pipe], [], [], 0)[0]:
+                    yield None
     finally:
         if child:
             os.kill(child, signal.SIGKILL)

@@ -22,7 +22,8 @@ _LARGEST_CHECKED = 64 * 2**20
 
 
 # With no adapter of its own, each NULL that is bound costs a search for one: a third of an insert.
-sqlite3.register_adapter(type(None), lambda value: value)
+# An empty dict's `get` gives None back without a Python call.
+sqlite3.register_adapter(type(None), dict[None, None]().get)
 
 
 class Database:
