@@ -11,8 +11,8 @@ from cachetop.store.filters import Filter
 from cachetop.store.pricing import load_prices
 from cachetop.store.queries import Queries
 from cachetop.store.results import ProblemKey, Record, Totals
+from cachetop.whatif.menu import option_for, options_for
 from cachetop.whatif.option import Option, ProblemName
-from cachetop.whatif.options import option_for, options_for
 from cachetop.whatif.replay import Calibration, Replay, Service
 from cachetop.whatif.requests import Diagnosis
 

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from cachetop.domain.identity import body_key, is_same_call, merged, twin_id
 from cachetop.domain.index import order_of, position_of, whole_prompt
+from cachetop.domain.joining import join_prompts
 from cachetop.domain.records import Call
 from cachetop.domain.sources import Reading
-from cachetop.domain.split import join_prompts
 from cachetop.store.calls import Calls, Stored
 from cachetop.store.database import Database, as_json
 
