@@ -148,6 +148,7 @@ def measure(folder: Path, requests: int, idle_seconds: float) -> None:
     os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "compiled")
     db, history, live = folder / "history.db", folder / "history.jsonl", folder / f"live-{os.getpid()}.jsonl"
     if not db.exists():
+        folder.mkdir(parents=True, exist_ok=True)
         write_history(history, requests, 30, "stored")
         subprocess.run([*CACHETOP, "ingest", str(history), "--db", str(db)], check=True)
     first_frames(db)
