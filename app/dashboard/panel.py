@@ -55,6 +55,7 @@ class Panel(Widget):
         """Sets the text in the border, which repaints the whole panel, only if it has changed."""
         if (title, subtitle) != self._captions:
             self._captions = (title, subtitle)
+            # Assembled, since Textual would read a whole text's style as its own markup, and fail at each repaint.
             self.border_title, self.border_subtitle = (
-                Content.from_rich_text(each, self.app.console) for each in self._captions
+                Content.from_rich_text(Text.assemble(each), self.app.console) for each in self._captions
             )

@@ -1,10 +1,12 @@
+import ctypes
+
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.charts.axes import dollar_label, scale_for, time_ticks
-from cachetop.app.dashboard.charts.plot import AXIS_WIDTH
+from cachetop.app.dashboard.charts.plot import AXIS_WIDTH, load_plotext
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.tables.columns import Column, lay_out
 from screenshots.stage import NOW
@@ -39,6 +41,11 @@ def test_columns_never_overflow_while_one_could_be_dropped(specs, room):
 def test_anything_typed_is_a_filter(typed):
     chosen = Scope(lambda: NOW, search=typed).filter
     assert '"' not in f"{chosen.text}{chosen.service}{chosen.model}{chosen.session}"
+
+
+def test_charts_are_drawn_without_giving_up_the_interpreter():
+    assert type(load_plotext()._kernel.tools.kernel) is ctypes.PyDLL
+    assert ctypes.CDLL is not ctypes.PyDLL
 
 
 def test_token_classes_differ_without_colour():

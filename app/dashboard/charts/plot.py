@@ -1,8 +1,10 @@
 """Draws with plotext, in cells. It has one global figure, so only the screen's thread may call this."""
 
+import ctypes
 import importlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from rich.color import ANSI_COLOR_NAMES
@@ -13,6 +15,7 @@ from cachetop.app.dashboard.charts.axes import Tick
 AXIS_WIDTH = 8
 _QUARTERS = " ⣀⣤⣶⣿"
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
+_USUAL_LOADER = ctypes.CDLL
 
 
 class Layer(NamedTuple):
@@ -31,9 +34,16 @@ class Ink(NamedTuple):
     style: str | None = None
 
 
+@cache
 def load_plotext() -> Any:
     """A lane's thread calls this first, since the import takes half as long as the whole first frame."""
-    return importlib.import_module("plotext")
+    # A chart is thousands of tiny C calls. Through CDLL each gives up the interpreter and, while logs are loading,
+    # waits to have it back: a second a chart. PyDLL keeps it.
+    vars(ctypes)["CDLL"] = ctypes.PyDLL
+    try:
+        return importlib.import_module("plotext")
+    finally:
+        vars(ctypes)["CDLL"] = _USUAL_LOADER
 
 
 class Plot:

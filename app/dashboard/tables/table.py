@@ -232,7 +232,7 @@ class Table(Panel, Generic[Row], can_focus=True):
             said = self.when_empty() if self.answered and y == (self.size.height - 1) // 2 else ""
             return strip_of(self, Text(said.center(self.size.width), MUTED))
         if y == 0:
-            return strip_of(self, self._line(" ", [self._heading(column) for column, _ in self._fitted]))
+            return strip_of(self, self._line(" ", self._headings()))
         if (index := self._top + y - 1) >= len(self.rows):
             return strip_of(self, Text())
         row, selected = self.rows[index], index == self.cursor and self.has_focus
@@ -245,10 +245,10 @@ class Table(Panel, Generic[Row], can_focus=True):
             )
         return self._lines[row, selected]
 
-    def _heading(self, column: Column[Row]) -> Text:
-        if column.title != self.sort_column.title:
-            return Text(column.title, MUTED)
-        return Text(f"▾{column.title}" if column.right else f"{column.title}▾", f"bold {MUTED}")
+    def _headings(self) -> list[Text]:
+        by = self.sort_column
+        marked = Text(f"▾{by.title}" if by.right else f"{by.title}▾", f"bold {MUTED}")
+        return [marked if column.title == by.title else Text(column.title, MUTED) for column, _ in self._fitted]
 
     def _line(self, marker: str, texts: list[Text]) -> Text:
         parts = (
