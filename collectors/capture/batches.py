@@ -37,6 +37,7 @@ def join_results(folder: Path, download: Exchange, record: Callable[[Exchange], 
         held = json.loads(path.read_bytes())
     recorded = set(held.get("recorded", ()))
     template = replace(download, endpoint="generation", url=base, batch=True, **held["carried"])
+    template.betas = template.betas and tuple(template.betas)
     template.ttft_ms = template.duration_ms = template.error = None
     for line in download.response.splitlines():
         try:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from operator import attrgetter
 from typing import Literal
 
@@ -36,7 +37,7 @@ class Exchange:
     tenant: str | None = None
     scope: str | None = None
     call_site: str | None = None
-    betas: list[str] | None = None
+    betas: tuple[str, ...] | None = None
     batch: bool | None = None
     _is_framed: bool = False
     _started: float = field(default_factory=time.perf_counter)
@@ -46,7 +47,7 @@ class Exchange:
 
     def note_request(self, url: str, headers: Mapping[str, str]) -> None:
         self.url = bare_url(url)
-        self.betas = headers.get("anthropic-beta", "").replace(",", " ").split() or None
+        self.betas = tuple(headers.get("anthropic-beta", "").replace(",", " ").split()) or None
 
     def note_response(self, status: int, headers: Mapping[str, str]) -> None:
         self.status, self.ttft_ms = status, self.elapsed_ms()
@@ -60,13 +61,13 @@ class Exchange:
     def line(self, detail: Detail) -> list[bytes]:
         """The line in pieces, so that a large request is never copied."""
         response, error = self._response(detail)
-        head = {"v": SPOOL_VERSION, **dict(zip(_HEAD, _head_values(self), strict=True)), "error": error}
         request = self.request and request_at(detail, self.request)
-        if self.request and not request and not response:
-            head["model"] = json.loads(self.request).get("model")
-        pieces = [encode({key: value for key, value in head.items() if value is not None})[:-1]]
+        times = "".join([f',"{name}":{value}' for name in _TIMES if (value := getattr(self, name)) is not None])
+        pieces = [_opening(*_labels_of(self), error), times.encode()]
         if request:
             pieces += [b',"request":', request]
+        elif self.request and not response and (model := json.loads(self.request).get("model")) is not None:
+            pieces += [b',"model":', encode(model)]
         return [*pieces, b',"response":', response or b"null", b"}\n"]
 
     def _response(self, detail: Detail) -> tuple[bytes | None, str | None]:
@@ -91,11 +92,16 @@ class Exchange:
         return ""
 
 
-_HEAD = (
-    "ts", "ttft_ms", "duration_ms", "url", "status", "service", "session", "tenant", "scope", "call_site",
-    "betas", "batch",
-)  # fmt: skip
-_head_values = attrgetter(*_HEAD)
+_TIMES = ("ts", "ttft_ms", "duration_ms")
+_LABELS = ("url", "status", "service", "session", "tenant", "scope", "call_site", "betas", "batch")
+_labels_of = attrgetter(*_LABELS)
+
+
+@lru_cache(maxsize=64)
+def _opening(*labels: object) -> bytes:
+    """The start of a line, which is much the same from call to call."""
+    members = zip(("v", *_LABELS, "error"), (SPOOL_VERSION, *labels), strict=True)
+    return encode({name: value for name, value in members if value is not None})[:-1]
 
 
 def request_at(detail: Detail, request: bytes) -> bytes | None:

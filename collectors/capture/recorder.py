@@ -23,6 +23,7 @@ class Recorder:
         self._detail: Detail = "text" if settings.keep_text else "hashes"
         self._cap = settings.spool_megabytes << 20
         self._log_size = 0
+        self._contained = contained(f"record to {self._spool.folder}")
 
     @classmethod
     def of_run(cls, plan: RunPlan) -> "Recorder":
@@ -42,7 +43,7 @@ class Recorder:
 
     def record(self, exchange: Exchange) -> None:
         """Never raises."""
-        with contained(f"record to {self._spool.folder}"):
+        with self._contained:
             if exchange.endpoint == "batch":
                 batches.hold_requests(self._batches, exchange, self._spool_detail())
             elif exchange.endpoint == "batch_results":
@@ -70,4 +71,4 @@ class Recorder:
     def _log(self, plan: RunPlan, line: list[bytes]) -> None:
         # The log is gone when a process has outlived its run.
         with contained(f"record to {plan.log}"), suppress(FileNotFoundError):
-            self._log_size = append(Path(plan.log), line)
+            self._log_size = append(plan.log, line)

@@ -22,7 +22,7 @@ BATCH_SECONDS = 30 * 86400
 _RECOUNT_SECONDS = 1.0
 
 
-def append(path: Path, pieces: Sequence[bytes]) -> int:
+def append(path: str, pieces: Sequence[bytes]) -> int:
     """Adds one line to a file in one write, and returns its new size. Never creates the file."""
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
     try:
@@ -57,7 +57,7 @@ class Spool:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._files: dict[int, Path] = {}  # By process id, so that a fork starts a file of its own.
+        self._files: dict[int, str] = {}  # By process id, so that a fork starts a file of its own.
         self._size = 0
         self._counted_at = float("-inf")
 
@@ -79,12 +79,12 @@ class Spool:
         if size >= ROLL_BYTES:
             self._files.clear()
 
-    def _start_file(self) -> Path:
+    def _start_file(self) -> str:
         make_private_folder(self.folder)
         path = self.folder / f"{time.time_ns()}-{os.urandom(4).hex()}-{os.getpid()}.jsonl"
         path.touch(mode=0o600, exist_ok=False)
-        self._files = {os.getpid(): path}
-        return path
+        self._files = {os.getpid(): str(path)}
+        return str(path)
 
 
 def spool_size() -> int:

@@ -1,8 +1,7 @@
 """A failure to record is said once and goes no further."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from cachetop.errors import CachetopError
 
@@ -16,15 +15,24 @@ def say_once(message: str) -> None:
             sys.stderr.write(f"cachetop: {message}\n")
 
 
-@contextmanager
-def contained(doing: str) -> Iterator[None]:
+class contained:
     """Keeps any failure inside the block from reaching the host."""
-    try:
-        yield
-    except OSError as error:
-        say_once(f"cannot {doing}: {error.strerror or error}")
-    except CachetopError as error:
-        say_once(f"cannot {doing}: {error}")
-    except Exception as error:
-        # The class alone: the text of an unforeseen error might quote a prompt or a key.
-        say_once(f"cannot {doing}: {type(error).__name__}")
+
+    def __init__(self, doing: str) -> None:
+        self._doing = doing
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        say_once(f"cannot {self._doing}: {_reason(error)}")
+        return True
+
+
+def _reason(error: Exception) -> object:
+    if isinstance(error, OSError):
+        return error.strerror or error
+    # The class alone: the text of an unforeseen error might quote a prompt or a key.
+    return error if isinstance(error, CachetopError) else type(error).__name__

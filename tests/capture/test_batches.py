@@ -35,7 +35,7 @@ def fetch(options, upstream):
 
 def test_results_are_joined_to_their_requests_once(client, upstream, fetch):
     with cachetop.tag(tenant="acme"):
-        submit(client, upstream)
+        submit(client.with_options(default_headers={"anthropic-beta": "one,two"}), upstream)
     assert spooled() == []
     abandoned = fetch()
     next(abandoned)
@@ -49,6 +49,7 @@ def test_results_are_joined_to_their_requests_once(client, upstream, fetch):
     for record in records:
         assert (record["batch"], record["service"], record["tenant"]) == (True, "bot", "acme")
         assert record["url"] == f"{upstream.url}/v1/messages"
+        assert record["betas"] == ["one", "two"]
         assert "ttft_ms" not in record
     assert QUESTION not in next(batches_folder(spool_path()).iterdir()).read_text()
 
