@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from cachetop.collectors.capture.exchange import Exchange
 from cachetop.collectors.capture.tap import Tap
+from cachetop.collectors.capture.trouble import contained
 from cachetop.errors import CachetopError
 
 _TAP = "_cachetop_tap"
@@ -77,29 +78,38 @@ def set_tap(client: Any, sdk: Sdk, tap: Tap | None) -> None:
     vars(client).update(zip(overrides, (tap, tapped_send, tapped_copy, tapped_copy), strict=True))
 
 
+class _Sending:
+    """One call of an SDK's sender. Its outcome goes to the tap, and no trouble with that reaches the host."""
+
+    def __init__(self, sdk: Sdk, tap: Tap, given: object) -> None:
+        self._sdk, self._tap, self._given = sdk, tap, given
+        self._exchange = Exchange()
+        self.result: object = None
+
+    def __enter__(self) -> "_Sending":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with contained("record a call"):
+            if error is None:
+                self._tap.answered(self._exchange, self._sdk.response_in(self.result))
+            elif isinstance(error, Exception):
+                self._tap.failed(self._exchange, self._sdk.request_in(self._given, error), error)
+
+
 def _sender(sdk: Sdk, tap: Tap, send: Callable[..., Any]) -> Callable[..., Any]:
     def tapped(given: Any, /, **options: Any) -> Any:
-        exchange = Exchange()
-        try:
-            result = send(given, **options)
-        except Exception as error:
-            tap.failed(exchange, sdk.request_in(given, error), error)
-            raise
-        tap.answered(exchange, sdk.response_in(result))
-        return result
+        with _Sending(sdk, tap, given) as sending:
+            sending.result = send(given, **options)
+        return sending.result
 
     return tapped
 
 
 def _async_sender(sdk: Sdk, tap: Tap, send: Callable[..., Any]) -> Callable[..., Any]:
     async def tapped(given: Any, /, **options: Any) -> Any:
-        exchange = Exchange()
-        try:
-            result = await send(given, **options)
-        except Exception as error:
-            tap.failed(exchange, sdk.request_in(given, error), error)
-            raise
-        tap.answered(exchange, sdk.response_in(result))
-        return result
+        with _Sending(sdk, tap, given) as sending:
+            sending.result = await send(given, **options)
+        return sending.result
 
     return tapped

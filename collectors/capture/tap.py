@@ -10,26 +10,23 @@ from cachetop.collectors.capture.endpoints import endpoint_of
 from cachetop.collectors.capture.exchange import Exchange
 from cachetop.collectors.capture.recorder import Recorder
 from cachetop.collectors.capture.tags import current_tags
-from cachetop.collectors.capture.trouble import contained
 
 
 @dataclass
 class Tap:
-    """Shared by a client and its copies. Requests and responses are `httpx2`'s. No method raises."""
+    """Shared by a client and its copies. Requests and responses are `httpx2`'s."""
 
     recorder: Recorder | None = None
     service: str | None = None
     observers: dict[object, Callable[[Attempt], None]] = field(default_factory=dict)
 
     def answered(self, exchange: Exchange, response: Any) -> None:
-        with contained("record a call"):
-            if attempt := self._attempt(exchange, response.request):
-                attempt.follow(response)
+        if attempt := self._attempt(exchange, response.request):
+            attempt.follow(response)
 
     def failed(self, exchange: Exchange, request: Any, error: BaseException) -> None:
-        with contained("record a call"):
-            if request is not None and (attempt := self._attempt(exchange, request)):
-                attempt.fail(error)
+        if request is not None and (attempt := self._attempt(exchange, request)):
+            attempt.fail(error)
 
     def _attempt(self, exchange: Exchange, request: Any) -> Attempt | None:
         endpoint = endpoint_of(request.method, request.url.path)

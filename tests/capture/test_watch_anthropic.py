@@ -249,6 +249,8 @@ def test_cloud_clients(upstream, cloud):
     assert ASK["model"] in plain["url"]
     assert plain["request"] == json.loads(upstream.seen[0].body)
     assert events_in(stream) == message_events("msg_2")
+    if cloud == "Vertex":  # Bedrock's frames have no text form to keep.
+        assert stream["response"] == b"".join(sse(message_events("msg_2"))).decode()
     assert KEY not in everything_stored()
 
 
@@ -260,6 +262,13 @@ def test_bedrocks_frames_reach_the_host_as_they_are_and_an_exception_is_recorded
     with client.messages.with_streaming_response.create(**ASK, stream=True) as response:
         assert response.read() == b"".join(frames)
     assert events_in(*spooled()) == [start, {"type": "error", "error": {"type": "throttlingException"}}]
+
+
+def test_a_sender_whose_result_has_another_shape_still_answers_the_host(options, monkeypatch, capsys):
+    result = object()
+    monkeypatch.setattr(anthropic.Anthropic, "_attempt_request", lambda *_: result)
+    assert cachetop.watch(anthropic.Anthropic(**options))._attempt_request(None) is result
+    assert capsys.readouterr().err == "cachetop: cannot record a call: TypeError\n"
 
 
 def test_something_else_than_a_client_comes_back_with_one_warning(capsys):
