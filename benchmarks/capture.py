@@ -18,6 +18,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
+from unittest.mock import patch
 
 import aiohttp
 import anthropic
@@ -25,6 +27,7 @@ import openai
 from aiohttp import web
 
 import cachetop
+from cachetop.collectors.capture import run_plan
 from cachetop.settings import spool_path
 
 BODY_BYTES = 200_000
@@ -106,19 +109,30 @@ def compare(name: str, plain: Callable[[], float], recorded: Callable[[], float]
     )
 
 
+def as_under_run(log: Path) -> dict[str, str]:
+    """What `cachetop run` tells a hook, which then writes each call to the run's log as well."""
+    log.touch()
+    plan = run_plan.RunPlan(cachetop.__file__, str(spool_path()), str(log), False, True, 1024, {})
+    return {run_plan.VARIABLE: plan.dump()}
+
+
 def hook_calls(url: str, body: dict) -> None:
     chat = {"model": "gpt-4o", "messages": [{"role": "system", "content": body["system"]}, *body["messages"]]}
     streamed = body | {"stream": True, "extra_query": {"stream": "alone"}}
+
+    def create(client: anthropic.Anthropic) -> object:
+        return client.messages.create(**body)
+
     calls = {
-        "hook, Anthropic": (anthropic.Anthropic, lambda client: client.messages.create(**body)),
-        "hook, Anthropic stream": (
-            anthropic.Anthropic,
-            lambda client: list(client.messages.create(**streamed)),
-        ),
-        "hook, OpenAI": (openai.OpenAI, lambda client: client.chat.completions.create(**chat)),
+        "hook, Anthropic": (anthropic.Anthropic, create, {}),
+        "hook, Anthropic stream": (anthropic.Anthropic, lambda client: list(client.messages.create(**streamed)), {}),
+        "hook, OpenAI": (openai.OpenAI, lambda client: client.chat.completions.create(**chat), {}),
+        "hook, under run": (anthropic.Anthropic, create, as_under_run(spool_path().with_name("run.jsonl"))),
+        "hook, keeping no text": (anthropic.Anthropic, create, {"CACHETOP_KEEP_TEXT": "0"}),
     }
-    for name, (sdk, call) in calls.items():
-        plain, watched = sdk(base_url=url, api_key="none"), cachetop.watch(sdk(base_url=url, api_key="none"))
+    for name, (sdk, call, variables) in calls.items():
+        with patch.dict(os.environ, variables):
+            plain, watched = sdk(base_url=url, api_key="none"), cachetop.watch(sdk(base_url=url, api_key="none"))
         compare(name, partial(timed, partial(call, plain)), partial(timed, partial(call, watched)), PAIRS, 0.5)
 
 
