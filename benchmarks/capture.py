@@ -1,6 +1,7 @@
 """What recording adds to a call with a 200 KB body on loopback: `python -m benchmarks.capture`.
 
 Recorded and unrecorded calls alternate, and each figure is the median of the differences within pairs.
+Each call through an SDK ends in a new turn of about 1 KB.
 """
 
 import asyncio
@@ -39,14 +40,16 @@ REPLY = {"id": "msg_1", "type": "message", "model": "claude-sonnet-4-6", "conten
 EVENT = f"event: message_start\ndata: {json.dumps({'type': 'message_start', 'message': REPLY})}\n\n".encode()
 
 
+_chance = random.Random(0)
+_WORDS = ["".join(_chance.choices("etaoinshrdlu", k=_chance.randint(2, 9))) for _ in range(2000)]
+
+
+def prose(size: int) -> str:
+    return " ".join(_chance.choices(_WORDS, k=size // 5))[:size]
+
+
 def request_body() -> dict:
     """A long system prompt and a hundred turns."""
-    chance = random.Random(0)
-    words = ["".join(chance.choices("etaoinshrdlu", k=chance.randint(2, 9))) for _ in range(2000)]
-
-    def prose(size: int) -> str:
-        return " ".join(chance.choices(words, k=size // 5))[:size]
-
     turns = [{"role": ("user", "assistant")[n % 2], "content": prose(BODY_BYTES // 200)} for n in range(101)]
     return {"model": REPLY["model"], "max_tokens": 16, "system": prose(BODY_BYTES // 2), "messages": turns}
 
@@ -123,6 +126,10 @@ def hook_calls(url: str, body: dict) -> None:
     def create(client: anthropic.Anthropic) -> object:
         return client.messages.create(**body)
 
+    def next_turn(call: Callable[[], object]) -> float:
+        body["messages"][-1]["content"] = prose(_chance.randint(500, 1500))
+        return timed(call)
+
     calls = {
         "hook, Anthropic": (anthropic.Anthropic, create, {}),
         "hook, Anthropic stream": (anthropic.Anthropic, lambda client: list(client.messages.create(**streamed)), {}),
@@ -133,7 +140,7 @@ def hook_calls(url: str, body: dict) -> None:
     for name, (sdk, call, variables) in calls.items():
         with patch.dict(os.environ, variables):
             plain, watched = sdk(base_url=url, api_key="none"), cachetop.watch(sdk(base_url=url, api_key="none"))
-        compare(name, partial(timed, partial(call, plain)), partial(timed, partial(call, watched)), PAIRS, 0.5)
+        compare(name, *(partial(next_turn, partial(call, client)) for client in (plain, watched)), PAIRS, 0.5)
 
 
 def hook_start_up(url: str) -> None:

@@ -13,7 +13,7 @@ from cachetop.collectors.capture import bedrock, replies
 from cachetop.collectors.capture.credentials import bare_url, scrub, scrub_events
 from cachetop.collectors.capture.endpoints import Endpoint
 from cachetop.collectors.capture.jsonbytes import encode, one_line
-from cachetop.domain.veil import veil
+from cachetop.collectors.capture.veiling import veiled_request
 
 SPOOL_VERSION = 1
 Detail = Literal["text", "hashes", "usage"]
@@ -108,7 +108,7 @@ def request_at(detail: Detail, request: bytes) -> bytes | None:
     if detail == "usage":
         return None
     request = scrub(request)
-    return one_line(request) if detail == "text" else encode(veil(json.loads(request)))
+    return one_line(request) if detail == "text" else veiled_request(request)
 
 
 def _as_received(body: bytes) -> bytes:

@@ -35,7 +35,7 @@ def sketch(text: str) -> list[int]:
     pieces = [piece for piece in dense.split(b".") if len(piece) > 12]
     if len(pieces) < SKETCH_SIZE // 2:
         words = data[:_LONGEST_BY_WORDS].split()
-        pieces = [b" ".join(run) for run in zip(words, words[1:], words[2:], strict=False)]
+        pieces = list(map(b" ".join, zip(words, words[1:], words[2:], strict=False)))
     if len(pieces) < SKETCH_SIZE // 2 and len(dense) > 256:
         pieces += [dense[:64], dense[-64:]]
     return sorted(set(map(crc32, pieces)))[:SKETCH_SIZE]
