@@ -63,9 +63,9 @@ def print_report(traffic: Traffic, by: Grouping = "day") -> None:
     console.print(Text("Dollars are list prices: a subscription is not billed by the token. ~ is an estimate.", "dim"))
 
 
-def summarise_run(log: Path, *, kept: bool) -> str:
-    """`kept` says that the log will still be there, so the printed command may name it."""
-    with open_traffic(Selection((str(log),))) as traffic:
+def summarise_run(logs: list[Path], kept_log: Path | None) -> str:
+    """`kept_log` will still be there, so the printed command may name it."""
+    with open_traffic(Selection(tuple(map(str, logs)))) as traffic:
         traffic.catch_up()
         queries, everything = traffic.queries, Filter()
         totals = queries.totals(everything)
@@ -78,7 +78,7 @@ def summarise_run(log: Path, *, kept: bool) -> str:
         for problem in queries.problems(everything)[:1]:
             lines.append(f"  Top problem: {problem_label(problem)}, {plural(problem.totals.requests, 'time')}")
         for miss in queries.ranked(replace(everything, misses=True), "wasted", 1):
-            lines.append(f"  {_how_to_explain(miss.id, log if kept else None)}")
+            lines.append(f"  {_how_to_explain(miss.id, kept_log)}")
     return "\n".join(map(printable, lines))
 
 

@@ -19,7 +19,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from unittest.mock import patch
 
 import aiohttp
@@ -34,6 +33,7 @@ from cachetop.settings import spool_path
 BODY_BYTES = 200_000
 PAIRS = 400
 STREAMS = 100
+AS_FOUND = "hook, memory as found"
 CACHETOP = [sys.executable, "-c", "from cachetop.app.cli import main; main()"]
 USAGE = {"input_tokens": 10, "output_tokens": 2, "cache_read_input_tokens": 50_000}
 REPLY = {"id": "msg_1", "type": "message", "model": "claude-sonnet-4-6", "content": [], "usage": USAGE}
@@ -112,11 +112,27 @@ def compare(name: str, plain: Callable[[], float], recorded: Callable[[], float]
     )
 
 
-def as_under_run(log: Path) -> dict[str, str]:
-    """What `cachetop run` tells a hook, which then writes each call to the run's log as well."""
+def as_under_run(*, out: bool) -> dict[str, str]:
+    """What `cachetop run` tells a hook."""
+    log, folder = spool_path().with_name("run.jsonl"), None if out else tempfile.mkdtemp(dir=spool_path().parent)
     log.touch()
-    plan = run_plan.RunPlan(cachetop.__file__, str(spool_path()), str(log), False, True, 1024, {})
+    plan = run_plan.RunPlan(cachetop.__file__, str(spool_path()), str(log), out, True, 1024, {}, folder)
     return {run_plan.VARIABLE: plan.dump()}
+
+
+def back_with_memory() -> None:
+    """Some virtual machines hand idle memory back, and fetching it again then triples the cost of any write."""
+    with tempfile.TemporaryFile() as file:
+        for _ in range(3 * PAIRS):
+            file.write(bytes(BODY_BYTES))
+
+
+def bare_append(name: str) -> None:
+    """The floor under the hook's cost."""
+    line = bytes(BODY_BYTES)
+    with tempfile.TemporaryFile(buffering=0) as file:
+        cost = statistics.median(timed(partial(file.write, line)) for _ in range(PAIRS))
+    print(f"{name:34}{cost:+8.2f} ms")
 
 
 def hook_calls(url: str, body: dict) -> None:
@@ -131,15 +147,19 @@ def hook_calls(url: str, body: dict) -> None:
         return timed(call)
 
     calls = {
+        AS_FOUND: (anthropic.Anthropic, create, {}),
         "hook, Anthropic": (anthropic.Anthropic, create, {}),
         "hook, Anthropic stream": (anthropic.Anthropic, lambda client: list(client.messages.create(**streamed)), {}),
         "hook, OpenAI": (openai.OpenAI, lambda client: client.chat.completions.create(**chat), {}),
-        "hook, under run": (anthropic.Anthropic, create, as_under_run(spool_path().with_name("run.jsonl"))),
+        "hook, under run": (anthropic.Anthropic, create, as_under_run(out=False)),
+        "hook, under run --out": (anthropic.Anthropic, create, as_under_run(out=True)),
         "hook, keeping no text": (anthropic.Anthropic, create, {"CACHETOP_KEEP_TEXT": "0"}),
     }
     for name, (sdk, call, variables) in calls.items():
         with patch.dict(os.environ, variables):
             plain, watched = sdk(base_url=url, api_key="none"), cachetop.watch(sdk(base_url=url, api_key="none"))
+        if name != AS_FOUND:
+            back_with_memory()
         compare(name, *(partial(next_turn, partial(call, client)) for client in (plain, watched)), PAIRS, 0.5)
 
 
@@ -204,7 +224,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home, upstream() as url:
         os.environ.update(CACHETOP_HOME=home, CACHETOP_KEEP_TEXT="1", CACHETOP_SPOOL_MEGABYTES="1024")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package is compiled.
+        bare_append("bare append, memory as found")
         hook_calls(url, body)
+        back_with_memory()
+        bare_append("bare append")
         hook_start_up(url)
         proxy_calls(url, json.dumps(body).encode())
 

@@ -145,8 +145,10 @@ class Collector:
 
     def _reclaim_spool(self) -> None:
         if self._discover and spool_path().is_dir():
+            from cachetop.collectors.capture.run_folder import remove_abandoned_runs
             from cachetop.collectors.capture.spool import reclaim
 
+            remove_abandoned_runs()
             reclaim({source.path: source.offset for source in self._writer.sources.values()})
 
 

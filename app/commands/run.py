@@ -10,6 +10,7 @@ import click
 
 from cachetop.collectors.capture.child import exit_like
 from cachetop.collectors.capture.run import record_command
+from cachetop.collectors.capture.run_folder import run_folder
 from cachetop.collectors.capture.trouble import contained
 from cachetop.errors import CachetopError
 from cachetop.settings import load_settings
@@ -34,17 +35,18 @@ def command(out: Path | None, program: tuple[str, ...]) -> None:
         raise CachetopError(f"cannot run {program[0]}: no such command")
     with ExitStack() as stack:
         log = _emptied(out) if out else _scratch_log(stack)
-        status = record_command(program, log, log_is_kept=out is not None, settings=settings)
+        folder = None if out else stack.enter_context(run_folder())
+        status = record_command(program, log, folder, log_is_kept=out is not None, settings=settings)
         if log.is_file():
-            _summarise(log, kept=out is not None)
+            _summarise([log, folder] if folder else [log], out)
     exit_like(status)
 
 
-def _summarise(log: Path, *, kept: bool) -> None:
+def _summarise(logs: list[Path], kept_log: Path | None) -> None:
     with suppress(KeyboardInterrupt), contained("summarise this run"):
         from cachetop.app.summary import summarise_run
 
-        click.echo(summarise_run(log, kept=kept), err=True)
+        click.echo(summarise_run(logs, kept_log), err=True)
 
 
 def _scratch_log(stack: ExitStack) -> Path:

@@ -107,8 +107,7 @@ def _opening(*labels: object) -> bytes:
 def request_at(detail: Detail, request: bytes) -> bytes | None:
     if detail == "usage":
         return None
-    request = scrub(request)
-    return one_line(request) if detail == "text" else veiled_request(request)
+    return one_line(scrub(request)) if detail == "text" else veiled_request(request)
 
 
 def _as_received(body: bytes) -> bytes:

@@ -19,6 +19,7 @@ class Recorder:
     def __init__(self, folder: Path, settings: Settings, plan: RunPlan | None = None) -> None:
         self.plan = plan
         self._spool = _shared_spool(folder.absolute())
+        self._run_spool = _shared_spool(Path(plan.folder), self._spool.folder) if plan and plan.folder else None
         self._batches = batches_folder(self._spool.folder)
         self._detail: Detail = "text" if settings.keep_text else "hashes"
         self._cap = settings.spool_megabytes << 20
@@ -49,12 +50,19 @@ class Recorder:
             elif exchange.endpoint == "batch_results":
                 batches.join_results(self._batches, exchange, self.record)
             else:
-                detail = self._spool_detail()
-                line = exchange.line(detail)
-                if self.plan:
-                    wanted = self._log_detail(self.plan)
-                    self._log(self.plan, line if wanted == detail else exchange.line(wanted))
-                self._spool.write(line)
+                self._write(exchange)
+
+    def _write(self, exchange: Exchange) -> None:
+        detail = self._spool_detail()
+        line = exchange.line(detail)
+        if self.plan:
+            wanted = self._log_detail(self.plan)
+            if self._run_spool and wanted == detail:
+                with suppress(OSError):  # The run is over, or the file system has no hard links.
+                    return self._run_spool.write(line)
+                self._run_spool = None
+            self._log(self.plan, line if wanted == detail else exchange.line(wanted))
+        return self._spool.write(line)
 
     def _spool_detail(self) -> Detail:
         if self._spool.size() < self._cap:
@@ -66,7 +74,8 @@ class Recorder:
         return "usage"
 
     def _log_detail(self, plan: RunPlan) -> Detail:
-        return self._detail if plan.log_is_kept or self._log_size < self._cap else "usage"
+        held = self._log_size + (self._run_spool.size() if self._run_spool else 0)
+        return self._detail if plan.log_is_kept or held < self._cap else "usage"
 
     def _log(self, plan: RunPlan, line: list[bytes]) -> None:
         # The log is gone when a process has outlived its run.

@@ -35,7 +35,9 @@ _BASE_URLS = (
 )
 
 
-def record_command(command: Sequence[str], log: Path, *, log_is_kept: bool, settings: Settings) -> int:
+def record_command(
+    command: Sequence[str], log: Path, folder: Path | None, *, log_is_kept: bool, settings: Settings
+) -> int:
     """Runs the command to its end, and returns its status as `run_command` does."""
     environment = dict(os.environ)
     routes: dict[socket.socket, upstreams.Route] = {}
@@ -57,6 +59,7 @@ def record_command(command: Sequence[str], log: Path, *, log_is_kept: bool, sett
             keep_text=settings.keep_text,
             spool_megabytes=settings.spool_megabytes,
             upstreams=origins,
+            folder=str(folder) if folder else None,
         )
         with signals_held(), _proxies(routes, Recorder.of_run(plan)):
             return run_command(command, environment | _hook_variables(plan) | _proxy_exemptions())

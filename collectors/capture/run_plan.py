@@ -21,6 +21,8 @@ class RunPlan(NamedTuple):
     spool_megabytes: int
     upstreams: dict[str, str]
     """The origin that each of the run's proxies stands in for, by the proxy's `host:port`."""
+    folder: str | None = None
+    """Its `run_folder`. What is written there is left out of the log."""
 
     def dump(self) -> str:
         return json.dumps(self._asdict())
@@ -45,4 +47,4 @@ def current_plan() -> RunPlan | None:
 @lru_cache(maxsize=1)
 def _parse(text: str) -> RunPlan:
     members = json.loads(text)
-    return RunPlan(*(members[name] for name in RunPlan._fields))
+    return RunPlan(**{name: members[name] for name in RunPlan._fields if name in members})

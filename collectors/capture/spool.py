@@ -22,13 +22,13 @@ BATCH_SECONDS = 30 * 86400
 _RECOUNT_SECONDS = 1.0
 
 
-def append(path: str, pieces: Sequence[bytes]) -> int:
-    """Adds one line to a file in one write, and returns its new size. Never creates the file."""
+def append(path: str, pieces: Sequence[bytes], names: int = 1) -> int:
+    """Adds one line in one write to a file that still has all its names, and returns its new size."""
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_SH)
         status = os.fstat(descriptor)
-        if not status.st_nlink:
+        if status.st_nlink < names:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
         written = os.writev(descriptor, pieces)
         if written < sum(map(len, pieces)):
@@ -55,8 +55,10 @@ def batches_folder(spool: Path) -> Path:
 class Spool:
     """One process's way into the folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, linked_into: Path | None = None) -> None:
+        """With `linked_into`, each file is in that spool as well, and `folder` is never created."""
         self.folder = folder
+        self._linked_into = linked_into
         self._files: dict[int, str] = {}  # By process id, so that a fork starts a file of its own.
         self._size = 0
         self._counted_at = float("-inf")
@@ -71,7 +73,7 @@ class Spool:
         path = self._files.get(os.getpid()) or self._start_file()
         while True:
             try:
-                size = append(path, pieces)
+                size = append(path, pieces, 2 if self._linked_into else 1)
                 break
             except FileNotFoundError:  # Reclaimed.
                 path = self._start_file()
@@ -80,9 +82,13 @@ class Spool:
             self._files.clear()
 
     def _start_file(self) -> str:
-        make_private_folder(self.folder)
+        make_private_folder(self._linked_into or self.folder)
         path = self.folder / f"{time.time_ns()}-{os.urandom(4).hex()}-{os.getpid()}.jsonl"
         path.touch(mode=0o600, exist_ok=False)
+        if self._linked_into:
+            # Lines go in by the spool's name, since only that folder is watched.
+            path, first_name = self._linked_into / path.name, path
+            path.hardlink_to(first_name)
         self._files = {os.getpid(): str(path)}
         return str(path)
 

@@ -1,73 +1,93 @@
-"""Veils a request part by part. Most of its tools and messages were in an earlier one, and are not done again."""
+"""Veils a request stretch by stretch. Most of it was in an earlier request, and is only compared with that.
+
+Text here is Latin-1, a character for each byte, which makes it a plain copy of the request.
+"""
 
 import json
 import re
 from functools import cache
+from typing import Any, NamedTuple
 
+from cachetop.collectors.capture.credentials import scrub
 from cachetop.collectors.capture.jsonbytes import encode, one_line
 from cachetop.domain.veil import veil
 
+_HEAD = 200
+_STRETCH = 8192
+_MOST_HELD = 16 << 20
 _SPACE = r"[ \t\r\n]*"
-_MEMBER = re.compile(
-    rf'(?:\A{_SPACE}\{{|(?!\A){_SPACE},){_SPACE}("(?:[^"\\]|\\.)*"){_SPACE}:{_SPACE}(\[(?!{_SPACE}\]){_SPACE})?'
-)
-_NEXT_ITEM = re.compile(rf"{_SPACE}(?:(,){_SPACE}|\])")
+_MEMBER = re.compile(rf'(?:\A\{{|(?!\A){_SPACE},){_SPACE}("(?:[^"\\]|\\.)*"){_SPACE}:{_SPACE}')
+_LONG_LISTS = frozenset({'"messages"', '"input"', '"system"', '"tools"'})
+_LIST_OPENS = re.compile(rf"\[(?!{_SPACE}\])")
+_BEFORE_ITEM = re.compile(_SPACE)
+_AFTER_ITEM = re.compile(rf"{_SPACE}([,\]])")
 _END = re.compile(rf"(?!\A){_SPACE}\}}{_SPACE}\Z")
 _scan = json.JSONDecoder().raw_decode
 
 
-class _Parts:
-    """The JSON values met so far, each found by how it begins. Comparing with one is far quicker than scanning."""
+class _Stretch(NamedTuple):
+    """A member's value, or some items of its list with the comma or bracket after each."""
 
-    HEAD = 200
-    MOST_BYTES = 16 << 20
+    text: str
+    veiled: bytes
+
+
+class _Stretches:
+    """Those met so far, each found by its key and by how it begins."""
 
     def __init__(self) -> None:
-        self._by_head: dict[str, str] = {}
-        self._held_bytes = 0
+        self._known: dict[tuple[str, bool, str], _Stretch] = {}
+        self._held = 0
 
-    def at(self, text: str, start: int) -> str:
-        head = text[start : start + self.HEAD]
-        part = self._by_head.get(head)
-        if part and text.startswith(part, start):
-            return part
-        if self._held_bytes > self.MOST_BYTES:
-            self._by_head, self._held_bytes = {}, 0
+    def at(self, text: str, start: int, key: str, in_list: bool) -> _Stretch:
+        beginning = (key, in_list, text[start : start + _HEAD])
+        stretch = self._known.get(beginning)
+        if stretch and text.startswith(stretch.text, start):
+            return stretch
+        if self._held > _MOST_HELD:
+            self._known, self._held = {}, 0
             _veiled.cache_clear()
-        part = self._by_head[head] = text[start : _scan(text, start)[1]]
-        self._held_bytes += len(part) + 4 * self.HEAD
-        return part
+        stretch = self._known[beginning] = (_items if in_list else _value)(text, start, key)
+        self._held += 2 * len(stretch.text) + 4 * _HEAD
+        return stretch
 
 
-_parts = _Parts()
+_stretches = _Stretches()
 
 
 def veiled_request(request: bytes) -> bytes:
-    """The JSON of `veil(json.loads(request))`, on one line."""
-    text, at, pieces = request.decode("latin-1"), 0, []  # A character for each byte, which is only a copy.
+    """Without its credentials and its text, on one line. Raises `ValueError`."""
+    text, at, pieces = request.decode("latin-1"), 0, []
     while member := _MEMBER.match(text, at):
-        key, is_list, at = member[1], bool(member[2]), member.end()
+        key, at = member[1], member.end()
+        if in_list := key in _LONG_LISTS and bool(_LIST_OPENS.match(text, at)):
+            at += 1
         pieces.append(one_line(request[member.start() : at]))
-        while True:
-            part = _parts.at(text, at)
-            pieces.append(_veiled(key, is_list, part))
-            at += len(part)
-            if not is_list:
-                break
-            if not (after := _NEXT_ITEM.match(text, at)):
-                raise ValueError("a list in the request is not valid JSON")
-            pieces.append(b"," if after[1] else b"]")
-            at = after.end()
-            if not after[1]:
-                break
-    return b"".join([*pieces, b"}"]) if _END.match(text, at) else encode(veil(json.loads(request)))
+        goes_on = True
+        while goes_on:
+            stretch = _stretches.at(text, at, key, in_list)
+            pieces.append(stretch.veiled)
+            at, goes_on = at + len(stretch.text), stretch.text.endswith(",")
+    return b"".join([*pieces, b"}"]) if _END.match(text, at) else encode(veil(json.loads(scrub(request))))
+
+
+def _value(text: str, start: int, key: str) -> _Stretch:
+    value = text[start : _scan(text, start)[1]]
+    return _Stretch(value, _veiled(key, value))
+
+
+def _items(text: str, start: int, key: str) -> _Stretch:
+    at, pieces = start, []
+    while (before := _BEFORE_ITEM.match(text, at)) and (after := _AFTER_ITEM.match(text, _scan(text, before.end())[1])):
+        pieces += [_veiled(key, f"[{text[at : after.start()]}]")[1:-1], after[1].encode()]
+        at = after.end()
+        if after[1] == "]" or at - start > _STRETCH:
+            return _Stretch(text[start:at], b"".join(pieces))
+    raise ValueError("a list in the request is not valid JSON")
 
 
 @cache
-def _veiled(key: str, is_item: bool, part: str) -> bytes:
-    """What is hidden of a value depends on the key that it stands under."""
-    member = f"{{{key}:[{part}]}}" if is_item else f"{{{key}:{part}}}"
-    veiled = veil(json.loads(member.encode("latin-1")))
-    assert isinstance(veiled, dict)
-    [value] = veiled.values()
-    return encode(value[0] if is_item else value)
+def _veiled(key: str, value: str) -> bytes:
+    """What is hidden of a value depends on its key."""
+    member: Any = veil(json.loads(scrub(f"{{{key}:{value}}}".encode("latin-1"))))
+    return encode(*member.values())

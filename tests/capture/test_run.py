@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from cachetop.settings import home
+from cachetop.settings import home, spool_path
 from tests.capture.support import (
     ASK,
     CACHETOP,
@@ -21,6 +21,7 @@ from tests.capture.support import (
     PATIENCE,
     cachetop,
     everything_stored,
+    exported,
     lines_of,
     spooled,
 )
@@ -174,6 +175,41 @@ def test_out_is_written_where_the_spool_cannot_be():
     assert len(lines_of(Path("run.jsonl"))) == 2
     assert "confidential" not in Path("run.jsonl").read_text()
     assert Path("run.jsonl").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_summary_counts_calls_that_left_the_spool_meanwhile():
+    program = f"""{WITH_SDK}
+import pathlib, subprocess
+home = pathlib.Path({str(home())!r})
+[written] = home.glob("spool/*")
+assert [each.samefile(written) for each in home.glob("runs/*/*")] == [True]
+subprocess.run({[*CACHETOP, "ingest"]!r}, env=os.environ | {{"CACHETOP_SPOOL_MEGABYTES": "0"}}, check=True)
+assert not written.exists()
+{WITH_SDK}{WITHOUT_SDK}"""
+    assert "cachetop: 3 requests" in run_python(f"import os\n{program}").stderr
+    assert len(spooled()) == 2
+    assert not any(home().glob("runs/*"))
+
+
+def test_a_killed_runs_text_goes_with_the_next_ingest_and_its_program_is_still_recorded():
+    program = f"{WITH_SDK}print(flush=True)\ninput()\n{WITH_SDK}"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": os.environ | {"TMPDIR": str(Path.cwd())}}
+    with subprocess.Popen([*CACHETOP, "run", "--", sys.executable, "-c", program], **pipes) as run:
+        run.stdout.readline()
+        run.kill()
+        run.wait()
+        assert any(home().glob("runs/*/*"))
+        cachetop("ingest", check=True)
+        assert not any(home().glob("runs/*"))
+        run.communicate(b"\n", timeout=PATIENCE)
+    assert len(exported()) == 2
+
+
+def test_a_run_with_a_full_spool_is_summarised_once():
+    spool_path().mkdir(parents=True)
+    (spool_path() / "earlier.jsonl").write_text("\n" * 2**20)
+    assert "cachetop: 2 requests" in run_python(WITHOUT_SDK * 2, env={"CACHETOP_SPOOL_MEGABYTES": "1"}).stderr
+    assert "confidential" not in everything_stored()
 
 
 def test_on_a_full_disk_the_program_runs_all_the_same(upstream):

@@ -1,10 +1,12 @@
 import json
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cachetop.collectors.capture import veiling
+from cachetop.collectors.capture.credentials import scrub
 from cachetop.collectors.capture.veiling import veiled_request
 from cachetop.domain.veil import veil
 
@@ -15,10 +17,11 @@ VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dic
 SPELLINGS = st.sampled_from([{}, {"indent": 2}, {"ensure_ascii": False, "separators": (",", ":")}])
 
 
-@given(st.lists(st.tuples(st.dictionaries(KEYS, VALUES), SPELLINGS), max_size=4))
-def test_whatever_came_before_a_request_is_veiled_as_a_whole_one_is(requests):
+@given(st.lists(st.tuples(st.dictionaries(KEYS, VALUES), SPELLINGS), max_size=4), st.sampled_from([0, 300, 8192]))
+def test_whatever_came_before_a_request_is_veiled_as_a_whole_one_is(requests, stretch):
     for body, spelling in requests:
-        [line] = veiled_request(json.dumps(body, **spelling).encode()).splitlines()
+        with patch.object(veiling, "_STRETCH", stretch):
+            [line] = veiled_request(json.dumps(body, **spelling).encode()).splitlines()
         assert json.dumps(json.loads(line)) == json.dumps(veil(body))
 
 
@@ -43,8 +46,17 @@ def test_only_the_new_turn_is_hashed(monkeypatch):
     assert hashed == [{"messages": turns[3:]}]
 
 
+def test_not_even_a_hash_of_a_credential_is_kept():
+    def request(secret):
+        server = {"type": "url", "url": f"https://mcp.test/?key={secret}", "authorization_token": secret}
+        return json.dumps({"api_key": secret, "mcp_servers": [server], "extra_headers": [secret]}).encode()
+
+    assert veiled_request(request("one")) == veiled_request(request("another"))
+    assert json.loads(veiled_request(request("one"))) == veil(json.loads(scrub(request("one"))))
+
+
 def test_what_is_remembered_is_bounded(monkeypatch):
-    monkeypatch.setattr(veiling._Parts, "MOST_BYTES", 10_000)
+    monkeypatch.setattr(veiling, "_MOST_HELD", 20_000)
     for number in range(100):
         body = {"system": f"{number} {'x' * 2000}"}
         assert json.loads(veiled_request(json.dumps(body).encode())) == veil(body)
