@@ -2,22 +2,45 @@
 
 from collections.abc import Sequence
 
+from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
 
-def strip_of(widget: Widget, line: Text, style: Style | None = None) -> Strip:
-    """Cut or padded to the widget's width."""
-    segments = Text.assemble(line, end="").render(widget.app.console)
-    return Strip(segments).adjust_cell_length(widget.size.width).apply_style(style or widget.rich_style)
-
-
-class Drawing(Widget):
-    """Drawn when it is next painted, and kept until its size or what it shows has changed."""
+class Lines(Widget):
+    """Looks up its size and style once for each paint, since either costs as much as drawing a line."""
 
     ALLOW_SELECT = False
+    _paper: tuple[Size, Style] | None = None
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._paper = None
+        return super().render_lines(crop)
+
+    @property
+    def paper(self) -> tuple[Size, Style]:
+        if self._paper is None:
+            self._paper = (self.size, self.rich_style)
+        return self._paper
+
+    def strip_of(self, *parts: Text, style: Style | None = None) -> Strip:
+        """One line, cut or padded to the width."""
+        size, base = self.paper[0], style or self.paper[1]
+        console, segments = self.app.console, []
+        for part in parts:
+            if part.spans:
+                segments += [Segment(each.text, base + each.style) for each in part.render(console)]
+            elif part:
+                segments.append(Segment(part.plain, base + console.get_style(part.style)))
+        return Strip(Segment.adjust_line_length(segments, size.width, base), size.width)
+
+
+class Drawing(Lines):
+    """Drawn when it is next painted, and kept until its size or what it shows has changed."""
+
     _drawn: tuple[object, Sequence[Text]] | None = None
 
     def draw(self) -> Sequence[Text]:
@@ -33,7 +56,7 @@ class Drawing(Widget):
             self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        if self._drawn is None or self._drawn[0] != self.size:
+        if self._drawn is None or self._drawn[0] != self.paper[0]:
             self._drawn = (self.size, self.draw())
         lines = self._drawn[1]
-        return strip_of(self, lines[y] if y < len(lines) else Text())
+        return self.strip_of(*lines[y : y + 1])

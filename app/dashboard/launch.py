@@ -12,6 +12,7 @@ from types import FrameType
 from cachetop.app.dashboard.chrome.servers import server_line
 from cachetop.app.dashboard.data.scope import Window
 from cachetop.app.dashboard.data.servers import Server
+from cachetop.app.dashboard.garbage import search_between_keys
 from cachetop.app.options import Selection
 from cachetop.app.summary import print_report, terminal
 from cachetop.app.traffic import open_traffic, read_traffic
@@ -19,7 +20,6 @@ from cachetop.errors import CachetopError
 
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 _SWITCH_SECONDS = 0.0005
-_GARBAGE_THRESHOLD = 50_000
 
 
 def has_terminal() -> bool:
@@ -60,15 +60,16 @@ def show_dashboard(
         os.close(keyboard)
         # Or a key typed within 100 ms of Escape would be taken for the rest of a longer one.
         os.environ.setdefault("ESCDELAY", "25")
-        # Textual makes many short-lived objects, and by default the search for cycles among them stalls a key.
-        gc.set_threshold(_GARBAGE_THRESHOLD)
+        # A key whose answer needs a query takes two frames, and would wait up to 16 ms for each.
+        os.environ.setdefault("TEXTUAL_FPS", "240")
+        loop, received = asyncio.new_event_loop(), []
+        search_between_keys(loop)
         from cachetop.app.dashboard.app import Dashboard
 
         app = Dashboard(traffic, servers=servers, simulated=simulated, window=window)
         gc.freeze()
         # SQLite gives up the interpreter for each row, and by default would wait 5 ms to have it back from a load.
         sys.setswitchinterval(_SWITCH_SECONDS)
-        loop, received = asyncio.new_event_loop(), []
 
         def leave(number: int) -> None:
             received.append(number)

@@ -4,6 +4,14 @@ from rich.terminal_theme import TerminalTheme
 from textual.color import Color
 from textual.theme import Theme
 
+_GREY, _TEAL = "#7a869a", "#1a9cc4"
+_IN_BOTH = {
+    "scrollbar": f"{_GREY} 45%", "scrollbar-hover": f"{_GREY} 70%", "scrollbar-active": _TEAL,
+    "scrollbar-background": "transparent", "link-color": _TEAL, "link-color-hover": _TEAL,
+    "link-background-hover": "transparent",
+}  # fmt: skip
+"""Every widget has these colours, and each one that a theme changes has Textual refresh all the widgets below."""
+
 
 def _theme(name: str, *, dark: bool, surfaces: str, inks: str, fills: str) -> tuple[Theme, TerminalTheme]:
     """`inks` are the plain colours, for text, and `fills` the bright ones, for bars."""
@@ -13,7 +21,7 @@ def _theme(name: str, *, dark: bool, surfaces: str, inks: str, fills: str) -> tu
         name, primary=cyan, secondary=blue, accent=magenta, warning=yellow, error=red, success=green,
         foreground=foreground, background=background, surface=surface, panel=surface, dark=dark,
         variables={"border-blurred": border, "border": cyan, "text-muted": muted, "block-cursor-background": cursor,
-                   "block-cursor-foreground": foreground, "scrollbar": border, "scrollbar-background": background},
+                   "block-cursor-foreground": foreground, **_IN_BOTH},
     )  # fmt: skip
     black, white = (background, foreground) if dark else (foreground, background)
     normal, bright = (

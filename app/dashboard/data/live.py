@@ -1,5 +1,6 @@
 """What every widget shares: the scope, the lanes that answer questions, and the state of the collector."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -85,3 +86,4 @@ class Live:
 def _preload() -> None:
     import_module("cachetop.app.dashboard.screens.postmortem")
     published_prices()
+    gc.freeze()  # They stay for good, and would double each search for cycles.

@@ -1,13 +1,12 @@
 """The keys, and what the figures and signs mean."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
-from rich.console import RenderableType
-from rich.table import Table
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, VerticalScroll
+from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
@@ -44,12 +43,13 @@ _KEYS = {
 }
 _MEANINGS = {
     "Figures": (
-        ("hit ratio", "the share of prompt tokens read from cache"),
+        ("hit ratio", "share of prompt tokens read from cache"),
         ("saved", "against the same tokens with no caching"),
         ("wasted", "paid again for what could have been read"),
-        ("at risk", "what writing a warm prefix again would cost"),
+        ("at risk", "the cost of writing a warm prefix again"),
         ("TTFT", "mean time to first token"),
-        ("$", "list prices: a subscription is not billed by the token"),
+        ("$", "list prices: a subscription is not"),
+        ("", "billed by the token"),
         ("~", "estimated from bytes"),
     ),
     "Signs": (
@@ -65,16 +65,12 @@ _MEANINGS = {
 }
 
 
-def _listing(sections: dict[str, tuple[tuple[str, str], ...]]) -> RenderableType:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(no_wrap=True, width=11)
+def _listing(sections: Mapping[str, tuple[tuple[str, str], ...]]) -> Content:
+    lines = []
     for heading, entries in sections.items():
-        if grid.rows:
-            grid.add_row()
-        grid.add_row(Text(heading, "bold"), "")
-        for term, meaning in entries:
-            grid.add_row(Text(term, ACCENT), Text(meaning))
-    return grid
+        lines += [Content(), Content.styled(heading, "bold")]
+        lines += [Content.assemble((f"{term:13}", f"ansi_{ACCENT}"), meaning) for term, meaning in entries]
+    return Content("\n").join(lines[1:])
 
 
 class HelpScreen(SizedScreen[None], ModalScreen[None]):

@@ -12,7 +12,7 @@ from textual.strip import Strip
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.colours import ACCENT, MUTED
 from cachetop.app.dashboard.data.live import Live
-from cachetop.app.dashboard.drawing import strip_of
+from cachetop.app.dashboard.drawing import Lines
 from cachetop.app.dashboard.panel import Panel
 from cachetop.app.dashboard.tables.columns import Column, Layout, Row, aligned, lay_out
 
@@ -20,7 +20,7 @@ _WHEEL_LINES = 3
 _MARGINS = 2
 
 
-class Table(Panel, Generic[Row], can_focus=True):
+class Table(Panel, Lines, Generic[Row], can_focus=True):
     """Until the cursor is moved it follows: it stays on the first line, whichever row comes to be there."""
 
     COMPONENT_CLASSES: ClassVar[set[str]] = {"table--cursor"}
@@ -213,10 +213,10 @@ class Table(Panel, Generic[Row], can_focus=True):
 
     def _fit(self) -> None:
         """Columns widen for the rows in view and never narrow again, so that they do not twitch."""
-        columns = self.columns()
+        columns, visible = self.columns(), self.visible_rows
         for column in columns:
             if column.grows_to > (longest := self._longest.get(column.title, 0)):
-                lengths = (column.cell(row).cell_len for row in self.visible_rows)
+                lengths = (column.cell(row).cell_len for row in visible)
                 self._longest[column.title] = max(longest, max(lengths, default=0))
         if (layout := lay_out(columns, self._longest, self.size.width - _MARGINS)) != self._layout:
             self._layout = layout
@@ -228,21 +228,21 @@ class Table(Panel, Generic[Row], can_focus=True):
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
+        width, height = self.paper[0]
         if not self.rows:
-            said = self.when_empty() if self.answered and y == (self.size.height - 1) // 2 else ""
-            return strip_of(self, Text(said.center(self.size.width), MUTED))
+            said = self.when_empty() if self.answered and y == (height - 1) // 2 else ""
+            return self.strip_of(Text(said.center(width), MUTED))
         if y == 0:
-            return strip_of(self, self._line(" ", self._headings()))
+            return self.strip_of(*self._line(" ", self._headings()))
         if (index := self._top + y - 1) >= len(self.rows):
-            return strip_of(self, Text())
+            return self.strip_of()
         row, selected = self.rows[index], index == self.cursor and self.has_focus
-        if len(self._lines) > 4 * self.page_size:
+        if len(self._lines) > 4 * height:
             self._lines.clear()
         if (row, selected) not in self._lines:
             line = self._line("▌" if selected else " ", [column.cell(row) for column, _ in self._fitted])
-            self._lines[row, selected] = strip_of(
-                self, line, self.get_component_rich_style("table--cursor") if selected else None
-            )
+            style = self.get_component_rich_style("table--cursor") if selected else None
+            self._lines[row, selected] = self.strip_of(*line, style=style)
         return self._lines[row, selected]
 
     def _headings(self) -> list[Text]:
@@ -250,8 +250,8 @@ class Table(Panel, Generic[Row], can_focus=True):
         marked = Text(f"▾{by.title}" if by.right else f"{by.title}▾", f"bold {MUTED}")
         return [marked if column.title == by.title else Text(column.title, MUTED) for column, _ in self._fitted]
 
-    def _line(self, marker: str, texts: list[Text]) -> Text:
-        parts = (
-            aligned(cell, width, right=column.right) for cell, (column, width) in zip(texts, self._fitted, strict=True)
-        )
-        return Text.assemble((marker, ACCENT), Text(" " * self._layout.gap).join(parts))
+    def _line(self, marker: str, texts: list[Text]) -> list[Text]:
+        parts, gap = [Text(marker, ACCENT)], Text(" " * self._layout.gap)
+        for cell, (column, width) in zip(texts, self._fitted, strict=True):
+            parts += (aligned(cell, width, right=column.right), gap)
+        return parts[:-1]
