@@ -29,9 +29,9 @@ Empty().run()
 """
 SIZE = (140, 42)
 RUNS = 7
-DOWN, HOME, ENTER = "\x1b[B", "\x1b[H", "\r"
+DOWN, HOME, ENTER, ESCAPE = "\x1b[B", "\x1b[H", "\r", "\x1b"
 KEYS = (
-    (DOWN, "held"), ("n", "▌"), (ENTER, "Post-mortem"), ("q", "Hit ratio"), (HOME, "following"),
+    (DOWN, "held"), ("n", "▌"), (ENTER, "Post-mortem"), (ESCAPE, "Hit ratio"), (HOME, "following"),
     ("2", "Tokens a turn"), ("3", "3 Problems"), ("4", "Time▾"), ("s", "▾Prompt"), ("1", "Hit ratio"),
     ("?", "Help"), ("q", "Hit ratio"), ("w", "24h"), ("W", "24h"), ("p", "paused"), ("p", "cachetop"),
     ("/", "esc clears"), (ENTER, "▌"), ("t", "cachetop"), ("t", "cachetop"),

@@ -33,6 +33,10 @@ def test_a_pipe_is_followed_while_the_keyboard_works(scratch):
         terminal.wait_for("ended")
         terminal.press("?")
         terminal.wait_for("Help")
+        terminal.press("\x1b")
+        terminal.wait_for("piped")
+        terminal.press("?")
+        terminal.wait_for("Help")
         terminal.press("\x03")
         assert terminal.finish() == 0
     assert not list(scratch.iterdir())
