@@ -56,10 +56,12 @@ class Recorder:
         detail = self._spool_detail()
         line = exchange.line(detail)
         if self.plan:
-            wanted = self._log_detail(self.plan)
-            if self._run_spool and wanted == detail:
+            run_spool = self._run_spool
+            held = self._log_size + (run_spool.size() if run_spool else 0)
+            wanted = self._detail if self.plan.log_is_kept or held < self._cap else "usage"
+            if run_spool and wanted == detail:
                 with suppress(OSError):  # The run is over, or the file system has no hard links.
-                    return self._run_spool.write(line)
+                    return run_spool.write(line)
                 self._run_spool = None
             self._log(self.plan, line if wanted == detail else exchange.line(wanted))
         return self._spool.write(line)
@@ -72,10 +74,6 @@ class Recorder:
             "without prompts; `cachetop ingest` empties it"
         )
         return "usage"
-
-    def _log_detail(self, plan: RunPlan) -> Detail:
-        held = self._log_size + (self._run_spool.size() if self._run_spool else 0)
-        return self._detail if plan.log_is_kept or held < self._cap else "usage"
 
     def _log(self, plan: RunPlan, line: list[bytes]) -> None:
         # The log is gone when a process has outlived its run.

@@ -9,6 +9,9 @@ from pathlib import Path
 from cachetop.collectors.capture.spool import make_private_folder
 from cachetop.settings import home
 
+_PREFIX = "cachetop-run-"
+"""The home may be a project's folder, with `runs` of its own."""
+
 
 @contextmanager
 def run_folder() -> Iterator[Path | None]:
@@ -17,7 +20,7 @@ def run_folder() -> Iterator[Path | None]:
         folder = None
         with suppress(OSError):
             make_private_folder(_runs())
-            fresh = _runs().absolute() / os.urandom(8).hex()
+            fresh = _runs().absolute() / f"{_PREFIX}{os.urandom(8).hex()}"
             fresh.mkdir(mode=0o700)
             folder = stack.enter_context(_removed_afterwards(fresh))
         yield folder
@@ -25,7 +28,7 @@ def run_folder() -> Iterator[Path | None]:
 
 def remove_abandoned_runs() -> None:
     """A run that was killed leaves its folder behind, and no lock on it."""
-    for folder in _runs().glob("*"):
+    for folder in _runs().glob(f"{_PREFIX}*"):
         with suppress(OSError), _removed_afterwards(folder):
             pass
 

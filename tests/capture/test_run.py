@@ -205,6 +205,21 @@ def test_a_killed_runs_text_goes_with_the_next_ingest_and_its_program_is_still_r
     assert len(exported()) == 2
 
 
+def test_a_projects_own_runs_are_left_alone():
+    own = home() / "runs/first/metrics.jsonl"
+    own.parent.mkdir(parents=True)
+    own.write_text("precious")
+    run_python(WITHOUT_SDK)
+    cachetop("ingest", check=True)
+    assert own.read_text() == "precious"
+
+
+def test_where_there_are_no_hard_links_each_call_is_still_recorded_and_summarised_once():
+    refuse = "import pathlib\ndef refuse(*_): raise PermissionError\npathlib.Path.hardlink_to = refuse\n"
+    assert "cachetop: 2 requests" in run_python(refuse + WITH_SDK * 2).stderr
+    assert len(spooled()) == 2
+
+
 def test_a_run_with_a_full_spool_is_summarised_once():
     spool_path().mkdir(parents=True)
     (spool_path() / "earlier.jsonl").write_text("\n" * 2**20)
