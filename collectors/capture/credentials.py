@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -15,7 +16,7 @@ _SECRET_KEYS = frozenset(
 # Below these keys is the prompt itself, where a tool may well have a parameter called `headers`.
 _PROMPT_KEYS = frozenset({"input_schema", "parameters", "schema", "input_examples"})
 _SUSPECT = re.compile('"(?:{})"'.format("|".join([*_SECRET_KEYS, "mcp_servers", "server_url"])).encode())
-_STRETCH = 16_384
+_LONG, _GRAIN = 16_384, 4096
 _OVERLAP = 64
 """Longer than any suspect key."""
 _last_clean = [b""]
@@ -37,17 +38,28 @@ def scrub(document: bytes) -> bytes:
 
 
 def _is_suspect(document: bytes) -> bool:
-    """A request mostly repeats the one before it, and comparing a stretch is far quicker than searching it."""
-    if len(document) <= _STRETCH:
+    """A long request mostly begins and ends as the last one did, and comparing is far quicker than searching."""
+    if len(document) <= _LONG:
         return _SUSPECT.search(document) is not None
-    clean = memoryview(_last_clean[0])
-    for start in range(0, len(document), _STRETCH):
-        end = start + _STRETCH + _OVERLAP
-        is_known = end <= len(clean) and document.startswith(clean[start:end], start)
-        if not is_known and _SUSPECT.search(document, start, end):
-            return True
+    clean, size = memoryview(_last_clean[0]), len(document)
+    head = _shared(min(size, len(clean)), lambda low, high: document.startswith(clean[low:high], low))
+    tail = _shared(
+        min(size, len(clean)) - head,
+        lambda low, high: document.startswith(clean[len(clean) - high : len(clean) - low], size - high),
+    )
+    if _SUSPECT.search(document, max(0, head - _OVERLAP), size - tail + _OVERLAP):
+        return True
     _last_clean[0] = document
     return False
+
+
+def _shared(most: int, is_same: Callable[[int, int], bool]) -> int:
+    """Nearly all of the length, from one end, over which two documents are the same."""
+    length = 0
+    while most - length > _GRAIN:
+        middle = (length + most) // 2
+        length, most = (middle, most) if is_same(length, middle) else (length, middle)
+    return length
 
 
 def scrub_events(stream: bytes) -> bytes:
