@@ -65,9 +65,9 @@ def show_dashboard(
         loop, received = asyncio.new_event_loop(), []
         search_between_keys(loop)
         from cachetop.app.dashboard.app import Dashboard
-        from cachetop.app.dashboard.escape import answer_escape_promptly
+        from cachetop.app.dashboard.patches import patch_textual
 
-        answer_escape_promptly()
+        patch_textual()
         app = Dashboard(traffic, servers=servers, simulated=simulated, window=window)
         gc.freeze()
         # SQLite gives up the interpreter for each row, and by default would wait 5 ms to have it back from a load.
