@@ -56,15 +56,19 @@ class Recorder:
         detail = self._spool_detail()
         line = exchange.line(detail)
         if self.plan:
-            run_spool = self._run_spool
-            held = self._log_size + (run_spool.size() if run_spool else 0)
-            wanted = self._detail if self.plan.log_is_kept or held < self._cap else "usage"
-            if run_spool and wanted == detail:
-                with suppress(OSError):  # The run is over, or the file system has no hard links.
-                    return run_spool.write(line)
-                self._run_spool = None
+            wanted = self._log_detail(self.plan)
+            if wanted == detail and self._wrote_for_run_and_spool(line):
+                return
             self._log(self.plan, line if wanted == detail else exchange.line(wanted))
-        return self._spool.write(line)
+        self._spool.write(line)
+
+    def _wrote_for_run_and_spool(self, line: list[bytes]) -> bool:
+        if run_spool := self._run_spool:
+            with suppress(OSError):  # The run is over, or the file system has no hard links.
+                run_spool.write(line)
+                return True
+            self._run_spool = None
+        return False
 
     def _spool_detail(self) -> Detail:
         if self._spool.size() < self._cap:
@@ -74,6 +78,11 @@ class Recorder:
             "without prompts; `cachetop ingest` empties it"
         )
         return "usage"
+
+    def _log_detail(self, plan: RunPlan) -> Detail:
+        run_spool = self._run_spool  # Another thread may drop it.
+        held = self._log_size + (run_spool.size() if run_spool else 0)
+        return self._detail if plan.log_is_kept or held < self._cap else "usage"
 
     def _log(self, plan: RunPlan, line: list[bytes]) -> None:
         # The log is gone when a process has outlived its run.
