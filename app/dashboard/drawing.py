@@ -1,6 +1,7 @@
 """Widgets that are a few lines of styled text."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from rich.segment import Segment
 from rich.style import Style
@@ -10,32 +11,37 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 
+class Paper(NamedTuple):
+    size: Size
+    style: Style
+
+
 class Lines(Widget):
     """Looks up its size and style once for each paint, since either costs as much as drawing a line."""
 
     ALLOW_SELECT = False
-    _paper: tuple[Size, Style] | None = None
+    _paper: Paper | None = None
 
     def render_lines(self, crop: Region) -> list[Strip]:
         self._paper = None
         return super().render_lines(crop)
 
     @property
-    def paper(self) -> tuple[Size, Style]:
+    def paper(self) -> Paper:
         if self._paper is None:
-            self._paper = (self.size, self.rich_style)
+            self._paper = Paper(self.size, self.rich_style)
         return self._paper
 
     def strip_of(self, *parts: Text, style: Style | None = None) -> Strip:
         """One line, cut or padded to the width."""
-        size, base = self.paper[0], style or self.paper[1]
+        width, base = self.paper.size.width, style or self.paper.style
         console, segments = self.app.console, []
         for part in parts:
             if part.spans:
                 segments += [Segment(each.text, base + each.style) for each in part.render(console)]
             elif part:
                 segments.append(Segment(part.plain, base + console.get_style(part.style)))
-        return Strip(Segment.adjust_line_length(segments, size.width, base), size.width)
+        return Strip(Segment.adjust_line_length(segments, width, base), width)
 
 
 class Drawing(Lines):
@@ -56,7 +62,7 @@ class Drawing(Lines):
             self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        if self._drawn is None or self._drawn[0] != self.paper[0]:
+        if self._drawn is None or self._drawn[0] != self.paper.size:
             self._drawn = (self.size, self.draw())
         lines = self._drawn[1]
         return self.strip_of(*lines[y : y + 1])

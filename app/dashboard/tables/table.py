@@ -228,7 +228,7 @@ class Table(Panel, Lines, Generic[Row], can_focus=True):
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        width, height = self.paper[0]
+        width, height = self.paper.size
         if not self.rows:
             said = self.when_empty() if self.answered and y == (height - 1) // 2 else ""
             return self.strip_of(Text(said.center(width), MUTED))
