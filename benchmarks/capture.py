@@ -1,7 +1,7 @@
 """What recording adds to a call with a 200 KB body on loopback: `python -m benchmarks.capture`.
 
 Recorded and unrecorded calls alternate, and each figure is the median of the differences within pairs.
-Each call through an SDK ends in a new turn of about 1 KB.
+Each call through an SDK ends in a new turn of about 1 KB, or has a body that is all new.
 """
 
 import asyncio
@@ -163,6 +163,20 @@ def hook_calls(url: str, body: dict) -> None:
         compare(name, *(partial(next_turn, partial(call, client)) for client in (plain, watched)), PAIRS, 0.5)
 
 
+def hook_new_bodies(url: str) -> None:
+    """The worst case, since the hook has no earlier request to compare with."""
+
+    def create(client: anthropic.Anthropic) -> float:
+        return timed(partial(client.messages.create, **request_body()))
+
+    for name, keep_text in (("hook, all new", "1"), ("hook, all new, keeping no text", "0")):
+        with patch.dict(os.environ, CACHETOP_KEEP_TEXT=keep_text):
+            plain, watched = (anthropic.Anthropic(base_url=url, api_key="none") for _ in range(2))
+            cachetop.watch(watched)
+        back_with_memory()
+        compare(name, partial(create, plain), partial(create, watched), PAIRS // 2, 0.5)
+
+
 def hook_start_up(url: str) -> None:
     """Timed inside the program, since the SDK's own import varies by more than the target."""
     program = f"""
@@ -226,6 +240,7 @@ def main() -> None:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package is compiled.
         bare_append("bare append, memory as found")
         hook_calls(url, body)
+        hook_new_bodies(url)
         back_with_memory()
         bare_append("bare append")
         hook_start_up(url)
