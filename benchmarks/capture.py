@@ -135,6 +135,11 @@ def bare_append(name: str) -> None:
     print(f"{name:34}{cost:+8.2f} ms")
 
 
+def plain_and_watched(sdk: type, url: str, variables: dict[str, str]) -> tuple[object, object]:
+    with patch.dict(os.environ, variables):
+        return sdk(base_url=url, api_key="none"), cachetop.watch(sdk(base_url=url, api_key="none"))
+
+
 def hook_calls(url: str, body: dict) -> None:
     chat = {"model": "gpt-4o", "messages": [{"role": "system", "content": body["system"]}, *body["messages"]]}
     streamed = body | {"stream": True, "extra_query": {"stream": "alone"}}
@@ -156,23 +161,20 @@ def hook_calls(url: str, body: dict) -> None:
         "hook, keeping no text": (anthropic.Anthropic, create, {"CACHETOP_KEEP_TEXT": "0"}),
     }
     for name, (sdk, call, variables) in calls.items():
-        with patch.dict(os.environ, variables):
-            plain, watched = sdk(base_url=url, api_key="none"), cachetop.watch(sdk(base_url=url, api_key="none"))
+        plain, watched = plain_and_watched(sdk, url, variables)
         if name != AS_FOUND:
             back_with_memory()
         compare(name, *(partial(next_turn, partial(call, client)) for client in (plain, watched)), PAIRS, 0.5)
 
 
 def hook_new_bodies(url: str) -> None:
-    """The worst case, since the hook has no earlier request to compare with."""
+    """Dearer, since no part of the body is known from an earlier request."""
 
     def create(client: anthropic.Anthropic) -> float:
         return timed(partial(client.messages.create, **request_body()))
 
     for name, keep_text in (("hook, all new", "1"), ("hook, all new, keeping no text", "0")):
-        with patch.dict(os.environ, CACHETOP_KEEP_TEXT=keep_text):
-            plain, watched = (anthropic.Anthropic(base_url=url, api_key="none") for _ in range(2))
-            cachetop.watch(watched)
+        plain, watched = plain_and_watched(anthropic.Anthropic, url, {"CACHETOP_KEEP_TEXT": keep_text})
         back_with_memory()
         compare(name, partial(create, plain), partial(create, watched), PAIRS // 2, 0.5)
 
