@@ -165,6 +165,26 @@ def test_any_window_sums_exactly_its_requests(tmp_path_factory, arrivals, since,
             }
 
 
+@pytest.mark.parametrize(
+    ("words", "found"),
+    [
+        ("BOT", {"bot_1", "bot-1", "Bot!"}),
+        ("bot_1", {"bot_1"}),
+        ("%", {"100%"}),
+        ("t!", {"Bot!"}),
+        ("\\", {"a\\b"}),
+        ("sonnet cold -1", {"bot-1"}),
+        ("bot miss", set()),
+    ],
+)
+def test_each_word_of_a_search_is_taken_literally_in_any_letter_case(tmp_path, words, found):
+    log = Log()
+    for service in ("bot_1", "bot-1", "Bot!", "100%", "a\\b"):
+        log.usage(0, 2000, service=service)
+    with read_traffic(Selection((str(log.write(tmp_path / "log.jsonl")),))) as traffic:
+        assert {record.service for record in traffic.queries.in_order(Filter(text=words))} == found
+
+
 def test_only_a_busy_hour_is_summed_by_the_minute(tmp_path):
     log = Log()
     for _ in range(2 * rollups.BUSY + 1):

@@ -12,9 +12,8 @@ from cachetop.store.results import ProblemKey
 from cachetop.store.rollups import HOUR, MINUTE, detailed_hours
 
 END_OF_TIME = 2**62 // HOUR * HOUR
-_SEARCHED = " || ' ' || ".join(
-    f"ifnull({name}, '')" for name in ("service", "model", "session", "id", "outcome", "cause", "kind", "path")
-)
+_SEARCHED = ("service", "model", "session", "id", "outcome", "cause", "kind", "path")
+_LITERALLY = str.maketrans({sign: f"!{sign}" for sign in "%_!"})
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -63,7 +62,7 @@ def over_calls(db: Database, chosen: Filter, start: int, end: int) -> Sql:
         exact = db.execute("SELECT 1 FROM calls WHERE session = ? LIMIT 1", (chosen.session,)).fetchone()
         prefix = Sql("session >= ? AND session < ?", (chosen.session, chosen.session + "\U0010ffff"))
         parts.append(Sql("session = ?", (chosen.session,)) if exact else prefix)
-    parts += [Sql(f"instr(lower({_SEARCHED}), lower(?))", (word,)) for word in (chosen.text or "").split()]
+    parts += map(_holding, (chosen.text or "").split())
     if chosen.problem and chosen.problem.cause == TENANT_BLEED:
         parts.append(Sql("bleed_from NOT NULL AND service IS ?", (chosen.problem.service,)))
     elif chosen.problem:
@@ -100,6 +99,12 @@ def stretches(db: Database, start: int, end: int, spans: tuple[int, ...]) -> Ite
         yield span, first, last
         start = last
     yield from stretches(db, start, end, finer)
+
+
+def _holding(word: str) -> Sql:
+    """LIKE ignores case in place, where `lower` would copy each value."""
+    anywhere = " OR ".join(f"{name} LIKE ? ESCAPE '!'" for name in _SEARCHED)
+    return Sql(f"({anywhere})", (f"%{word.translate(_LITERALLY)}%",) * len(_SEARCHED))
 
 
 def _by_name(db: Database, chosen: Filter) -> Iterator[Sql]:
