@@ -14,6 +14,7 @@ from cachetop.collectors.capture.trouble import contained
 from cachetop.errors import CachetopError
 
 _TAP = "_cachetop_tap"
+_WAYS_TO_COPY = ("__reduce_ex__", "__reduce__", "__getstate__")
 
 
 class Sdk(NamedTuple):
@@ -63,7 +64,7 @@ def tap_of(client: object) -> Tap | None:
 
 def set_tap(client: Any, sdk: Sdk, tap: Tap | None) -> None:
     overrides = (_TAP, sdk.sender, "copy", "with_options")
-    for name in overrides:
+    for name in (*overrides, "__reduce_ex__"):
         vars(client).pop(name, None)
     if tap is None:
         return
@@ -76,6 +77,16 @@ def set_tap(client: Any, sdk: Sdk, tap: Tap | None) -> None:
 
     tapped_send = (_async_sender if iscoroutinefunction(client.request) else _sender)(sdk, tap, send)
     vars(client).update(zip(overrides, (tap, tapped_send, tapped_copy, tapped_copy), strict=True))
+    # Or `copy.copy` would take these functions along, and the copy would send with this client's URL and key.
+    if all(getattr(type(client), name) is getattr(object, name) for name in _WAYS_TO_COPY):
+        vars(client)["__reduce_ex__"] = lambda _: (_tapped_twin, (type(client), vars(client)))
+
+
+def _tapped_twin(kind: type[object], members: dict[str, object]) -> object:
+    twin = object.__new__(kind)
+    vars(twin).update(members)
+    set_tap(twin, sdk_of(twin), tap_of(twin))
+    return twin
 
 
 class _Sending:

@@ -1,10 +1,13 @@
 import asyncio
+import copy
 import gc
 import gzip
 import inspect
 import json
+import pickle
 import threading
 import time
+from functools import partial
 
 import anthropic
 import pytest
@@ -227,6 +230,30 @@ def test_watching_again_records_once_and_a_copy_can_have_its_own_service(client)
     client.messages.create(**ASK)
     other.messages.create(**ASK)
     assert [record["service"] for record in spooled()] == ["bot", "other"]
+
+
+def test_a_shallow_copy_sends_with_its_own_settings_and_is_recorded_once(client, upstream):
+    twin = copy.copy(copy.copy(client))
+    twin.base_url = f"{upstream.url}/twin"
+    twin.messages.create(**ASK)
+    twin.with_options(timeout=30).messages.create(**ASK)
+    client.messages.create(**ASK)
+    paths = ["/twin/v1/messages", "/twin/v1/messages", "/v1/messages"]
+    assert [seen.path for seen in upstream.seen] == paths
+    assert [(record["url"], record["service"]) for record in spooled()] == [(upstream.url + at, "bot") for at in paths]
+
+
+class Portable(anthropic.Anthropic):
+    def __reduce__(self):
+        return partial(Portable, base_url=self.base_url, api_key=self.api_key), ()
+
+
+def test_a_client_pickles_or_refuses_to_as_it_would_unwatched(client, options):
+    client.messages.create(**ASK)
+    for each in (anthropic.Anthropic(**options), client):
+        with pytest.raises(TypeError, match="cannot pickle"):
+            pickle.dumps(each)
+    assert pickle.loads(pickle.dumps(cachetop.watch(Portable(**options)))).base_url == client.base_url
 
 
 CLOUD_KEYS = {

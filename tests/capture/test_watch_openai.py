@@ -1,3 +1,4 @@
+import copy
 import json
 
 import openai
@@ -50,6 +51,13 @@ async def test_async(options):
 def test_copies_are_watched_and_watching_again_records_once(client):
     cachetop.watch(client).with_options(timeout=30).copy().chat.completions.create(**CHAT)
     assert [record["service"] for record in spooled()] == ["bot"]
+
+
+def test_a_shallow_copy_sends_with_its_own_settings(client, upstream):
+    twin = copy.copy(client)
+    twin.base_url = f"{upstream.url}/twin"
+    twin.with_options(timeout=30).chat.completions.create(**CHAT)
+    assert [record["url"] for record in spooled()] == [f"{upstream.url}/twin/chat/completions"]
 
 
 def test_errors_raise_as_usual_and_never_store_the_key_they_quote(client, upstream):
