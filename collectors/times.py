@@ -2,8 +2,11 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
-_LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
+_EPOCH, _END = datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
+_LATEST = _END.timestamp()
+_from_iso = datetime.fromisoformat
 _LONGEST_SPELLING = 100
 _LONGEST_PREFIX = 400
 # Abbreviations with several meanings, such as CST, IST and BST, are left out on purpose.
@@ -57,6 +60,17 @@ def read_time(value: object, *, day_first: bool | None = None) -> float | None:
     return seconds or None
 
 
+def earlier_time(one: Any, other: Any) -> float | None:
+    """The short cut for two ISO times with zones, as transcripts have. None leaves them to `read_time`."""
+    try:
+        first, last = _from_iso(one), _from_iso(other)
+        if last < first:
+            first, last = last, first
+        return (first - _EPOCH).total_seconds() if first > _EPOCH and last < _END else None
+    except (TypeError, ValueError):
+        return None
+
+
 def find_time(text: str) -> float | None:
     """The first time in the text before a record."""
     found = re.search(_STAMP, text[:_LONGEST_PREFIX])
@@ -91,7 +105,7 @@ def _from_text(text: str, day_first: bool | None) -> float:
     if text[-1] != "Z" and _is_epoch(text):
         return _from_epoch(float(text))
     try:
-        moment = datetime.fromisoformat(text)
+        moment = _from_iso(text)
     except ValueError:
         moment = _from_spelling(text, day_first)
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

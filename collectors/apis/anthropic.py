@@ -25,6 +25,7 @@ _EVENTS = (
 )  # fmt: skip
 _CAUSES = ("model_changed", "system_changed", "tools_changed", "messages_changed")
 _SERVER_BLOCKS = ("server_tool_use", "mcp_tool_use")
+_PLATFORMS: dict[str, Provider] = {"msg_bdrk_": "bedrock", "msg_vrtx_": "vertex"}
 _BEDROCK_METRICS = "amazon-bedrock-invocationMetrics"
 
 
@@ -55,7 +56,7 @@ class _Counts(Struct, gc=False):
             read or 0,
             write,
             self.output_tokens or 0,
-            min(hour, write),
+            hour if hour < write else write,
             reported,
             by_ttl == write > 0,
         )
@@ -116,9 +117,7 @@ class Bill(_Counts, gc=False):
 
 
 def platform_of(message_id: str | None) -> Provider | None:
-    if message_id and message_id.startswith(("msg_bdrk_", "msg_vrtx_")):
-        return "bedrock" if message_id.startswith("msg_bdrk_") else "vertex"
-    return None
+    return _PLATFORMS.get(message_id[:9]) if message_id else None
 
 
 def is_body(body: Json) -> bool:

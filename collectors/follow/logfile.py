@@ -5,7 +5,6 @@ import hashlib
 import os
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Self
 
 from cachetop.collectors.follow.cursor import Fingerprint, Stamp
@@ -24,9 +23,9 @@ class LogFile:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._raw = Path(path).open("rb")  # noqa: SIM115 - closed by __exit__
+        self._raw = open(path, "rb")  # noqa: PTH123, SIM115 - closed by __exit__
         self.stamp = Stamp.of(os.fstat(self._raw.fileno()))
-        self.is_gzip = self._raw.peek(2).startswith(GZIP_MAGIC)
+        self.is_gzip = os.pread(self._raw.fileno(), len(GZIP_MAGIC), 0) == GZIP_MAGIC
         self._content = gzip.GzipFile(fileobj=self._raw) if self.is_gzip else self._raw
 
     def __enter__(self) -> Self:

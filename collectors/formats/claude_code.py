@@ -2,13 +2,11 @@
 
 import re
 from contextlib import suppress
-from pathlib import PurePath
 from typing import Any
-from zlib import crc32
 
 from msgspec import UNSET, Raw, Struct, UnsetType, ValidationError, field
 from msgspec.json import Decoder
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from cachetop.collectors.apis.anthropic import Bill, platform_of
 from cachetop.collectors.apis.endpoints import maker_of
@@ -21,25 +19,28 @@ from cachetop.collectors.formats.base import (
     remember,
     time_in,
 )
+from cachetop.collectors.times import earlier_time
 from cachetop.domain.jsontext import Bytes, decode
-from cachetop.domain.records import Call
+from cachetop.domain.records import Call, Details
 
 NAME = "Claude Code"
 _HOUSEKEEPING = frozenset(
     {"file-history-snapshot", "queue-operation", "permission-mode", "last-prompt", "worktree-state"}
-    | {"ai-title", "custom-title", "agent-name"}
+    | {"ai-title", "custom-title", "agent-name", "mode"}
 )
 _RECENT_LINES = 48
 _RECENT_THREADS = 24
 _TOOL_REFERENCE = re.compile(rb'"tool_reference"')
 _HEAD_BYTES = 300
+_LONGEST_CWD = 1000
+_NOT_IN_A_NAME = re.compile("[^A-Za-z0-9]")
 _NOTHING = Raw(b"null")
 
 
 class _Message(Struct, gc=False):
     id: str | None = None
     model: str | None = None
-    usage: Raw = _NOTHING
+    usage: Bill | None = None
     content: Raw = _NOTHING
     diagnostics: object = None
     context_management: object = None
@@ -74,7 +75,6 @@ class _Line(Struct, rename="camel", gc=False):
 
 
 _LINE = Decoder(_Line, strict=False)
-_BILL: Decoder[Bill | None] = Decoder(Bill | None, strict=False)
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
@@ -133,9 +133,10 @@ def _read_line(line: _Line, data: Bytes, memory: dict[str, Any], context: Contex
 def _project(cwd: str, path: str) -> str | None:
     """The folder that the session began in, which the transcript's own folder spells with dashes."""
     cwd = cwd.replace("\\", "/").partition("/.claude/worktrees/")[0]
-    folders, start = PurePath(path).parts, PurePath(cwd[:1000])
-    named = (str(up) for up in (start, *start.parents) if re.sub("[^A-Za-z0-9]", "-", str(up)) in folders and up.name)
-    return folder_name(next(named, cwd))
+    folders, start = path.split("/"), cwd[:_LONGEST_CWD].rstrip("/")
+    while start and _NOT_IN_A_NAME.sub("-", start) not in folders:
+        start = start.rpartition("/")[0]
+    return folder_name(start or cwd)
 
 
 def _relayed(outer: _Line, inner: _Line, agent: str) -> _Line:
@@ -170,26 +171,27 @@ def _mark(line: _Line) -> str | None:
 def _thread(line: _Line, memory: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     session, agent = line.session_id or line.streamed_session or "", line.agent_id or line.streamed_agent
     name = f"{session}/{agent}" if agent else session
-    state = memory["threads"].pop(name, None) or {}
-    remember(memory["threads"], name, state, _RECENT_THREADS)
+    threads = memory["threads"]
+    if state := threads.pop(name, None):
+        threads[name] = state
+    else:
+        remember(threads, name, state := {}, _RECENT_THREADS)
     return name, state
 
 
 def _read_answer(line: _Line, message: _Message, data: Bytes, memory: dict[str, Any], context: Context) -> Call | None:
-    if message.model == "<synthetic>":
+    if (bill := message.usage) is None or message.model == "<synthetic>":
         return None
+    usage, details = bill.total(), bill.details(message.diagnostics, message.context_management, client=line.version)
     name, thread = _thread(line, memory)
     is_repeat = message.id is not None and message.id == thread.get("id")
-    checksum = crc32(message.usage)
-    if is_repeat and checksum == thread["checksum"] and not message.diagnostics:
+    checksum = hash(astuple(usage))  # Of numbers alone, so the same in every process.
+    if is_repeat and checksum == thread["checksum"] and details == Details(client_version=line.version):
         return None
-    bill = decode(_BILL, message.usage)
-    if bill is None:
-        return None
-    usage = bill.total()
-    details = bill.details(message.diagnostics, message.context_management, client=line.version)
     if not is_repeat:
-        thread["ts"] = _start(line.timestamp, memory["times"].get(line.parent_uuid)) or context.line_ts
+        # A line is stamped when its block was written. Its parent is nearer to the request's start.
+        written, asked = line.timestamp, memory["times"].get(line.parent_uuid)
+        thread["ts"] = earlier_time(written, asked) or _earliest(written, asked) or context.line_ts
         thread["marks"] = thread.pop("pending", None)
     thread["id"], thread["checksum"] = message.id, checksum
     return Call(
@@ -207,9 +209,8 @@ def _read_answer(line: _Line, message: _Message, data: Bytes, memory: dict[str, 
     )
 
 
-def _start(written: object, asked: object) -> float | None:
-    """A line is stamped when its block was written. Its parent is nearer to the request's start."""
-    return min(filter(None, (time_in("timestamp", written), time_in("timestamp", asked))), default=None)
+def _earliest(*stamps: object) -> float | None:
+    return min(filter(None, [time_in("timestamp", stamp) for stamp in stamps]), default=None)
 
 
 FORMAT = Format(NAME, read)

@@ -50,6 +50,12 @@ def test_a_repeat_is_passed_on_only_when_it_says_more():
     assert [(call.ts, call.usage.output) for call in calls] == [(NOON, 1), (NOON, 80)]
 
 
+def test_a_repeat_with_the_same_counts_can_still_change_the_price():
+    searched = message(usage=usage() | {"server_tool_use": {"web_search_requests": 2}})
+    calls = read(answer("a", None, 5, message=message()), answer("b", "a", 6, message=searched))
+    assert [call.details.web_searches for call in calls] == [0, 2]
+
+
 def test_synthetic_lines_and_roll_ups_are_no_calls():
     synthetic = answer("a", None, 0, message=message(model="<synthetic>"))
     assert read(synthetic, ask("u", "a", 1, toolUseResult={"usage": usage()})) == []

@@ -1,10 +1,10 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from cachetop.collectors.times import UnreadableTime, find_time, parse_time, read_time
+from cachetop.collectors.times import UnreadableTime, earlier_time, find_time, parse_time, read_time
 
 MOMENT = datetime(2026, 3, 25, 14, 5, 9, tzinfo=UTC).timestamp()
 SPELLINGS = [
@@ -82,3 +82,16 @@ def test_an_unreadable_time_names_the_cause(value, cause):
 def test_any_value_is_a_time_in_range_or_none(value):
     for seconds in (parse_time(value), find_time(str(value))):
         assert seconds is None or 0 < seconds < 7.3e9
+
+
+_STAMPS = st.one_of(
+    st.datetimes(timezones=st.none() | st.timezones()).map(datetime.isoformat),
+    st.sampled_from([None, "", MOMENT, "20261201", "1970-01-01T00:00:00Z", "2200-01-01T00:00:00Z"]),
+)
+
+
+@given(_STAMPS, _STAMPS)
+@example("2026-12-01T12:00:00.123Z", "2026-12-01T13:00:00.122+01:00")
+def test_the_short_cut_for_two_times_agrees_with_reading_each(one, other):
+    if (earlier := earlier_time(one, other)) is not None:
+        assert earlier == min(read_time(one), read_time(other))

@@ -60,12 +60,12 @@ def merged(known: Call, call: Call) -> Call:
 def without_repeats(calls: list[Call]) -> list[Call]:
     """A transcript logs a call once for each block of its answer, and only the output count grows."""
     kept: list[Call] = []
+    last = None
     for call in calls:
-        last = kept[-1] if kept and call.restated and kept[-1].id == call.id else None
-        if last is None or replace(call, usage=last.usage) != last:
-            kept.append(call)
+        if last is None or call.id != last.id or not call.restated or replace(call, usage=last.usage) != last:
+            kept.append(last := call)
         elif _fullness(call) > _fullness(last):
-            kept[-1] = call
+            kept[-1] = last = call
     return kept
 
 
