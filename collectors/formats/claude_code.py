@@ -26,8 +26,10 @@ from cachetop.domain.records import Call, Details
 NAME = "Claude Code"
 _HOUSEKEEPING = frozenset(
     {"file-history-snapshot", "queue-operation", "permission-mode", "last-prompt", "worktree-state"}
-    | {"ai-title", "custom-title", "agent-name", "mode"}
+    | {"ai-title", "custom-title", "agent-name"}
 )
+_PASSED_OVER = _HOUSEKEEPING | {"mode"}
+"""In a known transcript. Elsewhere `mode` could be anyone's word."""
 _RECENT_LINES = 48
 _RECENT_THREADS = 24
 _TOOL_REFERENCE = re.compile(rb'"tool_reference"')
@@ -105,7 +107,7 @@ def read_usual_lines(chunk: bytes, at: int, context: Context, calls: list[Call])
             if line.parent_uuid is not UNSET:
                 if call := _read_line(line, data, memory, context):
                     calls.append(call)
-            elif line.type not in _HOUSEKEEPING:
+            elif line.type not in _PASSED_OVER:
                 break
             at, count = end + 1, count + 1
     return at, count

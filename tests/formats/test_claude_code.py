@@ -61,6 +61,10 @@ def test_synthetic_lines_and_roll_ups_are_no_calls():
     assert read(synthetic, ask("u", "a", 1, toolUseResult={"usage": usage()})) == []
 
 
+def test_another_logs_mode_record_is_not_taken_for_housekeeping():
+    assert one({"type": "mode", "response": message()}).id == "msg_1"
+
+
 def test_a_relayed_call_is_in_its_subagents_thread():
     def relay(seconds, line):
         inner = {"type": line["type"], "timestamp": line["timestamp"], "message": line["message"]}
