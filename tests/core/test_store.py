@@ -175,14 +175,27 @@ def test_any_window_sums_exactly_its_requests(tmp_path_factory, arrivals, since,
         ("\\", {"a\\b"}),
         ("sonnet cold -1", {"bot-1"}),
         ("bot miss", set()),
+        ("üBER", {"Über[1]", "über*"}),
+        ("ÜBER*", {"über*"}),
+        ("über[1]", {"Über[1]"}),
+        ("üb?r", set()),
+        ("ПОИСК", {"поиск"}),
     ],
 )
 def test_each_word_of_a_search_is_taken_literally_in_any_letter_case(tmp_path, words, found):
     log = Log()
-    for service in ("bot_1", "bot-1", "Bot!", "100%", "a\\b"):
+    for service in ("bot_1", "bot-1", "Bot!", "100%", "a\\b", "Über[1]", "über*", "поиск"):
         log.usage(0, 2000, service=service)
     with read_traffic(Selection((str(log.write(tmp_path / "log.jsonl")),))) as traffic:
         assert {record.service for record in traffic.queries.in_order(Filter(text=words))} == found
+
+
+def test_part_of_a_models_name_finds_it_in_any_letter_case(tmp_path):
+    log = Log()
+    for model in ("Modèle_7B", "modèle-7b"):
+        log.usage(0, 2000, model=model)
+    with read_traffic(Selection((str(log.write(tmp_path / "log.jsonl")),))) as traffic:
+        assert [traffic.queries.totals(Filter(model=part)).requests for part in ("MODÈLE", "_7b", "%")] == [2, 1, 0]
 
 
 def test_only_a_busy_hour_is_summed_by_the_minute(tmp_path):

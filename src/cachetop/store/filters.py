@@ -101,10 +101,18 @@ def stretches(db: Database, start: int, end: int, spans: tuple[int, ...]) -> Ite
     yield from stretches(db, start, end, finer)
 
 
-def _holding(word: str) -> Sql:
-    """LIKE ignores case in place, where `lower` would copy each value."""
-    anywhere = " OR ".join(f"{name} LIKE ? ESCAPE '!'" for name in _SEARCHED)
-    return Sql(f"({anywhere})", (f"%{word.translate(_LITERALLY)}%",) * len(_SEARCHED))
+def _holding(word: str, columns: tuple[str, ...] = _SEARCHED) -> Sql:
+    """LIKE ignores case in place, but only in ASCII. The slower GLOB is given each letter in every case."""
+    if word.isascii():
+        match, pattern = "LIKE ? ESCAPE '!'", f"%{word.translate(_LITERALLY)}%"
+    else:
+        match, pattern = "GLOB ?", f"*{''.join(map(_in_any_case, word))}*"
+    return Sql(f"({' OR '.join(f'{name} {match}' for name in columns)})", (pattern,) * len(columns))
+
+
+def _in_any_case(sign: str) -> str:
+    cases = {each for each in (sign, sign.lower(), sign.upper(), sign.upper().lower()) if len(each) == 1}
+    return f"[{''.join(sorted(cases))}]" if len(cases) > 1 or sign in "*?[" else sign
 
 
 def _by_name(db: Database, chosen: Filter) -> Iterator[Sql]:
@@ -114,7 +122,7 @@ def _by_name(db: Database, chosen: Filter) -> Iterator[Sql]:
         exact = db.execute(
             "SELECT 1 FROM rollups WHERE span = ? AND model = ? LIMIT 1", (HOUR, chosen.model)
         ).fetchone()
-        yield Sql("model = ?" if exact else "instr(lower(model), lower(?))", (chosen.model,))
+        yield Sql("model = ?", (chosen.model,)) if exact else _holding(chosen.model, ("model",))
 
 
 def _values(key: ProblemKey) -> tuple[str | None, ...]:
