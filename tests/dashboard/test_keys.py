@@ -63,6 +63,14 @@ async def test_enter_on_a_problem_explains_its_latest_miss(demo):
         assert (record.service, record.cause) == ("contracts", "ttl_expired")
 
 
+async def test_a_prediction_with_a_caveat_is_marked_in_its_row_and_whole_below(demo, monkeypatch):
+    monkeypatch.setattr("cachetop.app.predictions.MOST_REPLAYED_FOR_A_PHRASE", 10)
+    async with using(demo) as user:
+        await user.press("3")
+        assert "saved…" in user.line_with("▌")
+        assert "saved over the latest 10 requests" in user.screen
+
+
 async def test_a_session_opens_on_its_turns_with_misses_marked(log):
     append(log, *conversation(6, missed=[3]), call(100, write=9000, session="other"))
     async with watching(log) as user:

@@ -15,6 +15,7 @@ SCREENS = {
     "sessions": ((80, 24), "2"),
     "turns": ((100, 30), "2 down down down enter n"),
     "problems": ((120, 40), "3"),
+    "problems-80x24": ((80, 24), "3"),
     "requests": ((80, 24), "4 n"),
     "post-mortem": ((80, 24), "n enter"),
     "post-mortem-tall": ((120, 40), "3 down down down enter"),

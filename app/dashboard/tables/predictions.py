@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from rich.text import Text
@@ -17,7 +18,7 @@ from cachetop.app.wording import printable
 from cachetop.store.results import Problem, ProblemKey
 
 _PREDICTION_SECONDS = 60
-_PREAMBLE = re.compile(r"^.*: hit ratio ([^,]+)")
+_PHRASE = re.compile(r": hit ratio (?P<hit>[^,]+), (?P<saving>\S+ \w+)(?P<caveat>.*)")
 
 
 class Prediction(NamedTuple):
@@ -37,17 +38,24 @@ class PredictedProblemTable(ProblemTable):
         self._scope = live.scope
 
     def columns(self) -> Sequence[Column[Problem]]:
-        return (*super().columns(), Column("With the fix", 25, self._short_prediction, grows_to=30, optional=1))
+        return (
+            *super().columns(),
+            Column("With the fix", 14, partial(self._predicted_part, "saving"), grows_to=16, optional=1),
+            Column("Hit after", 9, partial(self._predicted_part, "hit"), right=True, optional=5),
+        )
 
     def prediction_of(self, problem: Problem) -> Text:
         if (known := self._predicted.get(problem.key)) is None:
             return Text("replaying the traffic…", MUTED)
         return Text(printable(known.phrase[:1].upper() + known.phrase[1:]) if known.phrase else "", GOOD)
 
-    def _short_prediction(self, problem: Problem) -> Text:
+    def _predicted_part(self, part: str, problem: Problem) -> Text:
         if problem.key not in self._predicted:
             return Text("…", MUTED)
-        return Text(_PREAMBLE.sub(r"\1 hit", self.prediction_of(problem).plain), GOOD)
+        if not (parts := _PHRASE.search(self.prediction_of(problem).plain)):
+            return Text()
+        # The panel below has room for the caveat.
+        return Text(parts[part] + ("…" if parts["caveat"] else ""), GOOD)
 
     @property
     def shows(self) -> tuple[Callable[[Any], None], ...]:
