@@ -1,6 +1,5 @@
 """Totals and problems as text: the report, and the few lines after a recorded run."""
 
-import os
 import shlex
 import time
 from pathlib import Path
@@ -12,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cachetop.app.advice import caveats, problem_fix, problem_label, service_warnings
+from cachetop.app.disk import write_fault
 from cachetop.app.options import Selection
 from cachetop.app.traffic import Traffic, open_traffic
 from cachetop.app.wording import UNKNOWN, dollars, local_time, percent, plural, printable, short_count
@@ -85,9 +85,11 @@ def summarise_run(logs: list[Path], kept_log: Path | None) -> str:
 def _how_to_explain(miss_id: str, kept_log: Path | None) -> str:
     if kept_log:
         return shlex.join(["cachetop", "why", str(kept_log), "--id", miss_id])
-    if all(os.access(folder, os.W_OK) for folder in (home(), spool_path())):
-        return shlex.join(["cachetop", "why", "--id", miss_id])
-    return f"{home()} is not writable. To explain a miss, run again with --out FILE, then `cachetop why FILE`."
+    for folder in (home(), spool_path()):
+        if fault := write_fault(folder):
+            advice = "To explain a miss, run again with --out FILE, then `cachetop why FILE`."
+            return f"{folder} is not writable ({fault}). {advice}"
+    return shlex.join(["cachetop", "why", "--id", miss_id])
 
 
 def _print_empty(console: Console, *, filtered: bool) -> None:

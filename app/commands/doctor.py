@@ -1,6 +1,5 @@
 """`cachetop doctor`."""
 
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +8,7 @@ import click
 
 from cachetop import __version__
 from cachetop.app.advice import CAPTURE_HINT, caveats
+from cachetop.app.disk import write_fault
 from cachetop.app.options import Selection, selects_traffic
 from cachetop.app.traffic import Traffic, open_traffic
 from cachetop.app.wording import plural, printable
@@ -34,8 +34,8 @@ def command(selection: Selection) -> None:
 def _about_setup() -> Iterator[str]:
     settings = load_settings()
     yield f"cachetop {__version__} on Python {sys.version.split()[0]}"
-    unwritable = home().exists() and not os.access(home(), os.W_OK)
-    yield f"Home      {home()}{'  (not writable: nothing can be recorded)' if unwritable else ''}"
+    fault = home().exists() and write_fault(home())
+    yield f"Home      {home()}{f'  not writable ({fault}): calls may go unrecorded' if fault else ''}"
     text = (
         f"prompt text is kept {plural(settings.text_days, 'day')}" if settings.keep_text else "no prompt text is kept"
     )

@@ -1,6 +1,7 @@
 """From a recorded program to a verdict, against a server that bills by the cache's rules."""
 
 import json
+import resource
 import shlex
 import sys
 
@@ -57,6 +58,16 @@ def test_with_an_unwritable_home_the_summary_names_only_a_command_that_works(pro
     ran = cachetop("run", "--out", tmp_path / "run.jsonl", "--", sys.executable, "-c", PROGRAM.replace("41", "42"))
     suggested = shlex.split(ran.stderr.splitlines()[-1])
     assert json.loads(cachetop(*suggested[1:], "--json").stdout)["kind"] == "timestamp"
+
+
+def test_with_no_room_for_the_history_the_summary_says_so(provider):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+
+    ran = cachetop("run", "--", sys.executable, "-c", PROGRAM, preexec_fn=limit_files)
+    assert "in 1 miss" in ran.stderr
+    assert "--id" not in ran.stderr
+    assert "is not writable (file too large)" in ran.stderr.splitlines()[-1]
 
 
 def test_without_text_the_cause_and_path_remain(provider, monkeypatch, tmp_path):

@@ -69,6 +69,15 @@ def test_a_full_disk_is_one_line_and_loses_nothing(many_files, tmp_path):
     assert report(many_files, "--db", db)["totals"]["requests"] == 12_000
 
 
+def test_doctor_notices_a_full_disk_and_leaves_nothing_behind():
+    cachetop("ingest", check=True)
+    before = sorted(database_path().parent.iterdir())
+    assert "not writable" not in cachetop("doctor").stdout
+    done = cachetop("doctor", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)))
+    assert "not writable (file too large)" in done.stdout
+    assert sorted(database_path().parent.iterdir()) == before
+
+
 def test_a_home_that_cannot_be_written_says_so_and_paths_still_work(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("CACHETOP_HOME", str(tmp_path / "file" / "home"))
