@@ -100,7 +100,7 @@ def test_check(two_services, options, status):
 def test_check_never_passes_on_what_it_cannot_know(tmp_path):
     log = timestamped_log()
     for line in log.lines:
-        line["response"]["model"] = "claude-opus-5-6"
+        line["response"]["model"] = "claude-opus-5-99"
     assert cachetop("check", log.write(tmp_path / "unpriced.jsonl"), "--max-wasted", "1").returncode == 3
     assert cachetop("check").returncode == 3
 

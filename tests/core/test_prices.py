@@ -20,10 +20,12 @@ def spend(model, *, read=0, write=0, write_1h=0, uncached=0, url=None, **usage):
         ("claude-fable-5-1", 10, 0.25),
         ("claude-mythos-5-1", 10, 0.25),
         ("claude-mythos-5", 10, 1),
+        ("claude-opus-5-6", 4, 0.20),
         ("claude-opus-5-5", 4, 0.20),
         ("claude-opus-5", 5, 0.50),
         ("claude-opus-4-1-20250805", 15, 1.50),
         ("claude-opus-4-20250514", 15, 1.50),
+        ("claude-sonnet-5-6", 2, 0.10),
         ("claude-sonnet-5-5", 2, 0.10),
         ("claude-sonnet-4-5@20250929", 3, 0.30),
         ("claude-3-7-sonnet-20250219", 3, 0.30),
@@ -37,9 +39,10 @@ def test_list_prices(model, input_rate, read_rate):
 
 
 @pytest.mark.parametrize(
-    "model", ["claude-opus-5-6", "claude-sonnet-5-6", "claude-opus-4-10", "claude-sonnet-4-5-mini"]
+    "model", ["claude-opus-5-99", "claude-sonnet-5-99", "claude-opus-4-10", "claude-sonnet-4-5-mini"]
 )
 def test_a_model_is_never_priced_by_its_family(model):
+    """None of these will be released, so no later price list can know them."""
     assert spend(model, uncached=1000) is None
 
 
@@ -82,14 +85,14 @@ def write_prices(content):
 
 def test_editing_a_price_reprices_history(tmp_path):
     log = Log()
-    log.usage(0, 100_000, uncached=0, model="claude-opus-5-6", session="s")
-    log.usage(0, 100_000, uncached=0, model="claude-opus-5-6", session="s", after=600)
+    log.usage(0, 100_000, uncached=0, model="claude-opus-5-99", session="s")
+    log.usage(0, 100_000, uncached=0, model="claude-opus-5-99", session="s", after=600)
     cachetop("ingest", log.write(tmp_path / "log.jsonl"))
     (tmp_path / "log.jsonl").unlink()
     totals = report()["totals"]
     assert (totals["spend_usd"], totals["wasted_usd"], totals["unpriced_requests"]) == (None, None, 2)
 
-    write_prices('["claude-opus-5-6"]\ninput = 4\nread = 1\noutput = 0\n')
+    write_prices('["claude-opus-5-99"]\ninput = 4\nread = 1\noutput = 0\n')
     totals = report()["totals"]
     assert (totals["spend_usd"], totals["wasted_usd"], totals["unpriced_requests"]) == (1.0, 0.4, 0)
 
