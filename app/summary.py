@@ -1,21 +1,15 @@
-"""Totals and problems as text: the report, and the few lines after a recorded run."""
+"""Totals and problems as text: the report."""
 
-import shlex
 import time
-from pathlib import Path
 
-from msgspec.structs import replace
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from cachetop.app.advice import caveats, problem_fix, problem_label, service_warnings
-from cachetop.app.disk import write_fault
-from cachetop.app.options import Selection
-from cachetop.app.traffic import Traffic, open_traffic
+from cachetop.app.traffic import Traffic
 from cachetop.app.wording import UNKNOWN, dollars, local_time, percent, plural, printable, short_count
-from cachetop.settings import home, spool_path
 from cachetop.store.filters import Filter
 from cachetop.store.queries import Queries
 from cachetop.store.results import Group, Problem, Totals
@@ -61,35 +55,6 @@ def print_report(traffic: Traffic, by: Grouping = "day") -> None:
             Text("`cachetop why` explains the costliest miss, and `cachetop whatif` prices the fixes.", "dim")
         )
     console.print(Text("Dollars are list prices: a subscription is not billed by the token. ~ is an estimate.", "dim"))
-
-
-def summarise_run(logs: list[Path], kept_log: Path | None) -> str:
-    """`kept_log` will still be there, so the printed command may name it."""
-    with open_traffic(Selection(tuple(map(str, logs)))) as traffic:
-        traffic.catch_up()
-        queries, everything = traffic.queries, Filter()
-        totals = queries.totals(everything)
-        if not totals.requests:
-            return "cachetop: no request to a model was recorded."
-        lines = [
-            f"cachetop: {plural(totals.requests, 'request')}, hit ratio {percent(totals.hit_ratio)}, "
-            f"spend {dollars(totals.spend)}, wasted {wasted_text(totals)} in {plural(totals.misses, 'miss')}"
-        ]
-        for problem in queries.problems(everything)[:1]:
-            lines.append(f"  Top problem: {problem_label(problem)}, {plural(problem.totals.requests, 'time')}")
-        for miss in queries.ranked(replace(everything, misses=True), "wasted", 1):
-            lines.append(f"  {_how_to_explain(miss.id, kept_log)}")
-    return "\n".join(map(printable, lines))
-
-
-def _how_to_explain(miss_id: str, kept_log: Path | None) -> str:
-    if kept_log:
-        return shlex.join(["cachetop", "why", str(kept_log), "--id", miss_id])
-    for folder in (home(), spool_path()):
-        if fault := write_fault(folder):
-            advice = "To explain a miss, run again with --out FILE, then `cachetop why FILE`."
-            return f"{folder} is not writable ({fault}). {advice}"
-    return shlex.join(["cachetop", "why", "--id", miss_id])
 
 
 def _print_empty(console: Console, *, filtered: bool) -> None:

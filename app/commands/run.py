@@ -44,7 +44,7 @@ def command(out: Path | None, program: tuple[str, ...]) -> None:
 
 def _summarise(logs: list[Path], kept_log: Path | None) -> None:
     with suppress(KeyboardInterrupt), contained("summarise this run"):
-        from cachetop.app.summary import summarise_run
+        from cachetop.app.run_summary import summarise_run
 
         click.echo(summarise_run(logs, kept_log), err=True)
 

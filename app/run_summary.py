@@ -1,0 +1,44 @@
+"""The few lines after a recorded run."""
+
+import shlex
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cachetop.app.advice import problem_label
+from cachetop.app.disk import write_fault
+from cachetop.app.options import Selection
+from cachetop.app.summary import wasted_text
+from cachetop.app.traffic import open_traffic
+from cachetop.app.wording import dollars, percent, plural, printable
+from cachetop.settings import home, spool_path
+from cachetop.store.filters import Filter
+
+
+def summarise_run(logs: list[Path], kept_log: Path | None) -> str:
+    """`kept_log` will still be there, so the printed command may name it."""
+    with open_traffic(Selection(tuple(map(str, logs)))) as traffic:
+        traffic.catch_up()
+        queries, everything = traffic.queries, Filter()
+        totals = queries.totals(everything)
+        if not totals.requests:
+            return "cachetop: no request to a model was recorded."
+        lines = [
+            f"cachetop: {plural(totals.requests, 'request')}, hit ratio {percent(totals.hit_ratio)}, "
+            f"spend {dollars(totals.spend)}, wasted {wasted_text(totals)} in {plural(totals.misses, 'miss')}"
+        ]
+        for problem in queries.problems(everything)[:1]:
+            lines.append(f"  Top problem: {problem_label(problem)}, {plural(problem.totals.requests, 'time')}")
+        for miss in queries.ranked(replace(everything, misses=True), "wasted", 1):
+            lines.append(f"  {_how_to_explain(miss.id, kept_log)}")
+    return "\n".join(map(printable, lines))
+
+
+def _how_to_explain(miss_id: str, kept_log: Path | None) -> str:
+    if kept_log:
+        return shlex.join(["cachetop", "why", str(kept_log), "--id", miss_id])
+    for folder in (home(), spool_path()):
+        if fault := write_fault(folder):
+            advice = "To explain a miss, run again with --out FILE, then `cachetop why FILE`."
+            return f"{folder} is not writable ({fault}). {advice}"
+    return shlex.join(["cachetop", "why", "--id", miss_id])
