@@ -3,6 +3,8 @@
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from cachetop.errors import reason_for
+
 _TRIAL_BYTES = 2**20
 """Room for a new database and its first commit."""
 
@@ -13,5 +15,5 @@ def write_fault(folder: Path) -> str | None:
         with TemporaryFile(dir=folder) as file:
             file.write(bytes(_TRIAL_BYTES))
     except OSError as error:
-        return (error.strerror or str(error)).lower()
+        return reason_for(error)
     return None

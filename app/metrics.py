@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 from cachetop.app.traffic import Traffic, warn
 from cachetop.app.wording import UNKNOWN, printable
 from cachetop.domain.verdict import CAUSES
-from cachetop.errors import CachetopError
+from cachetop.errors import CachetopError, reason_for
 from cachetop.store.results import Totals
 from cachetop.store.summaries import added
 
@@ -109,8 +109,7 @@ def serve_metrics(traffic: Traffic, host: str, port: int) -> Iterator[Exporter]:
     try:
         server, _ = start_http_server(port, host, registry)
     except (OSError, UnicodeError) as error:
-        reason = str(getattr(error, "strerror", None) or error).lower()
-        raise CachetopError(f"cannot serve metrics on {shown}:{port}: {reason}") from error
+        raise CachetopError(f"cannot serve metrics on {shown}:{port}: {reason_for(error)}") from error
     # A health check that hangs up would print a traceback.
     server.handle_error = lambda *_: None  # type: ignore[method-assign]
     try:

@@ -11,7 +11,7 @@ from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_ope
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from cachetop.errors import CachetopError
+from cachetop.errors import CachetopError, reason_for
 
 Server = Literal["vllm", "sglang"]
 
@@ -95,8 +95,7 @@ class Scraper:
             error.close()
             raise self._failure(f"it answered with status {error.code}") from None
         except OSError as error:
-            reason = getattr(error, "reason", error)
-            raise self._failure(str(getattr(reason, "strerror", None) or reason).lower()) from None
+            raise self._failure(reason_for(getattr(error, "reason", error))) from None
         except (HTTPException, ValueError):
             # Their own messages quote the URL.
             raise self._failure("the address or the answer is not valid HTTP") from None

@@ -14,7 +14,7 @@ from cachetop.collectors.follow.listing import SWEEP_SECONDS, Listing
 from cachetop.collectors.follow.streams import Stream
 from cachetop.collectors.follow.watcher import Watcher
 from cachetop.domain.sources import Reading, Source
-from cachetop.errors import CachetopError
+from cachetop.errors import CachetopError, reason_for
 
 STDIN = "-"
 
@@ -156,8 +156,7 @@ def _open_if_stream(path: str) -> int | None:
         mode = os.stat(path).st_mode  # noqa: PTH116 - Path("") would be the current folder
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or str(error)
-        raise CachetopError(f"cannot read {path}: {reason.lower()}") from error
+        raise CachetopError(f"cannot read {path}: {reason_for(error)}") from error
     if stat.S_ISREG(mode) or stat.S_ISDIR(mode):
         os.close(descriptor)
         return None
