@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from cachetop.domain.prompt import Prompt
+from cachetop.domain.witness import Witness
 
 MAX_TOKENS = 10**10
 """A count above this is a fault in the log, not a bill."""
@@ -85,6 +86,8 @@ class Details(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     media: tuple[Media, ...] = ()
     unpriced: str | None = None
     """Why no list price applies, such as writes with a TTL that has no known rate."""
+    billed_usd: float | None = None
+    """What the biller itself says that the call cost, which may be 0. It wins over any list price."""
     web_searches: int = 0
     passes: tuple[Pass, ...] = ()
     """`usage.iterations` where there are several; `Call.usage` is their sum."""
@@ -127,6 +130,8 @@ class Details(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     """The prompt is a logger's version of the request, without breakpoints, and not the bytes that were sent."""
     placeholder_output: bool = False
     """The output count is the stream's opening one, not the bill's."""
+    uncounted: Usage | None = None
+    """An estimate of the tokens that were billed and that the source does not give, as when a stream has no usage."""
     summed_calls: int | None = None
     """Set where the usage is a total over several requests: how many, or 0 where that is unknown."""
 
@@ -180,5 +185,7 @@ class Call(Struct, kw_only=True, array_like=True, gc=False):
     details: Details = NO_DETAILS
     labels: dict[str, str] = {}
     """Such as `release` and `host`, within the limits in `labels`. The tenant stands apart, in `tenant`."""
+    witnesses: tuple[Witness, ...] = ()
+    """The records that tell of it, from the user's end to the provider's. An agent's own log need not name itself."""
     order: tuple[int, int] = (0, 0)
     """Its place in the replay. Collectors leave it alone."""
