@@ -53,7 +53,7 @@ def open_call(exchange: Exchange, url: str, headers: Mapping[str, str], watches:
     """Notes who is making a call, shows it to any observer, and returns what will record it."""
     exchange.call_site, exchange.framework = caller()
     exchange.note_request(url, headers)
-    exchange.labels = sum((watch.labels for watch in watches), ()) + current_tags.get()
+    exchange.labels = sum((watch.labels for watch in watches), ()) + current_tags()
     if exchange.kind == "generation":
         for observer in {key: each for watch in watches for key, each in watch.observers.copy().items()}.values():
             observer(exchange)

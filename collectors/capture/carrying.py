@@ -11,7 +11,28 @@ from typing import Any
 from cachetop.collectors.capture.call_site import STARTED_AT, own_line, pool_job
 
 Tags = tuple[tuple[str, str], ...]
-current_tags: ContextVar[Tags] = ContextVar("cachetop_tags", default=())
+
+
+class TagBlock:
+    """The tags of one `with tag(...)`, or of one pool job."""
+
+    def __init__(self, tags: Tags) -> None:
+        self.tags, self.has_ended = tags, False
+
+
+open_blocks: ContextVar[tuple[TagBlock, ...]] = ContextVar("cachetop_tags", default=())
+"""The outermost first. A task has a copy, and so keeps their tags after they end."""
+_starters_blocks: ContextVar[tuple[TagBlock, ...]] = ContextVar("cachetop_starters_tags", default=())
+"""Those in which this thread was started. They lapse as they end, since a worker goes on to serve other callers."""
+
+
+def current_tags() -> Tags:
+    """Those that a call made here and now has. Of two with one name, the later holds."""
+    return tuple(pair for block in _blocks_in_force() for pair in block.tags)
+
+
+def _blocks_in_force() -> tuple[TagBlock, ...]:
+    return (*(block for block in _starters_blocks.get() if not block.has_ended), *open_blocks.get())
 
 
 def with_labels(earlier: Tags, labels: Mapping[str, object]) -> Tags:
@@ -21,14 +42,22 @@ def with_labels(earlier: Tags, labels: Mapping[str, object]) -> Tags:
     return tuple((dict(earlier) | texts).items())
 
 
-def _call_with(tags: Tags, line: str | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token, earlier = current_tags.set(tags), getattr(pool_job, "started_at", None)
+def _run_thread(blocks: tuple[TagBlock, ...], run: Callable[[], object]) -> None:
+    _starters_blocks.set(blocks)
+    open_blocks.set(())  # Where threads inherit the context, they would keep these for life.
+    run()
+
+
+def _run_job(tags: Tags, line: str | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    block, earlier = TagBlock(tags), getattr(pool_job, "started_at", None)
+    own, inherited = open_blocks.set((block,) if tags else ()), _starters_blocks.set(())
     pool_job.started_at = line
     try:
         return function(*args, **kwargs)
     finally:
-        pool_job.started_at = earlier
-        current_tags.reset(token)
+        pool_job.started_at, block.has_ended = earlier, True
+        open_blocks.reset(own)
+        _starters_blocks.reset(inherited)
 
 
 @cache
@@ -42,16 +71,16 @@ def carry_into_threads() -> None:
 
     @wraps(start)
     def start_tagged(thread: Any) -> None:
-        if tags := current_tags.get():
-            thread.run = partial(_call_with, tags, None, thread.run)
+        if blocks := _blocks_in_force():
+            thread.run = partial(_run_thread, blocks, thread.run)
         start(thread)
 
     @wraps(submit)
     def submit_tagged(pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if not any(kind.__name__ == "InterpreterPoolExecutor" for kind in type(pool).__mro__):  # It pickles its jobs.
-            job = partial(_call_with, current_tags.get(), own_line(), job)
+            job = partial(_run_job, current_tags(), own_line(), job)
         # The tags belong to the job: a worker started for it goes on to serve others.
-        return _call_with((), None, submit, pool, job, *args, **kwargs)
+        return _run_job((), None, submit, pool, job, *args, **kwargs)
 
     threading.Thread.start = start_tagged  # type: ignore[method-assign, assignment]
     ThreadPoolExecutor.submit = submit_tagged  # type: ignore[method-assign]

@@ -1,5 +1,6 @@
 import asyncio
 import contextvars
+import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,10 +36,60 @@ def test_threads_keep_their_own_session_and_take_their_starters_tenant(client):
     with cachetop.tag(tenant="acme"):
         for thread in threads:
             thread.start()
-    for thread in threads:
-        thread.join()
+        for thread in threads:
+            thread.join()
     assert sorted(tags()) == [(name, "acme") for name in "abcd"]
     assert all(record["session"] == record["request"]["system"] for record in spooled())
+
+
+def test_a_long_lived_worker_loses_each_tag_when_its_block_ends(client):
+    jobs = queue.Queue()
+
+    def work():
+        while jobs.get():
+            client.messages.create(**ASK)
+            jobs.task_done()
+
+    def serve():
+        jobs.put(True)
+        jobs.join()
+
+    worker = threading.Thread(target=work)
+    with cachetop.tag(session="outer"):
+        with cachetop.tag(tenant="first"):
+            worker.start()
+            serve()
+        serve()
+    with cachetop.tag(tenant="second"):
+        serve()
+    jobs.put(False)
+    worker.join()
+    assert tags() == [("outer", "first"), ("outer", None), (None, None)]
+
+
+def test_a_pool_job_and_its_own_thread_keep_the_tags_after_the_block(client):
+    has_ended = threading.Event()
+
+    def job():
+        has_ended.wait()
+        client.messages.create(**ASK)
+        thread = threading.Thread(target=client.messages.create, kwargs=ASK)
+        thread.start()
+        thread.join()
+
+    with ThreadPoolExecutor(1) as pool:
+        with cachetop.tag(tenant="acme"):
+            pool.submit(job)
+        has_ended.set()
+    assert tags() == [(None, "acme")] * 2
+
+
+async def test_a_task_keeps_the_tags_after_the_block(options):
+    async with cachetop.watch(anthropic.AsyncAnthropic(**options)) as client:
+        with cachetop.tag(tenant="acme"):
+            task = asyncio.create_task(client.messages.create(**ASK))
+        await task
+    assert tags() == [(None, "acme")]
 
 
 def test_a_pools_worker_takes_the_tags_of_each_job(client):
