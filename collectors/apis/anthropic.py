@@ -16,6 +16,7 @@ from cachetop.collectors.apis.base import (
     tier,
 )
 from cachetop.collectors.apis.counts import Counts, read_counts
+from cachetop.collectors.apis.refusals import with_refusals
 from cachetop.collectors.wire import assembly
 from cachetop.domain.records import NO_DETAILS, Details, Pass, Provider, Usage
 
@@ -144,6 +145,7 @@ def read_body(body: Json) -> Response:
         model=label(body.get("model")),
         provider=platform_of(message_id),
         content=lambda: body.get("content"),
+        omits_zeros=body.get("type") == "message",
     )
     if (usage := body.get("usage")) in (None, {}):
         return response
@@ -159,6 +161,11 @@ def read_body(body: Json) -> Response:
             input_kind="exclusive",
             has_ttl=bill.cache_creation is not None,
             warnings=counts.warnings if counts else (),
+            stated=counts.stated if counts else None,
+        )
+    if response.details.passes or body.get("stop_reason") == "refusal":
+        response.details = with_refusals(
+            response.details, counts.usage, body.get("stop_reason"), body.get("stop_details"), body.get("content")
         )
     return response.billed(counts)
 

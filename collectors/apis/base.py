@@ -46,6 +46,9 @@ class Response(Struct, kw_only=True):
     """How `usage` was arrived at."""
     pending: bool = False
     """It runs in the background, and a later response with the same id has the usage."""
+    background: bool = False
+    omits_zeros: bool = False
+    """Servers of this API leave a cache count out where it is 0."""
 
     def billed(self, counts: Counts | None) -> "Response":
         """This response, with the usage and all else that the counts say."""

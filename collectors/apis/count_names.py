@@ -15,7 +15,7 @@ Meaning = Literal[
     "input", "uncached", "read", "write", "short_write", "write_1h", "write_12h", "other_write",
     "output", "reasoning", "thoughts", "extra_output", "tool_input", "total", "requests", "web_searches",
     "audio_input", "audio_read", "audio_output", "image_input", "image_read", "image_output",
-    "video_input", "video_read", "video_output", "not_understood",
+    "video_input", "video_read", "video_output", "text_read", "read_over_200k", "not_understood",
 ]  # fmt: skip
 MEDIA: dict[str, tuple[Meaning, Meaning, Meaning]] = {
     "audio": ("audio_input", "audio_read", "audio_output"),
@@ -34,11 +34,11 @@ _SYNONYMS = {
     "no": "miss", "non": "miss", "thinking": "reasoning", "thought": "thoughts", "document": "image",
     "calls": "requests", "turns": "requests",
 }  # fmt: skip
-_TIERS = ("flex", "priority")
+TIERS = ("flex", "priority")
 """LangChain puts the tier in the names of its details, as in `flex_cache_read`."""
 _FILLERS = frozenset(
     {"token", "tokens", "count", "counts", "details", "detail", "usage", "num"}
-    | {"by", "modality", "content", "raw", "extra", "gen", "ai", "llm", "anthropic", "claude", *_TIERS}
+    | {"by", "modality", "content", "raw", "extra", "gen", "ai", "llm", "anthropic", "claude", *TIERS}
 )
 _NO_TOKENS = frozenset(
     {"cost", "costs", "usd", "price", "credits", "discount", "savings", "saved", "time", "seconds", "sec", "ms"}
@@ -59,7 +59,10 @@ _MEANINGS: dict[str, Meaning] = {
 }  # fmt: skip
 _FLAGS = ("cache", "request", "call", "span", "in", "out")
 """Alone, these name a flag or an id."""
-_OF_THE_CACHE: dict[str, Meaning] = {"": "read", "read": "read", "hit": "read", "write": "write", "miss": "uncached"}
+_OF_THE_CACHE: dict[str, Meaning] = {
+    "": "read", "read": "read", "hit": "read", "write": "write", "miss": "uncached",
+    "200 k over read": "read_over_200k",
+}  # fmt: skip
 _UNITS: dict[str, Meaning] = {
     "cache_read_tokens": "read", "cache_write_tokens": "write", "output_citation_tokens": "extra_output",
     "web_searches": "web_searches",
@@ -79,8 +82,10 @@ def meaning_of(path: Path) -> Meaning | None:
     words = {_SYNONYMS.get(word, word) for word in spelled} - _FILLERS
     if any(map(_TTL.fullmatch, words)):
         words.discard("ttl")
-    if words & _NO_TOKENS or ("text" in words and len(path) > 1):
+    if words & _NO_TOKENS:
         return None
+    if "text" in words and (len(path) > 1 or len(words) > 1):  # Text is a part of each count.
+        return "text_read" if _of_the_cache(words - {"text"}) == "read" else None
     if words & {"hit", "miss"} and not {"token", "tokens"} & set(spelled) and len(path) == 1:
         return None  # A count of requests.
     if len(words) > 1:
@@ -117,7 +122,7 @@ def meanings_of(paths: tuple[Path, ...]) -> list[tuple[Path, Meaning]]:
 def tier_among(paths: tuple[Path, ...]) -> str | None:
     """The service tier that the names of the input's details give away."""
     details = (path[-1].rpartition(".")[2] for path in paths if "input_token_details" in path[0])
-    return next((tier for name in details for tier in _TIERS if name.startswith(tier)), None)
+    return next((tier for name in details for tier in TIERS if name.startswith(tier)), None)
 
 
 @lru_cache(maxsize=512)
@@ -134,7 +139,7 @@ def _of_the_cache(words: set[str]) -> Meaning | None:
     ttl = next(filter(_TTL.fullmatch, rest), None)
     if ttl and rest <= {ttl, "write"}:
         return _TTLS.get(ttl, "other_write")
-    return _OF_THE_CACHE.get(" ".join(rest))
+    return _OF_THE_CACHE.get(" ".join(sorted(rest)))
 
 
 def _of_media(words: set[str]) -> Meaning | None:

@@ -7,12 +7,14 @@ from typing import Literal
 from msgspec import Struct, ValidationError, convert
 
 from cachetop.collectors.apis.count_names import MEDIA, MEDIA_MEANINGS, Meaning, Path, meanings_of, tier_among, words_of
+from cachetop.collectors.apis.stated_cost import StatedCost, stated_cost
 from cachetop.domain.records import MAX_TOKENS, Media, Usage
 
 InputKind = Literal["inclusive", "exclusive", "unknown"]
 """Whether an input count includes the cached tokens."""
 
 _DEEPEST = 3
+_LONG_CONTEXT = 200_000
 _LISTED_BY = ("modality", "ttl")
 _LISTED_COUNTS = ("tokenCount", "token_count", "tokens", "inputTokens")
 
@@ -36,6 +38,7 @@ class Counts(Struct, kw_only=True):
     media: tuple[Media, ...] = ()
     unpriced: str | None = None
     tier: str | None = None
+    stated: StatedCost | None = None
     warnings: tuple[str, ...] = ()
 
 
@@ -64,21 +67,31 @@ def read_counts(usage: object, input_kind: InputKind | None = None, model: str |
             found.setdefault("uncached", count)  # The provider's own count, kept beside a library's inclusive one.
     if "input" not in found and "uncached" not in found:
         return None
+    if "text_read" in found or "read_over_200k" in found:
+        found["read"] = _whole_read(found)
     kind = input_kind or _kind_by_spelling(paths.get("input"), paths.get("read") or paths.get("write"), model)
     counts = _disjoint(found, "inclusive" if "uncached" in found and not input_kind else kind, model, warnings)
     if found.get("other_write"):
         counts.unpriced = f"cache writes in `{'.'.join(paths['other_write'])[:80]}`"
-        warnings.append(f"no rate is known for {counts.unpriced}, so those requests are unpriced")
     if found.get("extra_output"):
         counts.unpriced = f"`{'.'.join(paths['extra_output'])[:80]}`"
-        warnings.append(f"no rate is known for {counts.unpriced}, so those requests are unpriced")
     if counts.tool_input:
         warnings.append(f"the tokens in `{'.'.join(paths['tool_input'])[:80]}` are not counted")
     if any(map(found.get, MEDIA_MEANINGS)):
         media = (Media(kind, *(found.get(each, 0) for each in meanings)) for kind, meanings in MEDIA.items())
         counts.media = tuple(each for each in media if each.input or each.read or each.output)
     counts.warnings, counts.tier = tuple(warnings), tier_among(names)
+    if "cost" in usage or "cost_in_usd_ticks" in usage:
+        counts.stated = stated_cost(usage)
     return counts
+
+
+def _whole_read(found: dict[Meaning, int]) -> int:
+    """The reads, where some are counted by modality or by size."""
+    read = found.get("read", 0)
+    if read <= _LONG_CONTEXT:  # LangSmith stops the plain count there in Python, and lets it run on in JavaScript.
+        read += found.get("read_over_200k", 0)
+    return max(read, found.get("text_read", 0) + sum(found.get(each, 0) for _, each, _ in MEDIA.values()))
 
 
 def _leaves(members: dict[str, object], above: Path, found: dict[Path, object]) -> dict[Path, object]:

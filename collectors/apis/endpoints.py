@@ -10,6 +10,7 @@ from msgspec import Struct
 from cachetop.collectors.apis.vendors import vendor_at, vendor_named
 from cachetop.collectors.wire.endpoints import api_of, is_unbilled
 from cachetop.domain.records import Provider
+from cachetop.domain.sellers import is_regional
 
 if TYPE_CHECKING:
     from cachetop.domain.layouts import Api
@@ -43,7 +44,6 @@ _NAMES: tuple[tuple[str, Provider], ...] = (
     (r"vllm|sglang|llama", "self-hosted"),
 )
 _LONGEST_URL = 4096
-_PREMIUM_FROM = {"claude": (4, 5), "gpt": (5, 4)}
 
 
 class Endpoint(Struct, frozen=True):
@@ -105,20 +105,9 @@ def other_vendor_named(name: str | None) -> str | None:
 
 
 @lru_cache(maxsize=256)
-def has_regional_premium(provider: Provider, model: str | None, endpoint: Endpoint) -> bool:
-    """Whether the call went to a regional endpoint that charges more for this model.
-
-    Bedrock and Vertex do from Claude 4.5 on, and OpenAI from GPT-5.4 on. `model` is spelled as the caller addressed
-    it: on Bedrock, its prefix picks the endpoint.
-    """
-    version = re.search(r"(claude|gpt)-(?:[a-z]+-)?(\d\d?)(?:[-.](\d)(?!\d))?", model or "")
-    if not model or not version or (int(version[2]), int(version[3] or 0)) < _PREMIUM_FROM[version[1]]:
-        return False
-    if version[1] == "gpt":
-        return endpoint.host in ("eu.api.openai.com", "us.api.openai.com")
-    if provider == "bedrock":
-        return "anthropic." in model and "global.anthropic." not in model
-    return provider == "vertex" and endpoint.location not in (None, "global")
+def is_regional_at(provider: Provider, model: str | None, endpoint: Endpoint) -> bool:
+    """Whether the call went to a regional endpoint that may charge more for this model."""
+    return is_regional(provider, model or "", endpoint.host, endpoint.location)
 
 
 def is_gov_cloud(provider: Provider, model: str | None, endpoint: Endpoint) -> bool:

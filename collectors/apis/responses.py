@@ -69,6 +69,7 @@ def read_body(body: Json) -> Response:
             server_tools=any(item.get("type") in _SERVER_ITEMS for item in items),
             diagnosis=diagnosis_of(body),
         ),
+        background=body.get("background") is True,
         pending=body.get("background") is True and body.get("status") in ("queued", "in_progress"),
     )
     return response.billed(read_counts(body["usage"], model=model) if body.get("usage") else None)

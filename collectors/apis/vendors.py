@@ -8,9 +8,7 @@ import re
 from functools import cache, lru_cache
 
 from cachetop.domain.published import published_prices
-
-_UNLISTED_HOSTS = re.compile(r"(?:^|\.)(deepinfra\.com|aliyuncs\.com|huggingface\.co|together\.ai)$")
-"""Vendors with no price list there. They are still not the user's own server."""
+from cachetop.domain.sellers import unlisted_seller
 
 
 def vendor_at(host: str, path: str) -> str | None:
@@ -20,8 +18,7 @@ def vendor_at(host: str, path: str) -> str | None:
     for vendor in published_prices().providers:
         if re.match(vendor.api_pattern, f"https://{host}{path}"):
             return vendor.id
-    unlisted = _UNLISTED_HOSTS.search(host)
-    return unlisted[1].partition(".")[0] if unlisted else None
+    return unlisted_seller(host)
 
 
 @lru_cache(maxsize=64)

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 from msgspec import Raw, Struct
-from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import Response, label
-from cachetop.collectors.apis.endpoints import Endpoint, endpoint_of, has_regional_premium, is_gov_cloud, maker_of
+from cachetop.collectors.apis.endpoints import Endpoint, endpoint_of, maker_of
 from cachetop.collectors.formats.base import Context, Record, content_id
 from cachetop.collectors.formats.evidence import settled_usage
 from cachetop.collectors.formats.surroundings import Surroundings, split_labels
+from cachetop.collectors.formats.terms import billers_cost, note_cost, with_place, with_window
 from cachetop.collectors.times import parse_time
 from cachetop.domain.jsontext import Bytes
 from cachetop.domain.prompt import Prompt
-from cachetop.domain.records import Call, Details, Provider
+from cachetop.domain.records import Call, Provider
 
 _LONGEST_LINE = 2**16
 _NO_FIELDS: dict[str, str] = {}
@@ -68,7 +68,7 @@ def call_in(response: Response, envelope: Envelope, line: Bytes, context: Contex
     labels, fields = split_labels(envelope.labels, context) if envelope.labels else ({}, _NO_FIELDS)
     from_vendor = (endpoint.provider or envelope.provider) in _SELLERS_OF_CLAUDE
     upstream = envelope.scope or response.upstream
-    return Call(
+    call = Call(
         id=response.id or content_id(line, context.line_ts),
         anonymous=response.id is None,
         restated=response.pending and response.id is not None,
@@ -83,20 +83,17 @@ def call_in(response: Response, envelope: Envelope, line: Bytes, context: Contex
         tenant=envelope.tenant or fields.get("tenant"),
         scope=f"{endpoint.host} {upstream}".lstrip() if upstream else endpoint.host,
         prompt=prompt,
-        details=_priced_by_place(response.details, provider, addressed or model, endpoint, envelope.vendor),
+        details=with_place(response.details, provider, addressed or model, endpoint, envelope.vendor),
         labels=labels,
     )
-
-
-def _priced_by_place(
-    details: Details, provider: Provider, model: str | None, endpoint: Endpoint, vendor: str | None
-) -> Details:
-    if is_gov_cloud(provider, model, endpoint):
-        return replace(details, gov_cloud=True)
-    if has_regional_premium(provider, model, endpoint):
-        return replace(details, regional=True)
-    vendor = endpoint.vendor or (None if endpoint.provider else vendor)
-    return replace(details, vendor=vendor) if vendor else details
+    if response.background and call.usage:
+        call.details = with_window(call.details, envelope.request, context)
+    if (counts := response.counts) is not None:
+        if counts.stated and (stated := billers_cost(response, endpoint)):
+            note_cost(call, stated, context)
+        elif counts.unpriced:
+            context.warn(f"no rate is known for {counts.unpriced}, so those requests are unpriced")
+    return call
 
 
 def _line_of(record: Record) -> Record:

@@ -14,8 +14,11 @@ _LONGEST_ROW = 10_000
 _UNCACHED, _READ, _WRITE, _OUTPUT = "Input (w/o Cache Write)", "Cache Read", "Input (w/ Cache Write)", "Output Tokens"
 _COUNTS = (_UNCACHED, _READ, _WRITE, _OUTPUT)
 _TOTAL = "Total Tokens"
+_YES = ("yes", "true", "on", "1")
+_SHORT_CONTEXT = 200_000
+"""Tokens. No model that Cursor offers in Max Mode has long-context rates below this."""
 _BLANK = ("", "-")
-_COLUMNS = ("Date", "Model", "User", _TOTAL, *_COUNTS)
+_COLUMNS = ("Date", "Model", "User", "Max Mode", _TOTAL, *_COUNTS)
 # A count is whole, so a mark before three digits can only be a thousands separator.
 _COUNT = r"\+?(\d+|[1-9]\d{0,2}(?:([,.'’\s])\d{3})(?:\2\d{3})*|\d{1,2}(?:,\d\d)+,\d{3})(?:[.,]0{1,2})?"
 
@@ -37,7 +40,7 @@ def read_row(line: str, context: Context) -> list[Call] | None:
     if any(cells[table["width"] :]) or len(cells) <= max(table["columns"][name] for name in _COUNTS):
         raise BrokenRecord(f"the row has {len(cells)} cells and the header has {table['width']}")
     row = {name: cells[index] for name, index in table["columns"].items() if index < len(cells)}
-    return _read_cells(row, table)
+    return _read_cells(row, table, context)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -64,7 +67,7 @@ def _read_header(line: str) -> dict[str, Any] | None:
     return {"separator": separator, "columns": columns, "width": len(names)}
 
 
-def _read_cells(row: dict[str, str], table: dict[str, Any]) -> list[Call]:
+def _read_cells(row: dict[str, str], table: dict[str, Any], context: Context) -> list[Call]:
     date, model = row.get("Date", ""), row.get("Model", "")
     if not model and not any(map(str.isdigit, date)):
         return []  # A spreadsheet's row of totals.
@@ -74,7 +77,9 @@ def _read_cells(row: dict[str, str], table: dict[str, Any]) -> list[Call]:
     blank = [name for name in _COUNTS if row[name] in _BLANK]
     if blank and _count(_TOTAL, row.get(_TOTAL, "")) > total:
         raise BrokenRecord(f"{blank[0]} is empty, and {_TOTAL} shows that it is not 0")
-    ts = _time(date, table)
+    ts, max_mode = _time(date, table), row.get("Max Mode", "").lower() in _YES
+    if max_mode and usage.prompt > _SHORT_CONTEXT:
+        context.warn("a Max Mode row sums a turn, so the long-context rates that its size chooses may be too high")
     call = Call(
         id=content_id(b"", ts, model, row.get("User"), uncached, read, write, output),
         anonymous=True,
@@ -84,7 +89,7 @@ def _read_cells(row: dict[str, str], table: dict[str, Any]) -> list[Call]:
         model=label(model),
         service="cursor",
         tenant=label(row.get("User")),
-        details=Details(error=None if total else "no tokens were billed"),
+        details=Details(error=None if total else "no tokens were billed", max_mode=max_mode),
     )
     return [call]
 

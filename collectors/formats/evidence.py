@@ -28,6 +28,8 @@ def settled_usage(
         return usage
     for warning in counts.warnings:
         context.warn(warning)
+    if not usage.reported and (response.omits_zeros or "gemini" in (model or "").lower()):
+        return replace(usage, reported=True)  # A wrapper round Gemini has no count to pass on after a miss.
     if not usage.cached or response.details.passes:
         return usage
     is_claude = "claude" in (model or "")

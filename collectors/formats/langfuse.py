@@ -1,6 +1,7 @@
 """Langfuse's traces and observations. Only a generation is a call."""
 
 from cachetop.collectors.apis.base import Json, as_object, label, objects
+from cachetop.collectors.apis.count_names import TIERS, meaning_of
 from cachetop.collectors.apis.detect import parsed
 from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.otel_span import Span
@@ -52,15 +53,44 @@ def _span(observation: Json, trace: Json, context: Context) -> Span:
 
 def _usage(stated: Json, context: Context) -> Json:
     if details := as_object(parsed(stated.get("usagedetails"))):
-        # Its kinds of usage do not overlap, so reasoning is outside the output.
-        has_reasoning = any(name.startswith("output_reasoning") for name in details)
-        parts = (count for count in details.values() if type(count) is int)
-        return {"total": sum(parts)} | details if has_reasoning else details
+        return _from_buckets(details)
     usage = as_object(parsed(stated.get("usage")))
     if (usage.get("unit") or stated.get("unit") or "TOKENS") != "TOKENS":
         context.warn("generations whose usage is in a unit other than tokens are not counted")
         return {}
     return usage or {"input": stated.get("prompttokens"), "output": stated.get("completiontokens")}
+
+
+def _from_buckets(details: Json) -> Json:
+    """Its kinds of usage do not overlap: `input` and `output` are what the other kinds have left."""
+    counts = {name: count for name, count in details.items() if type(count) is int}
+    if tier := next((each for each in TIERS if f"input_{each}" in counts), None):
+        return _on_a_tier(counts, tier)
+    if counts.get("total") == sum(count for name, count in counts.items() if name != "total"):
+        # A modality or a size is no class of its own, so it goes back into the count that it was taken from.
+        for name, count in counts.items():
+            side = name.partition("_")[0]
+            if name != side and side in ("input", "output") and side in counts and _is_a_part(name):
+                details = details | {side: details[side] + count}
+    has_reasoning = any(name.startswith("output_reasoning") for name in details)
+    return {"total": sum(counts.values())} | details if has_reasoning else details
+
+
+def _is_a_part(name: str) -> bool:
+    return meaning_of((name,)) in (None, "audio_input", "audio_output", "image_input", "image_output", "video_input")
+
+
+def _on_a_tier(counts: dict[str, int], tier: str) -> Json:
+    """LangChain's count for a tier is all but the reads, or all but the reasoning, whatever is left in `input`."""
+    read, write = (counts.get(f"input_{tier}_cache_{name}") for name in ("read", "creation"))
+    output = counts.get(f"output_{tier}", counts.get("output", 0)) + counts.get(f"output_{tier}_reasoning", 0)
+    cached = {tier: 0, f"{tier}_cache_read": read, f"{tier}_cache_creation": write, "audio": counts.get("input_audio")}
+    return {
+        "input": max(0, counts[f"input_{tier}"] - (write or 0)),
+        "output": output,
+        "input_token_details": cached,
+        "output_audio": counts.get("output_audio"),
+    }
 
 
 FORMAT = Format("Langfuse", read, signs=frozenset({"observations", "traceId", "trace_id"}))

@@ -7,7 +7,8 @@ from importlib.util import find_spec
 import msgspec
 
 from cachetop import __version__
-from cachetop.domain.price_list import ListedPrice, PriceList
+from cachetop.domain.own_prices import ListedPrice
+from cachetop.domain.price_list import PriceList
 from cachetop.domain.prompt import digest_of
 from cachetop.domain.verdict import RULES_VERSION
 from cachetop.errors import CachetopError

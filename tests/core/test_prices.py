@@ -148,7 +148,7 @@ NOVA_WRITE = conversation(inputTokens=0, cacheReadInputTokens=0, cacheWriteInput
         (sol("ultrafast"), None, 0.6),
         (sol(), "https://eu.api.openai.com/v1/responses", 0.22),
         (of_input("gpt-5"), "https://eu.api.openai.com/v1/chat/completions", 0.125),
-        (written(ttl_12h_tokens=60_000, ttl_30m_tokens=40_000), None, 0.24 + 0.1),
+        (written(ttl_12h_tokens=60_000, ttl_30m_tokens=40_000), None, 0.3 + 0.1),
         (gemini(serviceTier="flex"), None, 0.0625),
         (gemini(trafficType="ON_DEMAND_PRIORITY"), None, 0.225),
         (claude("claude-opus-4-6", speed="fast"), None, 3),

@@ -82,8 +82,8 @@ def test_content_is_rebuilt_from_a_stream_in_the_order_sent():
 @pytest.mark.parametrize(
     ("body", "reported"),
     [
-        (message(usage={"input_tokens": 5, "output_tokens": 1}), False),
-        (message(usage=usage(read=None, write=None)), False),
+        (message(usage={"input_tokens": 5, "output_tokens": 1}), True),
+        (message(usage=usage(read=None, write=None)), True),
         (message(usage=usage(write=None)), True),
         (
             completion(usage={"prompt_tokens": 5, "completion_tokens": 1, "prompt_tokens_details": None}),
@@ -93,7 +93,7 @@ def test_content_is_rebuilt_from_a_stream_in_the_order_sent():
         (generation(), True),
     ],
 )
-def test_missing_cache_fields_are_unknown_except_on_gemini(body, reported):
+def test_missing_cache_fields_are_unknown_except_in_messages_and_on_gemini(body, reported):
     assert served(body).usage.reported is reported
 
 

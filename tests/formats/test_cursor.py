@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from cachetop.collectors.formats.base import BrokenRecord, Context
 from cachetop.collectors.formats.cursor_csv import read_row
+from cachetop.domain.price_list import PriceList
 from tests.formats.logs import counts
 
 HEADER = "Date,Kind,Model,Input (w/ Cache Write),Input (w/o Cache Write),Cache Read,Output Tokens,Total Tokens,Cost"
@@ -78,3 +79,15 @@ def test_any_cell_gives_sound_counts_or_a_broken_record(index, text):
     except BrokenRecord:
         return
     assert all(min(counts(call)) >= 0 for call in calls)
+
+
+@pytest.mark.parametrize(
+    ("max_mode", "tokens", "rate", "is_warned"),
+    [("No", 900_000, 3, False), ("Yes", 200_000, 3, False), ("Yes", 200_001, 6, True)],
+)
+def test_only_in_max_mode_does_a_rows_size_choose_long_context_rates(max_mode, tokens, rate, is_warned):
+    context = Context(path="usage.csv")
+    read_row(f"{HEADER},Max Mode", context)
+    (call,) = read_row(f"2025-11-16T09:00:00Z,Included,claude-4.5-sonnet,0,{tokens},0,0,{tokens},9,{max_mode}", context)
+    assert PriceList({}, 0).cost(call).spend == pytest.approx(tokens * rate / 1e6)
+    assert bool(context.warnings) is is_warned

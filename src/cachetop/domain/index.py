@@ -61,9 +61,14 @@ def _marked_as_billed(call: Call, prompt: Prompt) -> Prompt:
 
 
 def is_judged(call: Call) -> bool:
-    """Whether the call is one request with cache counts. Cursor's rows and other sums of requests are not."""
-    usage = call.usage
-    return usage is not None and usage.reported and call.provider != "cursor" and call.details.summed_calls is None
+    """Whether the call is one request with cache counts. Cursor's rows and other sums of requests are not.
+
+    Nor is an unbilled refusal, so the call after it is judged against the last one that was answered.
+    """
+    usage, details = call.usage, call.details
+    if usage is None or details.refused:
+        return False
+    return usage.reported and call.provider != "cursor" and details.summed_calls is None
 
 
 def keys_of(call: Call) -> Collection[int]:

@@ -15,6 +15,7 @@ TEMPLATE_TOKENS = 64
 ESTIMATE_MARGIN = 1.15
 """How far a count that is estimated from bytes may be out."""
 _MOST_BYTES_A_TOKEN = 5
+_ANSWERS = ("message", "fallback_message")
 
 
 class Loss(NamedTuple):
@@ -29,7 +30,7 @@ def prefix_usage(call: Call) -> Usage:
     assert call.usage is not None
     if not call.details.passes:
         return call.usage
-    return next((each.usage for each in reversed(call.details.passes) if each.kind == "message"), call.usage)
+    return next((each.usage for each in reversed(call.details.passes) if each.kind in _ANSWERS), call.usage)
 
 
 def left_in_cache(call: Call, rules: CacheRules) -> int:

@@ -1,42 +1,23 @@
-"""Rates for a call: the user's own, else genai-prices, else our table, else none."""
+"""Rates for a call: those of its stated cost, else the user's own, else genai-prices, else our table, else none."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Annotated
 
 import msgspec
 from msgspec.structs import astuple, replace
 
+from cachetop.domain.own_prices import ListedPrice, our_prices
 from cachetop.domain.prices import Cost, Rates, cost_of
-from cachetop.domain.published import Prices, find_model, priced_as_of, prices_of, size_steps
-from cachetop.domain.records import Call, Details, Media, Usage
+from cachetop.domain.published import Prices, find_makers_model, find_model, priced_as_of, prices_of, size_steps
+from cachetop.domain.records import Call, Media, Usage
 from cachetop.domain.rules import claude_name
+from cachetop.domain.sellers import has_regional_rates, is_regional, seller_of
+from cachetop.domain.stated_cost import stated_cost, stated_rates
 
-_Price = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
-
-
-class ListedPrice(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Dollars a million tokens."""
-
-    input: _Price
-    read: _Price
-    output: _Price
-    write: _Price | None = None
-    write_1h: _Price | None = None
-    write_12h: _Price | None = None
-
-    def prices(self) -> Prices:
-        """Under genai-prices' names."""
-        names = ("input", "cache_read", "output", "cache_write", "cache_write_1h", "cache_write_12h")
-        return {f"{name}_mtok": price for name, price in zip(names, astuple(self), strict=True) if price is not None}
-
-
-_MISSING_MODELS = {
-    "mythos-5": ListedPrice(input=10, read=1, output=50),
-    "mythos-5-1": ListedPrice(input=10, read=0.25, output=50),
-}
-_CLAUDE_WRITE, _LONG_WRITE, _CLAUDE_WEB_SEARCH = 1.25, 2.0, 0.01
+_CLAUDE_WRITE, _HOUR_WRITE, _TWELVE_HOUR_WRITE, _CLAUDE_WEB_SEARCH = 1.25, 2.0, 2.5, 0.01
 _BATCH, _FAST, _REGIONAL, _GOV_CLOUD = 0.5, 2.0, 1.1, 1.2
+_WINDOWS = {"2h completion window": 0.7, "8h completion window": 0.6}
+"""OpenAI's tiers for a response that runs in the background."""
 _OTHER_FAST = {"opus-4-6": 6.0, "opus-4-7": None}
 """Fast mode's factor where it is not the usual one. None is unknown."""
 _DAY, _HALF_HOUR = 86_400, 1800
@@ -50,6 +31,7 @@ class _Listing(msgspec.Struct, frozen=True, kw_only=True):
     rates: Rates
     others: dict[str, float]
     """Dollars a token by genai-prices' names, for audio and the like."""
+    has_read: bool
     has_1h: bool
     has_12h: bool
     input_is_flat: bool
@@ -66,22 +48,29 @@ class PriceList:
         self._listings: dict[tuple[object, ...], list[_Listing]] = {}
 
     def rates(self, call: Call, model: str | None = None, prompt: int | None = None) -> Rates | None:
-        """None where the call's model, tier, TTL or modality has no known price."""
+        """None where the call states no cost, and its model, tier, TTL or modality has no known price."""
+        rates, details = self.listed_rates(call, model, prompt), call.details
+        if (details.billed_usd is None and not details.refused) or call.usage is None:
+            return rates
+        return stated_rates(rates, call.usage, details)
+
+    def listed_rates(self, call: Call, model: str | None = None, prompt: int | None = None) -> Rates | None:
+        """The same, whatever cost the call states."""
         model, details, usage = model or call.model, call.details, call.usage
         step = _DAY if call.provider == "anthropic" else _HALF_HOUR
         period = (call.ts or self._now) // step * step
         key = (
             call.provider, model, period, details.tier, details.fast, details.regional, details.gov_cloud,
-            details.vendor,
+            details.vendor, call.scope,
         )  # fmt: skip
         if (listings := self._listings.get(key)) is None:
             if len(self._listings) > 10_000:
                 self._listings.clear()
-            listings = self._listings[key] = self._look_up(call.provider, model or "", period, details)
+            listings = self._listings[key] = self._look_up(call, model or "", period)
         if prompt is None:
             prompt = usage.prompt if usage else 0
-        if details.summed_calls is not None:  # A total's size says nothing of any one prompt's.
-            prompt = prompt // details.summed_calls if details.summed_calls else 0
+        if len(listings) > 1:
+            prompt = _single_prompt(call, prompt)
         for listing in listings:
             if prompt > listing.above:
                 break
@@ -91,43 +80,74 @@ class PriceList:
             return listing.rates
         if details.unpriced or (usage.write_1h and not listing.has_1h) or (usage.write_12h and not listing.has_12h):
             return None
+        if not listing.has_read and usage.read and details.billed_usd is None:
+            return None
         return _with_media(listing, usage, details.media) if details.media else listing.rates
 
     def cost(self, call: Call) -> Cost | None:
         """Each pass is priced at its own model. One with no price leaves the whole call unpriced."""
-        if not call.details.passes:
-            rates = self.rates(call)
-            return cost_of(call.usage, rates, call.details.web_searches) if rates and call.usage else None
-        costs = []
-        for index, each in enumerate(call.details.passes):
+        usage, details = call.usage, call.details
+        is_stated = details.billed_usd is not None or details.refused
+        if is_stated or not details.passes:
+            if usage is None or (rates := self.rates(call)) is None:
+                return None
+            if is_stated:
+                return stated_cost(details.billed_usd or 0.0, usage, rates)
+            return cost_of(usage, rates, details.web_searches)
+        costs = [Cost()]
+        for each in details.passes:
+            if each.refused:
+                continue
             if (rates := self.rates(call, each.model, each.usage.prompt)) is None:
                 return None
-            costs.append(cost_of(each.usage, rates, 0 if index else call.details.web_searches))
+            costs.append(cost_of(each.usage, rates, details.web_searches if len(costs) == 1 else 0))
         return Cost(*map(sum, zip(*map(astuple, costs), strict=True)))
 
-    def _look_up(self, provider: str, model: str, period: float, details: Details) -> list[_Listing]:
-        claude = claude_name(model)
+    def _look_up(self, call: Call, model: str, period: float) -> list[_Listing]:
+        details, claude, host = call.details, claude_name(model), call.scope.partition(" ")[0]
         own = self._overrides.get(claude or model.lower())
-        factor, tier = _GOV_CLOUD if details.gov_cloud else _REGIONAL if details.regional else 1.0, details.tier
+        factor, tier = _place_factor(call, model, host, period), details.tier
         if details.fast and (claude or own):
             if (fast := _OTHER_FAST.get(claude or "", _FAST)) is None:
                 return []
             factor *= fast
+        seller = seller_of(call.provider, details.vendor, host, model)
         if tier == "batch" and (claude or own):
             factor, tier = factor * _BATCH, None
+        elif tier in _WINDOWS and seller is None:
+            factor, tier = factor * _WINDOWS[tier], None
         if own:  # The user's own price is also the way to price a tier that nobody lists.
             return [_listing(own.prices(), -1, model, factor, is_own=True)]
-        if claude and tier:
+        if (claude and tier) or call.provider == "self-hosted":
             return []
-        if provider != "self-hosted" and (info := find_model(provider, details.vendor, model)):
-            moment = priced_as_of(info, provider, datetime.fromtimestamp(period, UTC))
+        if info := find_model(seller, model) if seller else find_makers_model(call.provider, model):
+            moment = priced_as_of(info, seller, datetime.fromtimestamp(period, UTC))
             steps = [(above, prices_of(info, moment, tier, above)) for above in size_steps(info, moment)]
-            return [_listing(prices, above, model, factor) for above, prices in steps if prices]
-        listed = _MISSING_MODELS.get(claude or "")
-        return [_listing(listed.prices(), -1, model, factor)] if listed else []
+        else:
+            steps = [] if tier else [*our_prices(seller, model)]
+        return [_listing(prices, above, model, factor, seller=seller) for above, prices in steps if prices]
 
 
-def _listing(prices: Prices, above: int, model: str, factor: float, *, is_own: bool = False) -> _Listing:
+def _place_factor(call: Call, model: str, host: str, when: float) -> float:
+    if call.details.gov_cloud:
+        return _GOV_CLOUD
+    # Vertex's host shows the region, so a call that was stored without the flag has the premium too.
+    regional = call.details.regional or (call.provider == "vertex" and is_regional("vertex", model, host))
+    return _REGIONAL if regional and has_regional_rates(model, when) else 1.0
+
+
+def _single_prompt(call: Call, prompt: int) -> int:
+    """The size that chooses long-context rates. A total's own size says nothing of any one prompt's."""
+    if call.provider == "cursor":
+        return prompt if call.details.max_mode else 0
+    if (calls := call.details.summed_calls) is None:
+        return prompt
+    return prompt // calls if calls else 0
+
+
+def _listing(
+    prices: Prices, above: int, model: str, factor: float, *, seller: str | None = None, is_own: bool = False
+) -> _Listing:
     is_claude = claude_name(model) is not None
     each = {name: price * factor / 1e6 for name, price in prices.items() if name.endswith("_mtok")}
     base = each["input_mtok"]
@@ -137,19 +157,28 @@ def _listing(prices: Prices, above: int, model: str, factor: float, *, is_own: b
         input=base,
         read=each.get("cache_read_mtok", base),
         write=write,
-        write_1h=each.get("cache_write_1h_mtok", base * _LONG_WRITE if is_claude else write),
+        write_1h=each.get("cache_write_1h_mtok", base * _HOUR_WRITE if is_claude else write),
         output=each.get("output_mtok", 0.0),
         web_search=(_CLAUDE_WEB_SEARCH if is_claude else 0.0) if searches is None else searches / 1000,
-        write_12h=each.get("cache_write_12h_mtok", base * _LONG_WRITE),
+        write_12h=each.get("cache_write_12h_mtok", base * _TWELVE_HOUR_WRITE),
+        # OpenAI's models with no rate for reads are those that it gives no discount on.
+        knows_read="cache_read_mtok" in each or not base or (seller != "openrouter" and _is_openais(model)),
     )
     return _Listing(
         above=above,
         rates=rates,
         others=each,
+        # A router lists one upstream's rates, and the one that served a read may well charge less for it.
+        has_read=rates.knows_read or seller != "openrouter",
         has_1h=is_own or is_claude or "cache_write_1h_mtok" in each,
         has_12h=is_own or "gpt" in model,
         input_is_flat=is_own or "gemini" in model,
     )
+
+
+def _is_openais(model: str) -> bool:
+    name = model.lower().rpartition("/")[2]
+    return name.startswith(("gpt-", "chatgpt-", "o1", "o3")) and "oss" not in name
 
 
 def _with_media(listing: _Listing, usage: Usage, media: tuple[Media, ...]) -> Rates | None:

@@ -21,6 +21,8 @@ class Rates(Struct, frozen=True, gc=False):
     web_search: float = 0.0
     """Dollars a search."""
     write_12h: float = 0.0
+    knows_read: bool = True
+    """False where `read` only repeats the input rate, so that what the cache saves or loses is unknown."""
 
     def write_for(self, ttl: int | None) -> float:
         """The rate of a write that lives for `ttl` seconds."""
@@ -38,6 +40,10 @@ class Cost(Struct, frozen=True, gc=False):
     """Against the same tokens with no caching. Negative where writes were never read."""
 
     @property
+    def prompt(self) -> float:
+        return self.uncached + self.read + self.write
+
+    @property
     def spend(self) -> float:
         return self.uncached + self.read + self.write + self.output
 
@@ -50,8 +56,10 @@ def cost_of(usage: Usage, rates: Rates, web_searches: int = 0) -> Cost:
     return Cost(usage.uncached * rates.input, read, write, output, usage.cached * rates.input - read - write)
 
 
-def wasted(lost: int, usage: Usage, rates: Rates) -> float:
+def wasted(lost: int, usage: Usage, rates: Rates) -> float | None:
     """Lost tokens were paid for as writes first, in the order of the prompt, and then as uncached input."""
+    if not rates.knows_read:
+        return None
     written = min(lost, usage.write)
     longest = min(written, usage.write_12h)
     long = min(written - longest, usage.write_1h)
@@ -59,9 +67,9 @@ def wasted(lost: int, usage: Usage, rates: Rates) -> float:
     return paid + (lost - written) * rates.input - lost * rates.read
 
 
-def at_risk(tokens: int, ttl: int | None, rates: Rates) -> float:
+def at_risk(tokens: int, ttl: int | None, rates: Rates) -> float | None:
     """What it would cost to write these cached tokens again, over reading them."""
-    return tokens * (rates.write_for(ttl) - rates.read)
+    return tokens * (rates.write_for(ttl) - rates.read) if rates.knows_read else None
 
 
 def long_ttl_gain(usage: Usage, idle: float | None, rates: Rates) -> float:

@@ -1,10 +1,12 @@
 """List prices from genai-prices, and the tiers and premiums that it lacks."""
 
+import re
 from datetime import UTC, date, datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
 from cachetop.domain.rules import claude_name
+from cachetop.domain.sellers import HOSTS
 
 if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot
@@ -13,10 +15,12 @@ if TYPE_CHECKING:
 Prices = dict[str, float]
 """By genai-prices' names, such as `input_mtok`: dollars a million tokens."""
 
-_PROVIDER_IDS = {
-    "bedrock": "aws", "vertex": "google", "google": "google", "openai": "openai", "azure": "azure",
-    "deepseek": "deepseek", "openrouter": "openrouter", "cursor": "cursor",
-}  # fmt: skip
+_RESELL_CLAUDE = frozenset({*HOSTS, "github-copilot"})
+"""They charge Anthropic's list price, and the regional premium is a factor of ours."""
+_RESELL = {"azure": ("openai",), "openrouter": ("openai", "google", "x-ai")}
+"""The makers whose closed models a seller passes on at the maker's price."""
+_OPEN_WEIGHTS = re.compile(r"gpt-oss|gemma|llama|stral|-maas")
+_MAKERS = ("openai", "google", "deepseek", "cursor")
 _GEMINI_PRIORITY = 1.8
 _UNCHANGED_ON_VERTEX = dict.fromkeys(("gemini-2.5-pro", "gemini-2.5-flash"), datetime(2026, 11, 30, tzinfo=UTC))
 """After this day the Gemini API routes these to newer models at their rates. Vertex, listed with it, does not."""
@@ -30,33 +34,40 @@ def published_prices() -> "DataSnapshot":
 
 
 @cache
-def find_model(provider: str, vendor: str | None, model: str) -> "ModelInfo | None":
-    """The model's entry. A `vendor` that does not list the model has no price for it, whoever else sells it."""
-    claude = claude_name(model)
-    if claude:
+def find_model(seller: str | None, model: str) -> "ModelInfo | None":
+    """The model's entry in the list of this seller or, with none, of its maker."""
+    claude, bare = claude_name(model), model.rpartition("/")[2]
+    if claude and (seller is None or seller in _RESELL_CLAUDE):
         family, _, version = claude.partition("-")
-        # Every platform sells Claude at Anthropic's list price, and the regional premium is a factor of ours.
         searches = [("anthropic", f"claude-{claude}"), ("anthropic", f"claude-{version}-{family}")]
-    elif "claude" in model.lower():
+    elif not claude and "claude" in model.lower():
         return None
-    elif vendor:
-        searches = [(vendor, model), (vendor, model.rpartition("/")[2])]
+    elif seller is None:
+        searches = [("", bare)]
     else:
-        searches = [(_PROVIDER_IDS.get(provider, ""), model), ("", model.rpartition("/")[2])]
+        own = "google" if seller == "vertex" else seller
+        makers = () if _OPEN_WEIGHTS.search(bare.lower()) else _RESELL.get(seller, ())
+        searches = [(own, model), (own, model.partition("/")[2]), *((each, bare) for each in (own, *makers))]
     for provider_id, name in searches:
         try:
-            _, info = published_prices().find_provider_model(name, None, provider_id or None, None)
+            provider, info = published_prices().find_provider_model(name, None, provider_id or None, None)
         except LookupError:
             continue
-        # The library matches by prefix, which would sell opus-4-10 as opus-4-1.
-        if not claude or claude_name(info.id) == claude:
+        # The library falls back on other sellers' lists, and matches by prefix, which would sell opus-4-10 as opus-4-1.
+        is_own = not provider_id or any(each is info for each in provider.models)
+        if is_own and (not claude or claude_name(info.id) == claude):
             return info
     return None
 
 
-def priced_as_of(info: "ModelInfo", provider: str, moment: datetime) -> datetime:
-    """The moment whose listed prices apply to a call that this provider served at `moment`."""
-    return min(moment, _UNCHANGED_ON_VERTEX.get(info.id, moment)) if provider == "vertex" else moment
+def find_makers_model(provider: str, model: str) -> "ModelInfo | None":
+    """The entry of a model that its maker sold. An agent's log may name a `provider` that has no such model."""
+    return (find_model(provider, model) if provider in _MAKERS else None) or find_model(None, model)
+
+
+def priced_as_of(info: "ModelInfo", seller: str | None, moment: datetime) -> datetime:
+    """The moment whose listed prices apply to a call that this seller served at `moment`."""
+    return min(moment, _UNCHANGED_ON_VERTEX.get(info.id, moment)) if seller == "vertex" else moment
 
 
 def size_steps(info: "ModelInfo", moment: datetime) -> list[int]:

@@ -47,6 +47,17 @@ class Pass(Struct, frozen=True, gc=False):
     kind: str
     usage: Usage
     model: str | None = None
+    refused: bool = False
+    """Its model declined before any output, at no charge."""
+
+
+class ShownRates(Struct, frozen=True, array_like=True, gc=False):
+    """Dollars a token, as the bills of a call's route had shown them by then. None is not shown yet."""
+
+    input: float
+    read: float | None = None
+    write: float | None = None
+    output: float | None = None
 
 
 class Media(Struct, frozen=True, array_like=True, gc=False):
@@ -88,6 +99,13 @@ class Details(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     """Why no list price applies, such as writes with a TTL that has no known rate."""
     billed_usd: float | None = None
     """What the biller itself says that the call cost, which may be 0. It wins over any list price."""
+    billed_prompt_usd: float | None = None
+    """The part of that for the prompt, where the biller says."""
+    shown_rates: ShownRates | None = None
+    refused: bool = False
+    """The model declined before any output, at no charge. Nothing shows that the call left anything in the cache."""
+    max_mode: bool = False
+    """Cursor allowed the prompts of this row to be long enough for long-context rates."""
     web_searches: int = 0
     passes: tuple[Pass, ...] = ()
     """`usage.iterations` where there are several; `Call.usage` is their sum."""

@@ -50,7 +50,9 @@ _DEFAULT_EFFORT = {"opus-5-5": "medium", "haiku-5-5": "medium", "opus-5-6": None
 
 _FAMILY = r"(?P<family>opus|sonnet|haiku|fable|mythos)"
 _VERSION = r"(?P<version>\d{1,2}(?:[-.]\d{1,2})?)"
-_SUFFIXES = r"(?:[-@]\d{8}|-\d{4}-\d\d-\d\d|-v\d(?::\d)?|-latest|-thinking|-high|-medium|-max|\[1m\]|:\w+)*$"
+_SUFFIXES = (
+    r"(?:[-@]\d{8}|-\d{4}-\d\d-\d\d|-v\d(?::\d)?|[-@]latest|@default|-thinking|-high|-medium|-max|\[1m\]|:\w+)*$"
+)
 _CLAUDE_SPELLINGS = (
     re.compile(f"claude-{_FAMILY}-{_VERSION}{_SUFFIXES}"),
     re.compile(f"claude-{_VERSION}-{_FAMILY}{_SUFFIXES}"),

@@ -5,7 +5,8 @@ Loading the published price list takes longer than a whole repeated report.
 
 from msgspec.structs import replace
 
-from cachetop.domain.price_list import ListedPrice, PriceList
+from cachetop.domain.own_prices import ListedPrice
+from cachetop.domain.price_list import PriceList
 from cachetop.domain.prices import Rates
 from cachetop.domain.records import NO_DETAILS, Call
 from cachetop.domain.rules import claude_name
@@ -21,10 +22,10 @@ class _BilledPrices(PriceList):
         super().__init__(billed, 0.0)
         self._models = set(billed)
 
-    def rates(self, call: Call, model: str | None = None, prompt: int | None = None) -> Rates | None:
+    def listed_rates(self, call: Call, model: str | None = None, prompt: int | None = None) -> Rates | None:
         # A mean rate already holds the factors for tiers and regions.
         known = (model or call.model) in self._models
-        return super().rates(replace(call, details=NO_DETAILS), model, prompt) if known else None
+        return super().listed_rates(replace(call, details=NO_DETAILS, scope=""), model, prompt) if known else None
 
 
 def billed_prices(queries: Queries, chosen: Filter) -> PriceList:
@@ -43,10 +44,13 @@ def _mean(model: str, totals: Totals) -> ListedPrice | None:
     write_rate = totals.usd_write / totals.write if totals.write else input_rate
     # What was wasted is the lost tokens at the rate paid, less the rate of a read.
     read_rate = totals.usd_read / totals.read if totals.read else write_rate - totals.usd_wasted / totals.lost
+    if not (totals.usd_saved or totals.usd_wasted):
+        return None  # The reads were spread at the input rate, for want of their own.
     return ListedPrice(
         input=input_rate * _MILLION,
         read=max(0.0, read_rate) * _MILLION,
         output=totals.usd_output / max(1, totals.output) * _MILLION,
         # Claude's two rates for a write follow from its input rate, and a mean would blend them.
         write=None if claude_name(model) else write_rate * _MILLION,
+        write_12h=write_rate * _MILLION,
     )

@@ -75,12 +75,15 @@ def _dollars(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float | N
     usage, details = prefix_usage(call), call.details
     if (rates := prices.rates(call, prompt=usage.prompt)) is None:
         return _UNPRICED
-    cost = prices.cost(call) if details.passes else cost_of(usage, rates, details.web_searches)
+    is_plain = not details.passes and details.billed_usd is None
+    cost = cost_of(usage, rates, details.web_searches) if is_plain else prices.cost(call)
     if cost is None:
         return _UNPRICED
+    # A call with dollars and no waste is one whose saving is unknown too.
+    has_waste = verdict.outcome == "miss" or (not rates.knows_read and usage.cached)
     return (
         cost.uncached, cost.read, cost.write, cost.output, cost.saved,
-        wasted(verdict.lost, usage, rates) if verdict.outcome == "miss" else 0.0,
+        wasted(verdict.lost, usage, rates) if has_waste else 0.0,
         long_ttl_gain(usage, verdict.idle, rates),
         at_risk(left_in_cache(call, rules_for(call.provider, call.model)), verdict.ttl, rates),
     )  # fmt: skip

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from cachetop.domain.prices import cost_of
 from cachetop.domain.records import Usage
-from cachetop.domain.rules import ONE_HOUR, discards_hit, readable_tokens
+from cachetop.domain.rules import ONE_HOUR, TWELVE_HOURS, discards_hit, readable_tokens
 from cachetop.whatif.requests import Breakpoint, Effect, Prefix, Request
 
 _FIRST_SWEEP = 4096
@@ -46,13 +46,17 @@ class Cache:
         if hit:
             entry = self._entries[hit]
             entry.expires = max(entry.expires, request.start + entry.ttl)
-        hourly = read
+        hourly = half_daily = read
         for each in breakpoints:
             self._write(request, each, paid=each.tokens > read)
             if each.ttl == ONE_HOUR:
                 hourly = max(hourly, each.tokens)
+            elif each.ttl == TWELVE_HOURS:
+                half_daily = max(half_daily, each.tokens)
         write = cached - read if request.rules.marked else 0
-        usage = Usage(request.tokens - read - write, read, write, request.output, hourly - read)
+        usage = Usage(
+            request.tokens - read - write, read, write, request.output, hourly - read, write_12h=half_daily - read
+        )
         return Effect(cost_of(usage, request.rates).spend, read, write, request.tokens)
 
     def _longest_hit(self, request: Request, breakpoints: Sequence[Breakpoint]) -> Prefix | None:

@@ -7,6 +7,7 @@ from itertools import chain
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cachetop.domain.index import is_judged
 from cachetop.domain.loss import prefix_usage
@@ -71,7 +72,7 @@ class Replay:
         requests, shared = [], SharedValues()
         for call, verdict, against in traffic:
             if call.usage is None or not is_judged(call):
-                self.unreported += call.usage is not None
+                self.unreported += call.usage is not None and not call.details.refused
                 continue
             rates = prices.rates(call, prompt=prefix_usage(call).prompt)
             if rates and (not call.details.passes or prices.cost(call)):
@@ -80,7 +81,22 @@ class Replay:
                 requests.append(request)
             else:
                 self.unpriced[call.model] += 1
-        return requests
+        return requests if all(each.rates.knows_read for each in requests) else self._with_read_rates(requests)
+
+    def _with_read_rates(self, requests: list[Request]) -> list[Request]:
+        """A route's later bills may show the read rate that its first did not. With none, no change can be priced."""
+        known = (each for each in requests if each.rates.knows_read and each.rates.input)
+        shares = {(each.call.model, each.call.scope): each.rates.read / each.rates.input for each in known}
+        kept = []
+        for request in requests:
+            rates, share = request.rates, shares.get((request.call.model, request.call.scope))
+            if not rates.knows_read:
+                if share is None:
+                    self.unpriced[request.call.model] += 1
+                    continue
+                request.rates = replace(rates, read=rates.input * share, knows_read=True)
+            kept.append(request)
+        return kept
 
 
 def _calibrate(requests: Sequence[Request]) -> Calibration:

@@ -83,7 +83,9 @@ def rewritten(service: Service, rewrites: Rewrites) -> list[Request]:
         new.prefixes = tree.prefixes_of(new, prompt)
         if not rewrite.moved:
             new.tokens = max(1, request.tokens + _tokens_added(request, -1, new, -1))
-        new.rates = service.prices.rates(new.call, prompt=new.tokens) or request.rates
+        # A stated cost sets the rates of its own model alone.
+        rates_of = service.prices.rates if new.call.model == request.call.model else service.prices.listed_rates
+        new.rates = rates_of(new.call, prompt=new.tokens) or request.rates
         _pin_marked_prefix(request, new, prompt)
         changed[request.call.id] = new, prompt
     settle_sizes(new for new, _ in changed.values())
