@@ -16,7 +16,7 @@ from cachetop.collectors.apis.base import (
     tier,
 )
 from cachetop.collectors.apis.counts import Counts, read_counts
-from cachetop.collectors.apis.refusals import with_refusals
+from cachetop.collectors.apis.refusals import NO_CATEGORY, with_refusals
 from cachetop.collectors.wire import assembly
 from cachetop.domain.records import NO_DETAILS, Details, Pass, Provider, Usage
 
@@ -167,6 +167,8 @@ def read_body(body: Json) -> Response:
         response.details = with_refusals(
             response.details, counts.usage, body.get("stop_reason"), body.get("stop_details"), body.get("content")
         )
+        if response.details.refused and "stop_details" not in body:
+            counts.warnings += (NO_CATEGORY,)
     return response.billed(counts)
 
 

@@ -6,6 +6,7 @@ from cachetop.collectors.apis.base import dig, label, objects
 from cachetop.domain.records import Details, Usage
 from cachetop.domain.rules import claude_name
 
+NO_CATEGORY = "some refusals are logged without their category and priced at $0, though some categories are billed"
 _UNBILLED = (None, "cyber", "cryptanalysis", "general_harms")
 """The categories in which a refusal before any output costs nothing."""
 

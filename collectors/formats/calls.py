@@ -86,7 +86,7 @@ def call_in(response: Response, envelope: Envelope, line: Bytes, context: Contex
         details=with_place(response.details, provider, addressed or model, endpoint, envelope.vendor),
         labels=labels,
     )
-    if response.background and call.usage:
+    if (response.background or (prompt and "background_options" in prompt.params)) and call.usage:
         call.details = with_window(call.details, envelope.request, context)
     if (counts := response.counts) is not None:
         if counts.stated and (stated := billers_cost(response, endpoint)):

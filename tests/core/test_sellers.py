@@ -79,6 +79,10 @@ def test_a_completion_window_is_a_discount(window, dollars):
     assert (cost and cost.spend) == pytest.approx(dollars)
 
 
+def test_the_request_alone_shows_the_window():
+    assert PriceList({}, 0).cost(one(in_the_background("8h") | {"response": sol()})).spend == pytest.approx(0.12)
+
+
 def test_a_background_response_with_no_request_is_warned_of():
     assert "completion window" in warned({"ts": NOW, "response": sol() | {"background": True}})[1]
 

@@ -204,6 +204,12 @@ def test_so_is_the_declined_pass_of_a_fallback(category, dollars):
     assert spend(body) == pytest.approx(dollars)
 
 
+def test_a_refusal_that_is_logged_without_its_category_is_warned_of():
+    body = refusal("bio")
+    del body["stop_details"]
+    assert "without their category" in warned(body)[1]
+
+
 def test_the_call_after_a_refusal_is_judged_against_the_last_answer():
     log = Log()
     first = log.send(request(turns(1)))
