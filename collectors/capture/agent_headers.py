@@ -6,8 +6,17 @@ from typing import NamedTuple
 
 from cachetop.collectors.wire.streams import Json
 
-_NAMES = {"claude-cli": "Claude Code", "codex": "Codex", "opencode": "opencode", "GeminiCLI": "Gemini CLI"}
-_USER_AGENT = re.compile(rf"({'|'.join(_NAMES)})[\w-]*/(\d[\w.+-]{{0,40}})")
+_NAMES = {
+    "claude-cli": "Claude Code",
+    "codex": "Codex",
+    "opencode": "opencode",
+    "GeminiCLI": "Gemini CLI",
+    "QwenCode": "Qwen Code",
+}
+# opencode 2 puts its release channel before its version.
+_USER_AGENT = re.compile(rf"({'|'.join(_NAMES)})[\w-]*/(?:[a-z-]+/)?(\d[\w.+-]{{0,40}})")
+_QWEN_AS_CLAUDE_CODE = re.compile(r"0\.(?!2\.)")
+"""Behind a base URL, Qwen Code gives Claude Code's name with its own version. Claude Code went from 0.2 to 1.0."""
 _ID = re.compile(r"[\w.:-]{1,100}")
 
 
@@ -32,6 +41,8 @@ def agent_in(headers: Mapping[str, str]) -> Agent | None:
         return value if _ID.fullmatch(value) else None
 
     name, version = _NAMES[found[1]], found[2]
+    if name == "Claude Code" and _QWEN_AS_CLAUDE_CODE.match(version):
+        return Agent("Qwen Code", version)
     if name == "Claude Code":
         session, subagent = identifier("x-claude-code-session-id"), identifier("x-claude-code-agent-id")
         return Agent(name, version, session, subagent, f"{session}/{subagent}" if session and subagent else session)

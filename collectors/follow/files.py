@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import structs
+from msgspec import json, structs
 
 from cachetop.collectors.follow.cursor import Cursor, Stamp, cursor_of, with_cursor, with_skips
 from cachetop.collectors.follow.filepass import FilePass
@@ -23,6 +23,7 @@ from cachetop.collectors.follow.refusals import SQLITE, UTF16
 from cachetop.collectors.follow.turns import Readings, Turns
 from cachetop.collectors.follow.whole_files import SETTLING_NS, WholeFile, document_format, is_named_as_database
 from cachetop.collectors.formats.registry import is_companion
+from cachetop.collectors.formats.revisions import is_current, is_revised
 from cachetop.domain.sources import Reading, Skip, Source
 
 
@@ -43,7 +44,7 @@ class Files:
 
     def resume(self, known: Iterable[Source]) -> None:
         """Goes on from these positions, in place of its own."""
-        self._known = KnownSources(known)
+        self._known = KnownSources(map(_reopened_if_outdated, known))
         self._unfinished: dict[str, Reader] = {}
         """Readers that hold part of a record, kept so that it need not be read again."""
         self._listing.changed.update(self._listing.files)
@@ -119,7 +120,9 @@ class Files:
 
     def _update(self, path: str) -> Iterator[Reading]:
         try:
-            if document := document_format(path):
+            if document := document_format(
+                path, is_named=path in self._listing.roots and path not in self._listing.databases
+            ):
                 yield from self._whole_file(path, Stamp.of(Path(path).stat())).read_document(document)
             elif path in self._listing.databases or self._is_database(path):
                 yield from self._whole_file(path, self._listing.note_database(path)).read_database()
@@ -226,6 +229,16 @@ class Files:
         if start := cursor_of(source).replay:
             reader.replay(start, file.chunks(start[0], source.offset))
         return reader
+
+
+def _reopened_if_outdated(source: Source) -> Source:
+    """A source in which an earlier reader may have missed calls is read again, though its file has not changed."""
+    cursor = cursor_of(source)
+    if not (cursor.is_database or is_revised(source.formats)) or is_current(json.decode(cursor.memory)):
+        return source
+    if not cursor.seen.size:  # A database or a document, whose reader knows where to go on.
+        return with_cursor(source, stamp=None)
+    return Source(key=source.key, path=source.path)
 
 
 def _is_rewritten(file: LogFile, before: Cursor, *, was_rotated: bool) -> bool:

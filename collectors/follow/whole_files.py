@@ -1,21 +1,24 @@
 """Reads the sources that are no logs: another program's SQLite database, and a document that is rewritten whole."""
 
 import os
+import re
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import structs
 
 from cachetop.collectors.follow.brackets import MAX_BYTES
+from cachetop.collectors.follow.compression import ZSTD, DamagedData
 from cachetop.collectors.follow.cursor import Stamp, cursor_of, with_cursor, with_skips
 from cachetop.collectors.follow.framing import TOO_DEEP, TOO_LONG
 from cachetop.collectors.follow.reader import context_of
-from cachetop.collectors.follow.refusals import SQLITE
+from cachetop.collectors.follow.refusals import HEAD_BYTES, SQLITE
 from cachetop.collectors.formats.base import BrokenRecord
+from cachetop.collectors.formats.revisions import note_revision
 from cachetop.collectors.formats.whole_file_registry import DATABASES, DOCUMENTS
 from cachetop.collectors.formats.whole_files import DatabaseFormat, DocumentFormat
 from cachetop.domain.records import Call
@@ -27,6 +30,8 @@ HALF_WRITTEN = "the document is half written, or is not valid JSON"
 
 _BUSY_SECONDS = 0.2
 _WAL_MODE_AT, _WAL_MODE = 18, b"\x02"
+_VERSIONED = re.compile(r"(.+?)s?(?:_?v?(\d{1,3}))?")
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 def is_named_as_database(name: str) -> bool:
@@ -34,17 +39,22 @@ def is_named_as_database(name: str) -> bool:
     return any(fnmatchcase(name, each.file_name) for each in DATABASES)
 
 
-def document_format(path: str) -> DocumentFormat | None:
-    """The format of the document at this path, or None if it is to be read as a log."""
+def document_format(path: str, *, is_named: bool) -> DocumentFormat | None:
+    """The format of the document at this path, or None for a log. Only a file that the user named is looked into."""
     name = path.rpartition(os.sep)[2]
-    return next((each for each in DOCUMENTS if each.file_name == name), None)
+    found = next((each for each in DOCUMENTS if each.file_name == name), None)
+    if found or not is_named:
+        return found
+    with Path(path).open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    return next((each for each in DOCUMENTS if each.opening and each.opening.match(head)), None)
 
 
 def is_known_database(path: str) -> bool:
     """Whether this SQLite file is of a format that we read. One that is busy gets the benefit of the doubt."""
     try:
         with closing(_connect(path, is_idle=_is_idle(path))) as connection:
-            return _format_of(connection) is not None
+            return bool(_formats_of(_tables_in(connection)))
     except (sqlite3.Error, OSError):
         return True
 
@@ -74,7 +84,7 @@ class WholeFile:
         try:
             if self._stamp.size > MAX_BYTES:
                 raise BrokenRecord(TOO_LONG)
-            calls = document.read(Path(self._source.path).read_bytes(), self._context)
+            calls = document.read(Path(self._source.path).read_bytes().removeprefix(_BYTE_ORDER_MARK), self._context)
         except BrokenRecord as error:
             yield self._failure(str(error))
         except RecursionError:
@@ -83,6 +93,7 @@ class WholeFile:
             yield self._failure(None if self._live and self._is_unsettled else HALF_WRITTEN)
         else:
             self._context.met(document.name)
+            note_revision(self._context.memory)
             self._source = structs.replace(self._source, records=0, with_bodies=0, skipped=0, skips=())
             self._source = with_cursor(self._source, provisional_skips=0)
             yield self._reading(calls, is_last=True)
@@ -93,13 +104,10 @@ class WholeFile:
         self._source, is_idle = with_cursor(self._source, is_database=True), _is_idle(path)
         try:
             with closing(_connect(path, is_idle=is_idle)) as connection:
-                if (database := _format_of(connection)) is None:
+                if not _formats_of(tables := _tables_in(connection)):
                     yield self._failure(SQLITE)
                     return
-                self._context.met(database.name)
-                for calls in database.read(
-                    lambda sql, values: connection.execute(sql, values).fetchall(), self._context
-                ):
+                for calls in self._pages(connection, tables):
                     if is_idle and Stamp.of(os.stat(path)) != self._stamp:  # noqa: PTH116
                         raise sqlite3.OperationalError("it changed while it was read")
                     yield self._reading(calls, is_last=False)
@@ -107,7 +115,19 @@ class WholeFile:
             self._is_unsettled |= getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
             yield self._failure(f"the database cannot be read: {error}")
         else:
+            note_revision(self._context.memory)
             yield self._reading([], is_last=True)
+
+    def _pages(self, connection: sqlite3.Connection, tables: set[str]) -> Iterator[list[Call]]:
+        formats = _formats_of(tables)
+        for table in _newer_tables(tables, formats):
+            self._context.warn(
+                f"the table `{table}` is newer than those of {formats[0].name} that cachetop reads, "
+                "so later calls may be missing"
+            )
+        for database in formats:
+            self._context.met(database.name)
+            yield from database.read(lambda sql, values: connection.execute(sql, values).fetchall(), self._context)
 
     def _reading(self, calls: list[Call], *, is_last: bool) -> Reading:
         context = self._context
@@ -150,9 +170,38 @@ def _connect(path: str, *, is_idle: bool) -> sqlite3.Connection:
     # A reading that is under way may be dropped from another thread, as the program ends.
     connection = sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, check_same_thread=False)
     connection.text_factory = lambda text: text.decode(errors="replace")
+    connection.create_function("unzstd", 1, _unzstd)
     return connection
 
 
-def _format_of(connection: sqlite3.Connection) -> DatabaseFormat | None:
-    tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-    return next((each for each in DATABASES if each.tables <= tables), None)
+def _unzstd(packed: object) -> bytes | None:
+    if not isinstance(packed, bytes):
+        return None
+    content = bytearray()
+    with suppress(DamagedData):
+        for chunk in ZSTD.unpacked(packed, iter(())):
+            content += chunk
+            if len(content) > MAX_BYTES:
+                return None
+        return bytes(content)
+    return None
+
+
+def _tables_in(connection: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+
+def _formats_of(tables: set[str]) -> list[DatabaseFormat]:
+    return [each for each in DATABASES if each.tables <= tables]
+
+
+def _newer_tables(tables: set[str], formats: Sequence[DatabaseFormat]) -> list[str]:
+    """Those named as one that we read, with a higher number. A program that moves on leaves the old table behind."""
+    newest = dict(sorted(_version_of(table) for each in formats for table in each.tables))
+    versions = ((table, *_version_of(table)) for table in sorted(tables))
+    return [table for table, stem, version in versions if version > newest.get(stem, version)]
+
+
+def _version_of(table: str) -> tuple[str, int]:
+    parts = _VERSIONED.fullmatch(table)
+    return (parts[1], int(parts[2] or 1)) if parts else (table, 1)

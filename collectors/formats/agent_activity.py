@@ -12,7 +12,7 @@ from msgspec import Raw
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from cachetop.collectors.apis.base import Json, label
+from cachetop.collectors.apis.base import Json, as_object, label, objects
 from cachetop.collectors.formats.base import Context
 from cachetop.domain.records import Addition, Details, SessionNames
 from cachetop.domain.verdict import Trigger
@@ -25,7 +25,10 @@ _MOST_ADDITIONS = 32
 _LONGEST_NAME = 100
 _PROGRAM = re.compile(rb'"(?:cd [^ ]++ && )?([\w./-]{1,40}+)(?:[ "]|\\n)')
 _UNKNOWN_TOOL = "tool_result", "unknown tool"
-_PATH_ARGUMENTS = ("file_path", "filePath", "path", "notebook_path")
+_PATH_ARGUMENTS = ("file_path", "filePath", "path", "notebook_path", "absolute_path")
+_DELEGATING_TOOLS = frozenset({"task", "agent", "subagent", "spawn_agent"})
+_SUBAGENT_ARGUMENTS = ("subagent_type", "agent")
+_LONGEST_TITLE = 80
 
 
 def note_flag(thread: Json, flag: Flag) -> None:
@@ -66,6 +69,55 @@ def note_tool_result(thread: Json, call_id: object, size: int) -> None:
     note_addition(thread, kind, name, size)
 
 
+def note_prompt(thread: Json, size: int) -> None:
+    """Note that the user spoke."""
+    note_event(thread, "user_turn")
+    note_addition(thread, "user", "prompts", size)
+
+
+def note_tool_use(
+    thread: Json, call_id: object, tool: object, arguments: object, cwd: str | None, context: Context
+) -> None:
+    """`note_tool_call`, for a tool as the model called it. One that starts a subagent is named after its kind."""
+    given = _first_of_lists(as_object(arguments))
+    if str(tool).lower() in _DELEGATING_TOOLS:
+        kind = next(filter(None, (label(given.get(name)) for name in _SUBAGENT_ARGUMENTS)), str(tool))
+        note_tool_call(thread, call_id, kind, "subagent")
+    else:
+        note_tool_call(thread, call_id, tool_name_from(tool, given, cwd, context))
+
+
+def _first_of_lists(arguments: Json) -> Json:
+    """A tool that takes several files or commands is named after the first."""
+    commands = arguments.get("commands")
+    first = {"command": commands[0]} if isinstance(commands, list) and commands else {}
+    return first | next(iter(objects(arguments.get("files"))), {}) | arguments
+
+
+def note_blocks(thread: Json, message: Json, cwd: str | None, context: Context) -> None:
+    """Note a message whose content is blocks in the manner of Anthropic's API."""
+    content = message.get("content")
+    blocks = objects(content)
+    results = [block for block in blocks if block.get("type") == "tool_result"]
+    for block in results:
+        result = block["content"] if "content" in block else as_object(block.get("run")).get("result")
+        note_tool_result(thread, block.get("tool_use_id") or block.get("toolUseID"), size_of(result))
+    if message.get("role") == "user" and content and not results:
+        note_prompt(thread, size_of(content))
+    for block in blocks:
+        if block.get("type") == "tool_use":
+            note_tool_use(thread, block.get("id"), block.get("name"), block.get("input"), cwd, context)
+
+
+def size_of(content: object) -> int:
+    """About the bytes that a text, a list of blocks or a tool's structured result adds to a prompt."""
+    if isinstance(content, str):
+        return len(content)
+    if isinstance(content, list):
+        return sum(IMAGE_BYTES if as_object(each).get("type") == "image" else len(encode(each)) for each in content)
+    return 0 if content is None else len(encode(content))
+
+
 def with_activity(details: Details, activity: Json | None, **more: Any) -> Details:
     """`details`, with `more` and with what was noted, which is the thread's `pending` member."""
     if activity:
@@ -102,6 +154,11 @@ def settings_of(**values: object) -> tuple[tuple[str, str], ...]:
 def release_label(version: object) -> dict[str, str]:
     """The labels of a call that this version of an agent made."""
     return {"release": text[:_LONGEST_NAME]} if (text := label(version)) else {}
+
+
+def title_from(text: object) -> str | None:
+    """A title, for an agent that has none but the user's opening words."""
+    return text.strip().partition("\n")[0][:_LONGEST_TITLE] if isinstance(text, str) else None
 
 
 def name_session(state: Json, names: SessionNames, context: Context) -> None:

@@ -2,13 +2,17 @@
 
 import os
 import re
+import sys
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from cachetop.collectors.apis.base import Json, as_object
 from cachetop.collectors.formats.base import folder_name
+from cachetop.domain.jsontext import ANY, decode
 
 _LONGEST_PATH = 1000
+_LARGEST_COMPANION = 64 * 2**20
 _WORKTREE_IN_ITS_REPOSITORY = re.compile(r"/(?:\.claude/worktrees|\.worktrees)/")
 _LINK_TO_A_REPOSITORY = re.compile(r"gitdir: (.+?)(?:/\.git|\.git|/\.bare)?/worktrees/[^/]+$")
 
@@ -22,6 +26,31 @@ def folders_in(variable: str, *defaults: Path) -> list[Path]:
 def config_folder() -> Path:
     """`~/.config`, unless it has been moved."""
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def settings_folder() -> Path:
+    """Where programs that follow each system's own custom keep their settings."""
+    return Path.home() / "Library" / "Application Support" if sys.platform == "darwin" else config_folder()
+
+
+def data_folder() -> Path:
+    """`~/.local/share`, unless it has been moved."""
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
+
+
+def content_of(path: Path) -> bytes:
+    """A file that accompanies a log. It is empty if it is missing, unreadable or too large: the log counts anyway."""
+    with suppress(OSError, ValueError):
+        if path.is_file() and path.stat().st_size <= _LARGEST_COMPANION:
+            return path.read_bytes()
+    return b""
+
+
+def object_in(path: Path) -> Json:
+    """The JSON object in a file that accompanies a log, or an empty one."""
+    with suppress(ValueError, RecursionError):
+        return as_object(decode(ANY, content_of(path)))
+    return {}
 
 
 def project_name(cwd: str | None) -> str | None:

@@ -1,13 +1,34 @@
 """The formats of coding agents' own logs. A new agent takes one module and one line here."""
 
-from cachetop.collectors.formats import claude_code, cline, codex, copilot, gemini_cli, pi, raw_bodies
+from cachetop.collectors.formats import (
+    amp,
+    claude_code,
+    cline,
+    cline_sessions,
+    codex,
+    copilot,
+    gemini_cli,
+    kimi_code,
+    mini_swe_agent,
+    openclaw,
+    pi,
+    qwen_code,
+    raw_bodies,
+)
 
 FORMATS = (
+    qwen_code.FORMAT,  # Claude Code's reader would claim its lines.
     claude_code.FORMAT,
     codex.FORMAT,
     gemini_cli.FORMAT,
     pi.FORMAT,
+    openclaw.ARCHIVE,
     copilot.FORMAT,
+    kimi_code.FORMAT,
+    kimi_code.OLDER_FORMAT,
+    cline_sessions.FORMAT,
+    mini_swe_agent.FORMAT,
+    amp.FORMAT,
     raw_bodies.FORMAT,
     cline.TASK_FILES,
 )

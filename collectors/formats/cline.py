@@ -1,22 +1,24 @@
-"""The tasks of Cline and of its fork Roo Code: each is a folder, whose `ui_messages.json` holds the counts."""
+"""The tasks of Cline before version 3, and of Roo Code: each is a folder, whose `ui_messages.json` has the counts."""
 
 import os
 import re
-import sys
+from bisect import bisect_left
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import Struct, ValidationError
+from msgspec import Raw, Struct, ValidationError
 from msgspec.json import Decoder
 
 from cachetop.collectors.apis.base import Count, Json, dig, inclusive_usage, label, objects
-from cachetop.collectors.apis.endpoints import maker_of, provider_named
-from cachetop.collectors.formats.agent_activity import name_session, note_event, note_flag, with_activity
-from cachetop.collectors.formats.agent_folders import config_folder, folders_in, project_name
+from cachetop.collectors.formats.agent_activity import name_session, note_event, note_flag, title_from, with_activity
+from cachetop.collectors.formats.agent_calls import provider_of
+from cachetop.collectors.formats.agent_folders import content_of, folders_in, object_in, project_name, settings_folder
 from cachetop.collectors.formats.base import Context, Format, content_id, time_in
 from cachetop.collectors.formats.whole_files import DocumentFormat
-from cachetop.domain.jsontext import ANY, decode
+from cachetop.collectors.times import parse_time
+from cachetop.domain.jsontext import decode
 from cachetop.domain.records import NO_DETAILS, Call, SessionNames, Usage
 from cachetop.domain.verdict import Trigger
 
@@ -36,7 +38,7 @@ _EVENTS: dict[object, Trigger] = {
     "resume_task": "resume",
     "resume_completed_task": "resume",
 }
-_LARGEST_COMPANION = 64 * 2**20
+_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*\{(?=[^{]*"ts"\s*:)[^{]*"say"\s*:')
 _MODEL = re.compile(rb"<model>([\w./:@-]{1,100})</model>")
 _WORKSPACE = re.compile(rb"# Current Work(?:ing|space) Directory \(([^\n\"]{1,300}?)\) Files")
 
@@ -61,6 +63,12 @@ class _Counts(Struct, rename="camel"):
         return (self.cache_reads or 0) + (self.cache_writes or 0)
 
 
+class _Sent(Struct):
+    role: str | None = None
+    ts: object = None
+    content: Raw = Raw()
+
+
 class _Request(NamedTuple):
     entry: _Entry
     started: float | None
@@ -69,17 +77,17 @@ class _Request(NamedTuple):
 
 
 _ENTRIES, _COUNTS = Decoder(list[_Entry]), Decoder(_Counts, strict=False)
+_HISTORY = Decoder(list[_Sent])
 
 
 def read(document: bytes, context: Context) -> list[Call]:
     """Calls are the `api_req_started` entries, which gain their counts when the answer ends."""
-    entries, folder = decode(_ENTRIES, document), Path(context.path).parent
+    entries, path = decode(_ENTRIES, document), Path(context.path)
+    session = path.parent.name if path.name == _FILE else f"task-{content_id(b'', entries and entries[0].ts)}"
     state: Json = context.memory.setdefault(NAME, {})
     agent = "Roo Code" if _ROO in context.path or b"apiProtocol" in document else NAME
     title = entries[0].text if entries and entries[0].say in ("task", "text") else None
-    name_session(
-        state, SessionNames(session=folder.name, title=title and title.partition("\n")[0][:80], agent=agent), context
-    )
+    name_session(state, SessionNames(session=session, title=title_from(title), agent=agent), context)
     requests = _requests_in(entries, context)
     # Whether `tokensIn` includes the cached tokens varies with version and provider. If it does, it is never less.
     exclusive = {
@@ -87,8 +95,9 @@ def read(document: bytes, context: Context) -> list[Call]:
         for each in requests
         if each.counts.cached > (each.counts.tokens_in or 0)
     }
-    task, calls = _Task(folder, document), []
-    for entry, started, counts, activity in requests:
+    task, calls = _Task(path.parent, document), []
+    next_starts = [each.started for each in requests[1:]] + [None]
+    for at, (entry, started, counts, activity) in enumerate(requests):
         model, provider = (label(dig(entry.model_info, name)) for name in ("modelId", "providerId"))
         tokens = counts.tokens_in or 0, counts.cache_reads or 0, counts.cache_writes or 0, counts.tokens_out or 0
         usage = (
@@ -96,19 +105,19 @@ def read(document: bytes, context: Context) -> list[Call]:
             if model in exclusive
             else inclusive_usage(tokens[0], counts.cache_reads, counts.cache_writes, tokens[3])
         )
-        if not (model := model or task.model_at(entry.ts)):
+        if not (model := model or task.model_between(started, next_starts[at])):
             context.warn(NO_MODEL)
         is_total = entry.say == "subagent_usage"
         call = Call(
-            id=f"cline-{content_id(b'', folder.name, entry.ts)}",
+            id=f"cline-{content_id(b'', session, entry.ts)}",
             restated=True,
             usage=usage,
             ts=started,
-            provider=provider_named(provider) or maker_of(model) or "unknown",
+            provider=provider_of(provider, model),
             model=model,
             service=task.project,
-            session=folder.name,
-            threads=(f"{folder.name}/subagents" if is_total else folder.name,),
+            session=session,
+            threads=(f"{session}/subagents" if is_total else session,),
             details=with_activity(NO_DETAILS, activity, agent=agent, summed_calls=0 if is_total else None),
         )
         calls.append(call)
@@ -158,27 +167,33 @@ class _Task:
     """What the other files in a task's folder add: its project and, for entries that name none, its model."""
 
     def __init__(self, folder: Path, document: bytes) -> None:
-        history = _content_of(folder / "api_conversation_history.json")
+        history = content_of(folder / "api_conversation_history.json")
         workspace = _WORKSPACE.search(document) or _WORKSPACE.search(history)
         self.project = project_name(workspace[1].decode(errors="replace")) if workspace else None
         self._named = {name.decode() for name in _MODEL.findall(history)}
-        self._switches: list[Json] = []
-        with suppress(ValueError):
-            self._switches = objects(dig(decode(ANY, _content_of(folder / "task_metadata.json")), "model_usage"))
+        self._stamped = _stamped_models(history) if len(self._named) > 1 else []
+        self._switches = objects(object_in(folder / "task_metadata.json").get("model_usage"))
 
-    def model_at(self, ts: object) -> str | None:
-        """A switch is stamped just before the entry of the first request that follows it."""
+    def model_between(self, started: float | None, next_started: float | None) -> str | None:
+        """Cline stamps a switch just before a request's entry, and Roo the request's own message just after it."""
         for switch in reversed(self._switches):
-            if isinstance(ts, int) and isinstance(switch.get("ts"), int) and switch["ts"] <= ts:
+            if started and (parse_time(switch.get("ts")) or inf) <= started:
                 return label(switch.get("model_id"))
+        if started and self._stamped:
+            at = bisect_left(self._stamped, (started,))
+            if at < len(self._stamped) and self._stamped[at][0] < (next_started or inf):
+                return self._stamped[at][1]
+            return self._stamped[at - 1][1] if at else None  # A retry sends the same message again.
         return next(iter(self._named)) if len(self._named) == 1 else None
 
 
-def _content_of(path: Path) -> bytes:
-    with suppress(OSError):
-        if path.is_file() and path.stat().st_size <= _LARGEST_COMPANION:
-            return path.read_bytes()
-    return b""
+def _stamped_models(history: bytes) -> list[tuple[float, str]]:
+    """Roo ends each user message with details that name the model. Anything before them may be a file's text."""
+    with suppress(ValueError):
+        messages = (each for each in decode(_HISTORY, history) if each.role == "user")
+        found = ((parse_time(each.ts), _MODEL.findall(each.content)) for each in messages)
+        return sorted((ts, names[-1].decode()) for ts, names in found if ts and names)
+    return []
 
 
 def _is_companion(path: Path) -> bool:
@@ -187,16 +202,15 @@ def _is_companion(path: Path) -> bool:
 
 
 def _roots() -> list[str]:
-    """The extensions' storage in VS Code and in every editor that is built on it, and the folder of Cline's CLI."""
+    """The extensions' storage in VS Code and in every editor that is built on it, and that of Cline's CLI before 3."""
     home = Path.home()
-    settings = home / "Library" / "Application Support" if sys.platform == "darwin" else config_folder()
-    editors = (Path(os.environ.get("APPDATA") or settings) / "*", home / ".vscode-server" / "data")
+    editors = (Path(os.environ.get("APPDATA") or settings_folder()) / "*", home / ".vscode-server" / "data")
     storage = [editor / "User" / "globalStorage" / name for editor in editors for name in _EXTENSIONS]
     storage += [folder / "data" for folder in folders_in("CLINE_DIR", home / ".cline")]
     return [str(folder / "tasks") for folder in storage]
 
 
-FORMAT = DocumentFormat(NAME, _FILE, read)
+FORMAT = DocumentFormat(NAME, _FILE, read, _OPENING)
 TASK_FILES = Format(
     NAME, lambda record, context: None, signs=frozenset({"say"}), roots=_roots, is_companion=_is_companion
 )

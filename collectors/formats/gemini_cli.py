@@ -1,4 +1,4 @@
-"""Gemini CLI sessions: JSON lines, or the single document that older versions wrote."""
+"""Gemini CLI sessions: JSON lines, or the single document that older versions wrote, as did early Qwen Code."""
 
 from pathlib import Path, PurePath
 
@@ -6,14 +6,17 @@ from msgspec import Struct
 from msgspec.json import encode
 
 from cachetop.collectors.apis.base import Count, Json, as_object, checked, inclusive_usage, label, objects
+from cachetop.collectors.formats import qwen_code
 from cachetop.collectors.formats.agent_activity import (
     name_session,
     note_addition,
     note_event,
     note_flag,
+    note_prompt,
     tool_name_from,
     with_activity,
 )
+from cachetop.collectors.formats.agent_calls import provider_of, warn_of_counts, with_reasoning
 from cachetop.collectors.formats.agent_folders import folders_in
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, read_each, time_in
 from cachetop.collectors.times import parse_time
@@ -32,6 +35,7 @@ class _Tokens(Struct):
     output: Count = None
     thoughts: Count = None
     tool: Count = None
+    total: Count = None
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
@@ -40,8 +44,10 @@ def read(record: Record, context: Context) -> list[Call] | None:
     if is_session or ("$set" in record and NAME in context.memory):
         state = context.memory.setdefault(NAME, {})
         fields = record if is_session else record.child("$set")
-        _note_session(fields, state, context)
         messages = objects(fields.get("messages"))
+        if any(message.get("type") == "qwen" for message in messages):
+            state["agent"] = qwen_code.NAME
+        _note_session(fields, state, context)
         if not is_session and "sessionId" in fields:
             note_flag(state, "resumed")
         return read_each("message", messages, lambda message: _read_message(message, state, context), context)
@@ -61,8 +67,8 @@ def _note_session(fields: Record, state: Json, context: Context) -> None:
     if state["session"] and ("sessionId" in fields or "summary" in fields):
         folder = PurePath(context.path).parent
         parent = folder.name if state["is_subagent"] and folder.parent.name == "chats" else None
-        names = SessionNames(session=state["session"], title=label(fields.get("summary")), agent=NAME, parent=parent)
-        name_session(state, names, context)
+        title, agent = label(fields.get("summary")), state.get("agent", NAME)
+        name_session(state, SessionNames(session=state["session"], title=title, agent=agent, parent=parent), context)
 
 
 def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
@@ -75,7 +81,8 @@ def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
             _note_user(message.get("content"), state)
     elif message.get("type") == "error" and is_new:
         note_event(state, "api_error")
-    if message.get("type") != "gemini":
+    if (kind := message.get("type")) not in ("gemini", "qwen"):
+        warn_of_counts(NAME, kind, encode(message.get("tokens")), context)
         return []
     asked, tools = state.pop("asked", None), objects(message.get("toolCalls"))
     # Older versions write no message for a tool's result, only the time at which the tool ended.
@@ -90,6 +97,9 @@ def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
     if is_latest:
         state["results"] = [_result_of(tool, context) for tool in tools[:_MOST_TOOLS] if tool.get("result")]
     prompt, output = (tokens.input or 0) + (tokens.tool or 0), (tokens.output or 0) + (tokens.thoughts or 0)
+    model, agent = label(message.get("model")), state.get("agent", NAME)
+    if kind == "qwen":  # Its providers count reasoning within the output.
+        output = with_reasoning(tokens.output or 0, tokens.thoughts, tokens.total and tokens.total - prompt, model)
     thread = state.get("session") or context.path
     own_id = label(message.get("id")) or content_id(b"", ts, tokens)
     subagent = label(state["session"]) if state.get("is_subagent") else None
@@ -98,12 +108,12 @@ def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
         restated=True,
         usage=inclusive_usage(prompt, tokens.cached or 0, None, output),
         ts=min(filter(None, (ts, asked)), default=context.line_ts),
-        provider="google",
-        model=label(message.get("model")),
+        provider="google" if kind == "gemini" else provider_of(None, model),
+        model=model,
         service=_project(context.path),
         session=state.get("session"),
         threads=(thread,),
-        details=with_activity(NO_DETAILS, state["marks"] if is_latest else None, agent=NAME, subagent=subagent),
+        details=with_activity(NO_DETAILS, state["marks"] if is_latest else None, agent=agent, subagent=subagent),
     )
     return [call]
 
@@ -115,8 +125,7 @@ def _note_user(content: object, state: Json) -> None:
     elif text.startswith("<session_context>"):
         note_addition(state, "attachment", "session context", len(text))
     elif text:
-        note_event(state, "user_turn")
-        note_addition(state, "user", "prompts", len(text))
+        note_prompt(state, len(text))
 
 
 def _begin_answer(ts: float | None, state: Json) -> None:

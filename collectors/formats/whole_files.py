@@ -3,7 +3,8 @@
 Either may report a call again, so each call needs an id that stays the same, and `restated=True` if it can still grow.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -12,7 +13,10 @@ from cachetop.collectors.formats.base import Context
 from cachetop.domain.records import Call
 
 Query = Callable[[str, Sequence[object]], list[Any]]
-"""Runs one SELECT with its `?` parameters, and returns the rows as tuples."""
+"""Runs one SELECT with its `?` parameters, and returns the rows as tuples.
+
+It has the function `unzstd(blob)`, which gives NULL for data that is damaged or unpacks to more than a record may hold.
+"""
 
 
 class DatabaseFormat(Struct, frozen=True):
@@ -20,7 +24,7 @@ class DatabaseFormat(Struct, frozen=True):
 
     name: str
     tables: frozenset[str]
-    """A database that has all of these is of this format."""
+    """A database that has all of these is of this format. One database may be of several."""
     read: Callable[[Query, Context], Iterator[list[Call]]]
     """Called whenever the database has changed. It yields the calls that are new, a page at a time.
 
@@ -28,6 +32,8 @@ class DatabaseFormat(Struct, frozen=True):
     """
     file_name: str = ""
     """A pattern such as `agent*.db`, by which it is found in a folder. One given as a path may have any name."""
+    roots: Callable[[], Iterable[str]] = tuple
+    """Where it is kept on this computer. Name the file, since its folder may hold credentials."""
 
 
 class DocumentFormat(Struct, frozen=True):
@@ -37,3 +43,5 @@ class DocumentFormat(Struct, frozen=True):
     file_name: str
     read: Callable[[bytes, Context], list[Call]]
     """Called with the whole file whenever it has changed. It raises `ValueError` for a half-written one."""
+    opening: re.Pattern[bytes] | None = None
+    """How its content begins, by which one that is given as a path is known under any name."""

@@ -10,10 +10,11 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.agents.script import DELEGATE, NOTES, READ
+from tests.agents.script import DELEGATE, NOTES, READ, WAIT
 from tests.agents.server import Vendors, serve
 
 PROGRAMS = "TEST_AGENTS"
@@ -28,6 +29,7 @@ class Step(NamedTuple):
     continues: bool = True
     switched: bool = False
     options: tuple[str, ...] = ()
+    upgraded: bool = False
 
 
 STEPS = (
@@ -41,6 +43,15 @@ EFFORT_STEPS = (
     Step("first", f"Please {READ}.", continues=False, options=("--effort", "high")),
     Step("effort", "Go on.", options=("--effort", "low")),
 )
+CLINE_STEPS = tuple(step._replace(continues=False) for step in STEPS[1:3])
+"""Cline continues a session only on a terminal."""
+UPGRADE_STEPS = (
+    STEPS[0],
+    Step("tool", f"Please {READ}.", upgraded=True),
+    Step("fork", "Go on.", options=("--fork",), upgraded=True),
+)
+# pi warms a prompt only where that is worth five cents.
+WARMING_STEPS = (Step("first", f"Please {WAIT}. " + "This is a long opening. " * 4000, continues=False),)
 
 
 def _write(path, content):
@@ -73,17 +84,61 @@ def gemini(step, url, home):
     return command + ["-r", "latest"] * step.continues, variables
 
 
-def opencode(step, url, home):
+def opencode_1(step, url, home):
+    """Both of opencode's packages install a command of that name, so this one is run from its own folder."""
     switches = {f"OPENCODE_DISABLE_{name}": "1" for name in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS")}
     _write(home / ".config" / "opencode" / "opencode.json", {"small_model": "anthropic/claude-haiku-4-5"})
-    command = ["opencode", "run", "--model", f"anthropic/{CLAUDE_MODELS[step.switched]}", *["-c"] * step.continues]
+    program = Path(os.environ[PROGRAMS], "node_modules", "opencode-ai", "bin", "opencode.exe")
+    command = [program, "run", "--model", f"anthropic/{CLAUDE_MODELS[step.switched]}", *["-c"] * step.continues]
     return [*command, step.text], {"ANTHROPIC_BASE_URL": f"{url}/v1", **switches}
 
 
-def pi(step, url, home):
-    _write(home / ".pi" / "agent" / "models.json", {"providers": {"anthropic": {"baseUrl": url}}})
-    model = ("claude-sonnet-4-6", "claude-opus-4-7")[step.switched]
-    return ["pi", "--model", f"anthropic/{model}", *["-c"] * step.continues, "-p", step.text], {"PI_OFFLINE": "1"}
+def opencode(step, url, home):
+    provider = {"anthropic": {"options": {"baseURL": "{env:ANTHROPIC_BASE_URL}", "apiKey": KEY}}}
+    settings = {"small_model": "anthropic/claude-haiku-4-5", "provider": provider}
+    _write(home / ".config" / "opencode" / "opencode.json", settings)
+    command = ["opencode2", "run", "--standalone", "--model", f"anthropic/{CLAUDE_MODELS[step.switched]}"]
+    variables = {"ANTHROPIC_BASE_URL": f"{url}/v1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
+    return [*command, *["-c"] * step.continues, step.text], variables
+
+
+def opencode_upgraded(step, url, home):
+    return (opencode if step.upgraded else opencode_1)(step, url, home)
+
+
+def cline(step, url, home):
+    data = home / ".cline" / "data"
+    provider = {"settings": {"provider": "anthropic", "apiKey": KEY, "baseUrl": f"{url}/v1"}}
+    providers = {"anthropic": provider | {"updatedAt": "2026-12-01T00:00:00.000Z"}}
+    _write(data / "settings" / "providers.json", {"version": 1, "providers": providers})
+    _write(data / "settings" / "global-settings.json", {"telemetryOptOut": True})
+    command = ["cline", "--provider", "anthropic", "--model", CLAUDE_MODELS[step.switched], "--timeout", "200"]
+    # In its default mode it asks again and again until the model calls a tool to finish.
+    command += ["--act", "--auto-approve", "true", step.text]
+    return command, {"CLINE_NO_AUTO_UPDATE": "1", "CLINE_SESSION_BACKEND_MODE": "local"}
+
+
+def qwen(step, url, home, api="anthropic", models=CLAUDE_MODELS):
+    settings = {
+        "privacy": {"usageStatisticsEnabled": False},
+        "general": {"enableAutoUpdate": False},
+        "memory": {"enableManagedAutoMemory": False},  # Its calls would race with the program's exit.
+    }
+    _write(home / ".qwen" / "settings.json", settings)
+    command = ["qwen", "--auth-type", api, "--model", models[step.switched], "--yolo"]
+    variables = {f"{api.upper()}_MODEL": models[step.switched], f"{api.upper()}_API_KEY": KEY}
+    return [*command, *["-c"] * step.continues, "-p", step.text], variables
+
+
+def pi(step, url, home, **settings):
+    _write(home / ".pi" / "agent" / "models.json", {"providers": {"anthropic": {"baseUrl": url, **settings}}})
+    command = ["pi", "--model", f"anthropic/{CLAUDE_MODELS[step.switched]}", *["-c"] * step.continues]
+    return [*command, "-p", step.text], {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"}
+
+
+def pi_warming(step, url, home):
+    """It warms a prompt ten seconds before the end of the lifetime that it is told."""
+    return pi(step, url, home, modelOverrides={CLAUDE_MODELS[0]: {"promptCache": {"short": 12}}})
 
 
 class Scenario(NamedTuple):
@@ -97,7 +152,12 @@ SCENARIOS = {
     "codex": Scenario(codex),
     "gemini": Scenario(gemini),
     "opencode": Scenario(opencode),
+    "opencode-upgraded": Scenario(opencode_upgraded, UPGRADE_STEPS),
     "pi": Scenario(pi),
+    "pi-warming": Scenario(pi_warming, WARMING_STEPS),
+    "cline": Scenario(cline, CLINE_STEPS),
+    "qwen": Scenario(qwen, STEPS[:4]),
+    "qwen-chat": Scenario(partial(qwen, api="openai", models=("gpt-5.4",)), CLINE_STEPS[:1]),
 }
 
 

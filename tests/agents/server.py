@@ -50,15 +50,15 @@ class Vendors:
         self._project = project
         self._anthropic, self._openai, self._google = Provider(), PrefixCache(1024, 128), PrefixCache(2048, 1)
 
-    def _note(self, call_id, model, tools, uncached, read, write):
+    def _note(self, call_id, model, tools, uncached, read, write, **more):
         tokens = {"uncached": uncached, "read": read, "write": write, "output": OUTPUT_TOKENS}
-        self.bills.append({"id": call_id, "model": model, "has_tools": bool(tools), **tokens})
+        self.bills.append({"id": call_id, "model": model, "has_tools": bool(tools), **tokens, **more})
 
     def messages(self, body):
         message = self._anthropic.bill(body, time.time())
         usage, tools = message["usage"], [tool["name"] for tool in body.get("tools", [])]
         counts = (usage[name] for name in ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"))
-        self._note(message["id"], body["model"], tools, *counts)
+        self._note(message["id"], body["model"], tools, *counts, is_warming=body["max_tokens"] == 1)
         steps = next_steps(
             _after_last(body["messages"], lambda item: item["role"] == "assistant"), tools, self._project
         )
@@ -124,6 +124,27 @@ class Vendors:
             },
         ]
 
+    def chat(self, body):
+        tools = [tool["function"]["name"] for tool in body.get("tools", [])]
+        prompt, read = self._openai.bill(body["model"], body.get("tools"), *body["messages"])
+        chunk = {"id": _new_id("chatcmpl-"), "object": "chat.completion.chunk", "model": body["model"]}
+        self._note(chunk["id"], body["model"], tools, prompt - read, read, 0)
+        news = _after_last(body["messages"], lambda item: item["role"] == "assistant")
+        calls = [
+            {"index": at, "id": _new_id("call_"), "function": {"name": name, "arguments": json.dumps(arguments)}}
+            for at, (name, arguments) in enumerate(next_steps(news, tools, self._project))
+        ]
+        delta = {"role": "assistant"} | ({"tool_calls": calls} if calls else {"content": "Done."})
+        usage = {
+            "prompt_tokens": prompt,
+            "prompt_tokens_details": {"cached_tokens": read},
+            "completion_tokens": OUTPUT_TOKENS,
+            "completion_tokens_details": {"reasoning_tokens": 7},
+            "total_tokens": prompt + OUTPUT_TOKENS,
+        }
+        choice = {"index": 0, "delta": delta, "finish_reason": "tool_calls" if calls else "stop"}
+        return [chunk | {"choices": [choice]}, chunk | {"choices": [], "usage": usage}]
+
     def generate_content(self, body, model):
         tools = [each["name"] for tool in body.get("tools", []) for each in tool.get("functionDeclarations", [])]
         prompt, read = self._google.bill(model, body.get("tools"), body.get("systemInstruction"), *body["contents"])
@@ -158,6 +179,8 @@ class _Handler(BaseHTTPRequestHandler):
                     events = vendors.messages(body)
                 elif path == "/v1/responses":
                     events = vendors.responses(body)
+                elif path == "/v1/chat/completions":
+                    events = vendors.chat(body)
                 elif path.lower().endswith("generatecontent"):
                     events = vendors.generate_content(body, path.rpartition("/")[2].partition(":")[0])
                 else:

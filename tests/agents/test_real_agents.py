@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from cachetop.collectors.follow.follower import Follower
+from cachetop.collectors.formats.qwen_code import INFERRED_WRITES
 from tests.agents.record import KEY
 
 OWN_LOGS = {
@@ -19,6 +20,7 @@ OWN_LOGS = {
     "opencode": ".local/share/opencode/opencode.db",
     "pi": ".pi/agent/sessions",
 }
+"""Of the agents that play the whole script with one miss. Cline and Qwen Code have tests of their own."""
 NAMES = {"claude": "Claude Code", "codex": "Codex", "gemini": "Gemini CLI", "opencode": "opencode", "pi": "pi"}
 THROUGH_RUN = ["claude", "codex", "gemini", "opencode"]
 """pi obeys no variable, so `run` cannot stand in front of it."""
@@ -55,14 +57,25 @@ def calls_in(path, **options):
     return [call for reading in readings(path, **options) for call in reading.calls]
 
 
-def assert_agrees_with_the_bill(records, bills):
-    def line(record):
-        return record["model"], *(record[f"{name}_tokens"] for name in TOKENS)
+def line(record):
+    return record["model"], *(record[f"{name}_tokens"] for name in TOKENS)
 
-    def billed(bill):
-        return bill["model"], *(bill[name] for name in TOKENS)
 
+def billed(bill):
+    return bill["model"], *(bill[name] for name in TOKENS)
+
+
+def assert_counted_as_billed(records, bills):
     assert sorted(map(line, records)) == sorted(map(billed, bills))
+
+
+def turns_of(recording):
+    """A call with no tools asks for a title, and no agent logs those."""
+    return [bill for bill in recording.bills if bill["has_tools"]]
+
+
+def assert_agrees_with_the_bill(records, bills):
+    assert_counted_as_billed(records, bills)
     (switch,) = (bill for bill in bills if bill["step"] == "switch")
     misses = [(line(record), record["cause"]) for record in records if record["outcome"] == "miss"]
     assert misses == [(billed(switch), "model_changed")]
@@ -79,8 +92,7 @@ def test_the_script_was_played_in_full(recorded, agent):
 def test_own_logs_are_found_and_agree_with_the_bill(recorded, agent):
     recording = recorded(agent)
     records = exported(home=recording.home)
-    # A call with no tools asks for a title, and no agent logs those.
-    assert_agrees_with_the_bill(records, [bill for bill in recording.bills if bill["has_tools"]])
+    assert_agrees_with_the_bill(records, turns_of(recording))
     assert {record["service"] for record in records} == {"shop"}
 
 
@@ -112,6 +124,69 @@ def test_own_logs_say_who_called_and_what_came_before(recorded, agent):
     assert len(children) == (0 if agent in ("claude", "pi") else 2)  # Claude Code's share their parent's session.
     results = [each for call in calls for each in call.details.additions if each.kind == "tool_result"]
     assert any(each.name.endswith(("notes.txt", " cat")) and each.size > 9000 for each in results)
+
+
+def test_a_database_that_opencode_2_upgraded_and_forked_holds_each_call_once(recorded):
+    recording = recorded("opencode-upgraded")
+    records = exported(home=recording.home)
+    assert [bill["step"] for bill in turns_of(recording)] == ["first", "tool", "tool", "fork"]
+    assert_counted_as_billed(records, turns_of(recording))
+    *continued, forked = (record["session"] for record in records)
+    assert len(set(continued)) == 1
+    assert forked not in continued
+
+
+def test_pis_warming_is_counted_and_renews_the_cache(recorded):
+    recording = recorded("pi-warming")
+    first, *warmings, last = exported(home=recording.home)
+    assert_counted_as_billed([first, last], [bill for bill in recording.bills if not bill["is_warming"]])
+    # On a slow machine a further warming may be under way as the turn goes on. pi drops it, and does not log it.
+    assert set(map(line, warmings)) == {billed(bill) for bill in recording.bills if bill["is_warming"]} != set()
+    assert first["expires_at"] < warmings[0]["expires_at"]
+    assert [record["outcome"] for record in (*warmings, last)] == ["hit"] * (len(warmings) + 1)
+
+
+@pytest.mark.parametrize(("scenario", "calls"), [("cline", 8), ("qwen", 10), ("qwen-chat", 2)])
+def test_cline_and_qwen_code_are_found_and_counted_as_billed(recorded, scenario, calls):
+    recording = recorded(scenario)
+    records = exported(home=recording.home)
+    assert len(turns_of(recording)) == calls
+    assert_counted_as_billed(records, turns_of(recording))
+    assert {record["service"] for record in records} == {"shop"}
+
+
+@pytest.mark.parametrize(
+    ("scenario", "folder", "name", "warnings"),
+    [("cline", ".cline/data/sessions", "Cline", set()), ("qwen", ".qwen/projects", "Qwen Code", {INFERRED_WRITES})],
+)
+def test_cline_and_qwen_code_say_who_called_and_what_came_before(recorded, scenario, folder, name, warnings):
+    found = readings(recorded(scenario).home / folder)
+    assert {warning for reading in found for warning in reading.source.warnings} == warnings
+    assert not any(reading.source.skipped for reading in found)
+    calls = [call for reading in found for call in reading.calls]
+    assert {call.details.agent for call in calls} == {name}
+    assert len({call.threads for call in calls if call.details.subagent}) == 2
+    assert all(call.duration_ms is not None for call in calls)
+    results = [each for call in calls for each in call.details.additions if each.kind == "tool_result"]
+    assert [each.name.endswith(" notes.txt") and each.size > 9000 for each in results] == [True] * 3
+
+
+def test_qwen_codes_log_shows_the_misses_that_its_requests_do(recorded):
+    """It rewrites its last turn, so the model switch is not its only miss."""
+
+    def misses(records):
+        return sorted(line(record) for record in records if record["outcome"] == "miss")
+
+    recording = recorded("qwen")
+    from_the_log = misses(exported(home=recording.home))
+    assert from_the_log == misses(exported(recording.run_logs)) != []
+    shutil.copytree(recording.cachetop_home, os.environ["CACHETOP_HOME"], dirs_exist_ok=True)
+    assert_counted_as_billed(exported(home=recording.home), recording.bills)
+
+
+@pytest.mark.parametrize(("scenario", "name"), [("opencode", "opencode"), ("qwen", "Qwen Code")])
+def test_run_knows_the_agent_by_its_headers(recorded, scenario, name):
+    assert {call.details.agent for call in calls_in(recorded(scenario).run_logs)} == {name}
 
 
 @pytest.mark.parametrize("keep_text", [True, False])

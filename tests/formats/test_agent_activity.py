@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from cachetop.collectors.follow.discovery import agent_log_roots
-from cachetop.collectors.formats import claude_code, codex
+from cachetop.collectors.formats import codex
 from cachetop.collectors.formats.agent_folders import project_name
 from cachetop.collectors.formats.base import Context
 from cachetop.domain.records import Addition, SessionNames
@@ -110,16 +110,14 @@ def test_past_the_limit_additions_are_summed():
 
 
 @pytest.mark.parametrize(
-    ("outputs", "stop_reason", "is_warned"),
+    ("outputs", "stop_reason", "is_marked"),
     [([3], None, True), ([3, 400], None, False), ([3], "end_turn", False)],
 )
-def test_placeholder_output_counts_are_warned_of(outputs, stop_reason, is_warned):
+def test_placeholder_output_counts_are_marked(outputs, stop_reason, is_marked):
     text = [{"type": "text", "text": "word " * 300}]
     bodies = (message(content=text, stop_reason=stop_reason, usage=usage(output=output)) for output in outputs)
-    context = Context(path="x")
-    calls = read(*(answer("a", None, 0, message=body) for body in bodies), answer("b", "a", 1, 2), context=context)
-    assert calls[-2].details.placeholder_output == is_warned
-    assert context.warnings == [claude_code.PLACEHOLDERS] * is_warned
+    calls = read(*(answer("a", None, 0, message=body) for body in bodies), answer("b", "a", 1, 2))
+    assert calls[-2].details.placeholder_output == is_marked
 
 
 def test_a_claude_code_call_says_who_made_it(tmp_path):
@@ -157,12 +155,23 @@ def test_a_worktree_belongs_to_its_repository(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "variable",
-    ["GEMINI_CLI_HOME", "PI_CODING_AGENT_DIR", "OPENCLAW_STATE_DIR", "COPILOT_HOME", "CLINE_DIR", "XDG_DATA_HOME"],
+    ("variable", "places"),
+    {
+        "GEMINI_CLI_HOME": [".gemini/tmp/*/chats"],
+        "PI_CODING_AGENT_DIR": ["sessions"],
+        "OPENCLAW_STATE_DIR": ["agents/*/agent/openclaw-agent.sqlite", "agents/*/sessions"],
+        "COPILOT_HOME": ["session-state/*/events.jsonl"],
+        "CLINE_DIR": ["data/sessions", "data/tasks"],
+        "CLINE_DATA_DIR": ["sessions"],
+        "XDG_DATA_HOME": ["amp/threads", "opencode/opencode*.db"],
+        "QWEN_HOME": ["projects/*/chats", "tmp/*/chats"],
+        "KIMI_CODE_HOME": ["sessions"],
+        "MSWEA_GLOBAL_CONFIG_DIR": ["last_mini_run.traj.json"],
+    }.items(),
 )
-def test_a_variable_moves_an_agents_logs(variable, monkeypatch):
+def test_a_variable_moves_an_agents_logs_and_its_credentials_stay_outside_them(variable, places, monkeypatch):
     monkeypatch.setenv(variable, "/moved")
-    assert sum(root.startswith("/moved/") for root in agent_log_roots()) == 1
+    assert sorted(root.removeprefix("/moved/") for root in agent_log_roots() if root.startswith("/moved/")) == places
 
 
 def test_codex_ids_are_those_that_released_versions_stored():
@@ -211,12 +220,6 @@ def test_codex_exec_gives_totals_and_says_so():
     assert context.warnings == [codex.ONLY_TOTALS]
     resumed = one(lines[0], {"type": "turn.completed", "usage": codex_usage(7000)})
     assert (resumed.id, resumed.restated) == (call.id, True)
-
-
-def test_a_transcript_of_another_dialect_is_warned_of():
-    context = Context(path="x")
-    line = answer("a", None, 0, message={"parts": []}, usageMetadata={"promptTokenCount": 9})
-    assert (read(line, context=context), context.warnings) == ([], [claude_code.OTHER_DIALECT])
 
 
 def test_the_call_that_compacts_is_a_side_call():

@@ -6,46 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from cachetop.collectors.follow.discovery import agent_log_roots
-from cachetop.collectors.follow.follower import Follower
 from cachetop.collectors.formats import cline, copilot, opencode
 from cachetop.collectors.formats.base import BrokenRecord, Context
 from cachetop.domain.records import Addition, SessionNames
+from tests.formats.agent_logs import MS, PI_SESSION, Discovered, pi_answer, write
 from tests.formats.logs import MODEL, NOON, at, counts, one, read
-
-MS = int(NOON * 1000)
-
-
-class Discovered:
-    """Follows the logs that are found with no arguments. Each poll is a restart."""
-
-    def __init__(self):
-        self.sources = {}
-
-    def poll(self):
-        with closing(
-            Follower([], self.sources.values(), keep_text=True, live=False, optional=agent_log_roots())
-        ) as follower:
-            readings = list(follower.poll())
-        self.sources |= {reading.source.key: reading.source for reading in readings}
-        self.sessions = [names for reading in readings for names in reading.sessions]
-        self.skips = [skip.reason for reading in readings for skip in reading.skips]
-        self.warnings = [warning for source in self.sources.values() for warning in source.warnings]
-        return [call for reading in readings for call in reading.calls]
-
-
-def write(path, *records):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
-
-
-PI_SESSION = {"type": "session", "id": "s1", "cwd": "/home/a/shop"}
-
-
-def pi_answer(seconds, tokens=(10, 2000, 300, 4), **more):
-    usage = dict(zip(("input", "cacheRead", "cacheWrite", "output"), tokens, strict=True))
-    message = {"role": "assistant", "model": MODEL, "usage": usage, "timestamp": MS + seconds * 1000} | more
-    return {"type": "message", "timestamp": at(seconds + 9), "message": message}
 
 
 def test_a_pi_call_and_what_came_before_it():
@@ -157,6 +122,23 @@ def test_roos_input_includes_the_cache_and_its_model_is_in_the_history(home):
     calls = Discovered().poll()
     assert [counts(call) for call in calls] == [(3, 0, 2000, 4), (3, 2000, 100, 4)]
     assert {(call.model, call.service, call.details.agent) for call in calls} == {(MODEL, "shop", "Roo Code")}
+
+
+def test_each_request_of_a_roo_task_has_the_model_that_its_own_message_names(home):
+    def sent(seconds, model, before=""):
+        text = f"{before}<environment_details><model>{model}</model></environment_details>"
+        return {"role": "user", "ts": MS + seconds * 1000, "content": [{"type": "text", "text": text}]}
+
+    file = task_file(home, "rooveterinaryinc.roo-cline")
+    write(file, [cline_request(seconds, (9, 0, 0, 4)) for seconds in (1, 10, 20, 30)])
+    history = [sent(2, "a", before="A file says <model>c</model>."), sent(21, "b"), sent(30, "a")]
+    write(file.with_name("api_conversation_history.json"), history)
+    assert [call.model for call in Discovered().poll()] == ["a", "a", "b", "a"]  # The second is a retry.
+
+
+def test_a_task_is_known_under_another_name(tmp_path):
+    (path := tmp_path / "copy.json").write_text(json.dumps([cline_request(1, (3, 0, 2000, 4))], indent=2))
+    assert [counts(call) for call in Discovered(path).poll()] == [(3, 0, 2000, 4)]
 
 
 def test_an_older_cline_task_takes_its_models_from_its_metadata_or_says_that_it_has_none(home):
