@@ -41,7 +41,7 @@ _OF_PAIR: dict[str, _Figure] = {
         "Prompt tokens of the requests that report cache fields: the hit ratio's denominator.",
         lambda totals: totals.reported_prompt,
     ),
-    "spend_usd": ("Spend at list price.", lambda totals: totals.spend),
+    "spend_usd": ("Spend at list price, or as the biller states it.", lambda totals: totals.spend),
     "saved_usd": ("The cost with no caching, minus spend.", lambda totals: totals.saved),
 }
 _OF_CAUSE: dict[str, _Figure] = {

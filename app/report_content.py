@@ -22,7 +22,10 @@ from cachetop.history.results import Group
 
 FIGURES = ("Requests", "Hit", "Read", "Write", "Uncached", "Output", "Spend", "Wasted")
 """The headings of a group's figures."""
-FOOTNOTE = "Dollars are list prices: a subscription is not billed by the token. ~ and dollars a month are estimates."
+FOOTNOTE = (
+    "Dollars are list prices, or the cost that a biller states. A subscription is not billed by the token. "
+    "~ and dollars a month are estimates."
+)
 _ALWAYS_KNOWN = (*PERIODS, "model", "session", "service", "release", "host", "env", "tenant")
 _SHORT_ID = 8
 

@@ -10,6 +10,7 @@ from cachetop.app.options import Selection
 from cachetop.app.report_content import wasted_text
 from cachetop.app.traffic import open_traffic
 from cachetop.explain.causes import problem_label
+from cachetop.explain.caveats import uncounted_caveat
 from cachetop.explain.problems import find_problems
 from cachetop.explain.wording import dollars, percent, plural, printable
 from cachetop.history.filters import Filter
@@ -28,6 +29,8 @@ def summarise_run(logs: list[Path], kept_log: Path | None) -> str:
             f"cachetop: {plural(totals.requests, 'request')}, hit ratio {percent(totals.hit_ratio)}, "
             f"spend {dollars(totals.spend)}, wasted {wasted_text(totals)} in {plural(totals.misses, 'miss')}"
         ]
+        if left_out := uncounted_caveat(queries.uncounted(everything)):
+            lines.append(f"  {left_out}")
         for problem in find_problems(queries, everything, located=False)[:1]:
             lines.append(f"  Top problem: {problem_label(problem)}, {plural(problem.totals.requests, 'time')}")
         for miss in queries.ranked(replace(everything, misses=True), "wasted", 1):

@@ -51,8 +51,15 @@ def report_text(queries: Queries, report: Report) -> str:
         return "\n".join(_lines(queries, report))
     if queries.totals(Filter()).requests:
         return "No request matches these filters."
+    if report.notes:
+        return "\n".join(["No request could be counted.", *_notes(report, screen_width())])
     ways = (f"  {click.style(f'{command:<32}', bold=True)}{purpose}" for command, purpose in GETTING_DATA_IN)
     return "\n".join(["No requests yet. To get some in:", *ways])
+
+
+def _notes(report: Report, width: int | None) -> Iterator[str]:
+    for warning in report.notes:
+        yield from (click.style(line, fg="yellow") for line in wrapped(f"! {warning}", width))
 
 
 def _lines(queries: Queries, report: Report) -> Iterator[str]:
@@ -68,8 +75,7 @@ def _lines(queries: Queries, report: Report) -> Iterator[str]:
     )
     yield ""
     yield from _problems(queries, report, width)
-    for warning in report.notes:
-        yield from (click.style(line, fg="yellow") for line in wrapped(f"! {warning}", width))
+    yield from _notes(report, width)
     hint = "`cachetop why` explains the costliest miss, and `cachetop whatif` prices the fixes."
     for note in (hint, FOOTNOTE) if report.totals.misses else (FOOTNOTE,):
         yield from (click.style(line, dim=True) for line in wrapped(note, width))

@@ -1,6 +1,7 @@
 """Opens the history that a command's arguments stand for, and brings it up to date."""
 
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,6 +16,7 @@ from cachetop.app.progress import Progress
 from cachetop.cycles import without_cycle_search
 from cachetop.domain.sources import Source
 from cachetop.errors import CachetopError, HistoryBusy
+from cachetop.explain.caveats import by_warning
 from cachetop.explain.wording import plural, printable
 from cachetop.history.opening import History, is_history_file, is_url
 from cachetop.history.queries import Queries
@@ -47,6 +49,7 @@ class Traffic:
         """A glance has left some of the logs unread."""
         self._stack = stack
         self._skips = 0
+        self._warnings: list[tuple[str, str]] = []
         for path in filter(is_history_file, selection.paths):
             raise CachetopError(f"{path} is a cachetop database: read it with --db, or merge it with `cachetop ingest`")
         discover = not selection.paths and selection.db is None
@@ -81,6 +84,7 @@ class Traffic:
             for commit in self.collector.collect():
                 if warnings:
                     self.warn_of(commit)
+                self._warnings += commit.warnings
                 read += commit.size
                 if commit.rejudged:
                     progress.show("Judging stored requests by the new rules", *commit.rejudged)
@@ -97,6 +101,16 @@ class Traffic:
             self._skips += 1
             if self._skips <= _WARNINGS_SHOWN:
                 warn(f"{path}:{skip.line}: skipped: {skip.reason}")
+
+    def warn_of_sources(self) -> None:
+        """Says what was missing or not understood in what has just been read."""
+        standing = (
+            {(each.path, warning) for each in self.queries.sources() for warning in each.warnings}
+            if self._warnings
+            else ()
+        )
+        for sentence in by_warning(each for each in self._warnings if each in standing):
+            warn(sentence)
 
     def skipped_lines(self) -> int:
         return sum(source.skipped for source in self.queries.sources())
@@ -149,11 +163,13 @@ def open_traffic(selection: Selection, *, live: bool = False, keep: bool = False
 
 
 @contextmanager
-def read_traffic(selection: Selection, *, keep: bool = False) -> Iterator[Traffic]:
-    """Everything has been read."""
-    with open_traffic(selection, keep=keep) as traffic:
+def read_traffic(selection: Selection, *, prints_warnings: bool = False) -> Iterator[Traffic]:
+    """Everything has been read. With `prints_warnings` the output has them, so a terminal need not show them twice."""
+    with open_traffic(selection) as traffic:
         traffic.catch_up()
         traffic.require_records()
+        if not (prints_warnings and sys.stdout.isatty()):
+            traffic.warn_of_sources()
         yield traffic
 
 

@@ -44,6 +44,8 @@ class Commit(NamedTuple):
     calls: int
     skips: list[tuple[str, Skip]]
     """Each with the path that it is in."""
+    warnings: Sequence[tuple[str, str]] = ()
+    """What it found missing or did not understand in a source for the first time, after that source's path."""
     rejudged: Rejudged | None = None
     """Set where it judged stored calls again, after an upgrade, and read nothing."""
 
@@ -99,9 +101,10 @@ class Collector:
         if (upkeep or is_new) and time.monotonic() >= self._next_upkeep:
             yield from self._keep_up(writer)
         if self._unstored:
+            commit = _commit_of(self._unstored, writer.sources)
             writer.add(self._unstored, {each.source.key for each in self._unstored})
-            unstored, self._unstored = self._unstored, []
-            yield _commit_of(unstored)
+            self._unstored = []
+            yield commit
         self._may_read_ahead = upkeep and not self._live and not self._follower.has_streams
         while True:
             if self._must_resume or self._connections != self._store.connections:
@@ -148,10 +151,11 @@ class Collector:
         for batch in self._batches():
             streams = self._follower.has_streams
             self._unstored = [each for each in batch if streams and not cursor_of(each.source).stamp]
+            commit = _commit_of(batch, writer.sources)
             is_whole = writer.add(batch, {each.source.key for each in self._unstored})
             self._unstored = []
             self._must_resume = self._must_resume or not is_whole
-            yield _commit_of(batch)
+            yield commit
             if not is_whole:
                 return
 
@@ -203,7 +207,7 @@ class Collector:
         store = self._store
         for progress in rejudge(store, self._history.collector, writer.pricing, self._settings.text_days):
             self._must_resume = True  # An upgrade may have marked some logs as unread.
-            yield Commit(0, 0, [], progress)
+            yield Commit(0, 0, [], rejudged=progress)
         writer.pricing.refresh()
         if store.retention.expire_text(time.time()):
             store.calls.forget()
@@ -220,9 +224,14 @@ class Collector:
             reclaim({source.path: source.offset for source in self._sources()})
 
 
-def _commit_of(batch: Sequence[Reading]) -> Commit:
+def _commit_of(batch: Sequence[Reading], stored: Mapping[str, Source]) -> Commit:
     skips = [(each.source.path, skip) for each in batch for skip in each.skips]
-    return Commit(sum(each.size for each in batch), sum(len(each.calls) for each in batch), skips)
+    sources = {each.source.key: each.source for each in batch}
+    warnings = [
+        (source.path, warning) for key, source in sources.items() for warning in source.warnings
+        if key not in stored or warning not in stored[key].warnings
+    ]  # fmt: skip
+    return Commit(sum(each.size for each in batch), sum(len(each.calls) for each in batch), skips, warnings)
 
 
 def _spent_spool_files(sources: Iterable[Source]) -> set[str]:

@@ -19,7 +19,7 @@ from tests.provider import Provider, serve
 
 ROOT = Path(__file__).parent.parent
 README = (ROOT / "README.md").read_text()
-PAGES = {path: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+PAGES = {path: path.read_text() for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"))}
 
 
 def test_every_package_is_listed_for_the_wheel():
@@ -51,6 +51,8 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
 
 
 def test_the_readmes_walk_through(tmp_path):
+    """`.ci/installed` runs it again with TEST_INSTALL, the `bin` folder of an install with no extras."""
+    programs = os.environ.get("TEST_INSTALL") or Path(sys.executable).parent
     section = README.partition("## From a miss to its fix")[2].partition("\n## ")[0]
     record, why, whatif, record_again, check = re.findall(r"^\$ (.*)", section, re.MULTILINE)
     removed, added = (re.findall(rf"^\{sign}(    .*)", section, re.MULTILINE) for sign in "-+")
@@ -58,7 +60,7 @@ def test_the_readmes_walk_through(tmp_path):
 
     def shell(line):
         with serve(Provider()) as url:
-            path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+            path = f"{programs}{os.pathsep}{os.environ['PATH']}"
             environment = os.environ | {"PATH": path, "ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy"}
             return subprocess.run(line, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
 

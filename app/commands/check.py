@@ -31,6 +31,8 @@ class _Recording(NamedTuple):
     fixes: dict[ProblemKey, str]
     caveats: list[str]
     services: int
+    without_usage: int
+    """Requests that succeeded with no usage, in any of which a miss may hide."""
 
 
 def _split_causes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> set[str]:
@@ -61,7 +63,7 @@ def command(
 ) -> None:
     """Gate CI on recorded traffic. With no option, any miss fails.
 
-    Exits 0 on a pass, 1 on a finding, and 3 when there was nothing to judge.
+    Exits 0 on a pass, 1 on a finding, and 3 when there was nothing to judge or some requests have no usage.
     """
     if baseline == "-" and "-" in selection.paths:
         raise click.UsageError("only one of the recording and its baseline can be standard input")
@@ -75,8 +77,11 @@ def command(
         failures.append(f"{plural(len(new), 'problem')} that the baseline lacks")
     if min_hit_ratio is None and max_wasted is None and not fail_on and baseline is None and totals.misses:
         failures.append("no miss is allowed")
-    if not failures and max_wasted is not None and any(each.totals.unpriced for each in now.problems):
+    if not failures and max_wasted is not None and any(map(_has_unknown_waste, now.problems)):
         _cannot_judge("some misses are unpriced, so the waste is unknown; add their model to prices.toml")
+    if not failures and now.without_usage:
+        reason = f"a miss could hide in {plural(now.without_usage, 'request')} with no usage"
+        _cannot_judge(" ".join([f"{reason}.", *now.caveats]), "cannot pass")
     click.echo(
         f"{'FAIL' if failures else 'PASS'}: {plural(totals.requests, 'request')}, hit ratio "
         f"{percent(totals.hit_ratio)}, wasted {wasted_text(totals)} in {plural(totals.misses, 'miss')}"
@@ -89,9 +94,13 @@ def command(
         sys.exit(FINDING)
 
 
+def _has_unknown_waste(problem: Problem) -> bool:
+    return problem.totals.unpriced + problem.totals.unknown_waste > 0
+
+
 def _read(selection: Selection) -> _Recording:
     try:
-        with read_traffic(selection) as traffic:
+        with read_traffic(selection, prints_warnings=True) as traffic:
             queries, chosen = traffic.queries, selection.filter
             totals, problems = queries.totals(chosen), find_problems(queries, chosen, located=False)
             fixes = {
@@ -99,7 +108,8 @@ def _read(selection: Selection) -> _Recording:
                 for problem, each in zip(problems, diagnose_problems(queries, chosen, problems), strict=True)
             }
             services = len(queries.grouped(chosen, ("service",)))
-            return _Recording(totals, problems, fixes, caveats(queries, chosen, totals), services)
+            without_usage = sum(each.requests for each in queries.uncounted(chosen) if each.gap == "usage")
+            return _Recording(totals, problems, fixes, caveats(queries, chosen, totals), services, without_usage)
     except NothingRecognised as error:
         _cannot_judge(str(error))
 
@@ -129,6 +139,6 @@ def _failures(
         yield f"{cause} occurred"
 
 
-def _cannot_judge(reason: str) -> NoReturn:
-    warn(f"nothing to judge: {reason}")
+def _cannot_judge(reason: str, heading: str = "nothing to judge") -> NoReturn:
+    warn(f"{heading}: {reason}")
     sys.exit(NOTHING_TO_JUDGE)

@@ -35,6 +35,7 @@ def command(paths: tuple[str, ...], db: str | None, labels: Labels) -> None:
         before = history.queries.last_arrival()
         traffic.catch_up()
         traffic.require_records()
+        traffic.warn_of_sources()
         for path in databases:
             _merge(traffic, path)
         after = history.queries.totals(Filter()).requests

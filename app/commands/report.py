@@ -39,7 +39,7 @@ def command(selection: Selection, by: str, as_json: bool, markdown: bool, html: 
     if html is not None:
         _refuse_to_replace_data(html)
     # Each form is imported only when asked for, since imports are most of a repeated report's time.
-    with read_traffic(selection) as traffic, without_cycle_search():
+    with read_traffic(selection, prints_warnings=not as_json and html is None) as traffic, without_cycle_search():
         queries, report = traffic.queries, gather_report(traffic, by, redact=redact)
         if as_json:
             click.echo(public.as_json(_report_json(queries, report), indent=2))

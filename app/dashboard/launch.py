@@ -88,7 +88,7 @@ def show_dashboard(
 def print_instead(selection: Selection, *, scrape: Sequence[str] = ()) -> None:
     """Prints the report and each server's counters, for when there is no terminal."""
     servers = [Server(url) for url in dict.fromkeys(scrape)]
-    with read_traffic(selection) as traffic:
+    with read_traffic(selection, prints_warnings=True) as traffic:
         print_report(traffic)
     for server in servers:
         server.sample()

@@ -58,6 +58,8 @@ def _column(name: str | None, width: int) -> str:
 def _tokens(record: JudgedCall) -> str:
     if record.outcome == "failed":
         return ""
+    if record.output is None:
+        return "no usage"
     read = "?" if record.outcome == "unreported" else f"{record.read or 0:,}"
     return f"{read:>{_COUNT_WIDTH}} of {record.prompt:>{_COUNT_WIDTH},} read"
 

@@ -71,7 +71,7 @@ class Recorder:
                 deferred.join_batch(self._deferred, exchange, self._write)
             elif exchange.kind == "retrieval":
                 deferred.join_background(self._deferred, exchange, self._write)
-            elif exchange.kind == "cache_object":  # Only its name and its end matter.
+            elif exchange.kind == "cache_object":  # Only its size and its end matter.
                 exchange.request = None
                 self._write(exchange)
             elif held := deferred.hold_if_unfinished(self._deferred, exchange, self._spool_detail()):

@@ -13,7 +13,7 @@ from cachetop.domain.hashed_text import hash_text
 
 _BILL = frozenset(
     {"id", "type", "object", "model", "usage", "service_tier", "provider", "created", "created_at"}
-    | {"diagnostics", "prompt_cache_diagnostics", "context_management", "stop_reason", "status"}
+    | {"diagnostics", "prompt_cache_diagnostics", "context_management", "stop_reason", "status", "background"}
     | {"system_fingerprint", "timings", "x_groq"}
     | {"usageMetadata", "modelVersion", "responseId", "createTime", "name", "expireTime"}
     | {"stopReason", "metrics", "serviceTier", "performanceConfig", "amazon-bedrock-invocationMetrics"}
@@ -44,7 +44,11 @@ def as_received(body: bytes) -> bytes:
 
 def bill_of(reply: Json) -> Json:
     """Id, model, usage and what the API says about the cache: nothing that anyone wrote."""
-    return {key: value for key, value in reply.items() if key in _BILL}
+    bill = {key: value for key, value in reply.items() if key in _BILL}
+    if "stop_details" in reply:  # A refusal's category says whether it was billed. Its explanation is text.
+        stop = reply["stop_details"]
+        bill["stop_details"] = {"category": stop.get("category")} if isinstance(stop, dict) else None
+    return bill
 
 
 def hashed(reply: Json) -> Json:

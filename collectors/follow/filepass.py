@@ -45,6 +45,7 @@ class FilePass:
         size, self._unread = max(0, self._unread - unread), unread
         seen = self._seen.fingerprint()
         reading = self._reader.reading(size, provisional, stamp=self._file.stamp, unread=unread, seen=seen)
+        reading.opening = self._seen.opening()
         if cursor_of(reading.source).is_refilled:
             self._decide_numbering(reading)
         return reading

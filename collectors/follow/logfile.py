@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from io import BufferedIOBase
@@ -101,6 +102,10 @@ class RunningFingerprint:
         self._size += len(chunk)
         self._first += chunk[: _SAMPLE_BYTES - len(self._first)]
         self._last = (self._last + chunk[-_SAMPLE_BYTES:])[-_SAMPLE_BYTES:]
+
+    def opening(self) -> str:
+        """A hash of the first line."""
+        return _digest(self._first.removeprefix(BOM_UTF8).lstrip().partition(b"\n")[0].rstrip())[:8]
 
     def fingerprint(self) -> Fingerprint:
         return Fingerprint(self._size, _digest(self._first[: _head_size(self._size)]), _digest(self._last))

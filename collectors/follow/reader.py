@@ -7,6 +7,7 @@ from msgspec import json, structs
 from cachetop.collectors.follow.channel import Channel
 from cachetop.collectors.follow.cursor import cursor_of, with_cursor, with_skips
 from cachetop.collectors.follow.extractor import Extractor, Place
+from cachetop.collectors.follow.unread_counts import look_for_counts, warn_if_unread
 from cachetop.collectors.formats.base import Context
 from cachetop.domain.sources import Reading, Skip, Source
 
@@ -73,6 +74,8 @@ class Reader:
         if at < len(chunk):
             channel.add(view[at:], Place(self.position + at, self.line))
         self.position += len(chunk)
+        if not (self.source.records or self._extractor.calls):
+            look_for_counts(chunk, self._extractor.context)
 
     def settle(self) -> None:
         """No more bytes for now: take a last record that lacks only its newline."""
@@ -89,6 +92,8 @@ class Reader:
         calls, skips = extractor.calls, extractor.skips
         extractor.calls, extractor.skips = [], []
         sessions, extractor.context.sessions = extractor.context.sessions, []
+        has_skips = bool(skips or provisional or self.source.skipped)
+        warn_if_unread(extractor.context, has_calls=bool(calls or self.source.records), has_skips=has_skips)
         source = structs.replace(
             with_skips(self.source, skips, provisional=provisional),
             formats=tuple(extractor.context.formats),

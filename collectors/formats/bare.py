@@ -11,6 +11,7 @@ from cachetop.collectors.apis.endpoints import endpoint_of, other_vendor_named
 from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.formats.outcome import request_body
+from cachetop.collectors.formats.places import in_a_line
 from cachetop.collectors.formats.surroundings import Surroundings
 from cachetop.collectors.wire.assembly import apply_message_event
 from cachetop.domain.records import Call, Details
@@ -20,7 +21,7 @@ _OPEN_STREAM = "open stream"
 _OPEN_GEMINI_STREAM = "gemini stream"
 _OPEN_UNNAMED_STREAM = "unnamed gemini stream"
 _FINISHED = re.compile(rb'"finish_?[rR]eason"\s*:\s*["\d]')
-_KEPT_OF_A_STREAM = ("type", "id", "model", "usage", "diagnostics", "context_management")
+_KEPT_OF_A_STREAM = ("type", "id", "model", "usage", "stop_reason", "stop_details", "diagnostics", "context_management")
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
@@ -97,6 +98,7 @@ def bare_call(response: Response, record: Record, context: Context) -> Call:
     if response.details.tier is None and "service_tier" not in record and (named := tier(around.named("tier"))):
         response.details = replace(response.details, tier=named)
     call = make_call(response, envelope, record, context)
+    call.witnesses = in_a_line(record)
     if call.ts is None and call.usage:
         context.warn("some calls have no time that is understood, so they belong to no day and no expiry is seen")
     return call

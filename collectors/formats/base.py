@@ -14,6 +14,8 @@ from cachetop.domain.records import Call, SessionNames
 
 T = TypeVar("T")
 
+COUNTS_UNDERSTOOD = "counts understood"
+"""In `Context.memory`, it says that the source's counts were read and rightly gave no call, as a fork's copies do."""
 _WARNINGS_KEPT = 20
 _MEMBERS = Decoder(dict[str, Raw])
 

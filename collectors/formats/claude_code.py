@@ -11,19 +11,17 @@ from msgspec.structs import astuple, replace
 from cachetop.collectors.apis.anthropic import Bill, platform_of
 from cachetop.collectors.apis.base import Json, checked, dig, label
 from cachetop.collectors.apis.endpoints import maker_of
+from cachetop.collectors.apis.refusals import with_refusals
 from cachetop.collectors.formats.agent_activity import name_session, note_event, note_flag, release_label, with_activity
 from cachetop.collectors.formats.agent_folders import config_folder, folders_in, repository_of
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, folder_name, remember, time_in
 from cachetop.collectors.formats.claude_activity import is_too_few, note_line, note_tool_calls
-from cachetop.collectors.formats.claude_lines import LINE, Attachment, Line, Message
+from cachetop.collectors.formats.claude_lines import LINE, Attachment, Line, Message, content_size
 from cachetop.collectors.times import earlier_time, parse_time
 from cachetop.domain.jsontext import ANY, Bytes, decode
-from cachetop.domain.records import NO_DETAILS, Call, Details, SessionNames
+from cachetop.domain.records import NO_DETAILS, Call, Details, SessionNames, Usage
 
 NAME = "Claude Code"
-PLACEHOLDERS = (
-    "Claude Code logged some calls before their output had been counted, so output tokens and spend are too low"
-)
 NOT_REBUILT = "some requests could not be rebuilt from Claude Code's api-request lines, so their misses have no diff"
 OTHER_DIALECT = "assistant lines with token counts outside `message.usage`, as Qwen Code writes, are not counted"
 
@@ -36,6 +34,8 @@ _PASSED_OVER = _HOUSEKEEPING | {"mode"}
 """In a known transcript. Elsewhere `mode` could be anyone's word."""
 _NOTED = frozenset({"ai-title", "custom-title", "cost-state"})
 _SIDE_AGENTS = ("aprompt_suggestion-", "acompact-", "aside_question-")
+_BYTES_A_TOKEN = 3
+"""Of an answer's content as it is logged, over 511 public calls whose output was counted."""
 _RECENT_LINES = 32
 _UUID_LENGTH = 36
 _RECENT_THREADS = 24
@@ -173,15 +173,17 @@ def _read_answer(
             context.warn(OTHER_DIALECT)
         return
     usage, details = bill.total(), bill.details(message.diagnostics, message.context_management)
+    if message.stop_reason == "refusal":
+        details = with_refusals(details, usage, message.stop_reason, message.stop_details, None)
     thread = memory["threads"][name]
     is_repeat = message.id is not None and message.id == thread.get("id")
     if not is_repeat:
         _begin_answer(line, thread, memory, context)
         memory["threads"][name] = memory["threads"].pop(name)  # The thread that spoke last is forgotten last.
     note_tool_calls(line, message, thread, context)
-    is_placeholder = message.stop_reason is None and is_too_few(usage.output, message)
+    is_placeholder = message.stop_reason is None and _is_yet_to_be_counted(usage.output, message, data, thread)
     checksum = hash(astuple(usage))  # Of numbers alone, so the same in every process.
-    if is_repeat and details == NO_DETAILS and is_placeholder == thread.get("placeholder"):
+    if is_repeat and details == NO_DETAILS and not (is_placeholder or thread.get("placeholder")):
         if checksum == thread["checksum"]:
             return
         last = calls[-1] if calls and calls[-1].threads == (name,) else None
@@ -191,7 +193,7 @@ def _read_answer(
     thread["id"], thread["checksum"], thread["placeholder"] = message.id, checksum, is_placeholder
     details = with_activity(details, thread["marks"], client_version=line.version, agent=NAME)
     if line.effort or is_placeholder or line.agent_id or line.streamed_agent:
-        details = _with_rarer_details(details, line, thread)
+        details = _with_rarer_details(details, line, thread, usage.output)
     call = Call(
         id=message.id or content_id(data),
         usage=usage,
@@ -212,7 +214,16 @@ def _read_answer(
     calls.append(call)
 
 
-def _with_rarer_details(details: Details, line: Line, thread: Json) -> Details:
+def _is_yet_to_be_counted(output: int, message: Message, data: Bytes, thread: Json) -> bool:
+    """Whether the count is still the stream's opening one. If so, the line's block is added to what was written."""
+    was_so = thread.get("written") and thread["output"] == output
+    if not (was_so or is_too_few(output, message)):
+        return False
+    thread["written"], thread["output"] = thread.get("written", 0) + content_size(data), output
+    return True
+
+
+def _with_rarer_details(details: Details, line: Line, thread: Json, output: int) -> Details:
     agent = line.agent_id or line.streamed_agent
     return replace(
         details,
@@ -220,6 +231,7 @@ def _with_rarer_details(details: Details, line: Line, thread: Json) -> Details:
         side_call=bool(agent and agent.startswith(_SIDE_AGENTS)),
         settings=(("effort", label(line.effort) or "other"),) if line.effort else (),
         placeholder_output=thread["placeholder"],
+        uncounted=Usage(output=max(0, thread["written"] // _BYTES_A_TOKEN - output)) if thread["placeholder"] else None,
     )
 
 
@@ -231,8 +243,7 @@ def _begin_answer(line: Line, thread: Json, memory: Json, context: Context) -> N
     if "compacted_at" in thread and (parse_time(written) or float("inf")) >= (parse_time(thread["compacted_at"]) or 0):
         del thread["compacted_at"]
     thread["marks"] = None if "compacted_at" in thread else thread.pop("pending", None)
-    if thread.get("placeholder"):
-        context.warn(PLACEHOLDERS)
+    thread["written"] = 0
     if line.agent_id:
         if "id" not in thread and (kind := _kind_of_subagent(line.agent_id, context.path)):
             thread["kind"] = kind

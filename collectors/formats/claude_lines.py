@@ -4,6 +4,7 @@ from msgspec import UNSET, Raw, Struct, UnsetType, field
 from msgspec.json import Decoder
 
 from cachetop.collectors.apis.anthropic import Bill
+from cachetop.domain.jsontext import Bytes, decode
 
 NOTHING = Raw(b"")
 
@@ -32,6 +33,7 @@ class Message(Struct, gc=False):
     usage: Bill | None = None
     content: list[ContentBlock | str | None] | str | None = None
     stop_reason: object = UNSET
+    stop_details: object = None
     diagnostics: object = None
     context_management: object = None
 
@@ -81,4 +83,27 @@ class Line(Struct, rename="camel", gc=False):
     streamed_agent: str | None = field(name="parent_tool_use_id", default=None)
 
 
+class _Content(Struct, gc=False):
+    content: Raw = NOTHING
+
+
+class _Answer(Struct, gc=False):
+    message: _Content | str | None = None
+    data: "_Relay | None" = None
+
+
+class _Relay(Struct, gc=False):
+    message: _Answer | str | None = None
+
+
 LINE = Decoder(Line, strict=False)
+_ANSWER = Decoder(_Answer)
+
+
+def content_size(line: Bytes) -> int:
+    """The bytes of an answer's content, whether the line is its own or relays it."""
+    answer = decode(_ANSWER, line)
+    message = (
+        answer.data.message.message if answer.data and isinstance(answer.data.message, _Answer) else answer.message
+    )
+    return len(message.content) if isinstance(message, _Content) else 0

@@ -21,13 +21,14 @@ from cachetop.collectors.formats.agent_activity import (
     with_activity,
 )
 from cachetop.collectors.formats.agent_folders import folders_in, project_name
-from cachetop.collectors.formats.base import Context, Format, Record, content_id, time_in
+from cachetop.collectors.formats.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, time_in
 from cachetop.domain.jsontext import ANY, decode
 from cachetop.domain.records import NO_DETAILS, Call, Details, SessionNames, Usage
 from cachetop.domain.verdict import Trigger
+from cachetop.domain.witness import Witness
 
 NAME = "Codex"
-ONLY_TOTALS = "`codex exec --json` gives only totals, so each of its records stands for several requests"
+ONLY_TOTALS = "`codex exec --json` gives only totals: a thread whose rollout is not read counts as one request"
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted", "token_usage_record")
 _EVENTS: dict[str, Trigger] = {"turn_aborted": "interrupt", "error": "api_error", "stream_error": "api_error"}
@@ -156,6 +157,7 @@ def _read_usage_record(record: Record, ts: float | None, state: Json, context: C
     usage, call_id = read_usage(record.get("usage")), label(record.get("response_id"))
     calls = _calls("token_usage_record", usage, call_id, ts, state, context)
     if state.get("forked_at") and record.get("thread_id") not in (None, state["session"]):
+        context.memory[COUNTS_UNDERSTOOD] = True
         return []
     for call in calls:
         call.model = label(record.get("model")) or call.model
@@ -181,6 +183,7 @@ def _calls(kind: str, usage: Usage, call_id: str | None, ts: float | None, state
     started = state.pop("started", None) or state.pop("asked", None) or ts
     activity = state.pop("marks") if "marks" in state else state.pop("pending", None)
     if _is_replayed(ts, state):
+        context.memory[COUNTS_UNDERSTOOD] = True
         return []
     details = with_activity(
         NO_DETAILS,
@@ -255,6 +258,7 @@ def _read_exec_event(kind: object, event: Record, context: Context) -> list[Call
         service=context.line_service,
         session=session,
         details=Details(agent=NAME, summed_calls=0),
+        witnesses=(Witness(kind=_EXEC, sums=session or ""),),
     )
     return [total]
 

@@ -11,19 +11,21 @@ from cachetop.collectors.apis.base import Response, label, milliseconds
 from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.formats.base import BrokenRecord, Context, Format, Record, time_in
 from cachetop.collectors.formats.calls import Envelope, call_in
-from cachetop.collectors.formats.copies import is_copy
+from cachetop.collectors.formats.gemini_caches import read_cache_object
 from cachetop.collectors.formats.http_log import BODY_NAMES
+from cachetop.collectors.formats.nesting import kind_of
 from cachetop.collectors.formats.outcome import (
-    NO_USAGE,
     exchange_call,
-    note_cache_object,
     request_body,
     response_of,
 )
+from cachetop.collectors.formats.places import in_a_line, on_the_wire
 from cachetop.collectors.formats.surroundings import with_usual_labels
 from cachetop.domain.records import Call
+from cachetop.domain.uncounted import NO_USAGE
+from cachetop.domain.witness import EXCHANGE_LOG
 
-NAME = "exchange log"
+NAME = EXCHANGE_LOG
 SPOOL_VERSION = 1
 _PARTS = frozenset({"url", "request", "response"})
 _MEMBERS = _PARTS | {"ts", "ttft_ms", "duration_ms", "session", "service", "tenant", "scope", "labels"}
@@ -75,29 +77,30 @@ def read(record: Record, context: Context) -> list[Call] | None:
     envelope = _envelope(line, record.members.get("request"))
     response = response_of(body, envelope, line.status, line.error)
     if response is None:
-        if note_cache_object(body, context) or is_spool:
-            return []
+        if (calls := read_cache_object(body, envelope, record, context)) is not None or is_spool:
+            return calls or []
         if _should_have_usage(record, body, envelope):
             raise BrokenRecord("response is not a model's response with usage")
         return None
     if response.usage is None and str(record.get("type")).startswith("response."):
         return []  # One event of a stream that is logged line by line.
-    if response.details.error == NO_USAGE and response.api == "anthropic" and not is_spool:
-        raise BrokenRecord(NO_USAGE)
-    if not is_spool and (record.outer is not None or "level" in record):
+    if response.api == "anthropic" and not is_spool and (reason := response.details.error or "").startswith(NO_USAGE):
+        raise BrokenRecord(reason)
+    is_anothers = not is_spool and (record.outer is not None or "level" in record)
+    if is_anothers:
         line.thread = line.agent = None  # In another program's log, these mean other things.
     context.memory[NAME] = True
     envelope.started = time_in("ts", line.ts)
     call = exchange_call(_with_notes(response, line, is_spool), envelope, record, context)
     call.threads = _threads(line)
+    if not call.scope and (is_anothers or kind_of(record)):
+        call.witnesses = in_a_line(record)
     return [call]
 
 
 def read_usual_lines(chunk: bytes, at: int, context: Context, calls: list[Call]) -> tuple[int, int]:
     """The short cut: one decode for a line that has a time, a bill and only the documented members."""
     view, count = memoryview(chunk), 0
-    if len(context.formats) > 1:  # Other kinds of record may repeat these calls.
-        return at, count
     with suppress(ValueError, RecursionError):
         while (end := chunk.find(b"\n", at)) >= 0:
             line = _USUAL_LINE.decode(data := view[at:end])
@@ -112,10 +115,10 @@ def read_usual_lines(chunk: bytes, at: int, context: Context, calls: list[Call])
             envelope.tenant, envelope.labels = label(line.tenant), with_usual_labels(line.labels) if line.labels else {}
             call = call_in(_with_notes(response, line, line.v is not None), envelope, data, context)
             call.threads = _threads(line)
+            is_servers = response.details.server is not None
+            call.witnesses = on_the_wire(envelope.url, response.api, names_its_server=is_servers, kind=NAME)
             calls.append(call)
-            last, at, count = data, end + 1, count + 1
-    if count:
-        is_copy(calls[-1], Record(last, {"response": _ABSENT}), context)  # The next line may be a copy of it.
+            at, count = end + 1, count + 1
     return at, count
 
 

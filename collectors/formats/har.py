@@ -19,11 +19,11 @@ from cachetop.collectors.formats.base import (
     time_in,
 )
 from cachetop.collectors.formats.calls import Envelope
+from cachetop.collectors.formats.gemini_caches import read_cache_object
 from cachetop.collectors.formats.outcome import (
     UNREADABLE,
     exchange_call,
     is_for_a_model,
-    note_cache_object,
     note_headers,
     request_body,
     response_of,
@@ -66,8 +66,7 @@ def _read_entry(entry: Record, context: Context) -> list[Call]:
             raise BrokenRecord("the archive was saved without the response's content")
         if is_for_a_model(envelope):
             raise BrokenRecord(UNREADABLE)
-        note_cache_object(body, context)
-        return []
+        return read_cache_object(body, envelope, entry, context) or []
     timings = entry.get("timings")
     envelope.started = time_in("startedDateTime", entry.get("startedDateTime"))
     envelope.duration_ms = milliseconds(entry.get("time"))

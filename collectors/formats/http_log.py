@@ -8,11 +8,11 @@ from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.formats.base import BrokenRecord, Context, Format, Record, opens_with
 from cachetop.collectors.formats.calls import Envelope
+from cachetop.collectors.formats.gemini_caches import read_cache_object
 from cachetop.collectors.formats.outcome import (
     UNREADABLE,
     exchange_call,
     is_for_a_model,
-    note_cache_object,
     note_headers,
     request_body,
     response_of,
@@ -42,8 +42,8 @@ def read(record: Record, context: Context) -> list[Call] | None:
     envelope = Envelope(url=url, request=request_body(_request(record, sent)))
     response = response_of(body, envelope, _status(record, received), record.get("error") or _unanswered(record))
     if response is None:
-        if note_cache_object(body, context):
-            return []
+        if (calls := read_cache_object(body, envelope, record, context)) is not None:
+            return calls
         if is_for_a_model(envelope) and sent.get("method") != "GET":
             raise BrokenRecord(UNREADABLE)
         return None

@@ -37,6 +37,7 @@ def _span(observation: Json, trace: Json, context: Context) -> Span:
     return Span(
         id=f"langfuse-{label(stated.get('id'))}",
         parent=f"langfuse-{label(stated['parentobservationid'])}" if "parentobservationid" in stated else None,
+        trace=label(stated.get("traceid")) or "",
         start=stated.get("starttime"),
         end=stated.get("endtime"),
         failed=is_call and stated.get("level") == "ERROR",

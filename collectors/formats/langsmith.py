@@ -25,6 +25,7 @@ def _spans(run: Json, depth: int) -> Iterator[Span]:
     yield Span(
         id=f"langsmith-{run_id}" if run_id else "",
         parent=parent and f"langsmith-{parent}",
+        trace=label(run.get("trace_id")) or "",
         start=run.get("start_time"),
         end=run.get("end_time"),
         failed=is_call and bool(run.get("error")),

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import Response, label
 from cachetop.collectors.apis.count_names import meaning_of, words_of
@@ -71,6 +72,8 @@ def read_calls(record: Record, context: Context, depth: int) -> list[tuple[Call,
         if not (call.model or call.ts or not call.anonymous) and _is_listed(each.record):
             context.warn(f"the usage in `{each.record.name[:60]}` has no model, time or id, and is not counted")
             continue
+        if call.session and (each.doubt or (call.anonymous and call.ts is None)):
+            call.witnesses = (replace(call.witnesses[0], sums=call.session),)
         if each.doubt:
             context.warn(f"each `{each.doubt[:60]}` is counted as one request, though it may sum several")
         else:

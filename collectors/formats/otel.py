@@ -49,7 +49,8 @@ def any_value(value: object) -> object:
     """OTLP wraps each value in an object that names its type."""
     if not isinstance(value, dict):
         return value
-    kind, inner = next(iter(value.items()), ("", None))
+    # Phoenix writes every type, and the unused ones as null.
+    kind, inner = next(((kind, inner) for kind, inner in value.items() if inner is not None), ("", None))
     if kind in ("arrayValue", "array_value"):
         return [any_value(item) for item in objects(dig(inner, "values"))]
     return attributes_of(dig(inner, "values") or []) if kind in ("kvlistValue", "kvlist_value") else inner
@@ -68,14 +69,16 @@ def _otlp_spans(resources: object) -> Iterator[Span]:
         shared = attributes_of(dig(resource, "resource", "attributes"))
         for scope in objects(_first(resource, ("scopeSpans", "scope_spans", "instrumentationLibrarySpans"))):
             for span in objects(scope.get("spans")):
-                yield _otlp_span(span, shared)
+                yield _otlp_span(span, shared, label(dig(scope, "scope", "name")) or "")
 
 
-def _otlp_span(span: Json, resource: Json) -> Span:
+def _otlp_span(span: Json, resource: Json, library: str = "") -> Span:
     trace = _first(span, _TRACE_IDS)
     return Span(
         id=_span_id(trace, _first(span, _SPAN_IDS)) or "",
         parent=_span_id(trace, _first(span, _PARENTS)),
+        trace=label(trace) or "",
+        library=library,
         name=label(span.get("name")) or "",
         start=_first(span, ("startTimeUnixNano", *_STARTS)),
         end=_first(span, ("endTimeUnixNano", *_ENDS)),
@@ -93,6 +96,8 @@ def _jaeger_spans(trace: Json) -> Iterator[Span]:
         yield Span(
             id=_span_id(trace["traceID"], span.get("spanID")) or "",
             parent=_span_id(trace["traceID"], parents[0] if parents else span.get("parentSpanID")),
+            trace=label(trace["traceID"]) or "",
+            library=label(tags.get("otel.scope.name")) or "",
             name=label(span.get("operationName")) or "",
             start=span.get("startTime"),
             end=_after(span.get("startTime"), span.get("duration")),
@@ -126,6 +131,8 @@ def _plain_span(record: Record, context: Context) -> Span | None:
     return Span(
         id=_span_id(trace, _first(span, _SPAN_IDS)) or "",
         parent=_span_id(trace, _first(span, _PARENTS) or dig(span, "parentSpanContext", "spanId")),
+        trace=label(trace) or "",
+        library=label(attributes.get("otel.scope.name")) or "",
         name=label(span.get("name")) or "",
         start=start,
         end=_first(span, _ENDS) or (_after(start, span.get("duration")) if isinstance(start, int) else None),

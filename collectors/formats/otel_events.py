@@ -41,6 +41,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     span = Span(
         id="",
         parent=None,
+        library=name[:80],
         name=name,
         start=started,
         end=started + duration_ms / 1000 if started and duration_ms else None,

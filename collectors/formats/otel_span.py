@@ -15,6 +15,7 @@ from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.formats.span_prompt import prompt_of
 from cachetop.collectors.formats.surroundings import usual_labels, with_usual_labels
 from cachetop.domain.records import Call, Details
+from cachetop.domain.witness import Witness
 
 AGENTS: dict[str, tuple[str, InputKind]] = {
     "api_request": ("Claude Code", "exclusive"),
@@ -32,7 +33,11 @@ _PROVIDER = ("gen_ai.provider.name", "gen_ai.system", "llm.provider", "ai.model.
 _URL = ("url.full", "gen_ai.openai.api_base", "server.address")
 _SESSION = ("gen_ai.conversation.id", "session.id", "conversation.id", "ai.telemetry.metadata.sessionId")
 _OPERATION = ("gen_ai.operation.name", "llm.request.type", "openinference.span.kind")
+_CURRENT_CONVENTIONS = frozenset({"gen_ai.provider.name", "gen_ai.usage.input_tokens"})
+"""Earlier ones had `gen_ai.system`, and no names for cached tokens."""
+_OMITTED_ZEROS = {"gen_ai.usage.cache_read.input_tokens": 0, "gen_ai.usage.cache_write.input_tokens": 0}
 _NOT_A_PROMPT = ("embeddings", "embedding", "rerank", "reranker", "tool", "execute_tool")
+_CALLS = ("chat", "text_completion", "completion", "generate_content", "llm")
 _SUMS = ("invoke_agent", "invoke_workflow", "agent", "chain")
 _VERCEL_SUMS = re.compile(r"ai\.(?:generate|stream)(?:Text|Object)$|ai\.embed")
 _OWN_LABELS = ("labels.", "ai.telemetry.metadata.", "traceloop.association.properties.")
@@ -47,6 +52,9 @@ class Span(Struct, kw_only=True):
 
     id: str
     parent: str | None
+    trace: str = ""
+    library: str = ""
+    """The instrumentation that made it."""
     name: str = ""
     start: object
     end: object
@@ -81,10 +89,11 @@ def call_of(span: Span, record: Record, context: Context, *, has_calls_below: bo
             context.warn("the totals in the spans of agents and chains are not counted: only spans of model calls are")
         return None
     if counts is None and not (span.failed and model):
-        if not has_calls_below and not has_counts(span.attributes):
-            for name in filter(_OTHER_COUNTS.search, span.attributes):
-                context.warn(f"the attribute `{name[:80]}` counts tokens in a dialect that is not read")
-        return None
+        others = () if has_counts(span.attributes) else tuple(filter(_OTHER_COUNTS.search, span.attributes))
+        for name in () if has_calls_below else others:
+            context.warn(f"the attribute `{name[:80]}` counts tokens in a dialect that is not read")
+        if others or not (model and span.id and operation in _CALLS):
+            return None
     response = _quoted_response(span, counts) or Response(
         api="chat", usage=None, details=Details(tier=_tier(span), fast=span.text("speed") == "fast")
     ).billed(counts)
@@ -97,6 +106,7 @@ def call_of(span: Span, record: Record, context: Context, *, has_calls_below: bo
     # The record's own members are the span's, and mean other things than a structured log's.
     shell = Record(record.data, {}, record.outer, listed=record.listed)
     call = make_call(response, _envelope(span, model), shell, context)
+    call.witnesses = (Witness(kind="", variant=span.library),)
     if call.usage and (prompt := prompt_of(span.attributes, call.usage.prompt, keep_text=context.keep_text)):
         call.prompt, call.details = prompt, replace(call.details, reshaped=True)
     return call
@@ -107,10 +117,10 @@ def _note_agent(response: Response, span: Span, context: Context) -> None:
     response.details = replace(response.details, agent=agent, subagent=span.text("agent.name"))
     # An event and a span about one call have only this id in common.
     response.id = span.text("gen_ai.response.id", "request_id") or response.id
-    if not span.text("gen_ai.response.id"):
-        context.warn(f"{agent}'s telemetry has no response ids, so a call that is also read from its logs counts twice")
     if agent == "Claude Code" and response.usage and response.usage.write:
-        context.warn("Claude Code's telemetry does not give the TTL of writes, which are priced at five minutes")
+        context.warn(
+            "Claude Code's telemetry gives no TTL, so without its transcript a write is priced at five minutes"
+        )
 
 
 def _envelope(span: Span, model: str | None) -> Envelope:
@@ -152,9 +162,13 @@ def _counts(span: Span, model: str | None) -> Counts | None:
             usage, kind = raw | {"outputTokens": usage.get("ai.usage.outputTokens")}, "exclusive"
         elif "claude" in (model or ""):
             kind = "unknown"
+    if attributes.keys() >= _CURRENT_CONVENTIONS and "gen_ai.usage.cache_read.input_tokens" in usage:
+        usage = _OMITTED_ZEROS | usage
     counts = read_counts(usage, kind, model) if usage else None
     if counts and not counts.usage.reported and (elsewhere := _cache_counts_elsewhere(attributes)):
         counts = read_counts(usage | elsewhere, "unknown" if "claude" in (model or "") else kind, model)
+    if counts and not counts.usage.reported and attributes.keys() >= _CURRENT_CONVENTIONS:
+        counts = read_counts(_OMITTED_ZEROS | usage, kind, model)
     return counts if counts and (counts.usage.prompt or counts.usage.output) else None
 
 

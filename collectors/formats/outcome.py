@@ -8,16 +8,15 @@ from msgspec.structs import replace
 from cachetop.collectors.apis.base import Response, as_object, dig, error_name, label, objects
 from cachetop.collectors.apis.detect import error_in, read_response
 from cachetop.collectors.apis.endpoints import endpoint_of
-from cachetop.collectors.formats.base import Context, Record, opens_with, remember
+from cachetop.collectors.formats.base import Context, Record, opens_with
 from cachetop.collectors.formats.calls import Envelope, make_call
-from cachetop.collectors.times import parse_time
+from cachetop.collectors.formats.gemini_caches import note_expiry
+from cachetop.collectors.formats.places import on_the_wire
+from cachetop.collectors.formats.unfinished import note_gap, with_prompt_estimated
 from cachetop.domain.jsontext import ANY, decode
 from cachetop.domain.records import Call
 
-NO_USAGE = "no usage in the response"
 UNREADABLE = "the response of a model's API is compressed, cut short or otherwise unreadable"
-_CACHE_OBJECTS = "gemini cache objects"
-_CACHE_OBJECTS_KEPT = 64
 _SESSION_HEADERS = ("x-claude-code-session-id", "x-opencode-session-id", "session-id", "session_id")
 
 
@@ -39,12 +38,9 @@ def response_of(body: object, envelope: Envelope, status: object, error: object)
         response = _failed(body, envelope) if failure else None
     if response is None:
         return None
-    failure = response.details.error or failure
-    if response.usage is None and failure is None and not response.pending:
-        is_chat_stream = response.api == "chat" and not isinstance(body, dict)
-        failure = f"{NO_USAGE}: set stream_options.include_usage" if is_chat_stream else NO_USAGE
-    if failure:
+    if failure and not response.details.error:
         response.details = replace(response.details, error=failure)
+    note_gap(response, body)
     return response
 
 
@@ -89,20 +85,10 @@ def _headers(message: Record) -> dict[str, str]:
 
 
 def exchange_call(response: Response, envelope: Envelope, record: Record, context: Context) -> Call:
-    """As `make_call`, with the end of any explicit cache that the request names."""
+    """As `make_call`, with what only a record of both the request and the response can say."""
     call = make_call(response, envelope, record, context)
-    if _CACHE_OBJECTS in context.memory and response.api == "gemini" and envelope.request is not None:
-        named = re.search(rb'"cached_?[cC]ontent"\s*:\s*"[^"]*/([\w-]+)"', envelope.request)
-        if named and (expires_at := context.memory[_CACHE_OBJECTS].get(named[1].decode())):
-            call.details = replace(call.details, expires_at=expires_at)
+    call.witnesses = on_the_wire(envelope.url, response.api, names_its_server=response.details.server is not None)
+    with_prompt_estimated(call)
+    if response.api == "gemini":
+        note_expiry(call, envelope, context)
     return call
-
-
-def note_cache_object(body: object, context: Context) -> bool:
-    """Gemini states an explicit cache's end when it is made or changed, and not when it is read."""
-    name, expires_at = label(dig(body, "name")), parse_time(dig(body, "expireTime"))
-    if name is None or expires_at is None or "cachedContents/" not in name:
-        return False
-    known = context.memory.setdefault(_CACHE_OBJECTS, {})
-    remember(known, name.rpartition("/")[2], expires_at, _CACHE_OBJECTS_KEPT)
-    return True

@@ -15,6 +15,7 @@ from cachetop.collectors.formats import (
     claude_tap,
     exchange,
     har,
+    helicone,
     http_log,
     inspect_log,
     langfuse,
@@ -25,8 +26,8 @@ from cachetop.collectors.formats import (
     otel_events,
 )
 from cachetop.collectors.formats.base import BrokenRecord, Context, Format, Record, read_each
-from cachetop.collectors.formats.copies import is_copy
 from cachetop.collectors.formats.nesting import MAX_DEPTH, inner_records, kind_of
+from cachetop.collectors.formats.places import name_place, without_repeated_state
 from cachetop.domain.records import Call
 
 # The first to claim a record has it, so formats that hold a response come before the response itself.
@@ -42,6 +43,7 @@ FORMATS = (
     otel_events.FORMAT,
     batch.FORMAT,
     exchange.FORMAT,
+    helicone.FORMAT,
     http_log.FORMAT,
     bare.FORMAT,
 )
@@ -50,7 +52,6 @@ _BUNDLES: dict[str, Callable[[Record], Iterator[Record]]] = {
     **dict.fromkeys(otel_events.SIGNS, otel_events.records_in),
 }
 """Documents that hold records of any format, by the member that shows it."""
-_MAY_BE_COPIES = frozenset(each.name for each in (otel_events.FORMAT, http_log.FORMAT, exchange.FORMAT, bare.FORMAT))
 _FAST_PATHS = {each.name: each.read_lines for each in FORMATS if each.read_lines}
 _CLOSED = "closed"
 """In the memory of a source whose own lines are of a closed format."""
@@ -116,8 +117,7 @@ def _search(record: Record, context: Context, depth: int) -> list[Call] | None:
             context.met(log_format.name)
             if log_format.closed and record.outer is None:
                 context.memory[_CLOSED] = True
-            if log_format.name in _MAY_BE_COPIES and calls and is_copy(calls[0], record, context):
-                return []
+            name_place(calls, log_format.name)
             return calls
     for sign, records_in in _BUNDLES.items():
         if sign in record and record.outer is None:
@@ -153,7 +153,7 @@ def _loose_calls(record: Record, context: Context, depth: int) -> list[Call] | N
     if not found:
         return None
     context.met(loose_usage.NAME)
-    return [] if len(found) == 1 and is_copy(*found[0], context) else [call for call, _ in found]
+    return without_repeated_state(found, context)
 
 
 @lru_cache(maxsize=256)

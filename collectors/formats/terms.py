@@ -11,7 +11,6 @@ from cachetop.collectors.apis.stated_cost import StatedCost
 from cachetop.collectors.formats.base import Context
 from cachetop.collectors.formats.shown_rates import shown_rates
 from cachetop.domain.hashed_text import hash_text
-from cachetop.domain.price_list import PriceList
 from cachetop.domain.records import Call, Details, Provider
 
 _BILLERS = re.compile(r"(?:^|\.)(?:openrouter\.ai|perplexity\.ai|ai-gateway\.vercel\.sh|edenai\.run)$")
@@ -19,7 +18,6 @@ _BILLERS = re.compile(r"(?:^|\.)(?:openrouter\.ai|perplexity\.ai|ai-gateway\.ver
 _WINDOW = re.compile(rb'"background_options"\s*:\s*\{[^{}]{0,2000}?"completion_window"\s*:\s*"([^"]{1,400})"')
 _WINDOWS = {spelling: name for name in ("soonest", "2h", "8h") for spelling in (name, hash_text(name))}
 """A spool that keeps no text has the window's hash."""
-_LISTED = PriceList({}, 0.0)
 
 
 def with_place(
@@ -65,9 +63,3 @@ def note_cost(call: Call, stated: StatedCost, context: Context) -> None:
     call.details = replace(
         details, billed_usd=stated.total, billed_prompt_usd=stated.prompt, shown_rates=shown, server_tools=ran_tools
     )
-    is_shown = shown is not None and shown.read is not None
-    if usage.cached and not is_shown and (rates := _LISTED.rates(call)) and not rates.knows_read:
-        context.warn(
-            "some requests have a stated cost but no published rate for cache reads: their saving and waste are "
-            "left out until their bills show the rate, or prices.toml has it"
-        )

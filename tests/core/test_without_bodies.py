@@ -88,7 +88,7 @@ def test_with_no_session_a_chain_of_counts_is_a_thread():
 
 def test_a_source_with_no_cache_fields_is_unreported_and_an_error_is_failed():
     log = Log()
-    log.usage(0, 0)["response"]["usage"] = {"input_tokens": 900, "output_tokens": 5}
+    log.usage(0, 0)["response"] = {"object": "chat.completion", "usage": {"prompt_tokens": 900, "completion_tokens": 5}}
     log.usage(0, 0)["response"] = {"type": "error", "error": {"type": "overloaded_error", "message": "busy"}}
     unreported, failed = log.records()
     assert (unreported["outcome"], unreported["read_tokens"]) == ("unreported", None)

@@ -1,9 +1,14 @@
 """Small records of each format, and a way to read them as a follower would."""
 
 import json
+from contextlib import closing
 
 from cachetop.collectors.formats.base import Context
 from cachetop.collectors.formats.registry import read_record
+from cachetop.domain.sources import Reading, Source
+from cachetop.history.filters import Filter
+from cachetop.history.opening import History
+from cachetop.ingest.writer import Writer
 
 NOON = 1796126400.0
 MODEL = "claude-sonnet-4-6"
@@ -22,6 +27,13 @@ def read(*records, context=None, **fields):
         calls += read_record(json.dumps(record).encode(), context) or []
         context.memory = json.loads(json.dumps(context.memory))
     return calls
+
+
+def stored(*records):
+    """The calls as the history has them, once it has joined the witnesses of each."""
+    with closing(History(None, writable=True)) as history:
+        Writer(history.store, 0, 30).add_unsourced([Reading(source=Source(key="", path=""), calls=read(*records))])
+        return list(history.queries.calls(Filter()))
 
 
 def warned(*records):

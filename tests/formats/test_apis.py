@@ -7,8 +7,6 @@ from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.formats.base import BrokenRecord
 from cachetop.domain.records import Details, Usage
 from tests.formats.logs import (
-    NOON,
-    at,
     completion,
     conversation,
     counts,
@@ -68,7 +66,7 @@ def test_an_error_in_a_stream_keeps_usage_and_drops_its_message():
 
 
 def test_a_chat_stream_without_usage_names_the_option():
-    call = served(sse([completion(object=CHUNK, usage=None)]))
+    call = served(sse([completion(object=CHUNK, usage=None, choices=[{"finish_reason": "stop"}])]))
     assert call.usage is None
     assert "include_usage" in call.details.error
 
@@ -106,18 +104,6 @@ def test_gemini_in_snake_case():
     bill = {"prompt_token_count": 30, "cached_content_token_count": 20, "thoughts_token_count": None}
     call = one({"response_id": "g", "model_version": "gemini-2.5-pro", "usage_metadata": bill})
     assert (call.id, call.provider, counts(call)) == ("g", "google", (10, 20, 0, 0))
-
-
-def test_a_gemini_cache_object_gives_its_readers_an_end():
-    made = {
-        "response": {
-            "name": "cachedContents/c1",
-            "expireTime": at(600),
-            "usageMetadata": {"totalTokenCount": 9},
-        }
-    }
-    used = {"request": {"cachedContent": "cachedContents/c1", "contents": []}, "response": generation()}
-    assert one(made, used).details.expires_at == NOON + 600
 
 
 @pytest.mark.parametrize(

@@ -70,10 +70,11 @@ def test_a_cassette():
 
 
 def test_helicones_rows_count_with_their_bodies_and_without():
-    row = {"request_created_at": at(0), "model": "gpt-5", "prompt_tokens": 2010, "completion_tokens": 7}
+    row = {"request_created_at": at(0), "model": "gpt-5", "prompt_tokens": 9000, "completion_tokens": 7}
     row |= {"prompt_cache_read_tokens": 2000, "request_body": None}
     calls = read({"data": [row | {"response_body": completion()}, row | {"response_body": None}]})
-    assert [(counts(call), call.ts) for call in calls] == [(BILLED, NOON), ((10, 2000, 0, 7), NOON)]
+    assert [(counts(call), call.ts) for call in calls] == [(BILLED, NOON), ((9000, 2000, 0, 7), NOON)]
+    assert read(row | {"cache_reference_id": "an earlier request"}) == []
 
 
 def test_claude_taps_archive_of_a_websocket():

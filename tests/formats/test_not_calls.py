@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.formats.logs import MODEL, NOON, completion, counts, message, transcript_line, usage, warned
+from tests.formats.logs import MODEL, NOON, completion, counts, message, stored, transcript_line, usage, warned
 
 STAMPED = {"time": NOON, "model": MODEL}
 
@@ -121,12 +121,12 @@ def test_listed_counts_with_no_model_time_or_id_are_not_calls():
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_call_logged_as_a_response_and_as_usage_counts_once(order):
     lines = [{"time": NOON, "event": "answer", "body": message()}, {"time": NOON, "event": "bill", "usage": usage()}]
-    assert len(warned(*lines[::order])[0]) == 1
+    assert len(stored(*lines[::order])) == 1
 
 
 @pytest.mark.parametrize("second", [{"time": NOON, "event": "a"}, {"time": NOON + 60, "event": "b"}])
 def test_equal_counts_in_one_shape_or_at_another_time_are_two_calls(second):
-    assert len(warned({"time": NOON, "event": "a", "usage": usage()}, second | {"usage": usage()})[0]) == 2
+    assert len(stored({"time": NOON, "event": "a", "usage": usage()}, second | {"usage": usage()})) == 2
 
 
 def test_in_a_known_format_an_unknown_record_is_no_call():

@@ -171,11 +171,11 @@ def test_tempo(member):
     assert (counts(call), call.ts) == ((10, 2000, 0, 4), NOON)
 
 
-def test_codexs_telemetry_is_read_with_a_warning_against_reading_its_logs_too():
+def test_codexs_telemetry():
     bill = {"input_token_count": 2010, "cached_token_count": 2000, "output_token_count": 4, "reasoning_token_count": 3}
     (call,), warnings = warned(event("codex.sse_event", model="gpt-5", tool_token_count=2014, **bill))
     assert (counts(call), call.model, call.ts, call.details.agent) == ((10, 2000, 0, 4), "gpt-5", NOON, "Codex")
-    assert "counts twice" in warnings
+    assert warnings == ""
 
 
 @pytest.mark.parametrize(

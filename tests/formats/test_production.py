@@ -22,6 +22,7 @@ from tests.formats.logs import (
     read,
     span,
     sse,
+    stored,
     usage,
 )
 
@@ -53,8 +54,8 @@ def test_the_real_libraries_report_what_the_server_billed(name):
 
 @pytest.mark.parametrize("name", ["openllmetry.otlp", "openllmetry.console"])
 def test_older_openllmetry_has_usage_for_the_plain_call_alone(name):
-    call = one(*sample(name))
-    assert (call.id, call.service, counts(call)) == ("msg_0", "support-bot", BILLED[0])
+    call, streamed = read(*sample(name))
+    assert (call.id, call.service, counts(call), streamed.usage) == ("msg_0", "support-bot", BILLED[0], None)
 
 
 @pytest.mark.parametrize("place", ["metadata", "hidden_params", "response"])
@@ -87,7 +88,7 @@ def test_a_parent_span_does_not_repeat_its_children(batches):
 
 
 def test_a_parent_exported_first_still_counts_once():
-    assert sum(call.usage.prompt for call in read(*(otlp(each) for each in FAMILY[::-1]))) == 300
+    assert sum(call.usage.prompt for call in stored(*(otlp(each) for each in FAMILY[::-1]))) == 300
 
 
 def test_the_earlier_name_for_writes():

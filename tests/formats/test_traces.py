@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.formats.logs import MODEL, NOON, at, counts, message, one, read, usage, warned
+from tests.formats.logs import MODEL, NOON, at, counts, message, one, read, stored, usage, warned
 
 BILLED = (10, 2000, 300, 4)
 CALL = {
@@ -104,6 +104,38 @@ def test_a_span_that_sums_calls_is_none_wherever_it_stands(kind):
     assert len(read(spans(CALL | kind), spans(CALL))) == 1
 
 
+CURRENT = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": "anthropic", "gen_ai.request.model": MODEL}
+COLD = {"gen_ai.usage.input_tokens": 2310, "gen_ai.usage.output_tokens": 4}
+
+
+@pytest.mark.parametrize("container", [spans, events])
+def test_the_current_conventions_leave_out_a_zero(container):
+    read_alone = COLD | {"gen_ai.usage.cache_read.input_tokens": 2000}
+    calls, warnings = warned(container(CURRENT | COLD, CURRENT | read_alone))
+    assert [(counts(call), call.usage.reported) for call in calls] == [
+        ((2310, 0, 0, 4), True),
+        ((310, 2000, 0, 4), True),
+    ]
+    assert warnings == ""
+
+
+def test_earlier_conventions_say_nothing_of_the_cache():
+    assert not one(spans({"gen_ai.system": "anthropic"} | COLD)).usage.reported
+
+
+def test_a_calls_span_with_no_usage_is_a_request_unless_the_call_is_below_it():
+    assert one(spans(CURRENT)).usage is None
+    both = spans(CURRENT, CURRENT | COLD)
+    both["resourceSpans"][0]["scopeSpans"][0]["spans"][1]["parentSpanId"] = "s0"
+    assert one(both).usage.prompt == 2310
+
+
+def test_phoenix_writes_the_unused_types_of_a_value_as_null():
+    listed = [pair | {"value": {"array_value": None, "bool_value": None} | pair["value"]} for pair in pairs(CALL)]
+    span = TIMED | {"trace_id": "ab", "span_id": "b", "parent_span_id": None, "attributes": listed}
+    assert counts(one({"data": [span]})) == BILLED
+
+
 CLAUDE_CODE = {"event.name": "api_request", "model": MODEL, "session.id": "s1", "duration_ms": 2000, "input_tokens": 10}
 CLAUDE_CODE |= {"output_tokens": 4, "cache_read_tokens": 2000, "cache_creation_tokens": 300}
 
@@ -143,7 +175,8 @@ def test_two_events_about_one_call():
     own = {"event.name": "gemini_cli.api_response", "model": "gemini-2.5-pro", "input_token_count": 2010}
     own |= {"output_token_count": 4, "cached_content_token_count": 2000, "thoughts_token_count": 30}
     conventional = {"gen_ai.usage.input_tokens": 2010, "gen_ai.usage.output_tokens": 4}
-    call = one(events(own, conventional | {"event.name": "gen_ai.client.inference.operation.details"}))
+    conventional |= {"gen_ai.provider.name": "gcp.gen_ai", "gen_ai.request.model": "gemini-2.5-pro"}
+    (call,) = stored(events(own, conventional | {"event.name": "gen_ai.client.inference.operation.details"}))
     assert counts(call) == (10, 2000, 0, 34)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from cachetop.settings import spool_path
 from tests.capture.support import CACHETOP, KEY, everything_stored, exported, spooled
 
 ROOT = Path(__file__).parents[2]
@@ -91,6 +92,22 @@ def test_geminis_interactions(installed, home):
     bills = record(home, *watching(installed / "google-genai/bin/python", program))
     assert [each["call_site"] for each in spooled()] == marked_lines(program)
     assert [each["uncached_tokens"] for each in exported()] == [bill["uncached"] for bill in bills]
+
+
+def test_a_client_and_litellms_proxy_both_recorded_count_each_call_once(installed, home):
+    python, program = installed / "litellm-proxy/bin/python", PROGRAMS / "behind_litellm.py"
+    bills = record(home, "env", "CACHETOP_LABELS=service=shop", *CACHETOP, "run", "--", python, program)
+    assert sorted(each["service"] for each in spooled()) == ["gateway"] * 8 + ["shop"] * 8
+
+    def billed(records):
+        return sorted([each[f"{name}_tokens"] for name in bills[0]] for each in records)
+
+    expected = sorted(list(bill.values()) for bill in bills)
+    assert billed(exported(home / "litellm.log")) == expected
+    for records in (exported(spool_path()), exported(spool_path(), home / "litellm.log")):
+        assert billed(records) == expected
+        assert {(each["model"], each["service"]) for each in records} == {("claude-sonnet-4-6", "shop")}
+        assert [each["cause"] for each in records if each["outcome"] == "miss"] == []
 
 
 def test_the_vercel_ai_sdk(installed, home):

@@ -1,16 +1,20 @@
-"""What commit 8b240a6 stored opens whole, loses its credentials, and is judged by today's rules."""
+"""What earlier releases stored opens whole, loses its credentials, and is judged by today's rules."""
 
+import json
+import re
 import shutil
 import sqlite3
 import time
 from contextlib import closing
 from unittest.mock import patch
 
+import psycopg
 import pytest
 
 from cachetop.app.options import Selection
 from cachetop.app.traffic import glance_at_traffic, open_traffic
 from cachetop.history.opening import History
+from cachetop.history.postgres_schema import MIGRATIONS
 from cachetop.history.texts import unpacked
 from cachetop.ingest import rejudging
 from cachetop.settings import spool_path
@@ -105,6 +109,27 @@ def test_judging_again_shows_its_progress_and_resumes_with_the_logs_gone(db, tmp
         with open_traffic(Selection(db=db), keep=True) as traffic:
             progress += [commit.rejudged for commit in traffic.collector.collect()]
     assert (progress, contents(db)) == ([(50, 156), (50, 106), (100, 106), (106, 106)], right)
+
+
+def test_format_2_in_postgresql_is_migrated_by_its_owner_and_opens_whole(url, monkeypatch):
+    monkeypatch.setenv("CACHETOP_TEXT_DAYS", "99999")
+    with closing(sqlite3.connect(":memory:")) as dump, psycopg.connect(url) as server:
+        dump.executescript((RELEASED / "2.sql").read_text())
+        server.execute(f"SET search_path = cachetop; {MIGRATIONS[2]}")
+        for table in ("calls", "call_keys", "links", "blocks", "rollups", "notes"):
+            rows = dump.execute(f"SELECT * FROM {table}")
+            names = ", ".join(f'"{column[0]}"' for column in rows.description)
+            with server.cursor().copy(f"COPY {table} ({names}) FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+        server.execute("CREATE ROLE early_reader LOGIN PASSWORD 'x'; GRANT USAGE ON SCHEMA cachetop TO early_reader")
+        server.execute("GRANT SELECT ON ALL TABLES IN SCHEMA cachetop TO early_reader")
+    as_reader = re.sub("//[^@/]*@", "//early_reader:x@", url)
+    assert "has yet to be brought up to date" in cachetop("export", "--db", as_reader).stderr
+    then = [json.loads(line) for line in (RELEASED / "2.jsonl").read_text().splitlines()]
+    assert export("--db", url) == export("--db", as_reader) == then
+    assert "holds 4." in cachetop("ingest", "--db", url).stdout
+    assert "14:32:41" in cachetop("why", "--db", as_reader, "--id", "msg_turn2").stdout
 
 
 @pytest.mark.parametrize(("name", "kind"), [("spool-1.jsonl", "timestamp"), ("spool-1-no-text.jsonl", None)])

@@ -60,6 +60,8 @@ def _cause(record: JudgedCall) -> Text:
         return Text(f"the total of {plural(calls, 'request') if calls else 'several requests'}", MUTED)
     if record.bleed_from and not record.cause:
         return Text("read another tenant's prefix", WARNING)
+    if record.outcome == "unreported" and record.output is None:
+        return Text("no usage reported", MUTED)
     label = printable(record_label(record)) or _REMARKS.get(record.outcome, "")
     return Text(label, "" if record.outcome == "miss" else MUTED)
 
@@ -82,7 +84,7 @@ def _prompt_or_waste(record: JudgedCall) -> Text:
         return Text.assemble(_wasted(record), " ", _cause(record))
     if record.summed_calls is not None:
         return _cause(record)
-    size = cells.count(record.prompt, MUTED)
+    size = cells.count(record.known_prompt, MUTED)
     size.align("right", 5)
     return Text.assemble(size, " ", _bar(record))
 
@@ -147,7 +149,7 @@ class RequestTable(Table[JudgedCall]):
     def tokens(self) -> Sequence[Column[JudgedCall]]:
         """The columns that count the prompt's tokens."""
         return (
-            Column("Prompt", 7, lambda row: cells.count(row.prompt), right=True, order=in_stored_order),
+            Column("Prompt", 7, lambda row: cells.count(row.known_prompt), right=True, order=in_stored_order),
             Column("", _BAR, _bar, optional=4),
             Column("Read", 5, lambda row: cached_count(row, row.read), right=True, optional=9),
             Column("Write", 5, lambda row: cached_count(row, row.write), right=True, optional=9),

@@ -23,7 +23,9 @@ class TurnTable(RequestTable):
 
     def tokens(self) -> Sequence[Column[JudgedCall]]:
         return (
-            Column("Prompt", 7, lambda row: cells.count(row.prompt), right=True, optional=5, order=in_stored_order),
+            Column(
+                "Prompt", 7, lambda row: cells.count(row.known_prompt), right=True, optional=5, order=in_stored_order
+            ),
             Column("Read", 5, lambda row: cached_count(row, row.read), right=True),
             Column("Write", 5, lambda row: cached_count(row, row.write), right=True),
             Column("Uncached", 8, lambda row: cells.count(row.uncached), right=True),

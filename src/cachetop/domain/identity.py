@@ -1,7 +1,7 @@
-"""One call, reported more than once: by repeated lines, or by a transcript and a capture."""
+"""The records that share an id, and the one call that two records of it make."""
 
 import re
-from itertools import islice
+from itertools import islice, product
 
 from msgspec.structs import astuple, replace
 
@@ -9,10 +9,16 @@ from cachetop.domain.hashed_text import is_hashed
 from cachetop.domain.labels import MOST_LABELS
 from cachetop.domain.prompt import key_of
 from cachetop.domain.records import NO_DETAILS, Call, Details
+from cachetop.domain.same_call import (
+    RESPONSE_IDS,
+    are_of_two_logs,
+    have_same_prompt,
+    named_witnesses,
+    outermost_first,
+    witnesses_of,
+)
+from cachetop.domain.witness import AGENT_LOG, Witness
 
-PAIRING_SECONDS = 300
-"""How far apart an agent's log and a capture may put one call."""
-_RESPONSE_IDS = ("msg_", "resp_", "chatcmpl-", "gen-")
 _NO_BODY = 0
 _NUMBERED_CONTENT = re.compile(r"[0-9a-f]{16}-\d+")
 
@@ -26,72 +32,76 @@ def body_key(call: Call) -> int:
 
 
 def is_same_call(known: Call, known_body: int, call: Call, body: int) -> bool:
-    """One response id is one call, unless the prompt's counts or bytes differ: mocks reuse ids."""
+    """One id is one call, unless one place gives it with other counts or bytes: mocks reuse ids."""
     if known.restated or call.restated:
         return True
+    pairs = list(product(named_witnesses(known), named_witnesses(call)))
+    if any(are_of_two_logs(*pair) for pair in pairs):
+        return False
+    if all((one.place, one.address) != (other.place, other.address) for one, other in pairs):
+        return None in (known.usage, call.usage) or have_same_prompt(known.usage, call.usage)
+    if len(pairs) > 1:  # What is stored may be another witness's bytes and bill.
+        return call.usage is None or have_same_prompt(known.usage, call.usage)
     bodies_differ = known_body * body > 0 and known_body != body
     return not bodies_differ and _prompt_counts(known) == _prompt_counts(call)
 
 
-def lacks_response_id(call: Call) -> bool:
-    """Whether it comes from an agent's log that names calls in its own way, as opencode and Gemini CLI do."""
-    return call.details.agent is not None and not call.scope and not call.id.startswith(_RESPONSE_IDS)
-
-
-def is_log_and_capture(call: Call, other: Call) -> bool:
-    """Whether the two are one call, once from such a log and once captured: the same bill at about the same time."""
-    logged, captured = (other, call) if call.scope else (call, other)
-    if not (lacks_response_id(logged) and captured.scope and logged.usage and captured.usage):
-        return False
-    is_near = logged.ts is not None and captured.ts is not None and abs(logged.ts - captured.ts) <= PAIRING_SECONDS
-    return (
-        is_near and _prompt_counts(logged) == _prompt_counts(captured) and logged.usage.output == captured.usage.output
-    )
-
-
-def twin_id(response_id: str, call: Call, body: int) -> str:
-    """The id of a call whose response id an earlier call holds. It comes from content, not arrival."""
-    return f"{response_id}~{key_of(repr((_prompt_counts(call), body)).encode()) & 0xFFFFFFFFFF:010x}"
+def twin_id(name: str, call: Call, body: int) -> str:
+    """The id of a call whose own id an earlier call holds. It comes from content, not arrival."""
+    logs = [each.host + each.opening for each in call.witnesses if each.host or each.opening]
+    return f"{name}~{key_of(repr((_prompt_counts(call), body, *logs[:1])).encode()) & 0xFFFFFFFFFF:010x}"
 
 
 def merged(known: Call, call: Call) -> Call:
-    """The fullest bill, a capture's timing and bytes, and a transcript's project. Order does not matter."""
-    pair = (known, call)
-    fullest, other = sorted(pair, key=_fullness, reverse=True)
-    # A capture knows when the request started. A transcript only bounds it.
-    timed = sorted(pair, key=lambda each: (each.ts is None, each.ttft_ms is None, each.ts or 0))
-    named = sorted(
-        pair,
-        key=lambda each: (
-            not each.restated, not each.details.agent, not each.prompt, each.ts or 0, each.session or "",
-            each.service or "",
-        ),
-    )  # fmt: skip
-    captured = sorted(
-        pair, key=lambda each: (each.prompt is None, each.details.reshaped, each.restated, not each.scope)
+    """One call from two records of it. Order does not matter.
+
+    The fullest gives the bill. The one nearest the provider gives the model and the bytes, and the one nearest the
+    user gives the service, the session and the calling line.
+    """
+    # Of two lines of one transcript, the earlier is the original and the other a resumed session's copy.
+    pair = sorted(
+        (known, call), key=lambda each: (not each.prompt, each.ts or 0, each.session or "", each.service or "")
     )
+    outer, inner, witnesses = pair, pair, known.witnesses
+    if known.id != call.id or named_witnesses(known) != named_witnesses(call):
+        outer = sorted(pair, key=lambda each: outermost_first(witnesses_of(each)[0]))
+        inner = sorted(pair, key=lambda each: outermost_first(witnesses_of(each)[-1]), reverse=True)
+        witnesses = _distinct_witnesses(known, call)
+    fullest, other = sorted(inner, key=_fullness, reverse=True)
+    # A capture knows when the request started. A transcript only bounds it, and a log line may give its end.
+    timed = sorted(inner, key=_doubt_about_start)
+    sent = min(inner, key=lambda each: (each.prompt is None, each.details.reshaped, not each.scope))
     details = replace(
         _merged_details(fullest.details, other.details),
-        reshaped=captured[0].details.reshaped,
+        reshaped=sent.details.reshaped,
         placeholder_output=fullest.details.placeholder_output,
+        uncounted=fullest.details.uncounted,
+        billed_usd=other.details.billed_usd if fullest.details.billed_usd is None else fullest.details.billed_usd,
+        error=fullest.details.error
+        if fullest.usage and not other.usage
+        else fullest.details.error or other.details.error,
+        call_site=outer[0].details.call_site or outer[1].details.call_site,
+        framework=outer[0].details.framework or outer[1].details.framework,
     )
     return replace(
         known,
+        id=known.id if known.id == call.id else min(inner, key=_doubt_about_id).id,
         usage=fullest.usage,
         restated=known.restated or call.restated,
         ts=timed[0].ts,
         ttft_ms=timed[0].ttft_ms or timed[1].ttft_ms,
-        duration_ms=fullest.duration_ms or other.duration_ms,
-        provider=captured[0].provider,
-        model=fullest.model or other.model,
-        service=named[0].service or named[1].service,
-        session=named[0].session or named[1].session,
+        duration_ms=timed[0].duration_ms or timed[1].duration_ms,
+        provider=next((each.provider for each in (sent, *inner) if each.provider != "unknown"), "unknown"),
+        model=inner[0].model or inner[1].model,
+        service=outer[0].service or outer[1].service,
+        session=outer[0].session or outer[1].session,
         threads=tuple(sorted({*known.threads, *call.threads})),
-        tenant=known.tenant or call.tenant,
-        scope=captured[0].scope,
-        prompt=captured[0].prompt,
+        tenant=outer[0].tenant or outer[1].tenant,
+        scope=sent.scope or inner[0].scope or inner[1].scope,
+        prompt=sent.prompt,
         details=details,
-        labels=dict(islice(sorted((named[0].labels | named[1].labels | captured[0].labels).items()), MOST_LABELS)),
+        labels=dict(islice(sorted((outer[1].labels | outer[0].labels).items()), MOST_LABELS)),
+        witnesses=witnesses,
     )
 
 
@@ -100,11 +110,18 @@ def without_repeats(calls: list[Call]) -> list[Call]:
     kept: list[Call] = []
     last = None
     for call in calls:
-        if last is None or call.id != last.id or not call.restated or replace(call, usage=last.usage) != last:
+        if last is None or call.id != last.id or not call.restated or not _only_grew(last, call):
             kept.append(last := call)
         elif _fullness(call) > _fullness(last):
             kept[-1] = last = call
     return kept
+
+
+def _only_grew(earlier: Call, later: Call) -> bool:
+    details = later.details
+    if earlier.details.placeholder_output:
+        details = replace(details, placeholder_output=True, uncounted=earlier.details.uncounted)
+    return replace(later, usage=earlier.usage, details=details) == earlier
 
 
 def may_be_running_total(call: Call) -> bool:
@@ -117,10 +134,33 @@ def _prompt_counts(call: Call) -> tuple[int, int, int] | None:
     return (call.usage.uncached, call.usage.read, call.usage.write) if call.usage else None
 
 
-def _fullness(call: Call) -> tuple[int, int, bool, bool]:
-    if call.usage is None:
-        return -1, 0, False, False
-    return call.usage.output, call.usage.prompt, call.usage.reported, not call.details.placeholder_output
+def _fullness(call: Call) -> tuple[int, ...]:
+    """Past the counts, a bill that splits its writes by TTL is the fuller."""
+    if (usage := call.usage) is None:
+        return (-1, call.details.uncounted is not None)
+    written = call.details.uncounted.output if call.details.uncounted else 0
+    return (
+        usage.output, usage.prompt, usage.reported, usage.cached, usage.write_1h + usage.write_12h, usage.split,
+        not call.details.placeholder_output, written,
+    )  # fmt: skip
+
+
+def _distinct_witnesses(known: Call, call: Call) -> tuple[Witness, ...]:
+    """From the user's end to the provider's. A record that has been read twice stands once."""
+    distinct = {(each.place, each.address, each.id): each for each in (*witnesses_of(call), *witnesses_of(known))}
+    return tuple(sorted(distinct.values(), key=outermost_first)) if len(distinct) > 1 else known.witnesses
+
+
+def _doubt_about_start(call: Call) -> tuple[bool, bool, bool, float]:
+    is_measured = bool(call.duration_ms) and named_witnesses(call)[-1].kind != AGENT_LOG
+    return call.ts is None, call.ttft_ms is None, not is_measured, 0 if is_measured else call.ts or 0
+
+
+def _doubt_about_id(call: Call) -> tuple[bool, bool]:
+    """A transcript's lines go on arriving under their response's id, so that one has to stay."""
+    is_a_responses = call.id.startswith(RESPONSE_IDS)
+    is_logged = any(each.kind == AGENT_LOG and each.id == call.id for each in witnesses_of(call))
+    return not is_a_responses, not (is_a_responses and is_logged)
 
 
 def _merged_details(first: Details, second: Details) -> Details:

@@ -12,6 +12,7 @@ from cachetop.domain.index import DEPTH, Earlier, is_judged, keys_of, thread_key
 from cachetop.domain.loss import left_in_cache
 from cachetop.domain.records import Call
 from cachetop.domain.rules import CacheRules, rules_for
+from cachetop.domain.uncounted import has_failed
 from cachetop.domain.verdict import Finding, Verdict
 
 
@@ -19,14 +20,14 @@ def judge(call: Call, earlier: Earlier, rules: CacheRules | None = None) -> Verd
     """The verdict on one call. `rules` stand in for those of its provider and model."""
     usage, details = call.usage, call.details
     if usage is None:
-        return Verdict("failed")
+        return Verdict("failed" if has_failed(call) else "unreported")
     if not usage.reported:
         return Verdict("unreported")
     rules, judged = rules or rules_for(call.provider, call.model), is_judged(call)
     billed = usage.write or (judged and left_in_cache(call, rules))
     verdict = Verdict("hit" if usage.read else "cold" if billed else "uncached")
     if not judged:
-        verdict.unjudged = True
+        verdict.unjudged = not details.refused
         return verdict
     prompt = whole_prompt(call)
     related = related_requests(call, prompt, earlier, rules) if prompt else []

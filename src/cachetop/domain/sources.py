@@ -46,6 +46,8 @@ class Reading(Struct, kw_only=True):
     sessions: list[SessionNames] = []
     size: int = 0
     """Bytes of the file that this stretch covers, for progress."""
+    opening: str = ""
+    """A hash of a file's first line, which its copies share and another host's log does not."""
     from_start: bool = False
     """The same records are being read again from the top, so occurrence numbers start over."""
 

@@ -42,6 +42,8 @@ class Totals(Struct, frozen=True):
     timed_misses: int = 0
     unjudged: int = 0
     """Requests in which a miss could not have been seen."""
+    unknown_waste: int = 0
+    """Priced requests whose saving and waste are unknown, for want of a rate for reads."""
     first_position: int | None = None
     last_position: int | None = None
     first_path: str = ""
@@ -58,11 +60,11 @@ class Totals(Struct, frozen=True):
 
     @property
     def saved(self) -> float | None:
-        return self._priced(self.usd_saved)
+        return self._known(self.usd_saved)
 
     @property
     def wasted(self) -> float | None:
-        return self._priced(self.usd_wasted)
+        return self._known(self.usd_wasted)
 
     @property
     def hit_ttft_ms(self) -> float | None:
@@ -80,6 +82,9 @@ class Totals(Struct, frozen=True):
     @property
     def last_seen(self) -> float | None:
         return time_at(self.last_position)
+
+    def _known(self, dollars: float) -> float | None:
+        return None if self.unknown_waste and not dollars else self._priced(dollars)
 
     def _priced(self, dollars: float) -> float | None:
         return None if self.requests and self.unpriced == self.requests else dollars

@@ -1,7 +1,7 @@
 """What the totals leave out, and the services whose caching loses money. Any sentence may hold logged text."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 
 from msgspec.structs import replace
@@ -9,16 +9,23 @@ from msgspec.structs import replace
 from cachetop.domain.records import Call
 from cachetop.domain.rules import FIVE_MINUTES
 from cachetop.domain.totals import Totals
+from cachetop.domain.uncounted import Gap
 from cachetop.explain.wording import UNKNOWN, dollars, plural
 from cachetop.history.filters import Filter
 from cachetop.history.queries import Queries
-from cachetop.history.results import JudgedCall
+from cachetop.history.results import JudgedCall, Uncounted
 
 CAPTURE_HINT = "No prompt bytes were captured. To see the byte, record the program with `cachetop run -- COMMAND`."
 _SERVER_FLAGS = {
     "vllm": "Start vLLM with --enable-prompt-tokens-details.",
     "sglang": "Start SGLang with --enable-cache-report.",
 }
+_GAPS: dict[Gap, tuple[str, str]] = {
+    "usage": ("request", "that succeeded with no usage (taken as uncached)"),
+    "aborted": ("stream", "cut short before any usage"),
+    "output": ("request", "whose output had not been counted"),
+}
+_ASK_FOR_USAGE = " A Chat stream has usage only with stream_options.include_usage."
 _HALF_A_CENT = 0.005
 _REPLAY_ERROR = 0.02
 """The share of the spend by which a replay may be out."""
@@ -31,12 +38,34 @@ _SAMPLED = 200
 
 def caveats(queries: Queries, chosen: Filter, totals: Totals) -> list[str]:
     """What `totals`, which are those of `chosen`, leave out or cannot show."""
-    notes = list(_unpriced(queries, chosen)) if totals.unpriced else []
+    gaps = queries.uncounted(chosen)
+    notes = list(_unpriced(queries, chosen, gaps)) if totals.unpriced else []
+    if left_out := uncounted_caveat(gaps):
+        notes.append(left_out)
+    if totals.unknown_waste:
+        notes.append(
+            f"The saving and waste of {plural(totals.unknown_waste, 'request')} are unknown and left out: no rate is "
+            "known for their cache reads. Add one to prices.toml."
+        )
     if totals.reported_prompt < totals.uncached + totals.read + totals.write:
         notes.append(unreported_caveat(queries, chosen))
     if totals.unjudged:
         notes.append(unjudged_caveat(totals))
     return [*notes, *source_warnings(queries)]
+
+
+def uncounted_caveat(gaps: Sequence[Uncounted]) -> str | None:
+    """About how much was billed for the calls that the logs count in part or not at all."""
+    counts = {gap: sum(each.requests for each in gaps if each.gap == gap) for gap in _GAPS}
+    if not (
+        kinds := [f"{plural(count, noun)} {rest}" for gap, (noun, rest) in _GAPS.items() if (count := counts[gap])]
+    ):
+        return None
+    estimated = sum(each.estimated for each in gaps)
+    amount = f"an estimated {dollars(sum(each.usd for each in gaps))}" if estimated else "an unknown amount"
+    unknown = sum(counts.values()) - estimated
+    more = f", and an unknown amount for {unknown:,} of these" if estimated and unknown else ""
+    return f"Spend leaves out {amount}{more}: {', '.join(kinds)}.{_ASK_FOR_USAGE if counts['usage'] else ''}"
 
 
 def unjudged_caveat(totals: Totals) -> str:
@@ -61,6 +90,8 @@ def unreported_caveat(queries: Queries, chosen: Filter) -> str:
 def unreported_hint(queries: Queries, record: JudgedCall) -> str:
     """The same for one request that has no cache counts, as it arrives."""
     found = queries.call_with_past(record.id)
+    if found and found[0].usage is None:
+        return f"Some requests succeed with no usage, and are unpriced.{_ASK_FOR_USAGE}"
     return " ".join(filter(None, ("Some requests report no cache counts.", found and _server_remedy(found[0]))))
 
 
@@ -79,12 +110,14 @@ def _example(queries: Queries, chosen: Filter, service: str | None, model: str |
     return found[0] if found else None
 
 
-def _unpriced(queries: Queries, chosen: Filter) -> Iterator[str]:
-    """One sentence for each reason, with the models that it applies to."""
+def _unpriced(queries: Queries, chosen: Filter, gaps: Sequence[Uncounted]) -> Iterator[str]:
+    """One sentence for each reason, with the models that it applies to. Calls with no usage have their own."""
     models: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for (model,), totals in queries.grouped(chosen, ("model",)).items():
-        if totals.unpriced:
-            models[_why_unpriced(queries, chosen, model, totals)][model or UNKNOWN] = totals.unpriced
+        without_usage = sum(each.requests for each in gaps if (each.gap, each.model) == ("usage", model))
+        billed = replace(totals, requests=totals.requests - without_usage, unpriced=totals.unpriced - without_usage)
+        if billed.unpriced:
+            models[_why_unpriced(queries, chosen, model, billed)][model or UNKNOWN] = billed.unpriced
     for reason, counts in sorted(models.items()):
         names = ", ".join(sorted(counts)[:_MOST_NAMED])
         yield f"{plural(sum(counts.values()), 'request')} unpriced and left out of the dollars ({names}): {reason}."
@@ -94,7 +127,7 @@ def _why_unpriced(queries: Queries, chosen: Filter, model: str | None, totals: T
     if model is None:
         return "the log names no model"
     records = queries.newest(replace(chosen, model=model), _SAMPLED)
-    record = next((each for each in records if each.spend is None and each.outcome != "failed"), None)
+    record = next((each for each in records if each.spend is None and each.output is not None), None)
     found = record and queries.call_with_past(record.id)
     details = found[0].details if found else None
     if details and details.unpriced:
@@ -107,11 +140,15 @@ def _why_unpriced(queries: Queries, chosen: Filter, model: str | None, totals: T
 
 
 def source_warnings(queries: Queries) -> list[str]:
-    """What the readers found missing or did not understand, each sentence once, with the files that it is about."""
+    """What the readers found missing or did not understand, in every source."""
+    return by_warning((source.path, warning) for source in queries.sources() for warning in source.warnings)
+
+
+def by_warning(warnings: Iterable[tuple[str, str]]) -> list[str]:
+    """Each sentence once, with the files that it is about, from pairs of a path and a sentence."""
     files: defaultdict[str, list[str]] = defaultdict(list)
-    for source in queries.sources():
-        for warning in source.warnings:
-            files[warning].append(PurePath(source.path).name)
+    for path, warning in warnings:
+        files[warning].append(PurePath(path).name)
     commonest = sorted(files.items(), key=lambda item: -len(item[1]))
     notes = []
     for warning, (first, *others) in commonest[:_MOST_SOURCE_WARNINGS]:

@@ -193,7 +193,7 @@ def _carry_on(
     usage, rules, record = prefix_usage(latest), rules_for(latest.provider, latest.model), queries.record(latest.id)
     tokens = usage.prompt + usage.output
     rates = prices.rates(latest, prompt=tokens)
-    if rates is None or record is None or not usage.reported:
+    if rates is None or not rates.knows_read or record is None or not usage.reported:
         return None
     cached = left_in_cache(latest, rules)
     fresh = rates.write_for(record.ttl) if rules.marked and cached else rates.input

@@ -6,7 +6,11 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
+from cachetop.domain.index import position_of
 from cachetop.domain.records import NO_DETAILS, Call, Details, Usage
+from cachetop.domain.same_call import moments_of, places_key
+from cachetop.domain.summing import sums_of, trace_of
+from cachetop.domain.witness import Witness
 from cachetop.history.engine import Engine, Row, Sql, many
 from cachetop.history.prompts import PromptHead, Prompts
 
@@ -15,7 +19,7 @@ FACT_COLUMNS = (
     "uncached", "read", "write", "output",
 )  # fmt: skip
 """What a call is rebuilt from."""
-COPIED_COLUMNS = ("agent", "subagent", "summed_calls", "awaits")
+COPIED_COLUMNS = ("agent", "subagent", "summed_calls", "awaits", "places", "ends", "sums", "trace")
 """Facts that queries need, and that `facts` also holds."""
 _SELECT = f"SELECT seq, collector, {', '.join(FACT_COLUMNS)} FROM calls"
 _NO_BILL, _NO_COUNTS = Usage(split=True), (None,) * 4
@@ -39,6 +43,7 @@ class Facts(Struct, omit_defaults=True, gc=False):
     prompt: PromptHead | None = None
     split: bool = True
     write_12h: int = 0
+    witnesses: tuple[Witness, ...] = ()
 
 
 FACTS = msgspec.json.Decoder(Facts)
@@ -92,6 +97,10 @@ class Calls:
             rows = self._engine.rows(f"{_SELECT} WHERE seq IN INTEGERS(?)", (many(wanted),))
             self._fetched.update((row[0], row) for row in rows)
 
+    def has(self, seq: int) -> bool:
+        """Whether `fetch` found the call. Another writer may just have joined it to its witness."""
+        return seq in self._held or seq in self._fetched
+
     def at(self, seq: int) -> Stored:
         if stored := self._held.get(seq):
             return stored
@@ -104,13 +113,6 @@ class Calls:
     def awaiting(self, ids: Collection[str]) -> list[Stored]:
         """The calls that continue one of these responses, and still lack its prompt."""
         return self.where(Sql("awaits IN TEXTS(?)", (many(ids),)))
-
-    def billed_alike(self, usage: Usage, start: int, end: int) -> list[Stored]:
-        """The coding agents' calls with these counts, between two positions."""
-        condition = (
-            "position >= ? AND position <= ? AND agent IS NOT NULL AND (uncached, read, write, output) = (?, ?, ?, ?)"
-        )
-        return self.where(Sql(condition, (start, end, usage.uncached, usage.read, usage.write, usage.output)))
 
     def where(self, condition: Sql, ending: str = "") -> list[Stored]:
         rows = self._engine.rows(f"{_SELECT} WHERE {condition.text} {ending}", condition.values)
@@ -129,7 +131,7 @@ def fact_row(stored: Stored, head: PromptHead | None) -> Row:
     details, (position, tie) = call.details, call.order
     facts = Facts(
         usage.write_1h, usage.reported, call.restated, call.duration_ms, call.threads, call.tenant, call.scope,
-        details, stored.body, head, usage.split, usage.write_12h,
+        details, stored.body, head, usage.split, usage.write_12h, call.witnesses,
     )  # fmt: skip
     uncached, read, write, output = (
         (usage.uncached, usage.read, usage.write, usage.output) if call.usage else _NO_COUNTS
@@ -139,6 +141,7 @@ def fact_row(stored: Stored, head: PromptHead | None) -> Row:
         call.id, position, tie, call.ts, call.ttft_ms, call.provider, call.model, call.service, call.session,
         labels, _encode(facts).decode(), uncached, read, write, output,
         details.agent, details.subagent, details.summed_calls, head and head.continues,
+        places_key(call), position_of(moments_of(call)[1]), sums_of(call), trace_of(call),
     )  # fmt: skip
 
 
@@ -166,6 +169,7 @@ def call_of(row: Row) -> tuple[Call, Facts]:
         scope=facts.scope,
         details=facts.details,
         labels={label: value for label, value in labels_in(labels).items() if label != "tenant"},
+        witnesses=facts.witnesses,
         order=(position, tie),
     )
     return call, facts

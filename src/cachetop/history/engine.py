@@ -19,7 +19,7 @@ import msgspec
 
 from cachetop.errors import CachetopError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """The version of the tables. Each engine has a migration to it from each released one."""
 
 Row = tuple[Any, ...]

@@ -215,12 +215,19 @@ class Postgres(Engine):
         version = self._format_version(connection)
         if not version and not self._writable:
             raise CachetopError(f"{self.name} holds no history yet: `cachetop tail PATH --db URL` starts one")
-        if version < FORMAT_VERSION:
+        if version == FORMAT_VERSION:
+            return
+        try:
             with connection.transaction():
                 connection.execute(f"SELECT pg_advisory_xact_lock({_LOCKS}, {_WRITERS})".encode())
                 version = self._format_version(connection)
                 for migration in (script for to, script in MIGRATIONS.items() if to > version):
                     connection.execute(migration.encode())
+        except (psycopg.errors.InsufficientPrivilege, psycopg.errors.ReadOnlySqlTransaction):
+            if not version:
+                raise
+            advice = "run `cachetop ingest --db URL` on the primary, as the role that owns its tables"
+            raise CachetopError(f"{self.name} has yet to be brought up to date: {advice}") from None
 
     def _format_version(self, connection: psycopg.Connection[Row]) -> int:
         exists = b"SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = 'cachetop' AND tablename = 'notes'"

@@ -76,5 +76,22 @@ FROM calls, LATERAL (SELECT outcome NOT IN ('unreported', 'failed') AS is_report
 INSERT INTO notes VALUES ('format', 2)
 """.replace("TEXT", 'text COLLATE "C"')
 
-MIGRATIONS = {2: _FIRST_TABLES}
+_WITNESSES_AND_UNCOUNTED_TOKENS = """
+ALTER TABLE calls
+    ADD places bigint, ADD ends bigint, ADD sums TEXT, ADD trace TEXT, ADD uncounted TEXT, ADD usd_uncounted float8;
+ALTER TABLE rollups ADD unknown_waste bigint DEFAULT 0;
+CREATE INDEX calls_by_size ON calls (
+    (coalesce(ends, position + 300000000) / 3600000000 * 17179869184 + uncached + read + write),
+    (coalesce(ends, position + 300000000))
+);
+CREATE INDEX calls_by_uncached ON calls (
+    (coalesce(ends, position + 300000000) / 3600000000 * 17179869184 + uncached), (coalesce(ends, position + 300000000))
+) WHERE read + write > 0 AND agent IS NULL;
+CREATE INDEX calls_summing ON calls (sums) WHERE sums IS NOT NULL;
+CREATE INDEX calls_by_trace ON calls (trace, position) WHERE trace IS NOT NULL;
+CREATE INDEX calls_uncounted ON calls (position) WHERE uncounted IS NOT NULL;
+UPDATE notes SET value = 3 WHERE name = 'format'
+""".replace("TEXT", 'text COLLATE "C"')
+
+MIGRATIONS = {2: _FIRST_TABLES, 3: _WITNESSES_AND_UNCOUNTED_TOKENS}
 """Each script, by the format that it leads to."""

@@ -55,7 +55,7 @@ class Queries(Summaries, Listings):
         def earlier(key: int) -> list[Call]:
             (entries,) = index.before([(key, *stored.call.order)])
             calls.fetch(seq for _, _, seq in entries)
-            return [calls.at(seq).call for _, _, seq in sorted(entries, reverse=True)]
+            return [calls.at(seq).call for _, _, seq in sorted(entries, reverse=True) if calls.has(seq)]
 
         return stored.call, earlier
 

@@ -5,6 +5,7 @@ from msgspec import Struct
 from cachetop.domain.problems import UNCERTAIN_CAUSE, ProblemKey
 from cachetop.domain.records import SessionNames
 from cachetop.domain.totals import Totals
+from cachetop.domain.uncounted import Gap
 from cachetop.domain.verdict import Cause, Kind, Outcome, Trigger
 from cachetop.history.calls import labels_in
 
@@ -14,6 +15,17 @@ class Group(Struct, frozen=True):
 
     key: str | None
     totals: Totals
+
+
+class Uncounted(Struct, frozen=True):
+    """The calls to one model whose bills lack the same thing."""
+
+    gap: Gap
+    model: str | None
+    requests: int
+    estimated: int
+    """How many of them `usd` is for."""
+    usd: float
 
 
 class Session(Struct, frozen=True):
@@ -72,6 +84,11 @@ class JudgedCall(Struct, frozen=True):
     subagent: str | None = None
     summed_calls: int | None = None
     labels_json: str | None = None
+
+    @property
+    def known_prompt(self) -> int | None:
+        """`prompt`, or None for a request with no usage."""
+        return None if self.output is None else self.prompt
 
     @property
     def labels(self) -> dict[str, str]:

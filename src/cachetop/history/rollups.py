@@ -38,8 +38,8 @@ DIMENSIONS = {
 _DOLLARS = ("usd_uncached", "usd_read", "usd_write", "usd_output", "saved", "wasted", "long_ttl_gain")
 SUMS = {
     "requests": "1",
-    **{name: name for name in ("uncached", "read", "write", "output")},
-    "reported_prompt": _where("outcome = 'unreported'", "0", "uncached + read + write"),
+    **{name: f"coalesce({name}, 0)" for name in ("uncached", "read", "write", "output")},
+    "reported_prompt": _where("outcome = 'unreported'", "0", "coalesce(uncached + read + write, 0)"),
     "misses": _where(_MISSED, "1"),
     **{name: _where(_MISSED, name) for name in ("lost", "estimated", "inferred")},
     "unpriced": _where("saved IS NULL", "1"),
@@ -49,6 +49,7 @@ SUMS = {
     "miss_ttft": _where(_MISSED, "coalesce(ttft_ms, 0.0)", "0.0"),
     "timed_misses": _where(f"{_MISSED} AND ttft_ms IS NOT NULL", "1"),
     "unjudged": "unjudged",
+    "unknown_waste": _where("saved IS NOT NULL AND wasted IS NULL", "1"),
 }
 EXTREMES = {
     "first_seen": ("min", "position"),

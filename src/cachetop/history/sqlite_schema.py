@@ -84,6 +84,26 @@ CREATE INDEX titles_by_end ON session_names (text_until) WHERE text_until IS NOT
 CREATE TABLE collectors (collector INTEGER PRIMARY KEY, prices TEXT, fingerprint TEXT)
 """
 
+_THIRD_TABLES = """
+ALTER TABLE calls ADD places INTEGER;
+ALTER TABLE calls ADD ends INTEGER;
+ALTER TABLE calls ADD sums TEXT;
+ALTER TABLE calls ADD trace TEXT;
+ALTER TABLE calls ADD uncounted TEXT;
+ALTER TABLE calls ADD usd_uncounted REAL;
+ALTER TABLE rollups ADD unknown_waste DEFAULT 0;
+CREATE INDEX calls_by_size ON calls (
+    (coalesce(ends, position + 300000000) / 3600000000 * 17179869184 + uncached + read + write),
+    (coalesce(ends, position + 300000000))
+);
+CREATE INDEX calls_by_uncached ON calls (
+    (coalesce(ends, position + 300000000) / 3600000000 * 17179869184 + uncached), (coalesce(ends, position + 300000000))
+) WHERE read + write > 0 AND agent IS NULL;
+CREATE INDEX calls_summing ON calls (sums) WHERE sums IS NOT NULL;
+CREATE INDEX calls_by_trace ON calls (trace, position) WHERE trace IS NOT NULL;
+CREATE INDEX calls_uncounted ON calls (position) WHERE uncounted IS NOT NULL
+"""
+
 
 @migrations()
 def first_tables(db: Database) -> None:
@@ -97,13 +117,20 @@ def labels_triggers_and_retention(db: Database) -> None:
         db.execute(statement)
 
 
+@migrations()
+def witnesses_and_uncounted_tokens(db: Database) -> None:
+    for statement in _THIRD_TABLES.split(";"):
+        db.execute(statement)
+
+
 def migrate(connection: sqlite3.Connection, engine: Engine) -> None:
     """Brings the tables to today's format, inside the caller's transaction."""
     tables = Database(connection, execute_plugins=False, recursive_triggers=False)
-    if not migrations.pending(tables):
+    pending = [each.name for each in migrations.pending(tables)]
+    if not pending:
         return  # Another process was first.
     migrations.apply(tables)
-    if engine.value("SELECT 1 FROM calls LIMIT 1"):
+    if labels_triggers_and_retention.__name__ in pending and engine.value("SELECT 1 FROM calls LIMIT 1"):
         # These use today's code, so they come after the last migration.
         clear_stored_credentials(engine)
         rollups.rebuild(engine)

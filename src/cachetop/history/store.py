@@ -11,13 +11,18 @@ from cachetop.history.calls import COPIED_COLUMNS, FACT_COLUMNS, Calls, Stored, 
 from cachetop.history.engine import Engine, Row, Sql, many
 from cachetop.history.key_index import KeyIndex, Order
 from cachetop.history.notes import NEXT_SEQ, PRUNINGS, read_notes, write_note
+from cachetop.history.relatives import Relatives
 from cachetop.history.retention import Retention
 from cachetop.history.sources import Sources
 
-DOLLAR_COLUMNS = ("usd_uncached", "usd_read", "usd_write", "usd_output", "saved", "wasted", "long_ttl_gain", "at_risk")
+DOLLAR_COLUMNS = (
+    "usd_uncached", "usd_read", "usd_write", "usd_output", "saved", "wasted", "long_ttl_gain", "at_risk",
+    "usd_uncounted",
+)  # fmt: skip
 VERDICT_COLUMNS = (
     "outcome", "lost", "idle", "ttl", "against", "estimated", '"trigger"', "unjudged",
     "entry", "replaces", "warm_until", "bleed_from", "cause", "kind", "path", "inferred", "place", '"offset"',
+    "uncounted",
 )  # fmt: skip
 _JUDGED = (*DOLLAR_COLUMNS, *VERDICT_COLUMNS)
 _COLUMNS = ("seq", "collector", "text_since", "text_until", *FACT_COLUMNS, *COPIED_COLUMNS, *_JUDGED)
@@ -38,7 +43,7 @@ class Store:
         self._engine = engine
         self.name, self.is_shared = engine.name, engine.is_shared
         self.calls, self.keys, self.sources = Calls(engine), KeyIndex(engine), Sources(engine, machine)
-        self.retention = Retention(engine)
+        self.relatives, self.retention = Relatives(engine), Retention(engine)
         self._seen: tuple[object, ...] = ()
         self._version = 0
 
@@ -139,6 +144,8 @@ class Store:
             if revised:
                 engine.change_each(_REVISE, [(*judgement, seq) for seq, judgement in revised.items()])
         self.keys.add([(key, position, tie, seq if seq > 0 else last - seq) for key, position, tie, seq in entries])
+        for seq in deleted:
+            self.calls.release(seq)
         if added := len(changed) - len(replaced):
             self.write_note(NEXT_SEQ, last + 1 + added)
 

@@ -15,7 +15,7 @@ from cachetop.history.conditions import Conditions, stretches
 from cachetop.history.engine import Engine, Row, Sql, many
 from cachetop.history.filters import Filter
 from cachetop.history.periods import PERIODS, periods_over
-from cachetop.history.results import Group, Session
+from cachetop.history.results import Group, Session, Uncounted
 from cachetop.history.rollups import COUNTED, DAY, DIMENSIONS, HOUR, MINUTE, OF_CALLS, OF_ROLLUPS, SUMS
 from cachetop.history.word_search import WordSearch
 
@@ -36,6 +36,15 @@ class Summaries:
 
     def totals(self, chosen: Filter) -> Totals:
         return self.grouped(chosen, ()).get((), Totals())
+
+    def uncounted(self, chosen: Filter) -> list[Uncounted]:
+        """What the totals leave out, by estimate. Streams that failed after they had begun are among these."""
+        where = Conditions(self._engine, chosen, self._search).over_calls()
+        query = (
+            "SELECT uncounted, model, count(*), count(usd_uncounted), coalesce(sum(usd_uncounted), 0.0)"
+            f" FROM calls INDEXED BY calls_uncounted WHERE uncounted IS NOT NULL AND {where.text} GROUP BY 1, 2"
+        )
+        return [Uncounted(*row) for row in self._engine.rows(query, where.values)]
 
     def grouped(
         self,

@@ -6,9 +6,10 @@ from cachetop.domain.index import Earlier
 from cachetop.domain.loss import left_in_cache, prefix_usage
 from cachetop.domain.price_list import PriceList
 from cachetop.domain.prices import at_risk, cost_of, long_ttl_gain, wasted
-from cachetop.domain.records import Call
+from cachetop.domain.records import Call, Usage
 from cachetop.domain.rules import rules_for
 from cachetop.domain.shadow import judge
+from cachetop.domain.uncounted import gap_in
 from cachetop.domain.verdict import Verdict
 from cachetop.history.store import DOLLAR_COLUMNS, VERDICT_COLUMNS, Judgement
 
@@ -36,7 +37,7 @@ def judged(call: Call, earlier: Earlier, prices: PriceList) -> Judgement:
         verdict.outcome, verdict.lost, verdict.idle, ttl, verdict.against, int(verdict.estimated), verdict.trigger,
         int(verdict.unjudged), verdict.entry, verdict.replaces, warm_until, verdict.bleed_from,
     )  # fmt: skip
-    return _dollars(call, verdict, prices) + facts + finding
+    return _dollars(call, verdict, prices) + facts + (*finding, gap_in(call))
 
 
 def judged_again(call: Call, stored: Judgement, earlier: Earlier, prices: PriceList) -> Judgement:
@@ -70,8 +71,9 @@ def place_of(path: str | None) -> str | None:
 
 
 def _dollars(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float | None, ...]:
+    uncounted = _uncounted_dollars(call, call.details.uncounted, prices) if call.details.uncounted else None
     if call.usage is None:
-        return _UNPRICED
+        return (*_UNPRICED[:-1], uncounted)
     usage, details = prefix_usage(call), call.details
     is_plain = not (details.passes or details.refused) and details.billed_usd is None
     rates = prices.listed_rates(call, None, usage.prompt) if is_plain else prices.rates(call, None, usage.prompt)
@@ -87,4 +89,12 @@ def _dollars(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float | N
         wasted(verdict.lost, usage, rates) if has_waste else 0.0,
         long_ttl_gain(usage, verdict.idle, rates),
         at_risk(left_in_cache(call, rules_for(call.provider, call.model)), verdict.ttl, rates),
+        uncounted,
     )  # fmt: skip
+
+
+def _uncounted_dollars(call: Call, tokens: Usage, prices: PriceList) -> float | None:
+    """None where the prompt's size is unknown, since it is most of a bill."""
+    prompt = (call.usage or tokens).prompt
+    rates = prices.rates(call, None, prompt) if prompt else None
+    return cost_of(tokens, rates).spend if rates else None

@@ -21,7 +21,7 @@ class Neighbours:
     """Making one claims the changed calls' keys, and takes their old entries out of the stored index."""
 
     def __init__(self, store: Store, changed: Iterable[Stored], previous: Mapping[int, Call]) -> None:
-        """`previous` is how those of the changed calls that are stored were before."""
+        """`previous` is how the stored calls that change or go were before."""
         self._store, self._calls = store, store.calls
         added = _entries_by_key((each.seq, each.call) for each in changed)
         withdrawn = _entries_by_key(previous.items())
@@ -75,9 +75,10 @@ class Neighbours:
         for look_up in (index.before, index.after) if later_too else (index.before,):
             for (key, _, _), entries in zip(places, look_up(places), strict=True):
                 found[key].update(entries)
-        for key, fetched in found.items():
-            self._entries[key] = sorted(fetched.union(self._entries.get(key, ())))
         self._calls.fetch(seq for fetched in found.values() for _, _, seq in fetched)
+        for key, fetched in found.items():
+            stored = {entry for entry in fetched if self._calls.has(entry[2])}
+            self._entries[key] = sorted(stored.union(self._entries.get(key, ())))
 
     def _later_than(self, changes: _ByKey) -> set[int]:
         later: set[int] = set()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from cachetop.domain.prompt import key_of
 from cachetop.domain.records import Call, SessionNames
@@ -120,6 +120,7 @@ class Writer:
             sources.reset_occurrences([key])
         if contents := [call.id for call in reading.calls if call.anonymous]:
             seen = sources.occurrences(key, contents)
+            _note_log(reading)
             _number(reading.calls, seen)
             sources.save_occurrences(key, seen)
 
@@ -143,7 +144,7 @@ class Writer:
         batch.expect([call for calls, _ in groups for call in calls])
         positions = [batch.take(calls, position) for calls, position in groups]
         batch.finish()
-        if not batch.changed:
+        if not batch.changed and not batch.deleted:
             return positions
         neighbours = Neighbours(store, batch.changed.values(), batch.previous)
         known = store.judgements(batch.previous)
@@ -162,12 +163,25 @@ class Writer:
         known = store.judgements(neighbours.affected)
         again = ((each.seq, judgement_of(each, known[each.seq])) for each in affected)
         revised = {seq: judgement for seq, judgement in again if judgement != known[seq]}
-        store.write(changed, neighbours.new_entries, revised, text_times=self._text_times())
+        store.write(changed, neighbours.new_entries, revised, batch.deleted, text_times=self._text_times())
         return positions
 
     def _text_times(self) -> tuple[int, int]:
         now = int(time.time())
         return now, end_of_text(now, self._text_days)
+
+
+def _note_log(reading: Reading) -> None:
+    """Says which log holds each record that has no id, since another host may have written its equal.
+
+    A time that is finer than a second makes that too unlikely, so there an excerpt of a log is known for a copy.
+    """
+    for call in reading.calls:
+        if call.anonymous and len(call.witnesses) == 1:
+            is_coarse = call.ts is None or not round(call.ts + (call.duration_ms or 0) / 1000, 4) % 1 or not call.ts % 1
+            opening = reading.opening if is_coarse else ""
+            log = {"opening": opening, "source": opening and reading.source.key, "host": call.labels.get("host", "")}
+            call.witnesses = (replace(call.witnesses[0], **log),)
 
 
 def _number(calls: Iterable[Call], seen: dict[str, int]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cachetop.domain.problems import Problem
 from cachetop.domain.read_stop import ReadStop
+from cachetop.domain.uncounted import NO_USAGE
 from cachetop.explain.case import Case
 from cachetop.explain.causes import ENTRIES, after_trigger, contrast_text, label, subject
 from cachetop.explain.caveats import CAPTURE_HINT
@@ -92,7 +93,7 @@ def evidence(case: Case, diagnosis: Diagnosis | None) -> Iterator[str]:
         if not (diagnosis and other == diagnosis.second):
             yield f"Also{', inferred' if other.inferred else ''}: {label(other.cause, other.kind, other.path)}."
     if details.error:
-        yield f"Error: {details.error}"
+        yield f"There was {details.error}." if details.error.startswith(NO_USAGE) else f"Error: {details.error}"
     if record.bleed_from:
         yield f"It read a prefix that only another tenant had sent, in {record.bleed_from}."
     if record.cause is None:
