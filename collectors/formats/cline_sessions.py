@@ -18,7 +18,7 @@ from cachetop.collectors.formats.agent_activity import (
 )
 from cachetop.collectors.formats.agent_calls import elapsed_ms, provider_of, warn_if_newer, warn_of_counts
 from cachetop.collectors.formats.agent_folders import folders_in, object_in, project_name
-from cachetop.collectors.formats.base import Context, Format, Record, content_id, read_each, time_in
+from cachetop.collectors.formats.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, read_each, time_in
 from cachetop.collectors.times import parse_time
 from cachetop.domain.records import NO_DETAILS, Call, SessionNames
 
@@ -44,6 +44,7 @@ class _Metrics(Struct, rename="camel"):
 def read(record: Record, context: Context) -> list[Call] | None:
     """Calls are the assistant's messages that have `metrics`."""
     if "messages_path" in record and "session_id" in record:  # A session's manifest, with its running totals.
+        context.memory[COUNTS_UNDERSTOOD] = True
         return []
     if not all(name in record for name in ("sessionId", "messages", "updated_at")):
         return None

@@ -230,6 +230,8 @@ def _is_companion(path: Path) -> bool:
     """A session's folder, `sessions/PROJECT/SESSION`, also holds its state, its logs and what its tools printed."""
     if path.name == _FILE or "sessions" not in path.parts:
         return False
+    if path.match("sessions/.index-*/*"):
+        return True
     folders = (up for up in path.parents if up.parent.parent.name == "sessions")
     return any((folder / "agents" / _MAIN / _FILE).exists() or (folder / _FILE).exists() for folder in folders)
 

@@ -30,7 +30,7 @@ from cachetop.collectors.formats.agent_activity import (
 )
 from cachetop.collectors.formats.agent_calls import elapsed_ms, provider_of, warn_of_counts, with_reasoning
 from cachetop.collectors.formats.agent_folders import folders_in, project_name
-from cachetop.collectors.formats.base import Context, Format, Record, content_id, remember, time_in
+from cachetop.collectors.formats.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, remember, time_in
 from cachetop.collectors.times import parse_time
 from cachetop.domain.records import NO_DETAILS, Call, SessionNames, Usage
 from cachetop.domain.rules import rules_for
@@ -171,7 +171,13 @@ def _read_answer(line: Record, thread: Json, state: Json, context: Context) -> l
             warn_of_counts(NAME, "assistant", line.members[name], context)
         return []
     ended, asked = time_in("timestamp", line.get("timestamp")), thread.get("asked")
+    # One answer may be written in several lines, under one `uuid`.
+    uuid, latest = label(line.get("uuid")), state.get("answered")
+    state["answered"] = uuid
+    if uuid and uuid == latest:
+        return []
     if _is_repeat("answer", usage, state) or (helper and _chat_of(Path(context.path), label(line.get("sessionId")))):
+        context.memory[COUNTS_UNDERSTOOD] = True
         return []
     call = _call(line, usage, model, ended, helper, thread, state)
     call.ts, call.duration_ms = min(filter(None, (asked, ended)), default=None), elapsed_ms(asked, ended)

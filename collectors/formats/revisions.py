@@ -3,7 +3,7 @@
 Calls keep their ids, so only those that were missed are added.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from cachetop.collectors.apis.base import Json
 
@@ -18,9 +18,9 @@ def note_revision(memory: Json) -> None:
     memory[_KEY] = _REVISION
 
 
-def is_revised(formats: Iterable[str]) -> bool:
-    """Whether a source of these formats may hold more than an earlier reader found."""
-    return not _REVISED_FORMATS.isdisjoint(formats)
+def is_revised(formats: Collection[str]) -> bool:
+    """Whether a source may hold more than an earlier reader found. Calls of other formats in it may have no ids."""
+    return bool(formats) and _REVISED_FORMATS.issuperset(formats)
 
 
 def is_current(memory: Json) -> bool:

@@ -130,6 +130,17 @@ def qwen(step, url, home, api="anthropic", models=CLAUDE_MODELS):
     return [*command, *["-c"] * step.continues, "-p", step.text], variables
 
 
+def kimi(step, url, home):
+    settings = f"""
+        default_model = "mine"
+        telemetry = false
+        providers.loopback = {{ type = "anthropic", base_url = "{url}", api_key = "{KEY}" }}
+        models.mine = {{ provider = "loopback", model = "{CLAUDE_MODELS[0]}", max_context_size = 200000 }}
+    """
+    _write(home / ".kimi-code" / "config.toml", settings)
+    return ["kimi", *["-c"] * step.continues, "-p", step.text], {"KIMI_CODE_NO_AUTO_UPDATE": "1"}
+
+
 def pi(step, url, home, **settings):
     _write(home / ".pi" / "agent" / "models.json", {"providers": {"anthropic": {"baseUrl": url, **settings}}})
     command = ["pi", "--model", f"anthropic/{CLAUDE_MODELS[step.switched]}", *["-c"] * step.continues]
@@ -156,6 +167,7 @@ SCENARIOS = {
     "pi": Scenario(pi),
     "pi-warming": Scenario(pi_warming, WARMING_STEPS),
     "cline": Scenario(cline, CLINE_STEPS),
+    "kimi": Scenario(kimi, STEPS[:3]),
     "qwen": Scenario(qwen, STEPS[:4]),
     "qwen-chat": Scenario(partial(qwen, api="openai", models=("gpt-5.4",)), CLINE_STEPS[:1]),
 }

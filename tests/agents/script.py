@@ -20,7 +20,7 @@ def next_steps(news, tools, project):
     if READ not in news:
         return []
     ways_to_read = {
-        "Read": {"file_path": path},
+        "Read": {"path" if _is_kimi(tools) else "file_path": path},
         "read": {"filePath": path, "path": path},
         "read_file": {"file_path": path},
         "read_files": {"files": [{"path": path}]},
@@ -32,13 +32,19 @@ def next_steps(news, tools, project):
 def _ways_to_delegate(task, tools):
     named = {"description": task.partition(":")[0], "prompt": task}
     return {
-        "Agent": named | {"subagent_type": "general-purpose", "run_in_background": False},
+        "Agent": named
+        | {"subagent_type": "coder" if _is_kimi(tools) else "general-purpose", "run_in_background": False},
         "task": named | {"subagent_type": "general"},
         "agent": named | {"subagent_type": "general-purpose", "run_in_background": False},
         "subagent": named | {"agent": "general"},
         "spawn_agent": {"message": task} if "wait_agent" in tools else {"systemPrompt": "Help.", "task": task},
         "invoke_agent": {"agent_name": "generalist", "prompt": task},
     }
+
+
+def _is_kimi(tools):
+    """Its tools have the names of Claude Code's, with other arguments."""
+    return "FetchURL" in tools
 
 
 def _offered(ways, tools):

@@ -20,7 +20,7 @@ OWN_LOGS = {
     "opencode": ".local/share/opencode/opencode.db",
     "pi": ".pi/agent/sessions",
 }
-"""Of the agents that play the whole script with one miss. Cline and Qwen Code have tests of their own."""
+"""Of the agents that play the whole script with one miss. The others have tests of their own."""
 NAMES = {"claude": "Claude Code", "codex": "Codex", "gemini": "Gemini CLI", "opencode": "opencode", "pi": "pi"}
 THROUGH_RUN = ["claude", "codex", "gemini", "opencode"]
 """pi obeys no variable, so `run` cannot stand in front of it."""
@@ -146,8 +146,8 @@ def test_pis_warming_is_counted_and_renews_the_cache(recorded):
     assert [record["outcome"] for record in (*warmings, last)] == ["hit"] * (len(warmings) + 1)
 
 
-@pytest.mark.parametrize(("scenario", "calls"), [("cline", 8), ("qwen", 10), ("qwen-chat", 2)])
-def test_cline_and_qwen_code_are_found_and_counted_as_billed(recorded, scenario, calls):
+@pytest.mark.parametrize(("scenario", "calls"), [("cline", 8), ("kimi", 9), ("qwen", 10), ("qwen-chat", 2)])
+def test_the_other_agents_are_found_and_counted_as_billed(recorded, scenario, calls):
     recording = recorded(scenario)
     records = exported(home=recording.home)
     assert len(turns_of(recording)) == calls
@@ -157,9 +157,13 @@ def test_cline_and_qwen_code_are_found_and_counted_as_billed(recorded, scenario,
 
 @pytest.mark.parametrize(
     ("scenario", "folder", "name", "warnings"),
-    [("cline", ".cline/data/sessions", "Cline", set()), ("qwen", ".qwen/projects", "Qwen Code", {INFERRED_WRITES})],
+    [
+        ("cline", ".cline/data/sessions", "Cline", set()),
+        ("kimi", ".kimi-code/sessions", "Kimi Code", set()),
+        ("qwen", ".qwen/projects", "Qwen Code", {INFERRED_WRITES}),
+    ],
 )
-def test_cline_and_qwen_code_say_who_called_and_what_came_before(recorded, scenario, folder, name, warnings):
+def test_the_other_agents_say_who_called_and_what_came_before(recorded, scenario, folder, name, warnings):
     found = readings(recorded(scenario).home / folder)
     assert {warning for reading in found for warning in reading.source.warnings} == warnings
     assert not any(reading.source.skipped for reading in found)

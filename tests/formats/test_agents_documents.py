@@ -53,6 +53,12 @@ def test_a_cline_session_is_found_with_its_subagent_and_its_totals_are_no_calls(
     assert (len(found.sources), found.warnings) == (2, [])
 
 
+def test_clines_manifest_is_no_call_and_no_fault_wherever_it_lies(tmp_path):
+    write(tmp_path / "s1.json", {"session_id": "s1", "messages_path": "x", "metadata": {"usage": METRICS}})
+    found = Discovered(tmp_path)
+    assert (found.poll(), found.warnings, found.skips) == ([], [], [])
+
+
 def test_an_older_clines_total_for_a_turn_is_marked_and_an_aborted_answer_is_not():
     unbilled = {name: value for name, value in cline_answer(1).items() if name != "metrics"}
     calls, warnings = warned(

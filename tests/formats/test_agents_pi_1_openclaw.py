@@ -20,7 +20,7 @@ from cachetop.collectors.follow.compression import ZSTD
 from cachetop.collectors.formats import openclaw
 from cachetop.collectors.formats.base import Context
 from tests.formats.agent_logs import MS, PI_SESSION, Discovered, pi_answer, write
-from tests.formats.logs import MODEL, NOON, at, counts, read, warned
+from tests.formats.logs import MODEL, NOON, at, counts, message, read, warned
 
 USAGE = {"input": 3, "output": 1, "cacheRead": 90_000, "cacheWrite": 0, "cost": {"total": 99}}
 ASKED = {"type": "message", "message": {"role": "user", "content": "Go on"}}
@@ -97,6 +97,14 @@ def test_the_warmings_that_the_released_reader_passed_over_are_read_once(home):
     ids = [call.id for call in found.poll()]
     found.as_if_released(pi={"session": "s1"}, closed=True)
     assert ([call.id for call in found.poll()], found.poll(), len(found.sources)) == (ids, [], 1)
+
+
+def test_a_log_that_mixes_pi_with_calls_that_have_no_id_is_not_read_again(tmp_path):
+    write(path := tmp_path / "mixed.jsonl", message(id=None), PI_SESSION, pi_answer(0))
+    found = Discovered(path)
+    assert len(found.poll()) == 2
+    found.as_if_released(pi={"session": "s1"})
+    assert found.poll() == []
 
 
 TABLE = "CREATE TABLE transcript_events (session_id, seq, event_json, created_at, event_zstd)"

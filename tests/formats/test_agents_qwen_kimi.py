@@ -82,12 +82,17 @@ def test_a_qwen_event_vouches_for_an_answer_across_a_bounded_number_of_other_cal
     assert sum(not call.details.subagent for call in read(qwen_event(1), *others, qwen_answer(3))) == calls
 
 
+def test_a_qwen_answer_in_two_lines_counts_once():
+    assert len(read(qwen_event(3), qwen_answer(3), qwen_answer(3))) == 1
+
+
 def test_a_qwen_subagents_transcript_counts_only_without_its_chat(tmp_path):
     transcript = tmp_path / "subagents/s1/agent-h.jsonl"
     write(transcript, qwen_answer(3, agentId="h", agentName="explore"))
     assert [call.details.subagent for call in Discovered(tmp_path).poll()] == ["explore"]
     write(chat := tmp_path / "chats/s1.jsonl", qwen_event(3, prompt_id="s1#h#0"))
-    assert len(Discovered(tmp_path).poll()) == len(Discovered(transcript, chat).poll()) == 1
+    named = Discovered(transcript, chat)
+    assert (len(Discovered(tmp_path).poll()), len(named.poll()), named.warnings) == (1, 1, [])
 
 
 @pytest.mark.parametrize(
