@@ -33,6 +33,9 @@ def home(tmp_path_factory, monkeypatch):
                 "OPENCLAW_",
                 "COPILOT_",
                 "CLINE_",
+                "QWEN_",
+                "KIMI_",
+                "MSWEA_",
                 "APPDATA",
             )
         )

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from cachetop.collectors.follow.cursor import cursor_of, with_cursor
 from cachetop.collectors.follow.logfile import READ_ERRORS, LogFile, RunningFingerprint, describe
 from cachetop.collectors.follow.reader import READING_BYTES, Reader
+from cachetop.collectors.formats.base import content_id
+from cachetop.domain.same_call import may_recur
 from cachetop.domain.sources import Reading, Skip
 
 
@@ -45,10 +49,19 @@ class FilePass:
         size, self._unread = max(0, self._unread - unread), unread
         seen = self._seen.fingerprint()
         reading = self._reader.reading(size, provisional, stamp=self._file.stamp, unread=unread, seen=seen)
-        reading.opening = self._seen.opening()
+        if reading.source.opening is None:
+            self._note_opening(reading)
         if cursor_of(reading.source).is_refilled:
             self._decide_numbering(reading)
         return reading
+
+    def _note_opening(self, reading: Reading) -> None:
+        """A document is left without one: it is an export, and a later one may repeat its records in any order."""
+        if first := next((call for call in reading.calls if call.anonymous and call.witnesses), None):
+            line = self._seen.first_line
+            is_a_log = not line.startswith(b"[{") and line not in (b"[", b"{")
+            opening = content_id(line, first.id)[:8] if is_a_log and may_recur(first) else ""
+            reading.source = self._reader.source = replace(reading.source, opening=opening)
 
     def _decide_numbering(self, reading: Reading) -> None:
         """Equal records with a time in them are one call written again, as in a fresh export."""

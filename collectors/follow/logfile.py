@@ -103,9 +103,9 @@ class RunningFingerprint:
         self._first += chunk[: _SAMPLE_BYTES - len(self._first)]
         self._last = (self._last + chunk[-_SAMPLE_BYTES:])[-_SAMPLE_BYTES:]
 
-    def opening(self) -> str:
-        """A hash of the first line."""
-        return _digest(self._first.removeprefix(BOM_UTF8).lstrip().partition(b"\n")[0].rstrip())[:8]
+    @property
+    def first_line(self) -> bytes:
+        return self._first.removeprefix(BOM_UTF8).lstrip().partition(b"\n")[0].rstrip()
 
     def fingerprint(self) -> Fingerprint:
         return Fingerprint(self._size, _digest(self._first[: _head_size(self._size)]), _digest(self._last))

@@ -3,7 +3,7 @@
 import re
 
 from cachetop.collectors.apis.base import label, milliseconds
-from cachetop.collectors.apis.endpoints import maker_of, provider_named
+from cachetop.collectors.apis.endpoints import maker_of, other_vendor_named, provider_named
 from cachetop.collectors.formats.base import Context
 from cachetop.domain.jsontext import Bytes
 from cachetop.domain.records import Provider
@@ -15,6 +15,11 @@ _LONGEST_KIND = 40
 def provider_of(named: object, model: str | None) -> Provider:
     """The provider that the log names or, where that name does not settle it, the model's maker."""
     return provider_named(label(named)) or maker_of(model) or "unknown"
+
+
+def vendor_of(named: object) -> str | None:
+    """The seller that the log names, where it is none of the providers. Its prices apply, and not the maker's."""
+    return other_vendor_named(label(named))
 
 
 def with_reasoning(output: int, reasoning: int | None, beyond_prompt: int | None, model: str | None) -> int:

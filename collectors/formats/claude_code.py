@@ -23,7 +23,7 @@ from cachetop.domain.records import NO_DETAILS, Call, Details, SessionNames, Usa
 
 NAME = "Claude Code"
 NOT_REBUILT = "some requests could not be rebuilt from Claude Code's api-request lines, so their misses have no diff"
-OTHER_DIALECT = "assistant lines with token counts outside `message.usage`, as Qwen Code writes, are not counted"
+OTHER_DIALECT = "assistant lines with token counts outside `message.usage` are not counted"
 
 _HOUSEKEEPING = frozenset(
     {"file-history-snapshot", "queue-operation", "permission-mode", "last-prompt", "worktree-state", "tools-used"}

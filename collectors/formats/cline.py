@@ -13,7 +13,7 @@ from msgspec.json import Decoder
 
 from cachetop.collectors.apis.base import Count, Json, dig, inclusive_usage, label, objects
 from cachetop.collectors.formats.agent_activity import name_session, note_event, note_flag, title_from, with_activity
-from cachetop.collectors.formats.agent_calls import provider_of
+from cachetop.collectors.formats.agent_calls import provider_of, vendor_of
 from cachetop.collectors.formats.agent_folders import content_of, folders_in, object_in, project_name, settings_folder
 from cachetop.collectors.formats.base import Context, Format, content_id, time_in
 from cachetop.collectors.formats.whole_files import DocumentFormat
@@ -118,7 +118,9 @@ def read(document: bytes, context: Context) -> list[Call]:
             service=task.project,
             session=session,
             threads=(f"{session}/subagents" if is_total else session,),
-            details=with_activity(NO_DETAILS, activity, agent=agent, summed_calls=0 if is_total else None),
+            details=with_activity(
+                NO_DETAILS, activity, agent=agent, vendor=vendor_of(provider), summed_calls=0 if is_total else None
+            ),
         )
         calls.append(call)
     return _new_or_changed(calls, state)

@@ -16,7 +16,7 @@ from cachetop.collectors.formats.agent_activity import (
     title_from,
     with_activity,
 )
-from cachetop.collectors.formats.agent_calls import elapsed_ms, provider_of, warn_if_newer, warn_of_counts
+from cachetop.collectors.formats.agent_calls import elapsed_ms, provider_of, vendor_of, warn_if_newer, warn_of_counts
 from cachetop.collectors.formats.agent_folders import folders_in, object_in, project_name
 from cachetop.collectors.formats.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, read_each, time_in
 from cachetop.collectors.times import parse_time
@@ -111,7 +111,7 @@ class _Session:
         if summed:
             context.warn(TURN_TOTALS)
         model = label(dig(message, "modelInfo", "id") or message.get("modelId"))
-        provider = provider_of(dig(message, "modelInfo", "provider") or message.get("providerId"), model)
+        seller = dig(message, "modelInfo", "provider") or message.get("providerId")
         if any(block.get("type") == "thinking" and block.get("thinking") for block in objects(message.get("content"))):
             context.warn(NO_REASONING)
         ended, version = time_in("ts", message.get("ts")), self._origin.get("version")
@@ -122,7 +122,7 @@ class _Session:
             usage=usage,
             ts=min(filter(None, (asked, ended)), default=None),
             duration_ms=elapsed_ms(asked, ended),
-            provider=provider,
+            provider=provider_of(seller, model),
             model=model,
             service=project_name(self._cwd),
             session=self._id,
@@ -130,6 +130,7 @@ class _Session:
             details=with_activity(
                 NO_DETAILS,
                 self._thread.pop("pending", None),
+                vendor=vendor_of(seller),
                 agent=NAME,
                 subagent=self._subagent or None,
                 summed_calls=summed,

@@ -27,6 +27,8 @@ from cachetop.domain.witness import EXCHANGE_LOG
 
 NAME = EXCHANGE_LOG
 SPOOL_VERSION = 1
+_CAPTURE = "capture"
+"""The hook and the proxy are another witness than a program that writes this format itself."""
 _PARTS = frozenset({"url", "request", "response"})
 _MEMBERS = _PARTS | {"ts", "ttft_ms", "duration_ms", "session", "service", "tenant", "scope", "labels"}
 _ABSENT = Raw(b"null")
@@ -95,6 +97,8 @@ def read(record: Record, context: Context) -> list[Call] | None:
     call.threads = _threads(line)
     if not call.scope and (is_anothers or kind_of(record)):
         call.witnesses = in_a_line(record)
+    elif is_spool:
+        call.witnesses = (replace(call.witnesses[0], kind=_CAPTURE),)
     return [call]
 
 
@@ -116,7 +120,8 @@ def read_usual_lines(chunk: bytes, at: int, context: Context, calls: list[Call])
             call = call_in(_with_notes(response, line, line.v is not None), envelope, data, context)
             call.threads = _threads(line)
             is_servers = response.details.server is not None
-            call.witnesses = on_the_wire(envelope.url, response.api, names_its_server=is_servers, kind=NAME)
+            kind = NAME if line.v is None else _CAPTURE
+            call.witnesses = on_the_wire(envelope.url, response.api, names_its_server=is_servers, kind=kind)
             calls.append(call)
             at, count = end + 1, count + 1
     return at, count

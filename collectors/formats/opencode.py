@@ -8,7 +8,7 @@ from msgspec import Struct, ValidationError
 
 from cachetop.collectors.apis.base import Count, Json, label
 from cachetop.collectors.formats.agent_activity import name_session, release_label, settings_of, with_activity
-from cachetop.collectors.formats.agent_calls import provider_of
+from cachetop.collectors.formats.agent_calls import provider_of, vendor_of
 from cachetop.collectors.formats.agent_folders import data_folder, project_name
 from cachetop.collectors.formats.base import Context, content_id, remember, time_in
 from cachetop.collectors.formats.whole_files import Query
@@ -126,6 +126,7 @@ def call_of(row: Row, answer: Answer, activity: Json | None) -> Call:
         NO_DETAILS,
         activity,
         agent=NAME,
+        vendor=vendor_of(answer.provider),
         subagent=row.parent and label(answer.agent or row.session),
         side_call=answer.is_summary,
         settings=settings_of(effort=None if answer.variant == "default" else answer.variant),

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from cachetop.collectors.apis.base import as_object, dig, milliseconds, objects
+from cachetop.collectors.apis.base import as_object, dig, label, milliseconds, objects
 from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.otel import any_value, attributes_of
-from cachetop.collectors.formats.otel_span import AGENTS, Span, call_of, has_counts
+from cachetop.collectors.formats.otel_span import AGENTS, NO_SERVICE, Span, call_of, has_counts
 from cachetop.collectors.formats.surroundings import Surroundings
 from cachetop.domain.records import Call
 
@@ -14,7 +14,7 @@ _CONVENTIONAL = frozenset(
     {"gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt", "ai.usage.inputTokens"}
 )
 _TIMES = ("timeUnixNano", "time_unix_nano", "observedTimeUnixNano", "observed_time_unix_nano")
-_RESOURCE = "resource_attributes"
+_RESOURCE, _TRACE = "resource_attributes", "otel.trace_id"
 
 
 def records_in(batch: Record) -> Iterator[Record]:
@@ -25,6 +25,7 @@ def records_in(batch: Record) -> Iterator[Record]:
             for entry in objects(scope.get("logRecords") or scope.get("log_records")):
                 stamp = next((entry[name] for name in _TIMES if entry.get(name) not in (None, 0, "0")), None)
                 line = {"timestamp": stamp, "event.name": entry.get("eventName") or entry.get("event_name")}
+                line[_TRACE] = entry.get("traceId") or entry.get("trace_id")
                 line |= attributes_of(entry.get("attributes"))
                 yield Record.of(shared | line | {_RESOURCE: shared, "body": any_value(entry.get("body"))})
 
@@ -41,6 +42,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     span = Span(
         id="",
         parent=None,
+        trace=label(record.get(_TRACE)) or "",
         library=name[:80],
         name=name,
         start=started,
@@ -52,7 +54,9 @@ def read(record: Record, context: Context) -> list[Call] | None:
     call = call_of(span, record, context)
     if call is None:
         return None
-    call.service, call.session = call.service or around.service()[0], call.session or around.named("session")
+    if not call.service and not (service := around.service()[0] or "").startswith(NO_SERVICE):
+        call.service = service or None
+    call.session = call.session or around.named("session")
     return [call]
 
 

@@ -9,7 +9,7 @@ from cachetop.collectors.apis.base import Json, Response, as_object, dig, label,
 from cachetop.collectors.apis.count_names import cache_counts_among
 from cachetop.collectors.apis.counts import Counts, InputKind, read_counts
 from cachetop.collectors.apis.detect import parsed, read_response
-from cachetop.collectors.apis.endpoints import other_vendor_named, provider_named
+from cachetop.collectors.apis.endpoints import endpoint_of, other_vendor_named, provider_named
 from cachetop.collectors.formats.base import Context, Record, time_in
 from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.formats.span_prompt import prompt_of
@@ -36,6 +36,8 @@ _OPERATION = ("gen_ai.operation.name", "llm.request.type", "openinference.span.k
 _CURRENT_CONVENTIONS = frozenset({"gen_ai.provider.name", "gen_ai.usage.input_tokens"})
 """Earlier ones had `gen_ai.system`, and no names for cached tokens."""
 _OMITTED_ZEROS = {"gen_ai.usage.cache_read.input_tokens": 0, "gen_ai.usage.cache_write.input_tokens": 0}
+NO_SERVICE = "unknown_service"
+"""How the SDKs name a program that gave no name."""
 _NOT_A_PROMPT = ("embeddings", "embedding", "rerank", "reranker", "tool", "execute_tool")
 _CALLS = ("chat", "text_completion", "completion", "generate_content", "llm")
 _SUMS = ("invoke_agent", "invoke_workflow", "agent", "chain")
@@ -106,7 +108,8 @@ def call_of(span: Span, record: Record, context: Context, *, has_calls_below: bo
     # The record's own members are the span's, and mean other things than a structured log's.
     shell = Record(record.data, {}, record.outer, listed=record.listed)
     call = make_call(response, _envelope(span, model), shell, context)
-    call.witnesses = (Witness(kind="", variant=span.library),)
+    at_provider = endpoint_of(span.text(*_URL)).provider is not None
+    call.witnesses = (Witness(kind="", variant=span.library, at_provider=at_provider, trace=span.trace),)
     if call.usage and (prompt := prompt_of(span.attributes, call.usage.prompt, keep_text=context.keep_text)):
         call.prompt, call.details = prompt, replace(call.details, reshaped=True)
     return call
@@ -139,7 +142,7 @@ def _envelope(span: Span, model: str | None) -> Envelope:
         provider=provider_named(provider),
         vendor=other_vendor_named(provider),
         model=model,
-        service=service,
+        service=None if (service or "").startswith(NO_SERVICE) else service,
         session=span.text(*_SESSION),
         tenant=span.text("tenant", "tenant.id", "tenant_id"),
         scope=span.text("anthropic.workspace.id"),

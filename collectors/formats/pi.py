@@ -20,7 +20,7 @@ from cachetop.collectors.formats.agent_activity import (
     size_of,
     with_activity,
 )
-from cachetop.collectors.formats.agent_calls import elapsed_ms, provider_of, warn_if_newer, warn_of_counts
+from cachetop.collectors.formats.agent_calls import elapsed_ms, provider_of, vendor_of, warn_if_newer, warn_of_counts
 from cachetop.collectors.formats.agent_folders import folders_in, project_name
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.formats.revisions import note_revision
@@ -173,7 +173,7 @@ def _calls_of(bill: Json, entry: Record, details: Details, state: Json, context:
         service=project_name(state.get("cwd")),
         session=state.get("session"),
         threads=(state.get("session") or context.path,),
-        details=replace(details, agent=state.get("agent", NAME)),
+        details=replace(details, agent=state.get("agent", NAME), vendor=vendor_of(bill.get("provider"))),
     )
     return [call]
 

@@ -35,7 +35,7 @@ def on_the_wire(url: str | None, api: str, *, names_its_server: bool, kind: str 
     """The witness of a request to this URL. An address that is no provider's may be a gateway's."""
     endpoint = endpoint_of(url)
     if not endpoint.host:
-        return (Witness(kind=kind),)
+        return (Witness(kind=kind, variant="no address"),)
     at_provider = names_its_server or endpoint.provider is not None
     address = urlsplit(f"//{str(url).rpartition('://')[2]}").netloc.rpartition("@")[2]
     return (Witness(kind=kind, variant="" if at_provider else api, address=address, at_provider=at_provider),)

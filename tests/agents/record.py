@@ -1,7 +1,8 @@
 """Drives one real agent under `cachetop run`, against the stand-in server: `python -m tests.agents.record NAME FOLDER`.
 
 Run it in a network namespace of its own. It leaves the agent's logs in FOLDER/home, each step's exchange log in
-FOLDER/run, and the server's bill in FOLDER/bills.json.
+FOLDER/run and its output in FOLDER/printed, any OpenTelemetry in FOLDER/telemetry.jsonl, and the server's bill in
+FOLDER/bills.json.
 """
 
 import json
@@ -70,6 +71,19 @@ def codex(step, url, home):
     _write(home / ".codex" / "config.toml", settings)
     command = ["codex", "exec", "--sandbox", "danger-full-access", *["resume", "--last"] * step.continues]
     return [*command, "--model", ("gpt-5.4", "gpt-5.5")[step.switched], step.text], {"CODEX_API_KEY": KEY}
+
+
+def claude_with_telemetry(step, url, home):
+    command, variables = claude(step, url, home)
+    exporter = {"LOGS_EXPORTER": "otlp", "EXPORTER_OTLP_PROTOCOL": "http/json", "EXPORTER_OTLP_ENDPOINT": url}
+    variables |= {"CLAUDE_CODE_ENABLE_TELEMETRY": "1"} | {f"OTEL_{name}": value for name, value in exporter.items()}
+    return [*command, "--output-format", "json"], variables
+
+
+def codex_with_telemetry(step, url, home):
+    (program, action, *rest), variables = codex(step, url, home)
+    exporter = f'otel.exporter={{otlp-http={{endpoint="{url}/v1/logs",protocol="json"}}}}'
+    return [program, "-c", exporter, action, "--json", *rest], variables
 
 
 def gemini(step, url, home):
@@ -160,7 +174,9 @@ class Scenario(NamedTuple):
 SCENARIOS = {
     "claude": Scenario(claude),
     "claude-effort": Scenario(claude, EFFORT_STEPS),
+    "claude-telemetry": Scenario(claude_with_telemetry, STEPS[:2]),
     "codex": Scenario(codex),
+    "codex-telemetry": Scenario(codex_with_telemetry, STEPS[:2]),
     "gemini": Scenario(gemini),
     "opencode": Scenario(opencode),
     "opencode-upgraded": Scenario(opencode_upgraded, UPGRADE_STEPS),
@@ -197,16 +213,19 @@ def record(scenario, folder):
         for step in scenario.steps:
             command, variables = scenario.command(step, url, home)
             run = [Path(sys.executable).with_name("cachetop"), "run", "--out", folder / "run" / f"{step.name}.jsonl"]
-            subprocess.run(
+            done = subprocess.run(
                 [*run, "--", *command, *step.options],
                 cwd=project,
                 env=environment | variables,
                 stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
                 timeout=300,
                 check=True,
             )
+            _write(folder / "printed" / f"{step.name}.jsonl", done.stdout.decode(errors="replace"))
             for bill in vendors.bills:
                 bill.setdefault("step", step.name)
+    _write(folder / "telemetry.jsonl", "".join(f"{json.dumps(export)}\n" for export in vendors.telemetry))
     _write(folder / "bills.json", vendors.bills)
 
 

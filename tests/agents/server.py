@@ -46,7 +46,7 @@ class Vendors:
     """Each method answers one request with the events of a stream, and adds a line to `bills`."""
 
     def __init__(self, project):
-        self.bills = []
+        self.bills, self.telemetry = [], []
         self._project = project
         self._anthropic, self._openai, self._google = Provider(), PrefixCache(1024, 128), PrefixCache(2048, 1)
 
@@ -171,7 +171,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(426 if "upgrade" in self.headers else 404)
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = json.loads(self._body())
         path, vendors = self.path.partition("?")[0], self.server.vendors
         try:
             with self.server.one_at_a_time:
@@ -183,6 +183,9 @@ class _Handler(BaseHTTPRequestHandler):
                     events = vendors.chat(body)
                 elif path.lower().endswith("generatecontent"):
                     events = vendors.generate_content(body, path.rpartition("/")[2].partition(":")[0])
+                elif path in ("/v1/logs", "/v1/traces"):
+                    vendors.telemetry.append(body)
+                    return self._send(200, "{}")
                 else:
                     return self._send(404)
         except Refused as error:
@@ -193,6 +196,15 @@ class _Handler(BaseHTTPRequestHandler):
         names = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
         stream = "".join(f"{name}data: {json.dumps(event)}\n\n" for name, event in zip(names, events, strict=True))
         return self._send(200, stream, "text/event-stream")
+
+    def _body(self):
+        if "content-length" in self.headers:
+            return self.rfile.read(int(self.headers["content-length"]))
+        chunks = []  # OpenTelemetry's exporter for Node sends no length.
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size + 2)[:-2])
+        self.rfile.readline()
+        return b"".join(chunks)
 
     def _send(self, status, text="", content_type="application/json"):
         self.send_response(status)

@@ -214,3 +214,18 @@ def test_a_change_of_effort_is_explained_from_the_transcript_alone(recorded):
     assert "effort" in words
     assert "output_config" not in words
     assert ("high" in explained["was"], "low" in explained["now"]) == (True, True)
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_telemetry_and_printed_totals_beside_the_agents_log_add_nothing(recorded, agent):
+    recording = recorded(f"{agent}-telemetry")
+    own, telemetry = recording.home / OWN_LOGS[agent], recording.home.with_name("telemetry.jsonl")
+    printed, alone = recording.home.with_name("printed"), exported(own)
+    assert set(map(line, alone)) <= set(map(line, exported(telemetry)))
+    assert exported(printed)
+    assert [(each["id"], each["spend_usd"]) for each in exported(printed, own)] == [
+        (each["id"], each["spend_usd"]) for each in alone
+    ]
+    assert sorted(map(line, exported(telemetry, own))) == sorted(map(line, exported(telemetry)))
+    everything = exported(printed, telemetry, own, recording.run_logs)
+    assert sorted(map(line, everything)) == sorted(map(billed, recording.bills))

@@ -19,6 +19,7 @@ from cachetop.collectors.follow import whole_files
 from cachetop.collectors.follow.compression import ZSTD
 from cachetop.collectors.formats import openclaw
 from cachetop.collectors.formats.base import Context
+from tests.formats import logs
 from tests.formats.agent_logs import MS, PI_SESSION, Discovered, pi_answer, write
 from tests.formats.logs import MODEL, NOON, at, counts, message, read, warned
 
@@ -198,3 +199,9 @@ def test_no_call_is_missed_when_transcripts_are_deleted_and_their_row_numbers_ar
                     seen |= {(call.session, call.service, call.ts) for call in page}
                 context.memory = json.loads(json.dumps(context.memory))
                 assert seen >= set().union(*held.values())
+
+
+@pytest.mark.parametrize(("provider", "vendor"), [("groq", "groq"), ("anthropic", None), ("my-proxy", None)])
+def test_the_seller_that_an_agent_names_has_its_own_prices(provider, vendor):
+    said = {"role": "assistant", "provider": provider, "model": "m", "usage": {"input": 3, "cacheRead": 9}}
+    assert logs.one({"type": "message", "message": said}).details.vendor == vendor

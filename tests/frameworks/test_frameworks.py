@@ -56,6 +56,11 @@ def watching(python, program):
     return ["env", f"PYTHONPATH={ROOT / 'src'}", python, program, "--watch"]
 
 
+def assert_billed_exactly(records, bills):
+    counted = [[each[f"{name}_tokens"] for name in bills[0]] for each in records]
+    assert sorted(counted) == sorted(list(bill.values()) for bill in bills)
+
+
 def assert_billed_exactly_and_the_clock_blamed(bills):
     """Returns the lines of the spool, which exporting empties."""
     lines = sorted(spooled(), key=lambda each: each["ts"])
@@ -98,16 +103,20 @@ def test_a_client_and_litellms_proxy_both_recorded_count_each_call_once(installe
     python, program = installed / "litellm-proxy/bin/python", PROGRAMS / "behind_litellm.py"
     bills = record(home, "env", "CACHETOP_LABELS=service=shop", *CACHETOP, "run", "--", python, program)
     assert sorted(each["service"] for each in spooled()) == ["gateway"] * 8 + ["shop"] * 8
-
-    def billed(records):
-        return sorted([each[f"{name}_tokens"] for name in bills[0]] for each in records)
-
-    expected = sorted(list(bill.values()) for bill in bills)
-    assert billed(exported(home / "litellm.log")) == expected
+    assert_billed_exactly(exported(home / "litellm.log"), bills)
     for records in (exported(spool_path()), exported(spool_path(), home / "litellm.log")):
-        assert billed(records) == expected
+        assert_billed_exactly(records, bills)
         assert {(each["model"], each["service"]) for each in records} == {("claude-sonnet-4-6", "shop")}
         assert [each["cause"] for each in records if each["outcome"] == "miss"] == []
+
+
+def test_spans_events_the_hook_and_a_usage_line_count_each_call_once(installed, home):
+    python, program = installed / "opentelemetry/bin/python", PROGRAMS / "with_opentelemetry.py"
+    bills = record(home, *CACHETOP, "run", "--service", "shop", "--", python, program)
+    spans, events, lines = (home / name for name in ("spans.jsonl", "events.jsonl", "app.log"))
+    for paths in ([spans], [events], [spans, events], [spool_path(), lines], [spans, events, spool_path(), lines]):
+        assert_billed_exactly(records := exported(*paths), bills)
+    assert {each["service"] for each in records} == {"shop"}
 
 
 def test_the_vercel_ai_sdk(installed, home):

@@ -8,7 +8,7 @@ import pytest
 
 from cachetop.domain.same_call import AGENT_LOG_SECONDS, CLOCK_SECONDS, UNTIMED_SECONDS
 from cachetop.ingest.counting_once import LONGEST_CALL_SECONDS
-from tests.core.traffic import MODEL, START, write_lines
+from tests.core.traffic import MODEL, START, report, write_lines
 from tests.formats.logs import codex_usage, rollout_line, token_count
 from tests.history.traffic import collect
 from tests.history.witnesses import (
@@ -248,6 +248,26 @@ def test_equal_lines_of_two_hosts_are_two_calls_and_those_of_a_copy_are_not(db, 
     logs = [[{"msg": f"{host} has started"}, line, line] for host in "ab"]
     assert len(stored(db, tmp_path, logs)) == 4
     assert len(stored(db, tmp_path, logs[::-1], [logs[0][:2]])) == 4
+
+
+def test_hosts_that_start_with_one_banner_are_told_apart_by_their_first_calls(count):
+    shared = {"time": START + 60, "usage": CALL.usage}
+    logs = [[{"msg": "started"}, {"time": START + at, "usage": Billed(output=at).usage}, shared] for at in (1, 9)]
+    assert len(count(*logs)) == 4
+
+
+def test_files_in_two_folders_that_are_taken_for_copies_are_named(tmp_path):
+    for host in "ab":
+        (tmp_path / host).mkdir()
+        write_lines(tmp_path / host / "app.log", [usage_line(CALL, time=START)])
+    found = report(tmp_path)
+    assert found["totals"]["requests"] == 1
+    assert any(each.startswith("app.log and 1 more file: they begin alike") for each in found["warnings"])
+
+
+@pytest.mark.parametrize("url", [None, ANTHROPIC])
+def test_the_hook_beside_an_exchange_log_that_the_program_writes(count, url):
+    assert len(count(hook(CALL, v=1), {"ts": CALL.ts, "url": url, "response": CALL.usage})) == 1
 
 
 def test_an_excerpt_is_a_copy_where_its_times_are_too_fine_to_recur(count):

@@ -135,13 +135,13 @@ def _prompt_counts(call: Call) -> tuple[int, int, int] | None:
 
 
 def _fullness(call: Call) -> tuple[int, ...]:
-    """Past the counts, a bill that splits its writes by TTL is the fuller."""
+    """Past the sizes, a bill that gives its writes' TTL is the fuller, and then the provider's own."""
     if (usage := call.usage) is None:
         return (-1, call.details.uncounted is not None)
     written = call.details.uncounted.output if call.details.uncounted else 0
     return (
-        usage.output, usage.prompt, usage.reported, usage.cached, usage.write_1h + usage.write_12h, usage.split,
-        not call.details.placeholder_output, written,
+        usage.output, usage.prompt, usage.reported, usage.write_1h + usage.write_12h, usage.split and usage.write > 0,
+        named_witnesses(call)[-1].at_provider, usage.cached, not call.details.placeholder_output, written,
     )  # fmt: skip
 
 

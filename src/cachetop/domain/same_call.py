@@ -77,6 +77,11 @@ def shares_a_record(one: Call, other: Call) -> bool:
     return has_the_id and have_same_prompt(one.usage, other.usage)
 
 
+def may_recur(call: Call) -> bool:
+    """Whether another call could have an equal record. One that is stamped finer than a second has only copies."""
+    return call.ts is None or any(round(call.ts + after, 4) % 1 == 0 for after in (0, (call.duration_ms or 0) / 1000))
+
+
 def are_of_two_logs(one: Witness, other: Witness) -> bool:
     """Whether two equal records with no id were written by two hosts, so that neither is a copy of the other."""
     if one.host and other.host and one.host != other.host:
@@ -127,7 +132,7 @@ def _may_be_one(one: Witness, other: Witness, has_one_provider: bool) -> bool:
         return False
     if one.address and other.address and one.address != other.address:
         return _are_hops(one, other)
-    if one.kind == other.kind and (one.address or other.address):
+    if one.kind == other.kind and one.address and other.address:
         return False  # Two APIs of one server.
     # Only a gateway gives a response a second id.
     return one.id == other.id or not any(one.id.startswith(each) and other.id.startswith(each) for each in RESPONSE_IDS)
@@ -147,6 +152,8 @@ def _coincide(one: Witness, other: Witness) -> bool:
     slack = CLOCK_SECONDS
     if AGENT_LOG in (one.kind, other.kind):
         slack = AGENT_LOG_SECONDS
+    elif one.trace and other.trace and (one.trace != other.trace or (one.duration_ms and other.duration_ms)):
+        slack = 0  # Spans are timed exactly, and a quick call of the next library must not pass for a witness.
     elif one.kind != other.kind and not (one.duration_ms or other.duration_ms):
         slack = UNTIMED_SECONDS
     starts_later = one.ts - other.ts

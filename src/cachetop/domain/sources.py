@@ -31,6 +31,8 @@ class Source(Struct, frozen=True, kw_only=True):
     """The first `MAX_SKIPS_KEPT` of them."""
     warnings: tuple[str, ...] = ()
     """What was missing or not understood in the records that were read, as sentences."""
+    opening: str | None = None
+    """For a file whose records another host could write too: a hash of how it begins, which only its copies share."""
     cursor: bytes = b""
     """Whatever else the follower needs in order to resume."""
 
@@ -46,8 +48,6 @@ class Reading(Struct, kw_only=True):
     sessions: list[SessionNames] = []
     size: int = 0
     """Bytes of the file that this stretch covers, for progress."""
-    opening: str = ""
-    """A hash of a file's first line, which its copies share and another host's log does not."""
     from_start: bool = False
     """The same records are being read again from the top, so occurrence numbers start over."""
 

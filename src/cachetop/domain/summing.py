@@ -16,7 +16,8 @@ def sums_of(call: Call) -> str | None:
 
 
 def trace_of(call: Call) -> str | None:
-    return next((each.trace for each in call.witnesses if each.trace), None) if call.witnesses else None
+    """The trace, for a call that has a span."""
+    return next((each.trace for each in call.witnesses if each.trace and each.sums), None) if call.witnesses else None
 
 
 def part_of(call: Call) -> list[str]:

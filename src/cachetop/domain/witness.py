@@ -30,7 +30,7 @@ class Witness(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     host: str = ""
     source: str = ""
     opening: str = ""
-    """A hash of its file's first line, which a copy of the file shares."""
+    """That of its `Source`, which a copy of the file shares."""
 
     # For a record that may be the total of other calls.
     sums: str = ""

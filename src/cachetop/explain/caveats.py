@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from cachetop.domain.records import Call
 from cachetop.domain.rules import FIVE_MINUTES
+from cachetop.domain.sources import Source
 from cachetop.domain.totals import Totals
 from cachetop.domain.uncounted import Gap
 from cachetop.explain.wording import UNKNOWN, dollars, plural
@@ -25,6 +26,10 @@ _GAPS: dict[Gap, tuple[str, str]] = {
     "aborted": ("stream", "cut short before any usage"),
     "output": ("request", "whose output had not been counted"),
 }
+_TAKEN_FOR_COPIES = (
+    "they begin alike, so their equal lines with no id count once, as copies, unless each host's log is ingested "
+    "with its own --label host=NAME"
+)
 _ASK_FOR_USAGE = " A Chat stream has usage only with stream_options.include_usage."
 _HALF_A_CENT = 0.005
 _REPLAY_ERROR = 0.02
@@ -141,7 +146,17 @@ def _why_unpriced(queries: Queries, chosen: Filter, model: str | None, totals: T
 
 def source_warnings(queries: Queries) -> list[str]:
     """What the readers found missing or did not understand, in every source."""
-    return by_warning((source.path, warning) for source in queries.sources() for warning in source.warnings)
+    sources = queries.sources()
+    return by_warning([*((each.path, warning) for each in sources for warning in each.warnings), *_copies(sources)])
+
+
+def _copies(sources: Sequence[Source]) -> Iterator[tuple[str, str]]:
+    """Files that are taken for copies, though they lie in different folders, as the logs of two hosts would."""
+    folders: defaultdict[str | None, set[PurePath]] = defaultdict(set)
+    for source in sources:
+        if source.opening:
+            folders[source.opening].add(PurePath(source.path).parent)
+    return ((source.path, _TAKEN_FOR_COPIES) for source in sources if len(folders[source.opening]) > 1)
 
 
 def by_warning(warnings: Iterable[tuple[str, str]]) -> list[str]:

@@ -8,6 +8,7 @@ from msgspec.structs import astuple, replace
 
 from cachetop.domain.prompt import key_of
 from cachetop.domain.records import Call, SessionNames
+from cachetop.domain.same_call import may_recur
 from cachetop.domain.sources import Reading, Source
 from cachetop.history.calls import Stored
 from cachetop.history.engine import WritersCollided
@@ -172,14 +173,10 @@ class Writer:
 
 
 def _note_log(reading: Reading) -> None:
-    """Says which log holds each record that has no id, since another host may have written its equal.
-
-    A time that is finer than a second makes that too unlikely, so there an excerpt of a log is known for a copy.
-    """
+    """Says which log holds each record that has no id, since another host may have written its equal."""
     for call in reading.calls:
         if call.anonymous and len(call.witnesses) == 1:
-            is_coarse = call.ts is None or not round(call.ts + (call.duration_ms or 0) / 1000, 4) % 1 or not call.ts % 1
-            opening = reading.opening if is_coarse else ""
+            opening = (may_recur(call) and reading.source.opening) or ""
             log = {"opening": opening, "source": opening and reading.source.key, "host": call.labels.get("host", "")}
             call.witnesses = (replace(call.witnesses[0], **log),)
 
