@@ -238,7 +238,7 @@ def _reopened_if_outdated(source: Source) -> Source:
         return source
     if not cursor.seen.size:  # A database or a document, whose reader knows where to go on.
         return with_cursor(source, stamp=None)
-    return Source(key=source.key, path=source.path)
+    return Source(key=source.key, path=source.path, not_before=source.not_before)
 
 
 def _is_rewritten(file: LogFile, before: Cursor, *, was_rotated: bool) -> bool:

@@ -84,6 +84,7 @@ class WholeFile:
         try:
             if self._stamp.size > MAX_BYTES:
                 raise BrokenRecord(TOO_LONG)
+            self._context.warnings.clear()  # They were about its last content.
             calls = document.read(Path(self._source.path).read_bytes().removeprefix(_BYTE_ORDER_MARK), self._context)
         except BrokenRecord as error:
             yield self._failure(str(error))

@@ -13,6 +13,7 @@ import pytest
 
 from cachetop.app.options import Selection
 from cachetop.app.traffic import glance_at_traffic, open_traffic
+from cachetop.collectors.follow.cursor import with_cursor
 from cachetop.history.opening import History
 from cachetop.history.postgres_schema import MIGRATIONS
 from cachetop.history.texts import unpacked
@@ -20,6 +21,8 @@ from cachetop.ingest import rejudging
 from cachetop.settings import spool_path
 from tests.core.test_released import RELEASED
 from tests.core.traffic import cachetop, export, report, write_lines
+from tests.formats.agent_logs import PI_SESSION, pi_answer
+from tests.formats.logs import NOON
 from tests.history.traffic import collect, contents, fleet_lines
 
 
@@ -78,6 +81,32 @@ def test_agents_logs_are_read_again_unless_requests_were_deleted(old, tmp_path, 
     assert (len(after), "msg_passed_over" in after) == ((6, False) if pruned else (8, True))
     known = after["msg_agent0"]["service"], after["msg_agent0"]["labels"]
     assert known == (("shop", {}) if pruned else ("store", {"release": "2.1.358"}))
+
+
+def test_a_session_that_is_read_again_does_not_bring_deleted_requests_back(db, tmp_path):
+    path = write_lines(tmp_path / "s1.jsonl", [PI_SESSION, pi_answer(0), pi_answer(600)])
+    collect(db, path)
+    with closing(History(db, writable=True)) as history:
+        history.store.retention.prune_history(NOON + 300)
+        with history.store.writing():
+            history.store.write_note("rules", 3)
+            (source,) = history.store.sources.all().values()
+            history.store.sources.save([(with_cursor(source, memory={"pi": {}}), None)])
+    collect(db, write_lines(path, [pi_answer(900)], "a"))
+    assert [each["ts"][11:16] for each in export("--db", db)] == ["12:10", "12:15"]
+
+
+def test_a_log_that_gave_no_call_is_read_again_by_the_new_readers(db, tmp_path):
+    known, unknown = (
+        write_lines(tmp_path / f"{name}.jsonl", [PI_SESSION, pi_answer(at)]) for at, name in enumerate("ab")
+    )
+    collect(db, known)
+    with patch("cachetop.collectors.follow.extractor.read_record", return_value=None):
+        collect(db, known, unknown)
+    with closing(History(db, writable=True)) as history, history.store.writing():
+        history.store.write_note("rules", 3)
+    assert len(export("--db", db)) == 1
+    assert len(export(known, unknown, "--db", db)) == 2
 
 
 def test_the_first_collector_fixes_how_long_old_text_is_kept(old, monkeypatch):

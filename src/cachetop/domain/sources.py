@@ -33,6 +33,8 @@ class Source(Struct, frozen=True, kw_only=True):
     """What was missing or not understood in the records that were read, as sentences."""
     opening: str | None = None
     """For a file whose records another host could write too: a hash of how it begins, which only its copies share."""
+    not_before: float = 0.0
+    """Its calls from before then are left out if it is read again after an upgrade, since they were deleted."""
     cursor: bytes = b""
     """Whatever else the follower needs in order to resume."""
 

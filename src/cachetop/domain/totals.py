@@ -64,7 +64,7 @@ class Totals(Struct, frozen=True):
 
     @property
     def wasted(self) -> float | None:
-        return self._known(self.usd_wasted)
+        return self._known(self.usd_wasted) if self.misses else self._priced(self.usd_wasted)
 
     @property
     def hit_ttft_ms(self) -> float | None:

@@ -89,6 +89,11 @@ class Store:
     def count_after(self, place: Order) -> int:
         return int(self._engine.value("SELECT count(*) FROM calls WHERE (position, tie) > (?, ?)", place))
 
+    def oldest_start(self) -> float | None:
+        """When the first call that has a time started."""
+        oldest: float | None = self._engine.value("SELECT ts FROM calls WHERE ts IS NOT NULL ORDER BY position LIMIT 1")
+        return oldest
+
     def transcript_sessions(self, sessions: Collection[str]) -> set[str]:
         """Those of these sessions that have a call from an agent's transcript."""
         query = """SELECT 1 FROM calls WHERE session = ? AND strpos(facts, '"restated":true') > 0 LIMIT 1"""

@@ -1,11 +1,15 @@
 """Judges every stored call again after an upgrade that changed the rules, a page at a time and resumably."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from cachetop.domain.identity import may_be_running_total
+from cachetop.domain.sources import Source
 from cachetop.domain.verdict import RULES_VERSION
 from cachetop.errors import CachetopError
 from cachetop.history.calls import Stored
@@ -20,6 +24,7 @@ PAGE = 1000
 _BEFORE_ALL = -1
 _FORMAT_1_COLLECTOR = 0
 _FORMAT_1_AGENTS = frozenset({"Claude Code", "Codex", "Gemini CLI"})
+_READ_AGAIN = frozenset({"pi", "Cline", "opencode"})
 
 
 class Rejudged(NamedTuple):
@@ -72,6 +77,9 @@ def _begin(store: Store, collector: int) -> None:
     if rules is None:
         store.give_calls(_FORMAT_1_COLLECTOR, collector)
         _mark_agent_logs_unread(store)
+    # Today's readers may find calls in a source that gave none, and nothing can count twice.
+    store.sources.drop([key for key, each in store.sources.all().items() if not each.records and _is_a_file(each)])
+    _keep_deleted_calls_away(store)
     # The keys are made again in the order of the replay, so each call finds all that came before it.
     store.keys.clear()
     store.write_note(RULES, RULES_VERSION)
@@ -86,7 +94,20 @@ def _mark_agent_logs_unread(store: Store) -> None:
     """
     if store.count_after((_BEFORE_ALL, 0)) == store.next_seq() - 1:
         logs = (each for each in store.sources.all().values() if not _FORMAT_1_AGENTS.isdisjoint(each.formats))
-        store.sources.drop([each.key for each in logs if (path := Path(each.path)).is_absolute() and path.is_file()])
+        store.sources.drop([each.key for each in logs if _is_a_file(each)])
+
+
+def _is_a_file(source: Source) -> bool:
+    return (path := Path(source.path)).is_absolute() and path.is_file()
+
+
+def _keep_deleted_calls_away(store: Store) -> None:
+    """A new reader may read a source again. What it gave before the oldest stored call has been deleted since."""
+    if store.count_after((_BEFORE_ALL, 0)) < store.next_seq() - 1:
+        oldest = store.oldest_start() or time.time()
+        sources = store.sources.stored([key for key, each in store.sources.all().items() if each.records])
+        read_again = (pair for pair in sources.values() if not _READ_AGAIN.isdisjoint(pair[0].formats))
+        store.sources.save([(replace(source, not_before=oldest), position) for source, position in read_again])
 
 
 def _note_place(store: Store, position: int | None, tie: int | None) -> None:

@@ -108,7 +108,9 @@ class Writer:
         calls: dict[str, list[Call]] = {}
         for reading in fresh:
             self._name_anonymous(reading)
-            calls.setdefault(reading.source.key, []).extend(reading.calls)
+            limit = reading.source.not_before
+            kept = [call for call in reading.calls if (call.ts or limit) >= limit] if limit else reading.calls
+            calls.setdefault(reading.source.key, []).extend(kept)
         last = {reading.source.key: reading.source for reading in fresh}
         positions = self._store_calls([(calls[key], stored[key][1] if key in stored else None) for key in last])
         store.sources.save(list(zip(last.values(), positions, strict=True)))
