@@ -32,3 +32,5 @@ FORMATS = (
     raw_bodies.FORMAT,
     cline.TASK_FILES,
 )
+BY_USE = (*FORMATS[1:], FORMATS[0])
+"""The order in which their folders are shown, where only the first few fit."""

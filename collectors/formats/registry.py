@@ -90,7 +90,7 @@ def read_usual_lines(chunk: bytes, at: int, context: Context, calls: list[Call])
 
 def log_roots() -> list[str]:
     """Where the formats' logs are kept on this computer: paths or glob patterns, which need not exist yet."""
-    return [root for each in FORMATS if each.roots for root in each.roots()]
+    return [root for each in agents.BY_USE if each.roots for root in each.roots()]
 
 
 def is_companion(path: Path) -> bool:

@@ -115,23 +115,6 @@ def test_claude_codes_unbilled_refusal_costs_nothing(tmp_path):
     assert (found["totals"]["requests"], found["totals"]["spend_usd"], found["warnings"]) == (1, 0, [])
 
 
-def test_saving_and_waste_with_no_known_rate_for_reads_are_not_zero(tmp_path):
-    def billed(number, read):
-        bill = {"prompt_tokens": 9000 + number, "completion_tokens": 4, "cost": 0.01 + number / 777}
-        bill["prompt_tokens_details"] = {"cached_tokens": read}
-        response = completion(id=f"gen-{number}", model="acme/unlisted", usage=bill)
-        return {"ts": NOON + number, "session": "s", "response": response}
-
-    def dollars(*lines):
-        found = report(write_lines(tmp_path / "log.jsonl", lines))
-        assert any("are unknown and left out" in each for each in found["warnings"])
-        return [found["totals"][name] for name in ("misses", "saved_usd", "wasted_usd")]
-
-    assert dollars(billed(0, 8000)) == [0, None, 0]
-    assert dollars(billed(0, 8000), billed(1, 0)) == [1, None, None]
-    assert cachetop("check", tmp_path / "log.jsonl", "--max-wasted", 1).returncode == 3
-
-
 def test_making_a_gemini_cache_is_billed_once_as_input_and_its_readers_have_its_end(tmp_path):
     made = {"name": "cachedContents/c1", "model": "models/gemini-2.5-flash", "createTime": at(0), "expireTime": at(60)}
     made |= {"usageMetadata": {"totalTokenCount": 100_000}}

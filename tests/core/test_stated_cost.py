@@ -131,8 +131,15 @@ def test_waste_that_nothing_shows_is_unknown_until_the_user_gives_a_read_rate():
     assert log.last()["spend_usd"] == pytest.approx(log.lines[-1]["response"]["usage"]["cost"])
 
 
-def test_a_saving_that_nothing_shows_is_warned_of():
-    assert "no published rate for cache reads" in warned(*router_log(UNLISTED, (10_000, 9000), itemised=True).lines)[1]
+def test_totals_do_not_show_an_unknown_saving_or_waste_as_zero(tmp_path):
+    def dollars(log):
+        found = report(log.write(tmp_path / "log.jsonl"))
+        assert any("are unknown and left out" in each for each in found["warnings"])
+        return [found["totals"][name] for name in ("misses", "saved_usd", "wasted_usd")]
+
+    assert dollars(router_log(UNLISTED, (10_000, 9000), itemised=True)) == [0, None, 0]
+    assert dollars(router_log(NO_READ_RATE, (10_000, 0), (10_240, 0), itemised=True)) == [1, None, None]
+    assert cachetop("check", tmp_path / "log.jsonl", "--max-wasted", 1).returncode == 3
 
 
 def test_a_change_of_price_is_learnt_afresh():
