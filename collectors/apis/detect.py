@@ -49,13 +49,18 @@ def read_response(response: object) -> Response | None:
     response = parsed(response)
     if isinstance(response, dict):
         return _read_object(response)
-    return _read_events([_payload(event) for event in objects(response)])
+    return _read_events(events_in(response))
 
 
 def error_in(response: object) -> str | None:
     """The kind of error that an API's error body, or a stream of one error, states."""
     response = parsed(response)
     return _first_error([response] if isinstance(response, dict) else objects(response))
+
+
+def events_in(stream: object) -> list[Json]:
+    """The model's own events in a stream that has been `parsed`, whatever a logger or Bedrock put round each."""
+    return [_payload(event) for event in objects(stream)]
 
 
 def _payload(event: Json) -> Json:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import Json, Response, as_object, dig, objects
-from cachetop.collectors.apis.detect import parsed
+from cachetop.collectors.apis.detect import events_in, parsed
 from cachetop.domain.records import Call, Usage
 from cachetop.domain.uncounted import NO_USAGE
 
@@ -28,16 +28,16 @@ def note_gap(response: Response, body: object) -> None:
     if usage and (body.get("stop_reason", True) if isinstance(body, dict) else "message_delta" in str(body)):
         return
     is_done, body = isinstance(body, str) and body.rstrip().endswith("[DONE]"), parsed(body)
-    events = [body] if isinstance(body, dict) else objects(body)
+    events = [body] if isinstance(body, dict) else events_in(body)
     is_cut_short = not (is_done or isinstance(body, dict) or any(map(_is_the_last, events)))
     # The Responses API repeats each finished part in an event of its own.
     pieces = (event for event in events if not str(event.get("type")).endswith((".done", ".completed")))
     written = sum(len(text.encode(errors="replace")) for event in pieces for text in _texts(event)) // _BYTES_A_TOKEN
     if usage:
-        if is_cut_short or (isinstance(body, dict) and not isinstance(body.get("content"), list)):
+        if is_cut_short or isinstance(body, dict):
             uncounted = Usage(output=max(0, written - usage.output)) if is_cut_short else None
             response.details = replace(details, placeholder_output=True, uncounted=uncounted)
-    elif not details.error or written:  # An error before any output is not billed.
+    elif not details.error or (written and not isinstance(body, dict)):  # An error before any output is not billed.
         error = details.error or (CUT_SHORT if is_cut_short else _reason(response, events))
         response.details = replace(details, error=error, uncounted=Usage(output=written))
 
@@ -55,7 +55,6 @@ def _reason(response: Response, events: list[Json]) -> str:
 
 
 def _is_the_last(event: Json) -> bool:
-    event = as_object(parsed(event["data"])) if "data" in event else event
     levels = [event, as_object(event.get("messageStop")), *objects(event.get("choices") or event.get("candidates"))]
     has_ending = any(level.get(name) for level in levels for name in _ENDINGS)
     return has_ending or event.get("type") in _LAST_EVENTS or dig(event, "interaction", "status") == "completed"

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from base64 import b64encode
 from contextlib import closing
 
 import pytest
@@ -15,6 +16,7 @@ from tests.formats.logs import (
     completion,
     generation,
     message,
+    message_events,
     rollout_line,
     sse,
     token_count,
@@ -62,7 +64,7 @@ def test_with_no_request_the_amount_is_unknown(tmp_path):
 
 
 def test_a_stream_that_is_cut_short_failed_and_was_billed_all_the_same(tmp_path):
-    refused = {"ts": NOON, "url": CHAT, "request": REQUEST, "status": 429, "response": None}
+    refused = {"ts": NOON, "url": CHAT, "request": REQUEST, "status": 422, "response": {"detail": [{"input": ANSWER}]}}
     path = write_lines(tmp_path / "log.jsonl", [chat_stream("a", None), refused])
     assert [each["outcome"] for each in export(path)] == ["failed"] * 2
     assert left_out(path) == ["Spend leaves out an estimated $0.14: 1 stream cut short before any usage."]
@@ -81,6 +83,11 @@ def test_claudes_aborted_stream_has_only_its_opening_count(tmp_path, output, end
     path = write_lines(tmp_path / "log.jsonl", [{"ts": NOON, "url": MESSAGES, "response": sse(events + ending)}])
     sentence = "Spend leaves out an estimated $0.15: 1 request whose output had not been counted."
     assert left_out(path) == [sentence] * expected
+
+
+def test_a_stream_that_bedrock_wrapped_has_ended_all_the_same(tmp_path):
+    events = [{"chunk": {"bytes": b64encode(json.dumps(event).encode()).decode()}} for event in message_events()]
+    assert left_out(write_lines(tmp_path / "log.jsonl", [{"ts": NOON, "response": events}])) == []
 
 
 def answer(name, output, stop_reason=None):
