@@ -16,7 +16,6 @@ from cachetop.app.progress import Progress
 from cachetop.cycles import without_cycle_search
 from cachetop.domain.sources import Source
 from cachetop.errors import CachetopError, HistoryBusy
-from cachetop.explain.caveats import by_warning
 from cachetop.explain.wording import plural, printable
 from cachetop.history.opening import History, is_history_file, is_url
 from cachetop.history.queries import Queries
@@ -104,11 +103,11 @@ class Traffic:
 
     def warn_of_sources(self) -> None:
         """Says what was missing or not understood in what has just been read."""
-        standing = (
-            {(each.path, warning) for each in self.queries.sources() for warning in each.warnings}
-            if self._warnings
-            else ()
-        )
+        if not self._warnings:
+            return
+        from cachetop.explain.caveats import by_warning  # A status line has no use for it, and starts often.
+
+        standing = {(each.path, warning) for each in self.queries.sources() for warning in each.warnings}
         for sentence in by_warning(each for each in self._warnings if each in standing):
             warn(sentence)
 

@@ -100,6 +100,11 @@ def milliseconds(value: object, per_unit: float = 1) -> float | None:
     return round(length, 3) if 0 <= length < 10**9 else None
 
 
+def elapsed_ms(started: float | None, ended: float | None) -> float | None:
+    """The time between two of a log's stamps, if it has both and they are in order."""
+    return milliseconds(ended - started, 1000) if started and ended else None
+
+
 def tier(value: object) -> str | None:
     """The service tier's name, or None for the standard one. A name that is new to us is kept, and is unpriced."""
     name = (label(value) or "").lower().removeprefix("service_tier_").removeprefix("on_demand_")

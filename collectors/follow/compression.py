@@ -86,6 +86,15 @@ class Compression(NamedTuple):
             if not decompressor.eof:
                 raise EOFError
 
+    def unpacked_within(self, data: bytes, most_bytes: int) -> bytes | None:
+        """The whole content, or None as soon as it proves to be larger than that."""
+        content = bytearray()
+        for chunk in self.unpacked(data, iter(())):
+            content += chunk
+            if len(content) > most_bytes:
+                return None
+        return bytes(content)
+
 
 GZIP = Compression("gzip", rb"\x1f\x8b", "gzip", lambda _: _GzipDecompressor(), lambda _: zlib.error)
 ZSTD = Compression(

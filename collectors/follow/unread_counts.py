@@ -20,6 +20,7 @@ def look_for_counts(chunk: bytes, context: Context) -> None:
 
 def warn_if_unread(context: Context, *, has_calls: bool, has_skips: bool) -> None:
     """The warning stands until a call comes, and only where nothing else says what is wrong."""
-    others = [each for each in context.warnings if each != NO_CALL]
+    context.warnings[:] = [each for each in context.warnings if each != NO_CALL]
     is_unread = _SEEN in context.memory and COUNTS_UNDERSTOOD not in context.memory
-    context.warnings[:] = others or [NO_CALL] * (is_unread and not has_calls and not has_skips)
+    if is_unread and not (context.warnings or has_calls or has_skips):
+        context.warnings.append(NO_CALL)

@@ -4,8 +4,9 @@ import os
 import re
 import sqlite3
 import time
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -31,7 +32,6 @@ HALF_WRITTEN = "the document is half written, or is not valid JSON"
 _BUSY_SECONDS = 0.2
 _WAL_MODE_AT, _WAL_MODE = 18, b"\x02"
 _VERSIONED = re.compile(r"(.+?)s?(?:_?v?(\d{1,3}))?")
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 def is_named_as_database(name: str) -> bool:
@@ -85,7 +85,7 @@ class WholeFile:
             if self._stamp.size > MAX_BYTES:
                 raise BrokenRecord(TOO_LONG)
             self._context.warnings.clear()  # They were about its last content.
-            calls = document.read(Path(self._source.path).read_bytes().removeprefix(_BYTE_ORDER_MARK), self._context)
+            calls = document.read(Path(self._source.path).read_bytes().removeprefix(BOM_UTF8), self._context)
         except BrokenRecord as error:
             yield self._failure(str(error))
         except RecursionError:
@@ -176,16 +176,10 @@ def _connect(path: str, *, is_idle: bool) -> sqlite3.Connection:
 
 
 def _unzstd(packed: object) -> bytes | None:
-    if not isinstance(packed, bytes):
+    try:
+        return ZSTD.unpacked_within(packed, MAX_BYTES) if isinstance(packed, bytes) else None
+    except DamagedData:
         return None
-    content = bytearray()
-    with suppress(DamagedData):
-        for chunk in ZSTD.unpacked(packed, iter(())):
-            content += chunk
-            if len(content) > MAX_BYTES:
-                return None
-        return bytes(content)
-    return None
 
 
 def _tables_in(connection: sqlite3.Connection) -> set[str]:

@@ -2,7 +2,7 @@
 
 import re
 
-from cachetop.collectors.apis.base import label, milliseconds
+from cachetop.collectors.apis.base import label
 from cachetop.collectors.apis.endpoints import maker_of, other_vendor_named, provider_named
 from cachetop.collectors.formats.base import Context
 from cachetop.domain.jsontext import Bytes
@@ -29,11 +29,6 @@ def with_reasoning(output: int, reasoning: int | None, beyond_prompt: int | None
     """
     is_apart = maker_of(model) == "google" if beyond_prompt is None else beyond_prompt > output
     return output + (reasoning or 0) if is_apart else output
-
-
-def elapsed_ms(started: float | None, ended: float | None) -> float | None:
-    """The time between two of a log's stamps, if it has both and they are in order."""
-    return milliseconds(ended - started, 1000) if started and ended else None
 
 
 def warn_of_counts(agent: str, kind: object, data: Bytes, context: Context) -> bool:

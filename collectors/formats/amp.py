@@ -6,7 +6,17 @@ from urllib.parse import unquote
 from msgspec import Struct
 from msgspec.json import encode
 
-from cachetop.collectors.apis.base import Count, Json, as_object, checked, dig, inclusive_usage, label, objects
+from cachetop.collectors.apis.base import (
+    Count,
+    Json,
+    as_object,
+    checked,
+    dig,
+    elapsed_ms,
+    inclusive_usage,
+    label,
+    objects,
+)
 from cachetop.collectors.formats.agent_activity import (
     name_session,
     note_blocks,
@@ -15,7 +25,7 @@ from cachetop.collectors.formats.agent_activity import (
     release_label,
     with_activity,
 )
-from cachetop.collectors.formats.agent_calls import elapsed_ms, provider_of, warn_of_counts
+from cachetop.collectors.formats.agent_calls import provider_of, warn_of_counts
 from cachetop.collectors.formats.agent_folders import data_folder, project_name
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, opens_with, read_each, time_in
 from cachetop.collectors.times import parse_time

@@ -8,6 +8,7 @@ from cachetop.collectors.formats.agent_activity import (
     note_addition,
     note_event,
     note_flag,
+    note_prompt,
     note_tool_call,
     note_tool_result,
     tool_name,
@@ -116,8 +117,7 @@ def _note_text(head: str, size: int, line: Line, thread: Json) -> None:
     else:
         if what == "plan":
             note_flag(thread, "cleared")
-        note_event(thread, "user_turn")
-        note_addition(thread, "user", "prompts", size)
+        note_prompt(thread, size)
 
 
 def _note_attachment(attachment: Attachment, rendered_size: int, thread: Json) -> None:

@@ -6,7 +6,17 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.json import encode
 
-from cachetop.collectors.apis.base import Count, Json, as_object, checked, dig, inclusive_usage, label, objects
+from cachetop.collectors.apis.base import (
+    Count,
+    Json,
+    as_object,
+    checked,
+    dig,
+    elapsed_ms,
+    inclusive_usage,
+    label,
+    objects,
+)
 from cachetop.collectors.formats.agent_activity import (
     name_session,
     note_blocks,
@@ -16,7 +26,7 @@ from cachetop.collectors.formats.agent_activity import (
     title_from,
     with_activity,
 )
-from cachetop.collectors.formats.agent_calls import elapsed_ms, provider_of, vendor_of, warn_if_newer, warn_of_counts
+from cachetop.collectors.formats.agent_calls import provider_of, vendor_of, warn_if_newer, warn_of_counts
 from cachetop.collectors.formats.agent_folders import folders_in, object_in, project_name
 from cachetop.collectors.formats.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, read_each, time_in
 from cachetop.collectors.times import parse_time

@@ -13,6 +13,7 @@ from cachetop.collectors.formats.agent_activity import (
     note_addition,
     note_event,
     note_flag,
+    note_prompt,
     note_tool_call,
     note_tool_result,
     release_label,
@@ -143,8 +144,7 @@ def _note_message(item: Record, state: Json) -> None:
         note_event(state, "system_message")
         note_addition(state, "attachment", "instructions and notices", len(content))
     else:
-        note_event(state, "user_turn")
-        note_addition(state, "user", "prompts", len(content))
+        note_prompt(state, len(content))
 
 
 def _arguments(call: Record) -> Json:

@@ -20,9 +20,9 @@ from cachetop.collectors.apis.endpoints import maker_of
 from cachetop.collectors.formats.agent_activity import (
     Flag,
     name_session,
-    note_addition,
     note_event,
     note_flag,
+    note_prompt,
     note_tool_call,
     note_tool_result,
     release_label,
@@ -101,8 +101,7 @@ def _note(kind: str, data: Record, state: Json, context: Context) -> None:
     elif kind == "session.compaction_complete" and data.get("success"):
         note_flag(state, "compacted")
     elif kind == "user.message":
-        note_event(state, "user_turn")
-        note_addition(state, "user", "prompts", len(data.members.get("content", b"")))
+        note_prompt(state, len(data.members.get("content", b"")))
     elif kind == "tool.execution_start":
         name = tool_name_from(data.get("toolName"), as_object(data.get("arguments")), state["cwd"], context)
         note_tool_call(state, data.get("toolCallId"), name, "subagent" if name == "task" else "tool_result")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Raw
 from msgspec.json import Decoder
 
-from cachetop.collectors.apis.base import Json, as_object, dig, milliseconds, objects
+from cachetop.collectors.apis.base import Json, as_object, dig, elapsed_ms, milliseconds, objects
 from cachetop.collectors.apis.detect import parsed
 from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.formats.base import (
@@ -85,7 +85,7 @@ def _read_socket(entry: Record, url: str, context: Context) -> Iterator[Call]:
         elif event.get("type") == "response.output_item.done":
             events.append(event)
         elif dig(event, "response", "usage") and (response := response_of([*events, event], envelope, None, None)):
-            envelope.duration_ms = milliseconds(time - envelope.started, 1000) if time and envelope.started else None
+            envelope.duration_ms = elapsed_ms(envelope.started, time)
             note_headers(response, envelope, entry.child("request"), entry.child("response"))
             yield exchange_call(response, envelope, entry, context)
 

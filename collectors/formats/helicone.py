@@ -30,7 +30,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
         duration_ms=Surroundings(record).length("duration"),
         url=label(record.get("target_url")),
         provider=provider_named(seller),
-        vendor=other_vendor_named(seller and seller.lower()),
+        vendor=other_vendor_named(seller),
     )
     return [make_call(response, envelope, record, context)]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from cachetop.collectors.apis.base import Count, Json, as_object, checked, dig, label, milliseconds
+from cachetop.collectors.apis.base import Count, Json, as_object, checked, dig, elapsed_ms, label, milliseconds
 from cachetop.collectors.formats.agent_activity import (
     Flag,
     name_session,
@@ -19,7 +19,7 @@ from cachetop.collectors.formats.agent_activity import (
     size_of,
     with_activity,
 )
-from cachetop.collectors.formats.agent_calls import elapsed_ms, provider_of, warn_if_newer, warn_of_counts
+from cachetop.collectors.formats.agent_calls import provider_of, warn_if_newer, warn_of_counts
 from cachetop.collectors.formats.agent_folders import folders_in, object_in, project_name
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.times import parse_time
@@ -161,10 +161,9 @@ def _read_usage(line: Record, state: Json, context: Context) -> list[Call]:
 
 def read_older(record: Record, context: Context) -> list[Call] | None:
     """Kimi CLI's calls are the `StatusUpdate` messages that have `token_usage`, its subagents' included."""
-    if record.members.keys() != {"timestamp", "message"} or record.child("message").members.keys() != {
-        "type",
-        "payload",
-    }:
+    if record.members.keys() != {"timestamp", "message"}:
+        return None
+    if record.child("message").members.keys() != {"type", "payload"}:
         return None
     message, time = as_object(record.get("message")), record.get("timestamp")
     if NAME not in context.memory and message["type"] not in ("TurnBegin", "StatusUpdate"):

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from cachetop.collectors.apis.base import Json, Response, as_object, dig, label, milliseconds
+from cachetop.collectors.apis.base import Json, Response, as_object, dig, elapsed_ms, label
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.apis.endpoints import other_vendor_named, provider_named
 from cachetop.collectors.formats.base import Context, Format, Record, time_in
@@ -32,8 +32,8 @@ def read(record: Record, context: Context) -> list[Call] | None:
     )
     envelope = Envelope(
         started=started,
-        ttft_ms=milliseconds(first_token - started, 1000) if started and first_token else None,
-        duration_ms=milliseconds(ended - started, 1000) if started and ended else None,
+        ttft_ms=elapsed_ms(started, first_token),
+        duration_ms=elapsed_ms(started, ended),
         url=label(record.get("api_base")),
         provider=provider_named(vendor),
         vendor=other_vendor_named(vendor),

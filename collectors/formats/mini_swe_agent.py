@@ -3,7 +3,7 @@
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from cachetop.collectors.apis.base import Json, as_object, dig, label, objects
+from cachetop.collectors.apis.base import Json, as_object, dig, elapsed_ms, label, objects
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.apis.endpoints import provider_named
 from cachetop.collectors.formats.agent_activity import (
@@ -15,7 +15,7 @@ from cachetop.collectors.formats.agent_activity import (
     tool_name_from,
     with_activity,
 )
-from cachetop.collectors.formats.agent_calls import elapsed_ms, warn_if_newer
+from cachetop.collectors.formats.agent_calls import warn_if_newer
 from cachetop.collectors.formats.agent_folders import folders_in, project_name, settings_folder
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, read_each
 from cachetop.collectors.formats.calls import Envelope, call_in

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec import Struct, field
 from msgspec.json import Decoder, encode
 
-from cachetop.collectors.apis.base import Json, as_object, dig, label, objects
+from cachetop.collectors.apis.base import Json, as_object, dig, elapsed_ms, label, objects
 from cachetop.collectors.formats.agent_activity import (
     note_event,
     note_flag,
@@ -16,7 +16,7 @@ from cachetop.collectors.formats.agent_activity import (
     note_tool_use,
     size_of,
 )
-from cachetop.collectors.formats.agent_calls import elapsed_ms, warn_of_counts
+from cachetop.collectors.formats.agent_calls import warn_of_counts
 from cachetop.collectors.formats.base import Context
 from cachetop.collectors.formats.opencode import (
     FILE_NAME,

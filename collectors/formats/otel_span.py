@@ -5,7 +5,7 @@ import re
 from msgspec import Struct, ValidationError
 from msgspec.structs import replace
 
-from cachetop.collectors.apis.base import Json, Response, as_object, dig, label, milliseconds, tier
+from cachetop.collectors.apis.base import Json, Response, as_object, dig, elapsed_ms, label, milliseconds, tier
 from cachetop.collectors.apis.count_names import cache_counts_among
 from cachetop.collectors.apis.counts import Counts, InputKind, read_counts
 from cachetop.collectors.apis.detect import parsed, read_response
@@ -137,7 +137,7 @@ def _envelope(span: Span, model: str | None) -> Envelope:
     return Envelope(
         started=started,
         ttft_ms=first_token or milliseconds(span.attributes.get("ai.response.msToFirstChunk")),
-        duration_ms=milliseconds(ended - started, 1000) if started and ended else None,
+        duration_ms=elapsed_ms(started, ended),
         url=span.text(*_URL),
         provider=provider_named(provider),
         vendor=other_vendor_named(provider),

@@ -7,7 +7,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from cachetop.collectors.apis.anthropic import platform_of
-from cachetop.collectors.apis.base import Count, Json, as_object, checked, label, objects
+from cachetop.collectors.apis.base import Count, Json, as_object, checked, elapsed_ms, label, objects
 from cachetop.collectors.formats.agent_activity import (
     Flag,
     name_session,
@@ -20,7 +20,7 @@ from cachetop.collectors.formats.agent_activity import (
     size_of,
     with_activity,
 )
-from cachetop.collectors.formats.agent_calls import elapsed_ms, provider_of, vendor_of, warn_if_newer, warn_of_counts
+from cachetop.collectors.formats.agent_calls import provider_of, vendor_of, warn_if_newer, warn_of_counts
 from cachetop.collectors.formats.agent_folders import folders_in, project_name
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.formats.revisions import note_revision

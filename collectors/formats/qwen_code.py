@@ -12,6 +12,7 @@ from cachetop.collectors.apis.base import (
     Json,
     as_object,
     checked,
+    elapsed_ms,
     inclusive_usage,
     label,
     milliseconds,
@@ -28,7 +29,7 @@ from cachetop.collectors.formats.agent_activity import (
     size_of,
     with_activity,
 )
-from cachetop.collectors.formats.agent_calls import elapsed_ms, provider_of, warn_of_counts, with_reasoning
+from cachetop.collectors.formats.agent_calls import provider_of, warn_of_counts, with_reasoning
 from cachetop.collectors.formats.agent_folders import folders_in, project_name
 from cachetop.collectors.formats.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, remember, time_in
 from cachetop.collectors.times import parse_time

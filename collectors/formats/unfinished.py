@@ -15,8 +15,9 @@ MOST_OPENING_TOKENS = 30
 """Anthropic's stream opens with a count of output that is no larger."""
 _ENDINGS = frozenset({"finish_reason", "finishReason", "stop_reason", "stopReason"})
 _LAST_EVENTS = ("message_delta", "response.completed", "response.incomplete")
-_WRITTEN = frozenset({"text", "content", "delta", "thinking", "reasoning", "reasoning_content"})
-_ARGUMENTS = frozenset({"partial_json", "arguments", "input"})
+_WRITTEN = frozenset(
+    {"text", "content", "delta", "thinking", "reasoning", "reasoning_content", "partial_json", "arguments", "input"}
+)
 _DEEPEST = 8
 
 
@@ -62,7 +63,7 @@ def _is_the_last(event: Json) -> bool:
 
 def _texts(value: object, name: str = "", depth: int = _DEEPEST) -> Iterator[str]:
     if isinstance(value, str):
-        if name in _WRITTEN or name in _ARGUMENTS:
+        if name in _WRITTEN:
             yield value
     elif depth and isinstance(value, list):
         for item in value:

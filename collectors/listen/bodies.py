@@ -56,15 +56,13 @@ def _unpacked(body: Body) -> bytes:
     compression = compression_of(body.data) or (GZIP if body.is_encoded and body.data else None)
     if compression is None:
         return body.data
-    data = bytearray()
     try:
-        for chunk in compression.unpacked(body.data, iter(())):
-            data += chunk
-            if len(data) > MAX_BODY_BYTES:
-                raise too_large()
+        data = compression.unpacked_within(body.data, MAX_BODY_BYTES)
     except DamagedData as error:
         raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from None
-    return bytes(data)
+    if data is None:
+        raise too_large()
+    return data
 
 
 def _read_lines(data: bytes, source: Source, keep_text: bool) -> Reading:

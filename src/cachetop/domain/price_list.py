@@ -50,7 +50,7 @@ class PriceList:
     def rates(self, call: Call, model: str | None = None, prompt: int | None = None) -> Rates | None:
         """None where the call states no cost, and its model, tier, TTL or modality has no known price."""
         rates, details = self.listed_rates(call, model, prompt), call.details
-        if (details.billed_usd is None and not details.refused) or call.usage is None:
+        if details.billed_usd is None or call.usage is None:
             return rates
         return stated_rates(rates, call.usage, details)
 
@@ -87,12 +87,11 @@ class PriceList:
     def cost(self, call: Call) -> Cost | None:
         """Each pass is priced at its own model. One with no price leaves the whole call unpriced."""
         usage, details = call.usage, call.details
-        is_stated = details.billed_usd is not None or details.refused
-        if is_stated or not details.passes:
+        if details.billed_usd is not None or not details.passes:
             if usage is None or (rates := self.rates(call)) is None:
                 return None
-            if is_stated:
-                return stated_cost(details.billed_usd or 0.0, usage, rates)
+            if details.billed_usd is not None:
+                return stated_cost(details.billed_usd, usage, rates)
             return cost_of(usage, rates, details.web_searches)
         costs = [Cost()]
         for each in details.passes:

@@ -103,7 +103,7 @@ class Details(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     """The part of that for the prompt, where the biller says."""
     shown_rates: ShownRates | None = None
     refused: bool = False
-    """The model declined before any output, at no charge. Nothing shows that the call left anything in the cache."""
+    """The model declined before any output, so `billed_usd` is 0. Nothing shows that it left anything in the cache."""
     max_mode: bool = False
     """Cursor allowed the prompts of this row to be long enough for long-context rates."""
     web_searches: int = 0

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from cachetop.domain.records import Call
 from cachetop.history.calls import FACT_COLUMNS, call_of
 from cachetop.history.engine import Engine, Sql, all_of, many
+from cachetop.history.rollups import HOUR
 
-HOUR = 3_600_000_000
 _SIZES = 2**34
 _ENDS = "coalesce(ends, position + 300000000)"
 """The last moment of `moments_of`. Format 2 had no such column."""

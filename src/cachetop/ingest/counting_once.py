@@ -9,7 +9,8 @@ from cachetop.domain.prompt import key_of
 from cachetop.domain.records import Call
 from cachetop.domain.same_call import have_same_counts, moments_of, places_key
 from cachetop.domain.summing import Parts, part_of, sums_of, trace_of
-from cachetop.history.relatives import HOUR, Found, size_key
+from cachetop.history.relatives import Found, size_key
+from cachetop.history.rollups import HOUR
 from cachetop.history.store import Store
 
 LONGEST_CALL_SECONDS = 900

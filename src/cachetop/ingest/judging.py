@@ -75,10 +75,9 @@ def _dollars(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float | N
     if call.usage is None:
         return (*_UNPRICED[:-1], uncounted)
     usage, details = prefix_usage(call), call.details
-    is_plain = not (details.passes or details.refused) and details.billed_usd is None
-    rates = prices.listed_rates(call, None, usage.prompt) if is_plain else prices.rates(call, None, usage.prompt)
-    if rates is None:
+    if (rates := prices.rates(call, prompt=usage.prompt)) is None:
         return _UNPRICED
+    is_plain = not details.passes and details.billed_usd is None
     cost = cost_of(usage, rates, details.web_searches) if is_plain else prices.cost(call)
     if cost is None:
         return _UNPRICED

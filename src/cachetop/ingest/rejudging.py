@@ -92,9 +92,13 @@ def _mark_agent_logs_unread(store: Store) -> None:
 
     It is not done where requests have been deleted, since those would come back.
     """
-    if store.count_after((_BEFORE_ALL, 0)) == store.next_seq() - 1:
+    if not _has_deleted_calls(store):
         logs = (each for each in store.sources.all().values() if not _FORMAT_1_AGENTS.isdisjoint(each.formats))
         store.sources.drop([each.key for each in logs if _is_a_file(each)])
+
+
+def _has_deleted_calls(store: Store) -> bool:
+    return store.count_after((_BEFORE_ALL, 0)) < store.next_seq() - 1
 
 
 def _is_a_file(source: Source) -> bool:
@@ -103,7 +107,7 @@ def _is_a_file(source: Source) -> bool:
 
 def _keep_deleted_calls_away(store: Store) -> None:
     """A new reader may read a source again. What it gave before the oldest stored call has been deleted since."""
-    if store.count_after((_BEFORE_ALL, 0)) < store.next_seq() - 1:
+    if _has_deleted_calls(store):
         oldest = store.oldest_start() or time.time()
         sources = store.sources.stored([key for key, each in store.sources.all().items() if each.records])
         read_again = (pair for pair in sources.values() if not _READ_AGAIN.isdisjoint(pair[0].formats))
