@@ -8,6 +8,7 @@ from cachetop.collectors.apis import anthropic
 from cachetop.collectors.apis.base import Response, dig, error_name, tier
 from cachetop.collectors.apis.detect import is_body, read_response
 from cachetop.collectors.apis.endpoints import endpoint_of, other_vendor_named
+from cachetop.collectors.capture.replies import bill_of
 from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.formats.outcome import request_body
@@ -21,7 +22,6 @@ _OPEN_STREAM = "open stream"
 _OPEN_GEMINI_STREAM = "gemini stream"
 _OPEN_UNNAMED_STREAM = "unnamed gemini stream"
 _FINISHED = re.compile(rb'"finish_?[rR]eason"\s*:\s*["\d]')
-_KEPT_OF_A_STREAM = ("type", "id", "model", "usage", "stop_reason", "stop_details", "diagnostics", "context_management")
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
@@ -76,7 +76,7 @@ def _read_event(record: Record, context: Context) -> list[Call]:
     response = anthropic.read_body(message)
     if response.usage is None or response.id is None:
         return []
-    context.memory[_OPEN_STREAM] = {name: message.get(name) for name in _KEPT_OF_A_STREAM}
+    context.memory[_OPEN_STREAM] = bill_of(message)
     call = bare_call(response, record, context)
     call.restated = True
     return [call]

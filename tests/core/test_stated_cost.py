@@ -2,12 +2,14 @@
 
 import json
 import random
+from contextlib import closing
 
 import pytest
 
 from cachetop.domain.price_list import PriceList
+from cachetop.history.opening import History
 from cachetop.settings import prices_path
-from tests.core.traffic import Log, cachetop, chat, prose, report, request, turns
+from tests.core.traffic import Log, cachetop, chat, prose, report, request, turns, write_lines
 from tests.formats.logs import at, completion, message, one, read, response, sse, usage, warned
 
 ROUTER = "https://openrouter.ai/api/v1/chat/completions"
@@ -215,6 +217,28 @@ def test_a_refusal_that_is_logged_without_its_category_is_warned_of():
     body = refusal("bio")
     del body["stop_details"]
     assert "without their category" in warned(body)[1]
+
+
+def refusal_events(**stop):
+    opening = message(stop_reason=None, content=[], usage=usage(40_000, 0, 0, 0))
+    ending = {"delta": {"stop_reason": "refusal"} | stop, "usage": {"output_tokens": 0}}
+    return [{"type": "message_start", "message": opening}, {"type": "message_delta"} | ending]
+
+
+def test_so_is_one_that_is_logged_event_by_event(tmp_path):
+    path = write_lines(tmp_path / "events.jsonl", refusal_events())
+    assert any("without their category" in each for each in report(path)["warnings"])
+
+
+def test_the_explanation_of_a_refusal_is_not_stored_with_the_place_in_its_log(tmp_path):
+    events = refusal_events(stop_details={"category": "bio", "explanation": "It asks for the secret recipe."})
+    database = tmp_path / "history.db"
+    cachetop("ingest", write_lines(tmp_path / "events.jsonl", events), "--db", database, check=True)
+    assert report("--db", database)["totals"]["spend_usd"] > 0
+    with closing(History(str(database), writable=True)) as history:
+        (source,) = history.store.sources.all().values()
+    assert b'"stop_details":{"category":"bio"}' in source.cursor
+    assert b"secret recipe" not in source.cursor
 
 
 def test_the_call_after_a_refusal_is_judged_against_the_last_answer():
