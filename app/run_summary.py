@@ -22,14 +22,16 @@ def summarise_run(logs: list[Path], kept_log: Path | None) -> str:
     with open_traffic(Selection(tuple(map(str, logs)))) as traffic:
         traffic.catch_up()
         queries, everything = traffic.queries, Filter()
-        totals = queries.totals(everything)
+        totals, left_out = queries.totals(everything), uncounted_caveat(queries.uncounted(everything))
+        if not totals.requests and left_out:
+            return f"cachetop: no request could be counted.\n  {left_out}"
         if not totals.requests:
             return "cachetop: no request to a model was recorded."
         lines = [
             f"cachetop: {plural(totals.requests, 'request')}, hit ratio {percent(totals.hit_ratio)}, "
             f"spend {dollars(totals.spend)}, wasted {wasted_text(totals)} in {plural(totals.misses, 'miss')}"
         ]
-        if left_out := uncounted_caveat(queries.uncounted(everything)):
+        if left_out:
             lines.append(f"  {left_out}")
         for problem in find_problems(queries, everything, located=False)[:1]:
             lines.append(f"  Top problem: {problem_label(problem)}, {plural(problem.totals.requests, 'time')}")

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from cachetop.app.run_summary import summarise_run
 from cachetop.collectors.formats.unfinished import MOST_OPENING_TOKENS
 from tests.core.traffic import cachetop, export, report, write_lines
 from tests.formats.logs import (
@@ -69,6 +70,10 @@ def test_a_stream_that_is_cut_short_failed_and_was_billed_all_the_same(tmp_path)
     assert [each["outcome"] for each in export(path)] == ["failed"] * 2
     assert left_out(path) == ["Spend leaves out an estimated $0.14: 1 stream cut short before any usage."]
     assert "$0.14" in cachetop("report", path).stdout
+    assert summarise_run([path], None).splitlines() == [
+        "cachetop: no request could be counted.",
+        "  Spend leaves out an estimated $0.14: 1 stream cut short before any usage.",
+    ]
 
 
 @pytest.mark.parametrize(
