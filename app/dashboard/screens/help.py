@@ -52,7 +52,8 @@ _MEANINGS = {
         ("wasted", "paid again for what could have been read"),
         ("at risk", "the cost of writing a warm prefix again"),
         ("TTFT", "mean time to first token"),
-        ("$", "list prices: a subscription is not billed by the token"),
+        ("$ list", "list prices: a subscription is not billed by the token"),
+        ("$ stated", "the biller's own figure, where it gives one"),
         ("~", "estimated from bytes"),
     ),
     "Signs": (

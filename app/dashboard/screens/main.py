@@ -76,7 +76,7 @@ class MainScreen(SizedScreen[None]):
         self.live = live
         self._choosing_window = choose_window
         self._top = TopBar(live, VIEWS)
-        self._keys = KeyBar("$ are list prices", "list prices")
+        self._keys = KeyBar("$ list or stated", "list/stated")
         self._notices, self._search, self._welcome = Notices(live), SearchBar(), Welcome(live)
         self._views = Container(id="views")
         self.view: View = Overview(live)
