@@ -9,8 +9,8 @@ from itertools import pairwise
 import click
 
 from cachetop import __version__
+from cachetop.app.output import warn
 from cachetop.errors import CachetopError, internal_error
-from cachetop.explain.wording import printable
 
 DEFAULT_COMMAND = "top"
 _JOBS = {
@@ -102,5 +102,5 @@ def main() -> None:
 
 
 def _fail(message: str) -> None:
-    click.echo(f"cachetop: {printable(_USER_AND_PASSWORD.sub('', message))}", err=True)
+    warn(_USER_AND_PASSWORD.sub("", message))
     sys.exit(2)

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-import click
-
-from cachetop.app.plain_text import print_styled, screen_width, table_lines, wrapped
+from cachetop.app.output import show, style
+from cachetop.app.plain_text import screen_width, table_lines, wrapped
 from cachetop.app.problem_text import whereabouts_text
 from cachetop.app.report_content import wasted_text
 from cachetop.domain.problems import Problem
@@ -15,7 +14,7 @@ from cachetop.explain.advice import diagnose_problem
 from cachetop.explain.causes import problem_label
 from cachetop.explain.comparison import Comparison, OneSided, Part, Side
 from cachetop.explain.spend_change import prompt_tokens
-from cachetop.explain.wording import UNKNOWN, dollars, percent, plural, printable
+from cachetop.explain.wording import UNKNOWN, dollars, percent, plural
 from cachetop.history.queries import Queries
 
 _PROBLEMS_SHOWN = 10
@@ -50,16 +49,16 @@ def part_name(part: Part) -> str:
 
 def print_comparison(queries: Queries, result: Comparison, warnings: list[str]) -> None:
     """Prints the two sides, the reasons for the change in spend, and the problems that came and went."""
-    before, after = (printable(part_name(side.part)) for side in (result.before, result.after))
-    service = f"{printable(result.service)}: " if result.service else ""
-    lines = [click.style(f"{service}{before} → {after}", bold=True), ""]
+    before, after = (part_name(side.part) for side in (result.before, result.after))
+    service = f"{result.service}: " if result.service else ""
+    lines = [style(f"{service}{before} → {after}", bold=True), ""]
     lines += table_lines([("", "Before", "After", "Change"), *_figures(result.before.totals, result.after.totals)])
     if result.change:
         rows = [*zip(_REASONS, map(_signed, result.change), strict=True), ("In all", _signed(sum(result.change)))]
         lines += ["", *table_lines([("Why the spend changed", "Dollars"), *rows])]
     lines += _problems(queries, result)
-    lines += [click.style(f"! {printable(warning)}", fg="yellow") for warning in warnings]
-    print_styled("\n".join(lines))
+    lines += [style(f"! {warning}", fg="yellow") for warning in warnings]
+    show(*lines)
 
 
 def _figures(before: Totals, after: Totals) -> Iterator[tuple[str, str, str, str]]:
@@ -115,9 +114,9 @@ def _problems(queries: Queries, result: Comparison) -> Iterator[str]:
         ("On both sides", None, kept),
         ("Only at a switch", None, switching),
     ):
-        yield from ("", click.style(title, fg=colour, bold=True)) if entries else ()
+        yield from ("", style(title, fg=colour, bold=True)) if entries else ()
         for name, *details in entries[:_PROBLEMS_SHOWN]:
-            yield f"  {click.style(printable(name), bold=True)}"
+            yield f"  {style(name, bold=True)}"
             yield from (f"    {line}" for detail in details for line in wrapped(detail, room))
         if len(entries) > _PROBLEMS_SHOWN:
             yield f"  and {len(entries) - _PROBLEMS_SHOWN:,} smaller; --json lists them all"

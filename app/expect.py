@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
-from rich.console import Console
 
+from cachetop.app.console import plain_console
 from cachetop.app.postmortem.view import postmortem_view
 from cachetop.app.request_bodies import unbilled_call
 from cachetop.collectors.apis.endpoints import endpoint_of
@@ -15,6 +15,7 @@ from cachetop.domain.jsontext import decode
 from cachetop.domain.records import Call, Details
 from cachetop.domain.split import guess_api, split_request
 from cachetop.explain.postmortem.unbilled import first_miss
+from cachetop.explain.wording import printable
 
 _WIDTH = 100
 
@@ -41,9 +42,9 @@ def expect_stable(client: object) -> Iterator[None]:
     if not lines:
         raise AssertionError("expect_stable saw no call to a model from this client")
     if post := first_miss(list(_calls_in(lines))):
-        console = Console(file=(text := io.StringIO()), width=_WIDTH, color_system=None)
+        console = plain_console(text := io.StringIO(), _WIDTH)
         console.print(postmortem_view(post, step=None))
-        called = f"Called at {post.call_site}" if post.call_site else ""
+        called = f"Called at {printable(post.call_site)}" if post.call_site else ""
         raise AssertionError("\n".join(line.rstrip() for line in f"{text.getvalue()}{called}".splitlines()))
 
 

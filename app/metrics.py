@@ -16,7 +16,8 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from cachetop.app.traffic import Traffic, warn
+from cachetop.app.output import warn
+from cachetop.app.traffic import Traffic
 from cachetop.domain.totals import Totals, added
 from cachetop.domain.verdict import CAUSES
 from cachetop.errors import CachetopError, HistoryUnreachable, reason_for

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import click
 
+from cachetop.app.output import warn
 from cachetop.domain.labels import within_limits
 from cachetop.history.filters import Filter
 from cachetop.settings import environment_labels
@@ -77,9 +78,6 @@ class _DatabaseOption(click.Option):
 
 
 def _with_environment(ctx: click.Context, param: click.Parameter, pairs: Labels) -> Labels:
-    def warn(message: str) -> None:
-        click.echo(f"cachetop: {message}", err=True)
-
     given = dict(pairs)
     return tuple(within_limits(given | environment_labels() | given, warn).items())
 

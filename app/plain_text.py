@@ -1,14 +1,13 @@
 """Tables and wrapped lines as plain strings. Rich's own table is too slow for a report of 100,000 rows."""
 
-import os
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
-import click
 from rich.cells import cell_len, set_cell_size
 
+from cachetop.app.output import style
 from cachetop.explain.wording import printable
 
 _GAP = "  "
@@ -18,11 +17,6 @@ _NARROWEST = 12
 def screen_width() -> int | None:
     """None for a pipe or a file, where nothing is wrapped or cut."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-
-
-def print_styled(text: str) -> None:
-    """Prints text from `click.style`, with its colours only on a terminal, or as NO_COLOR and FORCE_COLOR say."""
-    click.echo(text, color=False if os.environ.get("NO_COLOR") else True if os.environ.get("FORCE_COLOR") else None)
 
 
 def wrapped(text: str, width: int | None) -> list[str]:
@@ -54,9 +48,9 @@ def table_lines(
     sizes[names - 1] = min(sizes[names - 1], max(_NARROWEST, sizes[names - 1] - excess()))
     *fields, last = (f"{{{at}}}" if at < names else f"{{{at}:>{size}}}" for at, size in sizes.items())
     plain = _GAP.join([*fields, last])
-    coloured = _GAP.join([*fields, click.style(last, fg=last_colour)]) if last_colour else plain
-    yield click.style(plain.format(*_padded(headings, sizes, names)), bold=True)
-    yield click.style("─" * (sum(sizes.values()) + len(_GAP) * (len(sizes) - 1)), dim=True)
+    coloured = _GAP.join([*fields, style(last, fg=last_colour)]) if last_colour else plain
+    yield style(plain.format(*_padded(headings, sizes, names)), bold=True)
+    yield style("─" * (sum(sizes.values()) + len(_GAP) * (len(sizes) - 1)), dim=True)
     for row in rows[1:]:
         yield (coloured if row[-1] else plain).format(*_padded(row, sizes, names)).rstrip()
 

@@ -1,7 +1,5 @@
 """The JSON that programs rely on. Fields may be added, and never renamed or removed."""
 
-import json
-
 from msgspec.structs import asdict
 
 from cachetop.domain.problems import Problem
@@ -17,11 +15,6 @@ RECORD_FIELDS = (
     "outcome", "cause", "kind", "lost_tokens", "wasted_usd", "against", "path", "offset", "estimated", "inferred",
     "trigger", "labels",
 )  # fmt: skip
-
-
-def as_json(value: object, *, indent: int | None = None) -> str:
-    """ASCII only, so that logged text can hold nothing that a terminal obeys."""
-    return json.dumps(value, indent=indent).replace("\x7f", "\\u007f")
 
 
 def usd(amount: float | None) -> float | None:

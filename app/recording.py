@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import click
 
 from cachetop.app.options import Labels
+from cachetop.app.output import show
 from cachetop.collectors.capture import unrecorded
 from cachetop.collectors.capture.failures import contained
-from cachetop.explain.wording import printable
+from cachetop.collectors.scratch import scratch_folder
 from cachetop.settings import environment_labels
 
 service_option = click.option(
@@ -30,7 +30,8 @@ def given_labels(labels: Labels, service: str | None) -> dict[str, str]:
 def scratch_file(stack: ExitStack) -> Path:
     """A file that lasts as long as `stack`, or the null device on a full disk, which must not stop a program."""
     with contained("keep a temporary file for the summary"):
-        return Path(stack.enter_context(NamedTemporaryFile(prefix="cachetop-run-", suffix=".jsonl")).name)
+        (file := stack.enter_context(scratch_folder()) / "run.jsonl").touch(mode=0o600)
+        return file
     return Path(os.devnull)
 
 
@@ -42,4 +43,4 @@ def counting_unrecorded() -> Iterator[Path]:
         yield tally
         with contained("count the unrecorded calls"):
             for line in unrecorded.report(tally):
-                click.echo(printable(line), err=True)
+                show(line, err=True)

@@ -12,21 +12,21 @@ from cachetop.app.traffic import open_traffic
 from cachetop.explain.causes import problem_label
 from cachetop.explain.caveats import uncounted_caveat
 from cachetop.explain.problems import find_problems
-from cachetop.explain.wording import dollars, percent, plural, printable
+from cachetop.explain.wording import dollars, percent, plural
 from cachetop.history.filters import Filter
 from cachetop.settings import home, spool_path
 
 
-def summarise_run(logs: list[Path], kept_log: Path | None) -> str:
+def summarise_run(logs: list[Path], kept_log: Path | None) -> list[str]:
     """`kept_log` will still be there, so the printed command may name it."""
     with open_traffic(Selection(tuple(map(str, logs)))) as traffic:
         traffic.catch_up()
         queries, everything = traffic.queries, Filter()
         totals, left_out = queries.totals(everything), uncounted_caveat(queries.uncounted(everything))
         if not totals.requests and left_out:
-            return f"cachetop: no request could be counted.\n  {left_out}"
+            return ["cachetop: no request could be counted.", f"  {left_out}"]
         if not totals.requests:
-            return "cachetop: no request to a model was recorded."
+            return ["cachetop: no request to a model was recorded."]
         lines = [
             f"cachetop: {plural(totals.requests, 'request')}, hit ratio {percent(totals.hit_ratio)}, "
             f"spend {dollars(totals.spend)}, wasted {wasted_text(totals)} in {plural(totals.misses, 'miss')}"
@@ -37,7 +37,7 @@ def summarise_run(logs: list[Path], kept_log: Path | None) -> str:
             lines.append(f"  Top problem: {problem_label(problem)}, {plural(problem.totals.requests, 'time')}")
         for miss in queries.ranked(replace(everything, misses=True), "wasted", 1):
             lines.append(f"  {_how_to_explain(miss.id, kept_log)}")
-    return "\n".join(map(printable, lines))
+    return lines
 
 
 def _how_to_explain(miss_id: str, kept_log: Path | None) -> str:

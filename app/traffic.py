@@ -9,14 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import click
-
 from cachetop.app.options import Selection
+from cachetop.app.output import warn
 from cachetop.app.progress import Progress
 from cachetop.cycles import without_cycle_search
 from cachetop.domain.sources import Source
 from cachetop.errors import CachetopError, HistoryBusy
-from cachetop.explain.wording import plural, printable
+from cachetop.explain.wording import plural
 from cachetop.history.opening import History, is_history_file, is_url
 from cachetop.history.queries import Queries
 from cachetop.settings import database_path
@@ -28,11 +27,6 @@ _WARNINGS_SHOWN = 10
 _GLANCE_SECONDS = 0.1
 
 
-def warn(message: str) -> None:
-    """One line on standard error."""
-    click.echo(f"cachetop: {printable(message)}", err=True)
-
-
 class NothingRecognised(CachetopError):
     """The paths can be read, and hold no record of any format that we know."""
 
@@ -41,6 +35,7 @@ class Traffic:
     """A history and the collector that feeds it. `queries` shares the collector's connection and thread."""
 
     def __init__(self, selection: Selection, stack: ExitStack, *, live: bool, keep: bool, waits: bool = True) -> None:
+        """A server is not asked anything yet."""
         self.selection = selection
         self.kept = keep or selection.db is not None or not selection.paths
         """False for a throwaway database."""
@@ -95,11 +90,14 @@ class Traffic:
             warn(warning)
 
     def warn_of(self, commit: "Commit") -> None:
-        """Says which lines were skipped, for the first few."""
-        for path, skip in commit.skips:
+        """Says which lines were skipped or set aside, for the first few."""
+        for sentence in (
+            *(f"{path}:{skip.line}: skipped: {skip.reason}" for path, skip in commit.skips),
+            *commit.faults,
+        ):
             self._skips += 1
             if self._skips <= _WARNINGS_SHOWN:
-                warn(f"{path}:{skip.line}: skipped: {skip.reason}")
+                warn(sentence)
 
     def warn_of_sources(self) -> None:
         """Says what was missing or not understood in what has just been read."""
@@ -139,9 +137,9 @@ class Traffic:
             return db or str(database_path())
         if not live:
             return None
-        from tempfile import TemporaryDirectory
+        from cachetop.collectors.scratch import scratch_folder
 
-        return str(Path(self._stack.enter_context(TemporaryDirectory(prefix="cachetop-")), "throwaway.db"))
+        return str(self._stack.enter_context(scratch_folder()) / "throwaway.db")
 
 
 def _is_within(source: Source, path: str) -> bool:

@@ -54,7 +54,7 @@ def read_time(value: object, *, day_first: bool | None = None) -> float | None:
     elif value is None:
         return None
     else:
-        raise UnreadableTime("is not a time")
+        raise UnreadableTime("cannot be read as a time")
     if not 0 <= seconds < _LATEST:
         raise UnreadableTime("is not between 1970 and 2200")
     return seconds or None
@@ -118,7 +118,7 @@ def _is_epoch(text: str) -> bool:
 
 def _from_spelling(text: str, day_first: bool | None) -> datetime:
     if len(text) > _LONGEST_SPELLING:
-        raise UnreadableTime("is not a time")
+        raise UnreadableTime("cannot be read as a time")
     text = re.sub(r"(?<=/\d{4}):| - ", " ", text)  # Apache, Gin
     # dateutil reads GMT+2 the POSIX way, as two hours west. JavaScript and Go add a name after the offset.
     text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)| \(.*\)$|(?<=[+-]\d{4}) [A-Z]{3,4}\b.*", "", text)
@@ -145,7 +145,7 @@ def _parse(text: str, day_first: bool, default: datetime) -> datetime:
     except UnreadableTime:
         raise
     except (ValueError, ArithmeticError):
-        raise UnreadableTime("is not a time") from None
+        raise UnreadableTime("cannot be read as a time") from None
     return moment
 
 

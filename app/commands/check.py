@@ -8,8 +8,9 @@ from typing import NamedTuple, NoReturn
 import click
 
 from cachetop.app.options import Selection, selects_traffic
+from cachetop.app.output import show, warn
 from cachetop.app.report_content import wasted_text
-from cachetop.app.traffic import NothingRecognised, read_traffic, warn
+from cachetop.app.traffic import NothingRecognised, read_traffic
 from cachetop.domain.problems import Problem, ProblemKey
 from cachetop.domain.totals import Totals
 from cachetop.domain.verdict import CAUSES, TENANT_BLEED
@@ -18,7 +19,7 @@ from cachetop.explain.causes import contrast_text, problem_label
 from cachetop.explain.caveats import caveats
 from cachetop.explain.comparison import problems_beyond
 from cachetop.explain.problems import find_problems
-from cachetop.explain.wording import dollars, percent, plural, printable
+from cachetop.explain.wording import dollars, percent, plural
 
 FINDING, NOTHING_TO_JUDGE = 1, 3
 _GATED_CAUSES = [cause for cause in (*CAUSES, TENANT_BLEED) if cause != "compaction"]
@@ -82,14 +83,14 @@ def command(
     if not failures and now.without_usage:
         reason = f"a miss could hide in {plural(now.without_usage, 'request')} with no usage"
         _cannot_judge(" ".join([f"{reason}.", *now.caveats]), "cannot pass")
-    click.echo(
+    show(
         f"{'FAIL' if failures else 'PASS'}: {plural(totals.requests, 'request')}, hit ratio "
         f"{percent(totals.hit_ratio)}, wasted {wasted_text(totals)} in {plural(totals.misses, 'miss')}"
     )
     gated_first = sorted(now.problems, key=lambda each: each not in new and each.key.cause not in fail_on)
     problems = [_problem_line(each, now.fixes[each.key], is_new=each in new) for each in gated_first[:_PROBLEMS_SHOWN]]
     for line in (*failures, *(problems if failures else ()), *(f"! {caveat}" for caveat in now.caveats)):
-        click.echo(f"  {printable(line)}")
+        show(f"  {line}")
     if failures:
         sys.exit(FINDING)
 

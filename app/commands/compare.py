@@ -7,6 +7,7 @@ import click
 from cachetop.app import public
 from cachetop.app.comparison_text import part_name, per_request, print_comparison
 from cachetop.app.options import MOMENT, Selection, json_option, selects_traffic
+from cachetop.app.output import show_json
 from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
 from cachetop.domain.problems import Problem
@@ -54,7 +55,7 @@ def command(selection: Selection, before: Part | None, after: Part | None, as_js
             notes = caveats(queries, side.filter, side.totals)
             warnings += [f"{part_name(side.part)}: {note}" for note in notes if note not in about_sources]
         if as_json:
-            click.echo(public.as_json(_comparison_json(queries, result) | {"warnings": warnings}, indent=2))
+            show_json(_comparison_json(queries, result) | {"warnings": warnings})
         else:
             print_comparison(queries, result, warnings)
 

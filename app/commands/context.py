@@ -6,6 +6,7 @@ import click
 
 from cachetop.app import public
 from cachetop.app.options import Selection, json_option, selects_traffic
+from cachetop.app.output import show, show_json
 from cachetop.app.traffic import read_traffic
 from cachetop.explain.context import CarryOn, Context, latest_context
 
@@ -20,9 +21,9 @@ def command(selection: Selection, as_json: bool) -> None:
     with read_traffic(selection) as traffic:
         context = latest_context(traffic.queries, selection.filter, time.time())
     if context is None:
-        click.echo(_NOTHING, err=as_json)
+        show(_NOTHING, err=as_json)
     if as_json:
-        click.echo(public.as_json(_as_json(context), indent=2))
+        show_json(_as_json(context))
     elif context:
         from cachetop.app.context_text import print_context
 

@@ -1,12 +1,11 @@
 """`cachetop demo`."""
 
 import time
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import click
 
 from cachetop.app.options import Selection
+from cachetop.app.output import show
 
 
 @click.command("demo")
@@ -18,13 +17,14 @@ def command() -> None:
     from cachetop.app.dashboard.data.scope import LAST_HOUR
     from cachetop.app.dashboard.launch import has_terminal, print_instead, show_dashboard, tidy_on_signals
     from cachetop.app.demo.log import DemoLog
+    from cachetop.collectors.scratch import scratch_folder
 
-    with tidy_on_signals(), TemporaryDirectory(prefix="cachetop-demo-") as folder:
-        log, selection = DemoLog(Path(folder), time.time()), Selection((folder,))
+    with tidy_on_signals(), scratch_folder() as folder:
+        log, selection = DemoLog(folder, time.time()), Selection((str(folder),))
         log.write_until(time.time())
         if has_terminal():
             with log.kept_going():
                 show_dashboard(selection, simulated=True, window=LAST_HOUR)
         else:
-            click.echo("Simulated traffic: no request was sent, and nothing was billed.\n")
+            show("Simulated traffic: no request was sent, and nothing was billed.", "")
             print_instead(selection)

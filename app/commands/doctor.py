@@ -9,11 +9,12 @@ import click
 from cachetop import __version__
 from cachetop.app.disk import write_fault
 from cachetop.app.options import Selection, selects_traffic
+from cachetop.app.output import show
+from cachetop.app.spool_text import spool_lines
 from cachetop.app.traffic import Traffic, open_traffic
-from cachetop.collectors.capture.spool import spool_size
 from cachetop.domain.sources import Source
 from cachetop.explain.caveats import CAPTURE_HINT, caveats
-from cachetop.explain.wording import plural, printable
+from cachetop.explain.wording import plural
 from cachetop.settings import home, load_settings, prices_path, settings_path
 
 _MEGABYTE = 2**20
@@ -24,11 +25,11 @@ _MEGABYTE = 2**20
 def command(selection: Selection) -> None:
     """Say what was found, read and skipped."""
     for line in _about_setup():
-        click.echo(printable(line))
+        show(line)
     with open_traffic(selection) as traffic:
         traffic.catch_up(warnings=False)
         for line in (*_about_history(traffic), *_about_sources(traffic)):
-            click.echo(printable(line))
+            show(line)
 
 
 def _about_setup() -> Iterator[str]:
@@ -43,9 +44,8 @@ def _about_setup() -> Iterator[str]:
     )
     yield f"Settings  {text}{f' ({settings_path()})' if settings_path().exists() else ''}"
     yield f"Prices    genai-prices{f', and {prices_path()}' if prices_path().exists() else ''}"
-    size = spool_size() / _MEGABYTE
-    full = ": full, so bodies are dropped until it is read" if size >= settings.spool_megabytes else ""
-    yield f"Spool     {size:,.1f} of {settings.spool_megabytes:,} MB{full}"
+    for index, line in enumerate(spool_lines(settings)):
+        yield f"{'' if index else 'Spool':<10}{line}"
 
 
 def _about_history(traffic: Traffic) -> Iterator[str]:

@@ -6,7 +6,8 @@ import sys
 import click
 
 from cachetop.app.options import Selection, selects_traffic
-from cachetop.app.public import RECORD_FIELDS, as_json, record_json
+from cachetop.app.output import json_text
+from cachetop.app.public import RECORD_FIELDS, record_json
 from cachetop.app.traffic import read_traffic
 from cachetop.explain.wording import printable
 
@@ -25,14 +26,14 @@ def command(selection: Selection, as_csv: bool) -> None:
             table.writerow(RECORD_FIELDS)
             table.writerows(map(_cell, record.values()) for record in records)
         else:
-            sys.stdout.writelines(f"{as_json(record)}\n" for record in records)
+            sys.stdout.writelines(f"{json_text(record)}\n" for record in records)
         sys.stdout.flush()
 
 
 def _cell(value: object) -> object:
     """A spreadsheet must show logged text, not run it. The labels stand in one cell, as JSON."""
     if isinstance(value, dict):
-        return as_json(value) if value else ""
+        return json_text(value) if value else ""
     if not isinstance(value, str):
         return value
     text = printable(value)

@@ -6,10 +6,11 @@ from pathlib import Path
 import click
 
 from cachetop.app.options import Labels, Selection, db_option, label_option, paths_argument
+from cachetop.app.output import show, warn
 from cachetop.app.progress import Progress
 from cachetop.app.traffic import Traffic, open_traffic
 from cachetop.errors import CachetopError
-from cachetop.explain.wording import plural, printable
+from cachetop.explain.wording import plural
 from cachetop.history.filters import Filter
 from cachetop.history.opening import History, is_history_file
 from cachetop.settings import database_path
@@ -40,12 +41,14 @@ def command(paths: tuple[str, ...], db: str | None, labels: Labels) -> None:
             _merge(traffic, path)
         after = history.queries.totals(Filter()).requests
         added = history.queries.count_after(Filter(collector=history.collector), before)
-        click.echo(printable(f"Added {plural(added, 'request')}; {history.name} holds {after:,}."))
+        show(f"Added {plural(added, 'request')}; {history.name} holds {after:,}.")
 
 
 def _merge(traffic: Traffic, path: str) -> None:
-    with closing(History(path, writable=False)) as other, Progress() as progress:
+    with closing(History(path, writable=False, copied=True)) as other, Progress() as progress:
         done, total = 0, other.queries.totals(Filter()).requests
-        for count in traffic.collector.merge(other):
+        for count, faults in traffic.collector.merge(other):
+            for fault in faults:
+                warn(fault)
             done += count
             progress.show("Merging", done, total)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
+from cachetop.app.output import show, warn
 from cachetop.errors import CachetopError
-from cachetop.explain.wording import plural, printable
+from cachetop.explain.wording import plural
 
 
 @click.command("lint")
@@ -26,16 +27,16 @@ def command(sources: tuple[Path, ...]) -> None:
         try:
             findings = audit(path)
         except Unreadable as error:
-            _warn(f"{path}: skipped, {error}")
+            warn(f"{path}: skipped, {error}")
             continue
         read += 1
         found += len(findings)
         for finding in findings:
-            click.echo(printable(f"{path}:{finding.line}: {finding.reason}. {finding.fix}"))
+            show(f"{path}:{finding.line}: {finding.reason}. {finding.fix}")
     if not read:
         raise CachetopError("no file could be read")
     skipped = f", {len(paths) - read} skipped" if read < len(paths) else ""
-    click.echo(f"{plural(found, 'finding')} in {plural(read, 'file')}{skipped}", err=True)
+    show(f"{plural(found, 'finding')} in {plural(read, 'file')}{skipped}", err=True)
     if found:
         raise SystemExit(1)
 
@@ -44,7 +45,7 @@ def _files(sources: tuple[Path, ...]) -> list[Path]:
     from cachetop.audit.files import CODE_SUFFIXES, files_under
 
     def warn_of_folder(error: OSError) -> None:
-        _warn(f"{error.filename}: skipped, {error.strerror}")
+        warn(f"{error.filename}: skipped, {error.strerror}")
 
     paths: dict[Path, Path] = {}
     for source in sources:
@@ -55,7 +56,3 @@ def _files(sources: tuple[Path, ...]) -> list[Path]:
     if not paths:
         raise CachetopError(f"no Python, JavaScript or TypeScript file in {', '.join(map(str, sources))}")
     return list(paths.values())
-
-
-def _warn(message: str) -> None:
-    click.echo(f"cachetop: {printable(message)}", err=True)

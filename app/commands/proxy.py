@@ -7,6 +7,7 @@ import socket
 import click
 
 from cachetop.app.options import Labels, label_option
+from cachetop.app.output import show
 from cachetop.app.recording import counting_unrecorded, given_labels, service_option
 from cachetop.collectors.capture import upstreams
 from cachetop.collectors.capture.recorder import Recorder
@@ -46,10 +47,12 @@ def command(port: int, upstream: str | None, service: str | None, labels: Labels
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopper.close())
         address = f"http://{upstreams.LOOPBACK}:{port}"
-        click.echo(
-            f"Recording on {address}, forwarding to {upstream or 'Anthropic, OpenAI and Gemini'}.\n"
-            "Give the client one of\n"
-            f"  ANTHROPIC_BASE_URL={address}\n  OPENAI_BASE_URL={address}/v1\n  GOOGLE_GEMINI_BASE_URL={address}\n"
+        show(
+            f"Recording on {address}, forwarding to {upstream or 'Anthropic, OpenAI and Gemini'}.",
+            "Give the client one of",
+            f"  ANTHROPIC_BASE_URL={address}",
+            f"  OPENAI_BASE_URL={address}/v1",
+            f"  GOOGLE_GEMINI_BASE_URL={address}",
             "Run `cachetop` in another terminal to watch. Ctrl-C stops.",
             err=True,
         )

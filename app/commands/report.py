@@ -6,6 +6,7 @@ import click
 
 from cachetop.app import public
 from cachetop.app.options import Selection, json_option, selects_traffic
+from cachetop.app.output import show, show_json
 from cachetop.app.report_content import Report, diagnosed, gather_report
 from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
@@ -42,20 +43,19 @@ def command(selection: Selection, by: str, as_json: bool, markdown: bool, html: 
     with read_traffic(selection, prints_warnings=not as_json and html is None) as traffic, without_cycle_search():
         queries, report = traffic.queries, gather_report(traffic, by, redact=redact)
         if as_json:
-            click.echo(public.as_json(_report_json(queries, report), indent=2))
+            show_json(_report_json(queries, report))
         elif markdown:
             from cachetop.app.pages.markdown import report_markdown
 
-            click.echo(report_markdown(queries, report), nl=False)
+            show(*report_markdown(queries, report).splitlines())
         elif html is not None:
             from cachetop.app.pages.html import report_html
 
             _write(html, report_html(queries, report))
         else:
-            from cachetop.app.plain_text import print_styled
-            from cachetop.app.summary import report_text
+            from cachetop.app.summary import report_lines
 
-            print_styled(report_text(queries, report))
+            show(*report_lines(queries, report))
 
 
 def _refuse_to_replace_data(name: str) -> None:
@@ -74,7 +74,7 @@ def _write(name: str, page: str) -> None:
     except OSError as error:
         raise CachetopError(f"cannot write {name}: {reason_for(error)}") from error
     if name != "-":
-        click.echo(f"Wrote {click.format_filename(name)}", err=True)
+        show(f"Wrote {click.format_filename(name)}", err=True)
 
 
 def _report_json(queries: Queries, report: Report) -> public.Json:

@@ -7,11 +7,12 @@ from pathlib import Path
 import click
 
 from cachetop.app.options import Labels, label_option
+from cachetop.app.output import show
 from cachetop.app.recording import counting_unrecorded, given_labels, scratch_file, service_option
 from cachetop.collectors.capture.child import exit_like
 from cachetop.collectors.capture.failures import contained
 from cachetop.collectors.capture.run import RunFiles, record_command
-from cachetop.collectors.capture.run_folder import run_folder
+from cachetop.collectors.scratch import run_folder
 from cachetop.errors import CachetopError
 from cachetop.settings import load_settings
 
@@ -49,7 +50,7 @@ def _summarise(logs: list[Path], kept_log: Path | None) -> None:
     with suppress(KeyboardInterrupt), contained("summarise this run"):
         from cachetop.app.run_summary import summarise_run
 
-        click.echo(summarise_run(logs, kept_log), err=True)
+        show(*summarise_run(logs, kept_log), err=True)
 
 
 def _emptied(out: Path) -> Path:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from cachetop.app import public
 from cachetop.app.options import Selection, json_option, selects_traffic
+from cachetop.app.output import json_text, show
 from cachetop.app.traffic import glance_at_traffic
 from cachetop.errors import HistoryBusy
 from cachetop.explain.causes import label
@@ -44,7 +45,7 @@ def command(selection: Selection, as_json: bool) -> None:
     except HistoryBusy:
         now, found, partial = time.time(), Status(None, [], None), True
     line = printable(" · ".join(_phrases(found, now, partial=partial)))
-    click.echo(public.as_json(_status_json(found) | {"partial": partial, "line": line}) if as_json else line)
+    show(json_text(_status_json(found) | {"partial": partial, "line": line}) if as_json else line)
 
 
 def _session_on_stdin() -> str | None:

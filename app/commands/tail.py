@@ -1,6 +1,7 @@
 """`cachetop tail`, which collects and prints requests without a screen."""
 
 import re
+import sys
 from typing import Any
 
 import click
@@ -54,4 +55,5 @@ def command(
     """
     from cachetop.app.tailing.follow import follow
 
-    follow(selection, misses=misses, as_json=as_json, metrics=metrics, scrape=scrape, listen=listen)
+    if not follow(selection, misses=misses, as_json=as_json, metrics=metrics, scrape=scrape, listen=listen):
+        sys.exit(1)

@@ -4,7 +4,8 @@ import click
 
 from cachetop.app import public
 from cachetop.app.options import Selection, json_option, selects_traffic
-from cachetop.app.traffic import read_traffic, warn
+from cachetop.app.output import show_json, warn
+from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
 from cachetop.explain.forecast import Forecast, forecast
 
@@ -21,7 +22,7 @@ def command(selection: Selection, as_json: bool) -> None:
 
         print_forecast(result)
         return
-    click.echo(public.as_json(_as_json(result), indent=2))
+    show_json(_as_json(result))
     for warning in filter(None, (result.distrust, *result.notes)):
         warn(warning)
 

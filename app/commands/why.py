@@ -6,6 +6,7 @@ import click
 from msgspec.structs import replace
 
 from cachetop.app.options import Selection, selects_traffic
+from cachetop.app.output import show
 from cachetop.app.postmortem.output import output_options, print_postmortem
 from cachetop.app.traffic import read_traffic
 from cachetop.errors import CachetopError
@@ -34,9 +35,9 @@ def command(selection: Selection, name: str | None, source: Path | None, **form:
         post = load_postmortem(queries, name) if name else None
         if post is None:
             message = f"No miss in {plural(queries.totals(chosen).requests, 'request')}."
-            click.echo(message, err=form["as_json"])
+            show(message, err=form["as_json"])
             if form["as_json"]:
-                click.echo("null")
+                show("null")
             return
         if source:
             post = replace(post, source=_source_line(post, source, quote=not form["redact"]))

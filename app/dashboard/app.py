@@ -8,12 +8,14 @@ from typing import ClassVar
 
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
+from textual.filter import LineFilter
 from textual.screen import Screen
 
 from cachetop.app.dashboard import themes
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.scope import EVERYTHING, LAST_HOUR, WINDOWS, Clock, Scope, Window
 from cachetop.app.dashboard.data.servers import Server
+from cachetop.app.dashboard.guard import WithoutControls
 from cachetop.app.dashboard.screens.main import MainScreen
 from cachetop.app.dashboard.views.view import VIEWS
 from cachetop.app.traffic import Traffic
@@ -28,6 +30,7 @@ _KEYED_COMMANDS = (
     ("Bell on or off", "Ring before a valuable prefix expires", "b"),
     ("Desktop notification on or off", "The bell, and a notification through the terminal", "B"),
 )
+_WITHOUT_CONTROLS = WithoutControls()
 
 
 class Dashboard(App[None]):
@@ -58,6 +61,9 @@ class Dashboard(App[None]):
         scope = Scope(clock, bounds, window or LAST_HOUR)
         self.live = Live(traffic, scope, servers, self.call_later, self._handle_exception, simulated=simulated)
         self._choose_window = window is None
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), _WITHOUT_CONTROLS]
 
     def _use_themes(self) -> None:
         self.ansi_theme_dark, self.ansi_theme_light = themes.DARK_PALETTE, themes.LIGHT_PALETTE

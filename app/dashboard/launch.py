@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType
 
+from cachetop.app.console import terminal
 from cachetop.app.dashboard.chrome.servers import server_line
 from cachetop.app.dashboard.data.scope import Window
 from cachetop.app.dashboard.data.servers import Server
 from cachetop.app.options import Selection
-from cachetop.app.summary import print_report, terminal
+from cachetop.app.summary import print_report
 from cachetop.app.traffic import open_traffic, read_traffic
 from cachetop.cycles import exempt_from_cycle_search, search_cycles_between_keys
 from cachetop.errors import CachetopError
@@ -55,6 +56,7 @@ def show_dashboard(
         raise CachetopError("- reads a pipe, as in `kubectl logs -f deploy/bot | cachetop -`, and there is none")
     servers = [Server(url) for url in dict.fromkeys(scrape)]
     with open_traffic(selection, live=True) as traffic:
+        traffic.queries.last_arrival()  # A server that cannot be reached is an error, before the screen is taken.
         # The follower has its own copy of a pipe by now, so standard input can become the keyboard.
         os.dup2(keyboard := _open_keyboard(), 0)
         os.close(keyboard)

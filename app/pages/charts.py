@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cachetop.domain.problems import ProblemKey
 from cachetop.explain.releases import Release
 from cachetop.explain.trend import Trend
-from cachetop.explain.wording import dollars, percent, plural, printable, span
+from cachetop.explain.wording import dollars, percent, plural, span
 
 _MOST_TICKS = 7
 _TICK_SECONDS = (1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, *(86_400 * days for days in (1, 2, 7, 14)))
@@ -142,7 +142,7 @@ def _deploys(trend: Trend, releases: list[Release]) -> Deploys:
     lines = [
         Tick(
             _x(trend, each.first_seen),
-            printable(f"{each.service} {each.name}" if several and each.service else each.name),
+            f"{each.service} {each.name}" if several and each.service else each.name,
         )
         for each in releases[-_MOST_DEPLOYS:]
     ]

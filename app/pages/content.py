@@ -16,7 +16,7 @@ from cachetop.explain.diagnosis import Diagnosis
 from cachetop.explain.misses import latest_misses
 from cachetop.explain.postmortem.load import postmortem_of
 from cachetop.explain.postmortem.model import Postmortem, Span
-from cachetop.explain.wording import dollars, percent, plural, printable, short_count
+from cachetop.explain.wording import dollars, percent, plural, short_count
 from cachetop.history.filters import Filter
 from cachetop.history.periods import PERIODS
 from cachetop.history.queries import Queries
@@ -81,13 +81,13 @@ def page_of(queries: Queries, report: Report) -> Page:
     looked_at = plural(totals.requests - totals.unjudged, "request")
     return Page(
         period=_period(totals),
-        filters=list(map(printable, _filters(report.filter))),
+        filters=list(_filters(report.filter)),
         figures=list(_figures(report)),
-        warnings=list(map(printable, report.notes)),
+        warnings=report.notes,
         problems=[_card(queries, report, *each) for each in diagnosed(queries, report, _PROBLEMS_SHOWN)],
         no_problem=f"No miss was found in {looked_at}{' that could be judged' if totals.unjudged else ''}.",
         more_problems=f"And {unshown:,} smaller, which `cachetop report --json` lists." if unshown > 0 else None,
-        by=printable(report.by),
+        by=report.by,
         rows=rows,
         names=len(rows[0]) - len(FIGURES),
         footnote=f"{FOOTNOTE}{' Prompt text is left out.' if report.redact else ''} Made by cachetop.",
@@ -146,16 +146,16 @@ def _card(queries: Queries, report: Report, problem: Problem, diagnosis: Diagnos
     gauge = post.gauge if post else None
     return ProblemCard(
         key=problem.key,
-        title=printable(diagnosis.label),
-        service=printable(problem.key.service or ""),
+        title=diagnosis.label,
+        service=problem.key.service or "",
         stopped=problem.stopped,
         seen=", ".join(filter(None, (plural(problem.totals.requests, "miss"), _between(problem.totals)))),
         wasted=wasted_text(problem.totals),
         monthly=monthly_text(problem),
-        findings=[printable(each) for each in (*whereabouts_phrases(problem), contrast_text(problem)) if each],
-        differences=[Difference(printable(step_title(step)), quoted(step.was), quoted(step.now)) for step in steps],
+        findings=[each for each in (*whereabouts_phrases(problem), contrast_text(problem)) if each],
+        differences=[Difference(step_title(step), quoted(step.was), quoted(step.now)) for step in steps],
         measures=f"In one of them: {'; '.join(f'{each.name} {each.spelled}' for each in gauge)}." if gauge else None,
-        fix=printable(diagnosis.fix),
+        fix=diagnosis.fix,
     )
 
 

@@ -6,6 +6,7 @@ from cachetop.app.pages import charts
 from cachetop.app.pages.content import page_of
 from cachetop.app.report_content import Report
 from cachetop.explain.trend import trend
+from cachetop.explain.wording import printable
 from cachetop.history.queries import Queries
 
 
@@ -15,6 +16,7 @@ def report_html(queries: Queries, report: Report) -> str:
     templates = Environment(
         loader=PackageLoader("cachetop.app.pages", ""),
         autoescape=True,
+        finalize=_printable,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -26,3 +28,8 @@ def report_html(queries: Queries, report: Report) -> str:
         hit_ratio=over_time and charts.hit_ratio_chart(over_time),
         charts=[over_time and charts.misses_chart(over_time, problem.key) for problem in page.problems],
     )
+
+
+def _printable(value: object) -> object:
+    """The page may be printed to a terminal. What a macro has made is a subclass of `str`, and is left alone."""
+    return printable(value) if type(value) is str else value

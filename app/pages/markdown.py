@@ -2,42 +2,43 @@
 
 from collections.abc import Iterator
 
+from cachetop.app import markdown
+from cachetop.app.markdown import bullets, code, fenced, filled, joined, prose
 from cachetop.app.pages.content import Page, ProblemCard, page_of
-from cachetop.app.postmortem.markdown import code, escaped, fenced, prose
 from cachetop.app.report_content import Report
 from cachetop.history.queries import Queries
 
 
 def report_markdown(queries: Queries, report: Report) -> str:
     """The totals, each problem with its diff and fix, and the groups."""
-    return "\n\n".join(_paragraphs(page_of(queries, report))) + "\n"
+    return markdown.page(_paragraphs(page_of(queries, report)))
 
 
 def _paragraphs(page: Page) -> Iterator[str]:
-    yield "# Prompt cache report"
-    yield escaped(", ".join([page.period, *page.filters]))
-    yield "\n".join(f"- {each.name}: **{escaped(each.value)}** ({each.note})" for each in page.figures)
-    yield from (f"> Note: {prose(warning)}" for warning in page.warnings)
-    yield "## Problems"
+    yield filled("# Prompt cache report")
+    yield ", ".join([page.period, *page.filters])
+    yield bullets(filled("{}: **{}** ({})", each.name, each.value, each.note) for each in page.figures)
+    yield from (filled("> Note: {}", prose(warning)) for warning in page.warnings)
+    yield filled("## Problems")
     for rank, problem in enumerate(page.problems, 1):
         yield from _problem(rank, problem)
     if closing := page.more_problems if page.problems else page.no_problem:
-        yield closing
+        yield prose(closing)
     if len(page.rows) > 1:
-        yield f"## By {escaped(page.by)}"
-        headings, *rows = (f"| {' | '.join(map(escaped, row))} |" for row in page.rows)
-        yield "\n".join([headings, "|" + "---|" * page.names + "--:|" * (len(page.rows[0]) - page.names), *rows])
-    yield escaped(page.footnote)
+        yield filled("## By {}", page.by)
+        headings, *rows = (filled("| {} |", joined(" | ", row)) for row in page.rows)
+        sides = ["---"] * page.names + ["--:"] * (len(page.rows[0]) - page.names)
+        yield joined("\n", [headings, filled("|{}|", joined("|", sides)), *rows])
+    yield page.footnote
 
 
 def _problem(rank: int, problem: ProblemCard) -> Iterator[str]:
-    yield f"### {rank}. {escaped(problem.title)}" + (f" ({code(problem.service)})" if problem.service else "")
-    cost = f"**{escaped(problem.wasted)}** wasted in {problem.seen}{'; it has stopped' if problem.stopped else ''}"
-    facts = filter(None, (*problem.findings, problem.monthly, problem.measures))
-    yield "\n".join(f"- {fact}" for fact in (cost, *map(escaped, facts)))
+    yield filled("### {}. {}{}", rank, problem.title, problem.service and filled(" ({})", code(problem.service)))
+    cost = filled("**{}** wasted in {}{}", problem.wasted, problem.seen, "; it has stopped" if problem.stopped else "")
+    yield bullets(filter(None, (cost, *problem.findings, problem.monthly, problem.measures)))
     for difference in problem.differences:
-        yield f"Difference: {code(difference.title)}"
+        yield filled("Difference: {}", code(difference.title))
         if difference.was or difference.now:
             sides = zip("-+", (difference.was, difference.now), strict=True)
             yield fenced("diff", [f"{sign} {''.join(span.text for span in spans)}" for sign, spans in sides])
-    yield f"**Fix:** {prose(problem.fix)}"
+    yield filled("**Fix:** {}", prose(problem.fix))

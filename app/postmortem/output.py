@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from cachetop.app import public
 from cachetop.app.options import Command, json_option
+from cachetop.app.output import show, show_json
 from cachetop.explain.postmortem.model import Postmortem
 
 _STEPS_PRINTED = 5
@@ -24,18 +25,18 @@ def print_postmortem(post: Postmortem, *, as_json: bool, markdown: bool, hex_vie
         raise click.UsageError("choose --json or --markdown, not both")
     post = post.redacted() if redact else post
     if as_json:
-        click.echo(public.as_json(_postmortem_json(post), indent=2))
+        show_json(_postmortem_json(post))
     elif markdown:
         from cachetop.app.postmortem.markdown import postmortem_markdown
 
-        click.echo(postmortem_markdown(post), nl=False)
+        show(*postmortem_markdown(post).splitlines())
     else:
         _print_view(post, hex_view)
 
 
 def _print_view(post: Postmortem, hex_view: bool) -> None:
+    from cachetop.app.console import terminal
     from cachetop.app.postmortem.view import postmortem_view
-    from cachetop.app.summary import terminal
 
     if (unshown := len(post.steps) - _STEPS_PRINTED) > 0:
         note = f"At least {unshown} more differences follow these."

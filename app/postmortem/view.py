@@ -51,7 +51,7 @@ class _View:
             if self._step is None or index == self._step % len(post.steps):
                 yield self._difference(step, index, width)
         yield self._advice()
-        facts = [Text.assemble((f"{name} ", "dim"), printable(value)) for name, value in post.facts]
+        facts = [Text.assemble((f"{printable(name)} ", "dim"), printable(value)) for name, value in post.facts]
         yield [*_flowed(facts, width)]
 
     def _difference(self, step: Step, index: int, width: int) -> list[RenderableType]:

@@ -1,17 +1,22 @@
 """Reads the sources, and stores what was sent over HTTP, a burst at a time. Warns of what it cannot read."""
 
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 
+from cachetop.app.output import warn
 from cachetop.app.tailing.warnings import Warnings
-from cachetop.app.traffic import Traffic, warn
-from cachetop.collectors.listen.inbox import Inbox
+from cachetop.app.traffic import Traffic
+from cachetop.collectors.listen.inbox import STOPPING, Inbox
 from cachetop.domain.sources import Skip, Source
+from cachetop.errors import HistoryUnreachable
 
 _IDLE_SECONDS = 0.25
 _LULL_SECONDS = 0.05
 _MOST_WAITED_SECONDS = 0.15
 _LONGEST_BURST_SECONDS = 10
 _CHECK_SECONDS = 10
+_NAP_SECONDS = 0.01
 
 
 class BurstReader:
@@ -49,6 +54,33 @@ class BurstReader:
         if self._has_unchecked_sources and (self.ended or time.monotonic() >= self._next_check):
             self._warn_of_sources()
 
+    def read_last(self) -> None:
+        """Stores all that has been written or sent by now, and takes no more."""
+        self._is_serving = True
+        if self._inbox:
+            self._inbox.closed_because = STOPPING
+        while self._inbox and self._inbox.has_waiting:
+            self._store_what_was_sent()
+        self._read()
+        self._read_rest_of_burst()
+
+    def spool_for(self, seconds: float) -> None:
+        """While the server is away, takes in what cannot wait, as long as the outbox has room."""
+        deadline, inbox = time.monotonic() + seconds, self._inbox
+        while time.monotonic() < deadline:
+            if inbox and self._collector.has_room:
+                inbox.closed_because = STOPPING if inbox.closed_because == STOPPING else None
+                with suppress(HistoryUnreachable):
+                    inbox.store_waiting(self._collector.spool)
+            elif inbox:
+                inbox.close("the database cannot be reached, and no more can be kept for it")
+            if not self._collector.spool_pipes():
+                time.sleep(_NAP_SECONDS)
+
+    def end_outage(self) -> None:
+        if self._inbox and self._inbox.closed_because != STOPPING:
+            self._inbox.closed_because = None
+
     def _read_rest_of_burst(self) -> None:
         """A pipe hands over its backlog in pieces, and the order and verdicts are right only for the whole."""
         deadline, waited = time.monotonic() + _LONGEST_BURST_SECONDS, 0.0
@@ -64,20 +96,24 @@ class BurstReader:
         has_read = False
         self._store_what_was_sent()
         for commit in self._collector.collect():
-            self._warn_of(commit.skips)
+            self._warn_of(commit.skips, commit.faults)
             self._store_what_was_sent()
             has_read = True
+        for warning in self._collector.warnings:
+            self._warnings.once(warning)
         return has_read
 
     def _store_what_was_sent(self) -> None:
         if self._inbox and self._is_serving:
-            for reading in self._inbox.store_waiting(self._collector.store):
+            for reading in self._inbox.store_waiting(lambda bodies: self._warn_of([], self._collector.store(bodies))):
                 self._warn_of([(reading.source.path, skip) for skip in reading.skips])
-                for warning in (*reading.source.warnings, *self._collector.warnings):
+                for warning in reading.source.warnings:
                     self._warnings.once(warning)
 
-    def _warn_of(self, skips: list[tuple[str, Skip]]) -> None:
+    def _warn_of(self, skips: list[tuple[str, Skip]], faults: Sequence[str] = ()) -> None:
         self.skipped += len(skips)
+        for fault in faults:
+            self._warnings.skipped(fault)
         for path, skip in skips:
             self._warnings.skipped(f"{path}:{skip.line}: skipped: {skip.reason}")
 

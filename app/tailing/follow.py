@@ -2,20 +2,23 @@
 
 import os
 import sys
-from contextlib import ExitStack, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from msgspec.structs import replace
 
 from cachetop.app.metrics import serve_metrics
 from cachetop.app.options import Selection
+from cachetop.app.output import warn
 from cachetop.app.tailing.bursts import BurstReader
-from cachetop.app.tailing.outages import outlasting_outages
+from cachetop.app.tailing.leftovers import say_what_is_left
+from cachetop.app.tailing.outages import Outages
 from cachetop.app.tailing.printer import Printer, has_no_reader
 from cachetop.app.tailing.sampling import Sampling
-from cachetop.app.tailing.signals import Stopping
+from cachetop.app.tailing.signals import Interrupted, OutOfTime, Stopping
 from cachetop.app.tailing.warnings import Warnings
-from cachetop.app.traffic import Traffic, open_traffic, warn
+from cachetop.app.traffic import Traffic, open_traffic
 from cachetop.collectors.listen.inbox import Inbox
 from cachetop.history.filters import Filter
 from cachetop.settings import load_settings
@@ -31,28 +34,50 @@ def follow(
     metrics: Address | None,
     scrape: str | None,
     listen: Address | None,
-) -> None:
-    """Returns when the input ends, the output closes or a signal comes."""
-    stopping, warnings = Stopping(), Warnings()
-    try:
-        with suppress(KeyboardInterrupt), ExitStack() as stack:
-            inbox = _listen(listen, warnings, stack) if listen else None
-            traffic = stack.enter_context(open_traffic(selection, live=True, keep=inbox is not None))
-            chosen, bursts = _own_requests(traffic), BurstReader(traffic, inbox, warnings)
-            skipped = (lambda: bursts.skipped) if traffic.history.writable else None
-            exporter = stack.enter_context(serve_metrics(traffic, chosen, skipped, *metrics)) if metrics else None
-            sampling = None if scrape is None else Sampling(scrape, required=not selection.paths, to_stderr=as_json)
-            outlasting_outages(bursts.read_backlog, inbox)
-            if exporter:
-                exporter.start()
-            printer = outlasting_outages(partial(Printer, traffic, chosen, misses=misses, as_json=as_json), inbox)
-            with suppress(KeyboardInterrupt):
-                while outlasting_outages(partial(_print_and_read, bursts, printer, sampling, stopping), inbox):
+) -> bool:
+    """Returns when the input ends, the output closes or a signal comes. False if it had to leave something unstored."""
+    warnings = Warnings()
+    stopping = Stopping()
+    with _ending_with_the_reader(), ExitStack() as stack:
+        inbox = _listen(listen, warnings, stack) if listen else None
+        traffic = stack.enter_context(open_traffic(selection, live=True, keep=inbox is not None))
+        stopping.has_work_to_save = traffic.kept and traffic.history.writable
+        chosen, bursts = _own_requests(traffic), BurstReader(traffic, inbox, warnings)
+        skipped = (lambda: bursts.skipped) if traffic.history.writable else None
+        exporter = stack.enter_context(serve_metrics(traffic, chosen, skipped, *metrics)) if metrics else None
+        sampling = None if scrape is None else Sampling(scrape, required=not selection.paths, to_stderr=as_json)
+        outages, printer = Outages(traffic, bursts, stopping), None
+        try:
+            with stopping.in_time():
+                outages.outlast(bursts.read_backlog)
+                if exporter:
+                    exporter.start()
+                printer = outages.outlast(partial(Printer, traffic, chosen, misses=misses, as_json=as_json))
+                while outages.outlast(partial(_print_and_read, bursts, printer, sampling, stopping)):
                     pass
-                traffic.require_records()
-            printer.print_held()
+                outages.outlast(printer.print_held)
+                if not stopping.is_wanted:
+                    outages.outlast(traffic.require_records)
+        except Interrupted:
+            if printer:
+                printer.print_held()
+        except OutOfTime:
+            _silence_output()
+            return not say_what_is_left(traffic)
+    return True
+
+
+@contextmanager
+def _ending_with_the_reader() -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
-        # Python flushes once more as it exits, and would complain.
+        _silence_output()
+
+
+def _silence_output() -> None:
+    """Python flushes once more as it exits, and would complain, or wait for a reader that has stalled."""
+    if sys.stdout:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -75,13 +100,13 @@ def _own_requests(traffic: Traffic) -> Filter:
 
 
 def _print_and_read(bursts: BurstReader, printer: Printer, sampling: Sampling | None, stopping: Stopping) -> bool:
-    """False once the input has ended."""
-    # Stopped between printing and noting it, the next run would print it again.
-    with stopping.postponed() if printer.resumes else nullcontext():
-        printer.print_new()
-    if sampling:
+    """False once the input has ended, or all that came before a signal is stored and printed."""
+    if is_last := stopping.is_wanted:
+        bursts.read_last()
+    printer.print_new()
+    if sampling and not is_last:
         sampling.print_new()
-    if bursts.ended:
+    if is_last or bursts.ended:
         return False
     if has_no_reader():
         raise BrokenPipeError

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from click import style
 from rich.cells import cell_len, set_cell_size
 
+from cachetop.app.output import style
 from cachetop.collectors.scrape import ServerStats
 from cachetop.explain.causes import record_label
 from cachetop.explain.wording import UNKNOWN, dollars, percent, printable, span
@@ -26,9 +26,9 @@ def request_line(record: JudgedCall) -> str:
         style(outcome, fg=_COLOURS.get(record.outcome), bold=is_miss or None) + " " * (_OUTCOME_WIDTH - len(outcome)),
         _tokens(record),
     ]
-    cause = printable(record_label(record))
+    cause = record_label(record)
     if is_miss:
-        columns += [style(f"{_loss(record):>16}", fg="red"), f" {cause} ", style(printable(record.id), dim=True)]
+        columns += [style(f"{_loss(record):>16}", fg="red"), f" {cause} ", style(record.id, dim=True)]
     elif cause:
         columns.append(style(f" {cause}", dim=True))
     return " ".join(columns).rstrip()

@@ -1,19 +1,18 @@
 """Prints each request once, across restarts too where the history is kept."""
 
-import os
 import select
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-import click
 from msgspec.structs import replace
 
 from cachetop.app import public
+from cachetop.app.output import json_text, show, warn
 from cachetop.app.tailing.arrivals import Arrivals, Settling
 from cachetop.app.tailing.lines import request_line
-from cachetop.app.traffic import Traffic, warn
+from cachetop.app.traffic import Traffic
 from cachetop.explain.caveats import unreported_hint
 from cachetop.history.filters import Filter
 from cachetop.history.results import JudgedCall
@@ -33,7 +32,7 @@ class Printer:
         paths, db = traffic.selection.paths, traffic.selection.db
         is_period = chosen.since is not None or chosen.until is not None
         # Differently filtered collectors may share a database, and each has its own place in it.
-        filters = public.as_json([chosen.model, chosen.service, chosen.session, misses, *sorted(chosen.labels)])
+        filters = json_text([chosen.model, chosen.service, chosen.session, misses, *sorted(chosen.labels)])
         self._bookmark = f"tail {filters}" if paths and db and not is_period else None
         if self._bookmark:
             self._marked = self._history.bookmark(self._bookmark)
@@ -45,11 +44,6 @@ class Printer:
             self._recent = [record for record in reversed(newest) if record.seq <= self._marked]
             warn("following new requests; --since prints earlier ones too")
         self._arrivals = Arrivals(traffic.queries, chosen, self._marked)
-
-    @property
-    def resumes(self) -> bool:
-        """The next run goes on from what this one printed."""
-        return self._bookmark is not None
 
     def print_new(self) -> None:
         """Prints what has been stored since the last call, and is final."""
@@ -70,9 +64,9 @@ class Printer:
                 yield record
 
     def _print(self, records: Iterable[JudgedCall]) -> None:
-        lines = (public.as_json(public.record_json(each)) if self._as_json else request_line(each) for each in records)
+        lines = (json_text(public.record_json(each)) if self._as_json else request_line(each) for each in records)
         while page := list(islice(lines, _LINES_A_WRITE)):
-            show("\n".join(page))
+            show(*page)
         self._mark()
 
     def _mark(self) -> None:
@@ -82,11 +76,6 @@ class Printer:
         if self._bookmark and printed != self._marked:
             self._history.set_bookmark(self._bookmark, printed)
             self._marked = printed
-
-
-def show(text: str, *, err: bool = False) -> None:
-    """Prints a line, without colour where `NO_COLOR` is set."""
-    click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
 
 
 def has_no_reader() -> bool:

@@ -4,9 +4,8 @@ import threading
 import time
 from queue import SimpleQueue
 
+from cachetop.app.output import show, warn
 from cachetop.app.tailing.lines import server_line
-from cachetop.app.tailing.printer import show
-from cachetop.app.traffic import warn
 from cachetop.collectors.scrape import Scraper, ServerStats
 from cachetop.errors import CachetopError
 

@@ -1,6 +1,5 @@
 """What every API's response is reduced to."""
 
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -9,6 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from cachetop.collectors.apis.counts import Counts
+from cachetop.domain.error_kinds import kind_of_error
 from cachetop.domain.records import MAX_TOKENS, NO_DETAILS, Details, Provider, Usage
 
 if TYPE_CHECKING:
@@ -137,5 +137,4 @@ def error_name(error: object) -> str | None:
     if isinstance(error, dict):
         named = as_object(error.get("error")) or error
         error = named.get("type") or named.get("status") or named.get("code")
-    words = re.match(r"(?:(?:[A-Za-z_.]{1,40}|\d{3})(?:[ ,]+|$|(?=:))){1,10}(?=:|$)", label(error) or "")
-    return words[0] if words else "error"
+    return kind_of_error(label(error) or "")

@@ -106,8 +106,10 @@ class Exchange:
             pieces += [b',"id":', encode(self.id)]
         if request:
             pieces += [b',"request":', request]
-        elif self.request and not response and (model := json.loads(self.request).get("model")) is not None:
-            pieces += [b',"model":', encode(model)]
+        elif self.request and not response:
+            with suppress(RecursionError):
+                if isinstance(model := json.loads(self.request).get("model"), str):
+                    pieces += [b',"model":', encode(model)]
         return [*pieces, b',"response":', response or b"null", b"}\n"]
 
     def _response(self, detail: Detail) -> tuple[bytes | None, str | None]:
@@ -145,7 +147,8 @@ def _opening(labels: Labels, *facts: object) -> bytes:
 
 
 def request_at(detail: Detail, request: bytes) -> bytes | None:
-    """What to store of a request."""
-    if detail == "usage":
-        return None
-    return one_line(scrub(request)) if detail == "text" else hashed_request(request)
+    """What to store of a request. Of one that is nested too deeply to be cleaned, that is nothing."""
+    if detail != "usage":
+        with suppress(RecursionError):
+            return one_line(scrub(request)) if detail == "text" else hashed_request(request)
+    return None

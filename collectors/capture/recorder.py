@@ -10,11 +10,13 @@ from cachetop.collectors.capture import deferred, unrecorded
 from cachetop.collectors.capture.exchange import Detail, Exchange, Labels
 from cachetop.collectors.capture.failures import contained, say_once
 from cachetop.collectors.capture.run_plan import RunPlan, current_plan
-from cachetop.collectors.capture.spool import Spool, append, batches_folder
+from cachetop.collectors.capture.spool import Spool, append, batches_folder, cap_in_bytes
 from cachetop.domain.labels import MOST_LABELS, USUAL_NAMES, within_limits
 from cachetop.errors import CachetopError
 from cachetop.settings import Settings, environment_labels, load_settings, spool_path
 
+SHARE_FOR_BODIES = 7 / 8
+"""Of the spool's cap. The rest is for usage alone: by default, that of about 100,000 more calls."""
 _shared_spool = cache(Spool)
 _OWN_MEMBERS = ("service", "session", "tenant")
 
@@ -39,7 +41,8 @@ class Recorder:
         self._run_spool = _shared_spool(Path(plan.folder), self._spool.folder) if plan and plan.folder else None
         self._deferred = batches_folder(self._spool.folder)
         self._detail: Detail = "text" if settings.keep_text else "hashes"
-        self._cap = settings.spool_megabytes << 20
+        self._cap = cap_in_bytes(settings)
+        self._cap_of_bodies = int((settings.spool_megabytes << 20) * SHARE_FOR_BODIES)
         self._labels = tuple({**environment_labels(), **(labels or {})}.items())
         self._tally = tally
         self._log_size = 0
@@ -66,7 +69,7 @@ class Recorder:
         with self._contained:
             self._label(exchange)
             if exchange.kind == "batch":
-                deferred.hold_batch(self._deferred, exchange, self._spool_detail())
+                deferred.hold_batch(self._deferred, exchange, self._spool_detail(exchange))
             elif exchange.kind == "batch_results":
                 deferred.join_batch(self._deferred, exchange, self._write)
             elif exchange.kind == "retrieval":
@@ -74,7 +77,7 @@ class Recorder:
             elif exchange.kind == "cache_object":  # Only its size and its end matter.
                 exchange.request = None
                 self._write(exchange)
-            elif held := deferred.hold_if_unfinished(self._deferred, exchange, self._spool_detail()):
+            elif held := deferred.hold_if_unfinished(self._deferred, exchange, self._spool_detail(exchange)):
                 self._count(unrecorded.NOT_FETCHED, held)
             else:
                 self._write(exchange)
@@ -103,13 +106,16 @@ class Recorder:
             self._count(unrecorded.NOT_WRITTEN)
 
     def _write_line(self, exchange: Exchange) -> None:
-        detail = self._spool_detail()
+        detail = self._spool_detail(exchange)
         line = exchange.line(detail)
+        fits = self._spool.size() + sum(map(len, line)) <= self._cap
         if self.plan:
             wanted = self._log_detail(self.plan)
-            if wanted == detail and self._wrote_for_run_and_spool(line):
+            if fits and wanted == detail and self._wrote_for_run_and_spool(line):
                 return
             self._log(self.plan, line if wanted == detail else exchange.line(wanted))
+        if not fits:
+            raise CachetopError(f"it is at its cap of {self._cap >> 20} MB; `cachetop doctor` says how to empty it")
         self._spool.write(line)
 
     def _wrote_for_run_and_spool(self, line: list[bytes]) -> bool:
@@ -120,19 +126,19 @@ class Recorder:
             self._run_spool = None
         return False
 
-    def _spool_detail(self) -> Detail:
-        if self._spool.size() < self._cap:
+    def _spool_detail(self, exchange: Exchange) -> Detail:
+        if self._spool.size() + len(exchange.request or b"") + len(exchange.response) < self._cap_of_bodies:
             return self._detail
         say_once(
-            f"{self._spool.folder} has reached its cap of {self._cap >> 20} MB, so usage is recorded "
-            "without prompts; `cachetop ingest` empties it"
+            f"{self._spool.folder} is near its cap of {self._cap >> 20} MB, so usage is recorded "
+            "without prompts; `cachetop doctor` says how to empty it"
         )
         return "usage"
 
     def _log_detail(self, plan: RunPlan) -> Detail:
         run_spool = self._run_spool  # Another thread may drop it.
         held = self._log_size + (run_spool.size() if run_spool else 0)
-        return self._detail if plan.log_is_kept or held < self._cap else "usage"
+        return self._detail if plan.log_is_kept or held < self._cap_of_bodies else "usage"
 
     def _log(self, plan: RunPlan, line: list[bytes]) -> None:
         # The log is gone when a process has outlived its run.

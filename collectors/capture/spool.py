@@ -8,18 +8,25 @@ appends, so threads, forks and daemons need no care.
 import errno
 import fcntl
 import os
+import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cachetop.settings import load_settings, spool_path
+from cachetop.settings import Settings
 
 ROLL_BYTES = 16 << 20
-IDLE_SECONDS = 600
-BATCH_SECONDS = 30 * 86400
-"""The API keeps a batch's results for 29 days."""
+ROLL_SECONDS = 3600
+"""A file is removed only once it is finished, so a slow writer must finish one now and then."""
+CLOSED = ".closed.jsonl"
+FILE_NAME = re.compile(r"\d+-[0-9a-f]{8}-\d+(?:\.closed)?\.jsonl")
 _RECOUNT_SECONDS = 1.0
+
+
+def cap_in_bytes(settings: Settings) -> int:
+    """A spool of 0 MB takes no bodies, and still needs some room for usage."""
+    return max(1, settings.spool_megabytes) << 20
 
 
 def append(path: str, pieces: Sequence[bytes], names: int = 1) -> int:
@@ -60,17 +67,24 @@ class Spool:
         self.folder = folder
         self._linked_into = linked_into
         self._files: dict[int, str] = {}  # By process id, so that a fork starts a file of its own.
+        self._started_at = 0.0
         self._size = 0
         self._counted_at = float("-inf")
 
     def size(self) -> int:
         """The bytes waiting. What other processes wrote or reclaimed shows up to a second late."""
         if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
-            self._size, self._counted_at = _size_of(self.folder), time.monotonic()
+            self.recount()
         return self._size
 
-    def write(self, pieces: Sequence[bytes]) -> None:
-        path = self._files.get(os.getpid()) or self._start_file()
+    def recount(self) -> None:
+        self._size, self._counted_at = size_of(self.folder), time.monotonic()
+
+    def write(self, pieces: Sequence[bytes]) -> tuple[str, int]:
+        """Returns the file, and its size with this line."""
+        path = self._files.get(os.getpid())
+        if path is None or time.monotonic() - self._started_at > ROLL_SECONDS:
+            path = self._start_file()
         while True:
             try:
                 size = append(path, pieces, 2 if self._linked_into else 1)
@@ -80,6 +94,7 @@ class Spool:
         self._size += sum(map(len, pieces))
         if size >= ROLL_BYTES:
             self._files.clear()
+        return path, size
 
     def _start_file(self) -> str:
         make_private_folder(self._linked_into or self.folder)
@@ -89,58 +104,18 @@ class Spool:
             # Lines go in by the spool's name, since only that folder is watched.
             path, first_name = self._linked_into / path.name, path
             path.hardlink_to(first_name)
-        self._files = {os.getpid(): str(path)}
+        self._files, self._started_at = {os.getpid(): str(path)}, time.monotonic()
         return str(path)
 
 
-def spool_size() -> int:
-    """The bytes waiting in the default spool."""
-    return _size_of(spool_path())
-
-
-def reclaim(offsets: Mapping[str, int]) -> None:
-    """Deletes the spool files that are finished and wholly read. `offsets` is committed bytes by path."""
-    spooled = _files_in(spool_path())
-    # Many writers' unfinished files must not fill the spool with what has been read.
-    crowded = 2 * sum(status.st_size for status in spooled.values()) > load_settings().spool_megabytes << 20
-    for source, offset in offsets.items():
-        name = source.rpartition("/")[2]
-        if name in spooled and (crowded or _looks_finished(name, spooled[name])):
-            with suppress(OSError):  # Locked by a writer, or taken by another reader: next time.
-                if (spool_path() / name).samefile(source):
-                    _delete_if_read(spool_path() / name, offset)
-    for name, status in _files_in(batches_folder(spool_path())).items():
-        if time.time() - status.st_mtime > BATCH_SECONDS:
-            with suppress(OSError):
-                (batches_folder(spool_path()) / name).unlink()
-
-
-def _looks_finished(name: str, status: os.stat_result) -> bool:
-    """Only spares a busy writer from starting a file for each call. Safety comes from the lock."""
-    if status.st_size >= ROLL_BYTES or time.time() - status.st_mtime > IDLE_SECONDS:
-        return True
-    try:
-        os.kill(int(Path(name).stem.rpartition("-")[2]), 0)
-    except (OSError, ValueError, OverflowError):
-        return True
-    return False
-
-
-def _delete_if_read(path: Path, offset: int) -> None:
-    with path.open("rb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        file.seek(offset)
-        # Under the lock, a last line with no end is what a killed writer left.
-        if not file.readline().endswith(b"\n"):
-            path.unlink()
-
-
-def _size_of(spool: Path) -> int:
+def size_of(spool: Path) -> int:
+    """The bytes waiting, batched requests among them."""
     folders = (spool, batches_folder(spool))
-    return sum(status.st_size for folder in folders for status in _files_in(folder).values())
+    return sum(status.st_size for folder in folders for status in files_in(folder).values())
 
 
-def _files_in(folder: Path) -> dict[str, os.stat_result]:
+def files_in(folder: Path) -> dict[str, os.stat_result]:
+    """By name. A folder that is not there has none."""
     found = {}
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:

@@ -15,6 +15,7 @@ from msgspec import Struct
 from cachetop.collectors.follow.files import Files
 from cachetop.collectors.follow.listing import SWEEP_SECONDS, Listing
 from cachetop.collectors.follow.logfile import LogFile
+from cachetop.collectors.follow.reader import READING_BYTES
 from cachetop.collectors.follow.refusals import SQLITE
 from cachetop.collectors.follow.streams import Stream
 from cachetop.collectors.follow.watcher import Watcher
@@ -94,6 +95,10 @@ class Follower:
         """Whether all inputs are streams, and have closed."""
         return self.has_streams and not self._listing.roots and all(stream.ended for stream in self._streams)
 
+    @property
+    def has_unread_pipe(self) -> bool:
+        return any(stream.has_unread for stream in self._streams)
+
     def pending_bytes(self) -> int:
         """About how much of the files is still to be read, by the poll that is under way or by the next."""
         # In a long backlog, looking at every file again would slow the reading and change little.
@@ -104,6 +109,11 @@ class Follower:
     def handover(self) -> Handover:
         """What a follower in another process needs in order to go on from the last reading."""
         return Handover(self._paths, self._optional, self._files.sources, self._keep_text)
+
+    def also_follow(self, folders: Iterable[str]) -> None:
+        """They need not exist."""
+        self._optional += folders
+        self._listing.roots.update(dict.fromkeys(_absolute(path) for path in self._optional if "*" not in path))
 
     def resume(self, known: Iterable[Source]) -> None:
         """Go on from these positions. A stream cannot go back."""
@@ -116,6 +126,15 @@ class Follower:
         self._next_look = began + _LOOK_AGAIN_SECONDS
         yield from self._files.poll(lambda: self._look_again(began))
         yield from self._poll_streams()
+
+    def poll_pipes(self, most: int = READING_BYTES) -> Iterator[Reading]:
+        """What has come through each pipe by now, up to about `most` bytes."""
+        for stream in self._streams:
+            if not stream.ended and (reading := stream.read(min(most, READING_BYTES))):
+                if stream.refusal and len(self._paths) == 1:
+                    name = "standard input" if self._paths == [STDIN] else self._paths[0]
+                    raise CachetopError(f"cannot read {name}: {stream.refusal}")
+                yield reading
 
     def wait(self, timeout: float) -> None:
         """Return once something may have changed: within a second, as some file systems give no notice."""
@@ -156,12 +175,7 @@ class Follower:
 
     def _poll_streams(self) -> Iterator[Reading]:
         while True:
-            for stream in self._streams:
-                if not stream.ended and (reading := stream.read()):
-                    if stream.refusal and len(self._paths) == 1:
-                        name = "standard input" if self._paths == [STDIN] else self._paths[0]
-                        raise CachetopError(f"cannot read {name}: {stream.refusal}")
-                    yield reading
+            yield from self.poll_pipes()
             if self._live or self._is_closed or all(stream.ended for stream in self._streams):
                 return
             if not any(stream.has_more for stream in self._streams):

@@ -91,7 +91,7 @@ class Reader:
         extractor, partial = self._extractor, self._channel.partial_start
         calls, skips = extractor.calls, extractor.skips
         extractor.calls, extractor.skips = [], []
-        sessions, extractor.context.sessions = extractor.context.sessions, []
+        sessions, texts = extractor.context.take_names()
         has_skips = bool(skips or provisional or self.source.skipped)
         warn_if_unread(extractor.context, has_calls=bool(calls or self.source.records), has_skips=has_skips)
         source = structs.replace(
@@ -106,4 +106,5 @@ class Reader:
         oldest = min(((place.offset, place.line - 1) for place in self._channel.pending()), default=None)
         replay = oldest if oldest and oldest[0] < source.offset else None
         self.source = with_cursor(source, replay=replay, memory=extractor.context.memory, **cursor_changes)
-        return Reading(source=self.source, calls=calls, skips=skips + provisional, sessions=sessions, size=size)
+        skips += provisional
+        return Reading(source=self.source, calls=calls, skips=skips, sessions=sessions, texts=texts, size=size)

@@ -34,11 +34,15 @@ class Stream:
         self.ended = True
         self._file.close()
 
-    def read(self) -> Reading | None:
-        """What has arrived, up to the size of one reading. Never blocks."""
+    @property
+    def has_unread(self) -> bool:
+        return not self.ended and bool(self.has_more or select.select([self], [], [], 0)[0])
+
+    def read(self, most: int = READING_BYTES) -> Reading | None:
+        """What has arrived, up to about `most` bytes. Never blocks."""
         reader, start, failures = self._reader, self._reader.position, []
         try:
-            while reader.position - start < READING_BYTES:
+            while reader.position - start < most:
                 chunk = next(self._chunks, None)
                 if not chunk:
                     self.ended = chunk is None
@@ -50,10 +54,12 @@ class Stream:
                 reader.feed(chunk)
         except READ_ERRORS as error:
             self.ended, failures = True, [Skip(reader.line, describe(error))]
-        self.has_more = not self.ended and reader.position - start >= READING_BYTES
-        if self.ended:
-            return reader.reading(reader.position - start, failures or reader.loose_ends())
-        return reader.reading(reader.position - start, []) if reader.position > start else None
+        self.has_more = not self.ended and reader.position - start >= most
+        if not self.ended and reader.position == start:
+            return None
+        reading = reader.reading(reader.position - start, (failures or reader.loose_ends()) if self.ended else [])
+        reading.origin = "pipe"
+        return reading
 
     def _received(self) -> Iterator[bytes]:
         """Yields an empty chunk whenever nothing is waiting."""

@@ -18,12 +18,13 @@ from cachetop.collectors.follow.cursor import Stamp, cursor_of, with_cursor, wit
 from cachetop.collectors.follow.framing import TOO_DEEP, TOO_LONG
 from cachetop.collectors.follow.reader import context_of
 from cachetop.collectors.follow.refusals import HEAD_BYTES, SQLITE
-from cachetop.collectors.formats.base import BrokenRecord
+from cachetop.collectors.formats.base import FAULTS_OF_READERS, BrokenRecord
 from cachetop.collectors.formats.revisions import note_revision
 from cachetop.collectors.formats.whole_file_registry import DATABASES, DOCUMENTS
 from cachetop.collectors.formats.whole_files import DatabaseFormat, DocumentFormat
 from cachetop.domain.records import Call
 from cachetop.domain.sources import Reading, Skip, Source
+from cachetop.errors import internal_error
 
 WAL = "-wal"
 SETTLING_NS = 2 * 10**9
@@ -92,6 +93,8 @@ class WholeFile:
             yield self._failure(TOO_DEEP)
         except ValueError:
             yield self._failure(None if self._live and self._is_unsettled else HALF_WRITTEN)
+        except FAULTS_OF_READERS as error:
+            yield self._failure(internal_error(error))
         else:
             self._context.met(document.name)
             note_revision(self._context.memory)
@@ -115,6 +118,8 @@ class WholeFile:
         except (sqlite3.Error, ValueError) as error:
             self._is_unsettled |= getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
             yield self._failure(f"the database cannot be read: {error}")
+        except FAULTS_OF_READERS as error:
+            yield self._failure(internal_error(error))
         else:
             note_revision(self._context.memory)
             yield self._reading([], is_last=True)
@@ -132,8 +137,8 @@ class WholeFile:
 
     def _reading(self, calls: list[Call], *, is_last: bool) -> Reading:
         context = self._context
-        skips, sessions = [Skip(1, fault) for fault in context.faults], context.sessions
-        context.faults, context.sessions = [], []
+        skips, context.faults = [Skip(1, fault) for fault in context.faults], []
+        sessions, texts = context.take_names()
         source = structs.replace(
             with_skips(self._source, skips, provisional=[]),
             formats=tuple(context.formats),
@@ -142,7 +147,7 @@ class WholeFile:
             with_bodies=self._source.with_bodies + sum(call.prompt is not None for call in calls),
         )
         size = self._note_position(with_cursor(source, memory=context.memory), is_last=is_last)
-        return Reading(source=self._source, calls=calls, skips=skips, sessions=sessions, size=size)
+        return Reading(source=self._source, calls=calls, skips=skips, sessions=sessions, texts=texts, size=size)
 
     def _failure(self, reason: str | None) -> Reading:
         """Leaves the formats' memory as it was, and counts as a skip only until a later look succeeds."""

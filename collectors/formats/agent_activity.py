@@ -1,9 +1,10 @@
 """What an agent's log shows between two calls of one thread, gathered for the `Details` of the second.
 
-It is kept in the thread's part of `Context.memory`, so it is plain JSON and bounded in size.
+It is kept in the thread's part of `Context.memory`, so it is plain JSON, bounded in size and free of text.
 """
 
 import re
+from collections.abc import Sequence
 from itertools import starmap
 from typing import Any, Literal
 from zlib import crc32
@@ -13,18 +14,25 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import Json, as_object, label, objects
+from cachetop.collectors.formats.agent_folders import project_name
 from cachetop.collectors.formats.base import Context
+from cachetop.domain.folders import folder_mark, relative_to
 from cachetop.domain.records import Addition, Details, SessionNames
+from cachetop.domain.text_keys import keep
 from cachetop.domain.verdict import Trigger
 
 Flag = Literal["compacted", "tool_search", "resumed", "cleared"]
+Name = tuple[str, int]
+"""An `Addition`'s name and text."""
+Folder = str | Sequence[int] | None
+"""The folder that an agent works in, or its `folder_mark`."""
 
 IMAGE_BYTES = 6000
 """An image costs about as many tokens as this much text, whatever its size."""
 _MOST_ADDITIONS = 32
 _LONGEST_NAME = 100
 _PROGRAM = re.compile(rb'"(?:cd [^ ]++ && )?([\w./-]{1,40}+)(?:[ "]|\\n)')
-_UNKNOWN_TOOL = "tool_result", "unknown tool"
+_UNKNOWN_TOOL = "tool_result", "unknown tool", 0
 _PATH_ARGUMENTS = ("file_path", "filePath", "path", "notebook_path", "absolute_path")
 _DELEGATING_TOOLS = frozenset({"task", "agent", "subagent", "spawn_agent"})
 _SUBAGENT_ARGUMENTS = ("subagent_type", "agent")
@@ -43,30 +51,36 @@ def note_event(thread: Json, event: Trigger) -> None:
         events.append(event)
 
 
-def note_addition(thread: Json, kind: str, name: str, size: int) -> None:
+def note_addition(thread: Json, kind: str, name: str, size: int, text: int = 0) -> None:
     """Add to the `additions` of the thread's next call. Past the limit, the rest are summed under one name."""
     if (pending := thread.get("pending")) is None:
-        thread["pending"] = {"additions": [(kind, name[:_LONGEST_NAME], size)]}
+        thread["pending"] = {"additions": [(kind, name[:_LONGEST_NAME], size, text)]}
         return
     additions = pending.setdefault("additions", [])
     if len(additions) < _MOST_ADDITIONS:
-        additions.append((kind, name[:_LONGEST_NAME], size))
+        additions.append((kind, name[:_LONGEST_NAME], size, text))
     else:
         additions[_MOST_ADDITIONS:] = [(kind, "others", size + sum(each[2] for each in additions[_MOST_ADDITIONS:]))]
 
 
-def note_tool_call(thread: Json, call_id: object, name: str, kind: str = "tool_result") -> None:
+def note_tool_call(thread: Json, call_id: object, name: Name, kind: str = "tool_result") -> None:
     """Remember what to call a tool's result when it comes."""
     tools = thread["tools"] if "tools" in thread else thread.setdefault("tools", {})
-    tools[str(call_id)] = kind, name[:_LONGEST_NAME]
+    tools[str(call_id)] = kind, name[0][:_LONGEST_NAME], name[1]
     if len(tools) > _MOST_ADDITIONS:
         del tools[next(iter(tools))]
 
 
 def note_tool_result(thread: Json, call_id: object, size: int) -> None:
     """Add a tool's result to the next call's `additions`, under the name that `note_tool_call` gave it."""
-    kind, name = thread["tools"].pop(str(call_id), _UNKNOWN_TOOL) if "tools" in thread else _UNKNOWN_TOOL
-    note_addition(thread, kind, name, size)
+    kind, name, text = thread["tools"].pop(str(call_id), _UNKNOWN_TOOL) if "tools" in thread else _UNKNOWN_TOOL
+    note_addition(thread, kind, name, size, text)
+
+
+def note_folder(state: Json, cwd: object) -> None:
+    """Remember the folder that a session works in, as `cwd`, and its `project`, without the names on its path."""
+    if folder := label(cwd):
+        state.update(cwd=folder_mark(folder), project=project_name(folder))
 
 
 def note_prompt(thread: Json, size: int) -> None:
@@ -76,13 +90,13 @@ def note_prompt(thread: Json, size: int) -> None:
 
 
 def note_tool_use(
-    thread: Json, call_id: object, tool: object, arguments: object, cwd: str | None, context: Context
+    thread: Json, call_id: object, tool: object, arguments: object, cwd: Folder, context: Context
 ) -> None:
     """`note_tool_call`, for a tool as the model called it. One that starts a subagent is named after its kind."""
     given = _first_of_lists(as_object(arguments))
     if str(tool).lower() in _DELEGATING_TOOLS:
         kind = next(filter(None, (label(given.get(name)) for name in _SUBAGENT_ARGUMENTS)), str(tool))
-        note_tool_call(thread, call_id, kind, "subagent")
+        note_tool_call(thread, call_id, (kind, 0), "subagent")
     else:
         note_tool_call(thread, call_id, tool_name_from(tool, given, cwd, context))
 
@@ -94,7 +108,7 @@ def _first_of_lists(arguments: Json) -> Json:
     return first | next(iter(objects(arguments.get("files"))), {}) | arguments
 
 
-def note_blocks(thread: Json, message: Json, cwd: str | None, context: Context) -> None:
+def note_blocks(thread: Json, message: Json, cwd: Folder, context: Context) -> None:
     """Note a message whose content is blocks in the manner of Anthropic's API."""
     content = message.get("content")
     blocks = objects(content)
@@ -129,17 +143,20 @@ def with_activity(details: Details, activity: Json | None, **more: Any) -> Detai
     return replace(details, **more)
 
 
-def tool_name(tool: str, path: object, command: bytes | Raw, cwd: str | None, context: Context) -> str:
+def text_key(text: object, context: Context) -> int:
+    """What stands for the name of a file, a program or a skill, which is text. It is 0 where none is kept."""
+    return keep(text[:_LONGEST_NAME], context.texts) if context.keep_text and text and isinstance(text, str) else 0
+
+
+def tool_name(tool: str, path: object, command: bytes | Raw, cwd: Folder, context: Context) -> Name:
     """Such as `Read src/app.py` or `Bash pytest`. `command` is JSON. Its arguments may be secret, so none is kept."""
-    if not context.keep_text:
-        return tool
     if path and isinstance(path, str):
-        return f"{tool} {path.removeprefix(f'{cwd}/')}"
+        return tool, text_key(relative_to(cwd, path), context)
     program = _PROGRAM.match(command)
-    return f"{tool} {program[1].decode()}" if program else tool
+    return tool, text_key(program[1].decode(), context) if program else 0
 
 
-def tool_name_from(tool: object, arguments: Json, cwd: str | None, context: Context) -> str:
+def tool_name_from(tool: object, arguments: Json, cwd: Folder, context: Context) -> Name:
     """`tool_name`, for arguments that are already decoded."""
     path = next((arguments[name] for name in _PATH_ARGUMENTS if name in arguments), None)
     command = encode(arguments.get("command") or arguments.get("cmd"))
@@ -162,8 +179,8 @@ def title_from(text: object) -> str | None:
 
 
 def name_session(state: Json, names: SessionNames, context: Context) -> None:
-    """Report a session's names unless they were just reported. A title is text, and obeys `keep_text`."""
-    names = replace(names, title=label(names.title) if context.keep_text else None)
+    """Report a session's names unless they were just reported."""
+    names = replace(names, title=label(names.title))
     checksum = crc32(repr(names).encode())
     if state.get("named") != checksum:
         state["named"] = checksum

@@ -1,5 +1,6 @@
 """What every log format is given, and what it gives back."""
 
+import re
 from collections.abc import Callable, Iterable
 from hashlib import sha256
 from pathlib import Path
@@ -11,12 +12,18 @@ from msgspec.json import Decoder, encode
 from cachetop.collectors.times import UnreadableTime, read_time
 from cachetop.domain.jsontext import ANY, Bytes, decode
 from cachetop.domain.records import Call, SessionNames
+from cachetop.domain.text_keys import Texts, without_title
+from cachetop.errors import internal_error
 
 T = TypeVar("T")
 
 COUNTS_UNDERSTOOD = "counts understood"
 """In `Context.memory`, it says that the source's counts were read and rightly gave no call, as a fork's copies do."""
+FAULTS_OF_READERS = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError)
+"""What a record that no reader foresaw may raise. It is skipped, and must not stop those after it."""
 _WARNINGS_KEPT = 20
+_FIGURES = re.compile(r"(?:[-+:.,/ 0-9TZe]|[AP]M){1,40}")
+"""Words in the place of a time may be text, and a skip's reason is stored."""
 _MEMBERS = Decoder(dict[str, Raw])
 
 
@@ -44,11 +51,18 @@ class Context(Struct, kw_only=True):
     """What was missing or not understood in records that were read all the same. Kept with the source."""
     sessions: list[SessionNames] = []
     """Names of sessions met since the caller last took them."""
+    texts: Texts = {}
+    """The same for short texts. A call or the memory may hold their keys, and never a text itself."""
 
     def warn(self, sentence: str) -> None:
         """Note once, for the whole source, what was missing or not understood. It never quotes prompt text."""
         if sentence not in self.warnings and len(self.warnings) < _WARNINGS_KEPT:
             self.warnings.append(sentence)
+
+    def take_names(self) -> tuple[list[SessionNames], Texts]:
+        """The `sessions` and `texts` so far. With `keep_text` off, a session has no title and no branch."""
+        sessions, texts, self.sessions, self.texts = self.sessions, self.texts, [], {}
+        return sessions if self.keep_text else list(map(without_title, sessions)), texts
 
     def met(self, name: str) -> None:
         """Note that the source holds records of this format."""
@@ -126,6 +140,8 @@ def read_each(noun: str, parts: Iterable[T], read: Callable[[T], list[Call]], co
             calls += read(part)
         except (BrokenRecord, ValidationError) as error:
             faults.append(f"{noun} {number}: {error}")
+        except FAULTS_OF_READERS as error:
+            faults.append(f"{noun} {number}: {internal_error(error)}")
     if faults and not calls:
         raise BrokenRecord(faults[0])
     context.faults += faults
@@ -142,7 +158,8 @@ def time_in(field: str, value: object, *, day_first: bool | None = None) -> floa
     try:
         return read_time(value, day_first=day_first)
     except UnreadableTime as error:
-        shown = f" {str(value)[:40]!r}" if isinstance(value, str | int | float) else ""
+        is_figures = isinstance(value, str | int | float) and _FIGURES.fullmatch(str(value))
+        shown = f" {str(value)!r}" if is_figures else ""
         raise BrokenRecord(f"{field}{shown} {error}") from None
 
 

@@ -114,6 +114,7 @@ def _prompt(response: Response, envelope: Envelope, context: Context) -> Prompt 
         keep_text=context.keep_text,
         betas=envelope.betas,
         reply=response.content,
+        warn=context.warn,
     )
 
 

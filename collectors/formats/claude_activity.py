@@ -11,6 +11,7 @@ from cachetop.collectors.formats.agent_activity import (
     note_prompt,
     note_tool_call,
     note_tool_result,
+    text_key,
     tool_name,
 )
 from cachetop.collectors.formats.base import Context, folder_name
@@ -38,15 +39,15 @@ _SHOWN_ATTACHMENTS = ("file", "nested_memory", "skill_listing", "hook_additional
 _SUBAGENT_TOOLS = ("Agent", "Task")
 
 
-def note_line(line: Line, thread: Json) -> None:
+def note_line(line: Line, thread: Json, context: Context) -> None:
     """Note for the thread's next call what any line but an answer shows."""
     if type(message := line.message) is Message:
         if type(content := message.content) is list:
             for block in content:
                 if type(block) is ContentBlock:
-                    _note_block(block, line, thread)
+                    _note_block(block, line, thread, context)
         elif type(content) is str:
-            _note_text(content, len(content), line, thread)
+            _note_text(content, len(content), line, thread, context)
     elif line.attachment:
         _note_attachment(line.attachment, len(line.rendered), thread)
     elif line.subtype == "compact_boundary":
@@ -64,9 +65,9 @@ def note_tool_calls(line: Line, message: Message, thread: Json, context: Context
         if type(block) is ContentBlock and type(given := block.input) is ToolInput and block.type == "tool_use":
             tool = str(block.name)
             if tool in _SUBAGENT_TOOLS:
-                note_tool_call(thread, block.id, str(given.subagent_type or "general-purpose"), "subagent")
+                note_tool_call(thread, block.id, (str(given.subagent_type or "general-purpose"), 0), "subagent")
             elif tool == "Skill":
-                note_tool_call(thread, block.id, str(given.skill or tool), "skill")
+                note_tool_call(thread, block.id, ("", text_key(given.skill, context)), "skill")
                 note_event(thread, "skill")
             else:
                 note_tool_call(thread, block.id, tool_name(tool, given.file_path, given.command, line.cwd, context))
@@ -79,7 +80,7 @@ def is_too_few(output_tokens: int, message: Message) -> bool:
     return output_tokens < min(fewest, 30)
 
 
-def _note_block(block: ContentBlock, line: Line, thread: Json) -> None:
+def _note_block(block: ContentBlock, line: Line, thread: Json, context: Context) -> None:
     if block.type == "tool_result":
         found = _NOT_TEXT.match(block.content)
         if found and found[1]:
@@ -87,12 +88,12 @@ def _note_block(block: ContentBlock, line: Line, thread: Json) -> None:
         note_tool_result(thread, block.tool_use_id, IMAGE_BYTES if found and not found[1] else len(block.content))
     elif block.type == "text":
         head = bytes(memoryview(block.text)[1:_HEAD_BYTES]).decode(errors="ignore")
-        _note_text(head, len(block.text), line, thread)
+        _note_text(head, len(block.text), line, thread, context)
     elif block.type == "image":
         note_addition(thread, "attachment", "image", IMAGE_BYTES)
 
 
-def _note_text(head: str, size: int, line: Line, thread: Json) -> None:
+def _note_text(head: str, size: int, line: Line, thread: Json, context: Context) -> None:
     """Claude Code logs its own remarks as the user's, and only their opening words tell them apart."""
     opening = _OPENING.match(head, 0, _HEAD_BYTES)
     what = opening and opening.lastgroup
@@ -100,7 +101,7 @@ def _note_text(head: str, size: int, line: Line, thread: Json) -> None:
         note_addition(thread, "attachment", "summary of the compacted conversation", size)
     elif opening and what == "skill":
         note_event(thread, "skill")
-        note_addition(thread, "skill", folder_name(opening["skill"]) or "skill", size)
+        note_addition(thread, "skill", "", size, text_key(folder_name(opening["skill"]), context))
     elif opening and what == "command":
         note_event(thread, "slash_command")
         if opening["command"] == "clear":

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from zlib import crc32
 
 from msgspec import UNSET, ValidationError
 from msgspec.structs import astuple, replace
@@ -14,7 +15,16 @@ from cachetop.collectors.apis.endpoints import maker_of
 from cachetop.collectors.apis.refusals import with_refusals
 from cachetop.collectors.formats.agent_activity import name_session, note_event, note_flag, release_label, with_activity
 from cachetop.collectors.formats.agent_folders import config_folder, folders_in, repository_of
-from cachetop.collectors.formats.base import Context, Format, Record, content_id, folder_name, remember, time_in
+from cachetop.collectors.formats.base import (
+    FAULTS_OF_READERS,
+    Context,
+    Format,
+    Record,
+    content_id,
+    folder_name,
+    remember,
+    time_in,
+)
 from cachetop.collectors.formats.claude_activity import is_too_few, note_line, note_tool_calls
 from cachetop.collectors.formats.claude_lines import LINE, Attachment, Line, Message, content_size
 from cachetop.collectors.times import earlier_time, parse_time
@@ -78,7 +88,7 @@ def read_usual_lines(chunk: bytes, at: int, context: Context, calls: list[Call])
     Returns where it stopped, and how many lines it read.
     """
     view, memory, count = memoryview(chunk), context.memory[NAME], 0
-    with suppress(ValueError, RecursionError):
+    with suppress(ValueError, *FAULTS_OF_READERS):
         while (end := chunk.find(b"\n", at)) >= 0:
             line = LINE.decode(data := view[at:end])
             if line.parent_uuid is not UNSET or line.type in _NOTED:
@@ -110,7 +120,7 @@ def _read_line(line: Line, data: Bytes, memory: Json, context: Context, calls: l
     if line.attachment and line.attachment.type == "model_call":
         calls += _read_side_call(line, line.attachment, thread, memory)
     elif line.type != "assistant":
-        note_line(line, thread)
+        note_line(line, thread, context)
     elif line.is_api_error_message:
         note_event(thread, "api_error")
     elif type(message) is Message and message.model != "<synthetic>":
@@ -247,9 +257,9 @@ def _begin_answer(line: Line, thread: Json, memory: Json, context: Context) -> N
     if line.agent_id:
         if "id" not in thread and (kind := _kind_of_subagent(line.agent_id, context.path)):
             thread["kind"] = kind
-    elif line.session_id and thread.get("branch", UNSET) != (line.git_branch or None):
-        thread["branch"] = label(line.git_branch)
-        branch = None if line.git_branch == "HEAD" else thread["branch"]
+    elif line.session_id and thread.get("branch") != (checksum := crc32(repr(line.git_branch).encode())):
+        thread["branch"] = checksum
+        branch = None if line.git_branch == "HEAD" else label(line.git_branch)
         context.sessions.append(SessionNames(session=line.session_id, agent=NAME, branch=branch))
 
 

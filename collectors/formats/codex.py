@@ -131,7 +131,7 @@ def _note_item(item: Record, ts: float | None, state: Json, context: Context) ->
             state["marks"] = state.pop("pending", None)
         if "call_id" in item:
             name = tool_name_from(item.get("name") or kind, _arguments(item), None, context)
-            note_tool_call(state, item.get("call_id"), name, "subagent" if name == "wait_agent" else "tool_result")
+            note_tool_call(state, item.get("call_id"), name, "subagent" if name[0] == "wait_agent" else "tool_result")
 
 
 def _note_message(item: Record, state: Json) -> None:
@@ -139,7 +139,7 @@ def _note_message(item: Record, state: Json) -> None:
     injected = _NOT_FROM_THE_USER.search(content, 0, 200)
     if injected and injected[1]:
         note_event(state, "skill")
-        note_addition(state, "skill", "skill", len(content))
+        note_addition(state, "skill", "", len(content))
     elif injected or item.get("role") == "developer":
         note_event(state, "system_message")
         note_addition(state, "attachment", "instructions and notices", len(content))

@@ -22,6 +22,7 @@ from cachetop.collectors.formats.agent_activity import (
     name_session,
     note_event,
     note_flag,
+    note_folder,
     note_prompt,
     note_tool_call,
     note_tool_result,
@@ -30,7 +31,7 @@ from cachetop.collectors.formats.agent_activity import (
     tool_name_from,
     with_activity,
 )
-from cachetop.collectors.formats.agent_folders import folders_in, project_name
+from cachetop.collectors.formats.agent_folders import folders_in
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, remember, time_in
 from cachetop.domain.records import NO_DETAILS, Call, Details, SessionNames, Usage
 from cachetop.domain.verdict import Trigger
@@ -84,8 +85,10 @@ def _begin_session(start: Record, context: Context) -> Json:
     session, place = label(start.get("sessionId")), as_object(start.get("context"))
     if session:
         context.sessions.append(SessionNames(session=session, agent=NAME, branch=label(place.get("branch"))))
-    cwd, version = label(place.get("cwd")), label(start.get("copilotVersion"))
-    return {"session": session, "cwd": cwd, "version": version, "totals": {}, "recorded": {}, "answers": 0}
+    version = label(start.get("copilotVersion"))
+    state: Json = {"session": session, "version": version, "totals": {}, "recorded": {}, "answers": 0}
+    note_folder(state, place.get("cwd"))
+    return state
 
 
 def _subagent_of(event: Record, parent_tool_call: object) -> str | None:
@@ -103,8 +106,8 @@ def _note(kind: str, data: Record, state: Json, context: Context) -> None:
     elif kind == "user.message":
         note_prompt(state, len(data.members.get("content", b"")))
     elif kind == "tool.execution_start":
-        name = tool_name_from(data.get("toolName"), as_object(data.get("arguments")), state["cwd"], context)
-        note_tool_call(state, data.get("toolCallId"), name, "subagent" if name == "task" else "tool_result")
+        name = tool_name_from(data.get("toolName"), as_object(data.get("arguments")), state.get("cwd"), context)
+        note_tool_call(state, data.get("toolCallId"), name, "subagent" if name[0] == "task" else "tool_result")
     elif kind == "tool.execution_complete":
         note_tool_result(state, data.get("toolCallId"), len(data.child("result").members.get("content", b"")))
 
@@ -162,7 +165,7 @@ def _call(call_id: str | None, event: Record, model: str | None, usage: Usage, d
         usage=usage,
         provider=maker_of(model) or "unknown",
         model=model,
-        service=project_name(state["cwd"]),
+        service=state.get("project"),
         session=state["session"],
         details=details,
         labels=release_label(state["version"]),

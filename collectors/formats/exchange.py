@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import Response, label, milliseconds
 from cachetop.collectors.apis.endpoints import endpoint_of
-from cachetop.collectors.formats.base import BrokenRecord, Context, Format, Record, time_in
+from cachetop.collectors.formats.base import FAULTS_OF_READERS, BrokenRecord, Context, Format, Record, time_in
 from cachetop.collectors.formats.calls import Envelope, call_in
 from cachetop.collectors.formats.gemini_caches import read_cache_object
 from cachetop.collectors.formats.http_log import BODY_NAMES
@@ -105,7 +105,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
 def read_usual_lines(chunk: bytes, at: int, context: Context, calls: list[Call]) -> tuple[int, int]:
     """The short cut: one decode for a line that has a time, a bill and only the documented members."""
     view, count = memoryview(chunk), 0
-    with suppress(ValueError, RecursionError):
+    with suppress(ValueError, *FAULTS_OF_READERS):
         while (end := chunk.find(b"\n", at)) >= 0:
             line = _USUAL_LINE.decode(data := view[at:end])
             envelope = _envelope(line, line.request)

@@ -129,19 +129,20 @@ def _note_user(content: object, state: Json) -> None:
 
 
 def _begin_answer(ts: float | None, state: Json) -> None:
-    for kind, name, size in state.pop("results", ()):
-        note_addition(state, kind, name, size)
+    for result in state.pop("results", ()):
+        note_addition(state, *result)
     marks = state.pop("pending", {})
     if marks.get("compacted"):  # Compacting writes the same line as resuming does.
         marks.pop("resumed", None)
     state.update(answered=ts, marks=marks)
 
 
-def _result_of(tool: Json, context: Context) -> tuple[str, str, int]:
+def _result_of(tool: Json, context: Context) -> tuple[str, str, int, int]:
     arguments, size = as_object(tool.get("args")), len(encode(tool["result"]))
     if subagent := label(arguments.get("agent_name")):
-        return "subagent", subagent, size
-    return "tool_result", tool_name_from(tool.get("name"), arguments, None, context), size
+        return "subagent", subagent, size, 0
+    name, text = tool_name_from(tool.get("name"), arguments, None, context)
+    return "tool_result", name, size, text
 
 
 def _project(path: str) -> str | None:

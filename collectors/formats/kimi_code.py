@@ -12,6 +12,7 @@ from cachetop.collectors.formats.agent_activity import (
     note_addition,
     note_event,
     note_flag,
+    note_folder,
     note_prompt,
     note_tool_result,
     note_tool_use,
@@ -20,7 +21,7 @@ from cachetop.collectors.formats.agent_activity import (
     with_activity,
 )
 from cachetop.collectors.formats.agent_calls import provider_of, warn_if_newer, warn_of_counts
-from cachetop.collectors.formats.agent_folders import folders_in, object_in, project_name
+from cachetop.collectors.formats.agent_folders import folders_in, object_in
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.times import parse_time
 from cachetop.domain.records import NO_DETAILS, Call, SessionNames, Usage
@@ -84,7 +85,8 @@ def read(record: Record, context: Context) -> list[Call] | None:
         if "attempt" in record:
             note_event(state, "api_error")
     elif kind in ("config.update", "profile.bind"):
-        state["cwd"] = state["cwd"] or label(record.get("cwd") or dig(record.get("environmentDisclosure"), "cwd"))
+        if not state.get("cwd"):
+            note_folder(state, record.get("cwd") or dig(record.get("environmentDisclosure"), "cwd"))
         state["profile"] = label(record.get("profileName")) or state.get("profile")
     elif kind in ("turn.prompt", "turn.steer"):
         note_prompt(state, size_of(record.get("input")))
@@ -103,7 +105,7 @@ def _state(began: object, context: Context) -> Json:
             session, agent = path.parents[2].name, path.parent.name
         elif path.match(f"sessions/*/*/{_FILE}"):
             session = path.parent.name
-        context.memory[NAME] = {"session": session, "agent": agent, "cwd": None, "step": {}}
+        context.memory[NAME] = {"session": session, "agent": agent, "step": {}}
     return as_object(context.memory[NAME])
 
 
@@ -111,7 +113,7 @@ def _name(state: Json, context: Context) -> None:
     """The session's title and folder are in its `state.json`. It gains a title only after its first prompt."""
     folder = next((up for up in Path(context.path).parents[:3] if up.name == state["session"]), None)
     facts = object_in(folder / "state.json") if folder else {}
-    state["cwd"] = label(facts.get("cwd") or facts.get("workDir")) or state["cwd"]
+    note_folder(state, facts.get("cwd") or facts.get("workDir"))
     name_session(state, SessionNames(session=state["session"], title=label(facts.get("title")), agent=NAME), context)
 
 
@@ -135,7 +137,7 @@ def _note_loop_event(event: Json, line: Record, state: Json, context: Context) -
     if kind == "step.begin":
         _begin_request(line.get("time"), state)
     elif kind == "tool.call":
-        note_tool_use(step, event.get("toolCallId"), event.get("name"), event.get("args"), state["cwd"], context)
+        note_tool_use(step, event.get("toolCallId"), event.get("name"), event.get("args"), state.get("cwd"), context)
     elif kind == "tool.result":
         note_tool_result(step, event.get("toolCallId"), size_of(dig(event, "result", "output")))
     elif kind == "step.end" and state.get("started"):
@@ -172,7 +174,7 @@ def read_older(record: Record, context: Context) -> list[Call] | None:
     while message.get("type") == "SubagentEvent":
         payload = as_object(message.get("payload"))
         helper = label(payload.get("agent_id") or payload.get("task_tool_call_id")) or "subagent"
-        message, state = as_object(payload.get("event")), {"session": state["session"], "agent": helper, "cwd": None}
+        message, state = as_object(payload.get("event")), {"session": state["session"], "agent": helper}
     kind, payload = str(message.get("type")), as_object(message.get("payload"))
     if usage := _usage_of(checked(payload.get("token_usage") or {}, _OlderTokens)):
         context.warn(NO_MODEL)
@@ -218,7 +220,7 @@ def _call(name: str, usage: Usage, ended: float | None, state: Json, context: Co
         ts=min(filter(None, (started, ended)), default=context.line_ts),
         ttft_ms=ttft_ms,
         duration_ms=duration_ms,
-        service=project_name(state["cwd"]),
+        service=state.get("project"),
         session=state["session"],
         threads=(state["session"] if is_main else f"{state['session']}/{state['agent']}",),
         details=details,

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from cachetop.collectors.apis.base import Json, Response, as_object, dig, elapsed_ms, label
+from cachetop.collectors.apis.base import Json, Response, as_object, dig, elapsed_ms, error_name, label
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.apis.endpoints import other_vendor_named, provider_named
 from cachetop.collectors.formats.base import Context, Format, Record, time_in
@@ -59,7 +59,7 @@ def _response(record: Record, metadata: object) -> Response:
     response = min(billed, key=lambda pair: not pair[1].reported)[0] if billed else Response(api="chat", usage=None)
     response.model = found[0].model
     if not billed or record.get("status") == "failure":
-        error = label(dig(record.get("error_information"), "error_class"))
+        error = error_name(dig(record.get("error_information"), "error_class"))
         response.details = replace(response.details, error=error or "no usage in the payload")
     return response
 

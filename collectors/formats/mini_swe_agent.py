@@ -7,6 +7,7 @@ from cachetop.collectors.apis.base import Json, as_object, dig, elapsed_ms, labe
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.apis.endpoints import provider_named
 from cachetop.collectors.formats.agent_activity import (
+    Name,
     name_session,
     note_addition,
     note_prompt,
@@ -61,7 +62,7 @@ class _Run:
         self._version = label(info.get("mini_version"))
         self._thread: Json = {}
         self._stamp: float | None = None
-        self._tool: str | None = None
+        self._tool: Name | None = None
         """What the next message is the result of. None until the model has spoken."""
 
     def read_message(self, message: Json) -> list[Call]:
@@ -72,7 +73,7 @@ class _Run:
             return self._calls_of(body, asked)
         size = size_of(message.get("content") or message.get("output"))
         if self._tool:
-            note_addition(self._thread, "tool_result", self._tool, size)
+            note_addition(self._thread, "tool_result", self._tool[0], size, self._tool[1])
         elif message.get("role") == "user":
             note_prompt(self._thread, size)
         return []

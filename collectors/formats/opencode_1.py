@@ -9,7 +9,14 @@ from msgspec import Struct
 from msgspec.json import Decoder, encode
 
 from cachetop.collectors.apis.base import Json
-from cachetop.collectors.formats.agent_activity import note_addition, note_event, note_flag, note_prompt, tool_name
+from cachetop.collectors.formats.agent_activity import (
+    note_addition,
+    note_event,
+    note_flag,
+    note_prompt,
+    text_key,
+    tool_name,
+)
 from cachetop.collectors.formats.agent_calls import warn_of_counts, with_reasoning
 from cachetop.collectors.formats.base import Context
 from cachetop.collectors.formats.opencode import (
@@ -59,7 +66,6 @@ _PRUNINGS = """
     SELECT DISTINCT CAST(json_extract(data, '$.state.time.compacted') AS INTEGER) FROM part
     WHERE session_id = ? AND instr(data, '"compacted"') AND json_valid(data)
 """
-_KINDS_OF_TOOL = {"task": "subagent", "skill": "skill"}
 
 
 class _Error(Struct):
@@ -156,12 +162,14 @@ def _note_parts(parts: list[Any], message: _Message, thread: Json, cwd: str | No
     for kind, tool, path, command, name, size in parts:
         if kind == "text" and message.role == "user":
             note_prompt(thread, size)
-        elif kind == "tool" and tool in _KINDS_OF_TOOL:
-            note_addition(thread, _KINDS_OF_TOOL[tool], str(name or tool), size)
-            if tool == "skill":
-                note_event(thread, "skill")
+        elif kind == "tool" and tool == "task":
+            note_addition(thread, "subagent", str(name or tool), size)
+        elif kind == "tool" and tool == "skill":
+            note_addition(thread, "skill", "", size, text_key(name, context))
+            note_event(thread, "skill")
         elif kind == "tool":
-            note_addition(thread, "tool_result", tool_name(str(tool), path, encode(command), cwd, context), size)
+            named, text = tool_name(str(tool), path, encode(command), cwd, context)
+            note_addition(thread, "tool_result", named, size, text)
 
 
 FORMAT = DatabaseFormat(NAME, frozenset({"session", "message", "part"}), read, FILE_NAME, roots)

@@ -14,6 +14,7 @@ from cachetop.collectors.formats.base import Context, Record, time_in
 from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.formats.span_prompt import prompt_of
 from cachetop.collectors.formats.surroundings import usual_labels, with_usual_labels
+from cachetop.domain.error_kinds import kind_of_error
 from cachetop.domain.records import Call, Details
 from cachetop.domain.witness import Witness
 
@@ -104,7 +105,7 @@ def call_of(span: Span, record: Record, context: Context, *, has_calls_below: bo
         _note_agent(response, span, context)
     response.model = span.text(*_RESPONSE_MODEL) or response.model
     if span.failed:
-        response.details = replace(response.details, error=span.text("error.type") or "error")
+        response.details = replace(response.details, error=kind_of_error(span.text("error.type") or ""))
     # The record's own members are the span's, and mean other things than a structured log's.
     shell = Record(record.data, {}, record.outer, listed=record.listed)
     call = make_call(response, _envelope(span, model), shell, context)

@@ -13,6 +13,7 @@ from cachetop.collectors.formats.agent_activity import (
     name_session,
     note_event,
     note_flag,
+    note_folder,
     note_prompt,
     note_tool_result,
     note_tool_use,
@@ -21,7 +22,7 @@ from cachetop.collectors.formats.agent_activity import (
     with_activity,
 )
 from cachetop.collectors.formats.agent_calls import provider_of, vendor_of, warn_if_newer, warn_of_counts
-from cachetop.collectors.formats.agent_folders import folders_in, project_name
+from cachetop.collectors.formats.agent_folders import folders_in
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.formats.revisions import note_revision
 from cachetop.collectors.times import parse_time
@@ -77,7 +78,8 @@ def read_entry(entry: Record, state: Json, context: Context) -> list[Call] | Non
     if kind == "session":
         warn_if_newer(state.get("agent", NAME), entry.get("version"), _VERSION, context)
         state.setdefault("session", label(entry.get("id")))
-        state.update(cwd=label(entry.get("cwd")), thinking=label(entry.get("thinkingLevel")))
+        state["thinking"] = label(entry.get("thinkingLevel"))
+        note_folder(state, entry.get("cwd"))
         _name(None, state, context)
     elif kind == "session_info":
         _name(label(entry.get("name")), state, context)
@@ -170,7 +172,7 @@ def _calls_of(bill: Json, entry: Record, details: Details, state: Json, context:
         ts=started or context.line_ts or state.get("ts"),
         provider=platform_of(response_id) or provider_of(bill.get("provider"), model),
         model=model,
-        service=project_name(state.get("cwd")),
+        service=state.get("project"),
         session=state.get("session"),
         threads=(state.get("session") or context.path,),
         details=replace(details, agent=state.get("agent", NAME), vendor=vendor_of(bill.get("provider"))),

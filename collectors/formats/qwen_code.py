@@ -22,6 +22,7 @@ from cachetop.collectors.formats.agent_activity import (
     name_session,
     note_event,
     note_flag,
+    note_folder,
     note_prompt,
     note_tool_result,
     note_tool_use,
@@ -30,7 +31,7 @@ from cachetop.collectors.formats.agent_activity import (
     with_activity,
 )
 from cachetop.collectors.formats.agent_calls import provider_of, warn_of_counts, with_reasoning
-from cachetop.collectors.formats.agent_folders import folders_in, project_name
+from cachetop.collectors.formats.agent_folders import folders_in
 from cachetop.collectors.formats.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, remember, time_in
 from cachetop.collectors.times import parse_time
 from cachetop.domain.records import NO_DETAILS, Call, SessionNames, Usage
@@ -77,7 +78,8 @@ def read(record: Record, context: Context) -> list[Call] | None:
     if "sessionId" not in record or "type" not in record or not (NAME in context.memory or _is_qwens(record)):
         return None
     state: Json = context.memory.setdefault(NAME, {"threads": {}, "bills": []})
-    state["cwd"] = state.get("cwd") or label(record.get("cwd"))
+    if not state.get("cwd"):
+        note_folder(state, record.get("cwd"))
     kind, payload = record.get("type"), as_object(record.get("systemPayload"))
     if session := label(record.get("sessionId")):
         title, branch = label(payload.get("customTitle")), label(record.get("gitBranch"))
@@ -114,7 +116,7 @@ def _note_parts(line: Record, thread: Json, state: Json, context: Context) -> No
     parts = objects(line.child("message").get("parts"))
     for part in parts:
         if use := as_object(part.get("functionCall")):
-            note_tool_use(thread, use.get("id"), use.get("name"), use.get("args"), state["cwd"], context)
+            note_tool_use(thread, use.get("id"), use.get("name"), use.get("args"), state.get("cwd"), context)
         elif result := as_object(part.get("functionResponse")):
             note_tool_result(thread, result.get("id"), size_of(result.get("response")))
     if line.get("type") == "user":
@@ -131,7 +133,7 @@ def _read_event(event: Json, line: Record, state: Json, context: Context) -> lis
     if name == "qwen-code.tool_call":
         if helper:  # The main thread's have lines of their own.
             size = event.get("content_length")
-            note_tool_use(thread, "", event.get("function_name"), event.get("function_args"), state["cwd"], context)
+            note_tool_use(thread, "", event.get("function_name"), event.get("function_args"), state.get("cwd"), context)
             note_tool_result(thread, "", size if isinstance(size, int) else 0)
     elif name in _EVENTS:
         note_event(thread, _EVENTS[name])
@@ -213,7 +215,7 @@ def _call(
         usage=usage,
         provider=provider_of(None, model),
         model=model,
-        service=project_name(state["cwd"]),
+        service=state.get("project"),
         session=session,
         threads=("/".join(filter(None, (session, helper))),),
         details=with_activity(NO_DETAILS, thread.pop("pending", None), agent=NAME, client_version=label(version)),

@@ -25,10 +25,11 @@ from cachetop.collectors.formats import (
     otel,
     otel_events,
 )
-from cachetop.collectors.formats.base import BrokenRecord, Context, Format, Record, read_each
+from cachetop.collectors.formats.base import FAULTS_OF_READERS, BrokenRecord, Context, Format, Record, read_each
 from cachetop.collectors.formats.nesting import MAX_DEPTH, inner_records, kind_of
 from cachetop.collectors.formats.places import name_place, without_repeated_state
 from cachetop.domain.records import Call
+from cachetop.errors import internal_error
 
 # The first to claim a record has it, so formats that hold a response come before the response itself.
 FORMATS = (
@@ -76,6 +77,8 @@ def read_record(data: bytes | memoryview, context: Context) -> list[Call] | None
         raise BrokenRecord(str(error)) from None
     except RecursionError:
         raise BrokenRecord("the record is nested too deeply") from None
+    except FAULTS_OF_READERS as error:
+        raise BrokenRecord(internal_error(error)) from None
 
 
 def read_usual_lines(chunk: bytes, at: int, context: Context, calls: list[Call]) -> tuple[int, int]:

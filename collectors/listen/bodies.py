@@ -46,7 +46,7 @@ def read_body(body: Body, spans_met: Memory, *, keep_text: bool) -> tuple[Readin
         export = otlp.json_of(body.signal, data) if body.content_type == otlp.PROTOBUF else data
         reading = _read_export(export, source.key, context)
         spans_met = context.memory if is_traces else spans_met
-    reading.size = len(data)
+    reading.size, reading.origin = len(data), "body"
     _name_anonymous(reading.calls, source.key)
     return reading, spans_met
 
@@ -81,7 +81,8 @@ def _read_export(export: bytes, key: str, context: Context) -> Reading:
     except ValueError:
         raise Refusal(HTTPStatus.BAD_REQUEST, "the body is not one valid JSON object") from None
     source = Source(key=key, path=context.path, formats=tuple(context.formats), warnings=tuple(context.warnings))
-    return Reading(source=source, calls=extractor.calls, skips=extractor.skips, sessions=context.sessions)
+    sessions, texts = context.take_names()
+    return Reading(source=source, calls=extractor.calls, skips=extractor.skips, sessions=sessions, texts=texts)
 
 
 def _name_anonymous(calls: list[Call], body_key: str) -> None:

@@ -10,6 +10,7 @@ from cachetop.collectors.listen.answers import MAX_BODY_BYTES, Receipt, Refusal,
 from cachetop.collectors.listen.bodies import Body, Memory, read_body
 from cachetop.domain.sources import Reading
 
+STOPPING = "the collector is stopping"
 _Waiting = tuple[Body, Future[Receipt]]
 
 
@@ -23,6 +24,10 @@ class Inbox:
         self._spans_met: Memory = {}
         self.closed_because: str | None = None
         """While this is set, senders are told at once to try later."""
+
+    @property
+    def has_waiting(self) -> bool:
+        return bool(self._waiting)
 
     def put(self, body: Body) -> Future[Receipt]:
         """The answer comes after the commit. Cancel it to withdraw a body that has not been taken yet."""

@@ -16,7 +16,7 @@ from aiohttp import web
 from cachetop.collectors.listen import otlp
 from cachetop.collectors.listen.answers import MAX_BODY_BYTES, Receipt, Refusal, too_large, try_later
 from cachetop.collectors.listen.bodies import Body
-from cachetop.collectors.listen.inbox import Inbox
+from cachetop.collectors.listen.inbox import STOPPING, Inbox
 from cachetop.domain.sources import MAX_SKIPS_KEPT
 from cachetop.errors import CachetopError, reason_for
 
@@ -143,7 +143,7 @@ def listening(
     try:
         yield f"http://{shown}:{listener.getsockname()[1]}"
     finally:
-        inbox.close("the collector is stopping")
+        inbox.close(STOPPING)
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
         thread.join()

@@ -9,15 +9,24 @@ class CachetopError(Exception):
 
 
 class HistoryUnreachable(CachetopError):
-    """The database server cannot be reached for now. The next use of the history connects again."""
+    """The database server cannot be reached, or cannot do the work, for now. The next use connects again."""
 
 
 class HistoryBusy(CachetopError):
     """Another process is writing, and the history was opened not to wait for it."""
 
 
+class ValueRefused(CachetopError):
+    """The database cannot hold one of the values that it was given. Trying them again would fail again."""
+
+
 class QueryInterrupted(CachetopError):
     """Another thread stopped the query, because its answer is no longer wanted."""
+
+
+def is_fault_of_a_record(error: Exception) -> bool:
+    """Whether it comes of what was being stored, and not of the disk, the memory or the server."""
+    return isinstance(error, ValueRefused) or not isinstance(error, CachetopError | OSError | MemoryError)
 
 
 def reason_for(error: object) -> str:

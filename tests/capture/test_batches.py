@@ -5,7 +5,8 @@ import anthropic
 import pytest
 
 import cachetop
-from cachetop.collectors.capture.spool import batches_folder, reclaim
+from cachetop.collectors.capture.spool import batches_folder
+from cachetop.collectors.spools.held_text import forget_batched_text
 from cachetop.settings import spool_path
 from tests.capture.support import ASK, QUESTION, everything_stored, spooled
 from tests.capture.upstream import Answer, message, whole
@@ -71,8 +72,8 @@ def test_waiting_requests_obey_the_privacy_setting(options, upstream, fetch, mon
 def test_requests_whose_results_are_never_fetched_expire(client, upstream):
     submit(client, upstream)
     [waiting] = batches_folder(spool_path()).iterdir()
-    reclaim({})
+    forget_batched_text(spool_path(), 0)
     assert waiting.stat().st_mode & 0o777 == 0o600
     os.utime(waiting, (0, 0))
-    reclaim({})
+    forget_batched_text(spool_path(), 0)
     assert not waiting.exists()

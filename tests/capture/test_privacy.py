@@ -10,8 +10,9 @@ import cachetop
 from cachetop.collectors.capture.exchange import Exchange
 from cachetop.collectors.capture.replies import reply_in
 from cachetop.collectors.capture.scrubbing import scrub
+from cachetop.collectors.capture.spool import size_of
 from cachetop.domain.hashed_text import hash_text
-from cachetop.settings import settings_path
+from cachetop.settings import settings_path, spool_path
 from tests.capture.support import ASK, CHAT, KEY, QUESTION, everything_stored, spooled
 from tests.capture.upstream import (
     CHAT_USAGE,
@@ -49,19 +50,29 @@ def test_past_the_cap_the_bill_remains(options, monkeypatch, capsys):
     monkeypatch.setenv("CACHETOP_SPOOL_MEGABYTES", "0")
     call_every_api(options)
     assert not any("request" in record for record in spooled())
-    assert capsys.readouterr().err.count("has reached its cap") == 1
+    assert capsys.readouterr().err.count("is near its cap") == 1
 
 
 def test_the_cap_is_reached_by_writing(options, upstream, monkeypatch):
     monkeypatch.setenv("CACHETOP_SPOOL_MEGABYTES", "1")
     client = cachetop.watch(anthropic.Anthropic(**options))
     for _ in range(3):
-        client.messages.create(**ASK, system="x" * 600_000)
+        client.messages.create(**ASK, system="x" * 400_000)
     upstream.script.append(whole({}, 500))
     with pytest.raises(anthropic.InternalServerError):
-        client.messages.create(**ASK)
+        client.messages.create(**ASK, system="x" * 400_000)
     assert ["request" in record for record in spooled()] == [True, True, False, False]
     assert spooled()[-1]["model"] == ASK["model"]
+
+
+def test_the_spool_never_grows_past_its_cap(options, monkeypatch, capsys):
+    monkeypatch.setenv("CACHETOP_SPOOL_MEGABYTES", "1")
+    spool_path().mkdir(parents=True)
+    (spool_path() / "earlier.jsonl").write_bytes(b"{}".ljust(2**20 - 2000) + b"\n")
+    client = cachetop.watch(anthropic.Anthropic(**options))
+    assert len({client.messages.create(**ASK).id for _ in range(12)}) == 12
+    assert 2**20 - 1000 < size_of(spool_path()) <= 2**20
+    assert capsys.readouterr().err.count("it is at its cap of 1 MB") == 1
 
 
 def test_unreadable_settings_mean_no_text(options, capsys):

@@ -25,6 +25,7 @@ from tests.capture.support import (
     lines_of,
     spooled,
 )
+from tests.history.servers import until
 
 NODE = Path(__file__).with_name("node")
 WITH_SDK = f"import anthropic\nanthropic.Anthropic().messages.create(**{ASK!r})\n"
@@ -218,30 +219,29 @@ def test_out_is_written_where_the_spool_cannot_be():
     assert Path("run.jsonl").stat().st_mode & 0o777 == 0o600
 
 
-def test_the_summary_counts_calls_that_left_the_spool_meanwhile():
+def test_the_summary_counts_calls_that_were_pruned_meanwhile():
     program = f"""{WITH_SDK}
 import pathlib, subprocess
 home = pathlib.Path({str(home())!r})
 [written] = home.glob("spool/*")
 assert [each.samefile(written) for each in home.glob("runs/*/*")] == [True]
-subprocess.run({[*CACHETOP, "ingest"]!r}, env=os.environ | {{"CACHETOP_SPOOL_MEGABYTES": "0"}}, check=True)
-assert not written.exists()
+subprocess.run({[*CACHETOP, "prune", "--older-than", "0s"]!r}, check=True)
+[held] = home.glob("runs/*/*")
+assert not written.exists() and b'"request"' not in held.read_bytes() and b'"content"' not in held.read_bytes()
 {WITH_SDK}{WITHOUT_SDK}"""
-    assert "cachetop: 3 requests" in run_python(f"import os\n{program}").stderr
+    assert "cachetop: 3 requests" in run_python(program).stderr
     assert len(spooled()) == 2
     assert not any(home().glob("runs/*"))
 
 
-def test_a_killed_runs_text_goes_with_the_next_ingest_and_its_program_is_still_recorded():
+def test_a_killed_runs_text_goes_with_it_and_its_program_is_still_recorded():
     program = f"{WITH_SDK}print(flush=True)\ninput()\n{WITH_SDK}"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": os.environ | {"TMPDIR": str(Path.cwd())}}
     with subprocess.Popen([*CACHETOP, "run", "--", sys.executable, "-c", program], **pipes) as run:
         run.stdout.readline()
-        run.kill()
-        run.wait()
         assert any(home().glob("runs/*/*"))
-        cachetop("ingest", check=True)
-        assert not any(home().glob("runs/*"))
+        run.kill()
+        until(lambda: not any(home().glob("runs/*")) and not any(Path.cwd().glob("cachetop-*")))
         run.communicate(b"\n", timeout=PATIENCE)
     assert len(exported()) == 2
 

@@ -3,11 +3,13 @@ import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
 from cachetop.collectors.capture import spool
-from cachetop.collectors.capture.spool import Spool, reclaim, spool_size
+from cachetop.collectors.capture.spool import Spool, size_of
+from cachetop.collectors.spools import reclaiming
 from cachetop.settings import home, spool_path
 from tests.capture.support import ASK, KEY, PATIENCE, spooled
 
@@ -22,6 +24,15 @@ def ask(system="", **options):
 def host(upstream, code):
     arguments = [sys.executable, "-c", HOST + code, upstream.url]
     return subprocess.run(arguments, capture_output=True, text=True, timeout=PATIENCE, check=True)
+
+
+def reclaim(offsets, cap=2**29):
+    committed = {Path(path).name: reclaiming.Committed(offset, 0) for path, offset in offsets.items()}
+    reclaiming.reclaim(spool_path(), committed, 0, cap)
+
+
+def spool_size():
+    return size_of(spool_path())
 
 
 def sizes():
@@ -79,21 +90,18 @@ print({name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdli
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "{'cachetop'}\n"
 
 
-def test_only_finished_files_that_are_wholly_read_are_reclaimed(tmp_path):
+def test_only_finished_files_that_are_wholly_read_are_reclaimed():
     Spool(spool_path()).write([b"{}\n"])
     [live] = sizes()
     contents = {"read": "{}\n", "unread": "{}\n{}\n", "torn": '{}\n{"v', "unknown": "{}\n", "locked": "{}\n"}
     paths = {name: spool_path() / f"{name}.jsonl" for name in contents}
     for name, text in contents.items():
         paths[name].write_text(text)
-    namesake = tmp_path / "unknown.jsonl"
-    namesake.write_text("{}\n")
 
     with paths["locked"].open() as writer:
         fcntl.flock(writer, fcntl.LOCK_SH)
-        reclaim(dict.fromkeys({*sizes(), str(namesake)} - {str(paths["unknown"])}, 3))
+        reclaim(dict.fromkeys({*sizes()} - {str(paths["unknown"])}, 3))
     assert set(sizes()) == {live, *(str(paths[name]) for name in ("unread", "unknown", "locked"))}
-    assert namesake.exists()
     assert spool_size() == 15
 
 
@@ -107,16 +115,18 @@ def test_a_writer_whose_idle_file_was_reclaimed_starts_another():
     assert (spooled(), first in sizes()) == ([2], False)
 
 
-def test_near_the_cap_a_busy_writers_file_is_reclaimed_too(monkeypatch):
-    monkeypatch.setenv("CACHETOP_SPOOL_MEGABYTES", "1")
-    Spool(spool_path()).write([b"1" * 600_000, b"\n"])
-    reclaim(sizes())
+def test_near_the_cap_a_busy_writers_file_is_reclaimed_too():
+    Spool(spool_path()).write([b"1" * 999, b"\n"])
+    reclaim(sizes(), cap=2000)
+    assert spool_size() == 1000
+    reclaim(sizes(), cap=1999)
     assert spool_size() == 0
 
 
 @pytest.mark.parametrize(("setting", "value"), [("ROLL_BYTES", 50), ("IDLE_SECONDS", -1)])
 def test_reclaiming_beside_busy_writers_loses_nothing(monkeypatch, setting, value):
-    monkeypatch.setattr(spool, setting, value)
+    for module in (spool, reclaiming):
+        monkeypatch.setattr(module, setting, value, raising=False)
     writer, offsets, read = Spool(spool_path()), {}, []
 
     def write(start):

@@ -70,7 +70,7 @@ def test_a_stream_that_is_cut_short_failed_and_was_billed_all_the_same(tmp_path)
     assert [each["outcome"] for each in export(path)] == ["failed"] * 2
     assert left_out(path) == ["Spend leaves out an estimated $0.14: 1 stream cut short before any usage."]
     assert "$0.14" in cachetop("report", path).stdout
-    assert summarise_run([path], None).splitlines() == [
+    assert summarise_run([path], None) == [
         "cachetop: no request could be counted.",
         "  Spend leaves out an estimated $0.14: 1 stream cut short before any usage.",
     ]

@@ -1,16 +1,25 @@
 """A database of each released format opens whole, and carries on.
 
-`python -m tests.core.test_released` dumps today's format. A dump is never changed once it is released.
+`python -m tests.core.test_released` dumps today's format, and with the argument `outbox` today's outbox.
+A dump is never changed once it is released.
 """
 
 import json
+import os
+import shutil
 import sqlite3
+import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+from msgspec.structs import replace
 
+from cachetop.collectors.follow.reader import Reader
+from cachetop.collectors.spools.outbox import OUTBOX_VERSION, Outbox
+from cachetop.domain.sources import Source
 from cachetop.history.engine import FORMAT_VERSION
 from tests.core.traffic import Log, cachetop, export, prose, request, turns, write_lines
 
@@ -53,5 +62,13 @@ def dump():
         (RELEASED / f"{FORMAT_VERSION}.jsonl").write_text(cachetop("export", "--db", db).stdout)
 
 
+def dump_outbox():
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, CACHETOP_HOME=folder):
+        reader, outbox = Reader(Source(key="0123", path="stdin"), keep_text=True), Outbox("postgresql://a/b", 2**20)
+        reader.feed("".join(json.dumps(line) + "\n" for line in traffic()[:-1]).encode())
+        outbox.put(reading := replace(reader.reading(0, []), origin="pipe"))
+        shutil.copy(reading.spooled.path, RELEASED / f"outbox-{OUTBOX_VERSION}.jsonl")
+
+
 if __name__ == "__main__":
-    dump()
+    dump_outbox() if sys.argv[1:] == ["outbox"] else dump()

@@ -3,6 +3,7 @@ import ctypes
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.text import Text
+from textual.widgets import Static
 
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.charts.axes import dollar_label, scale_for, time_ticks
@@ -52,3 +53,11 @@ def test_charts_are_drawn_without_giving_up_the_interpreter():
 def test_token_classes_differ_without_colour():
     assert cells.prompt_bar((50, 30, 20), 10).plain == "━━━━━╍╍╍┄┄"
     assert cells.prompt_bar((None, None, None), 10).plain == ""
+
+
+async def test_a_field_that_no_widget_made_printable_cannot_drive_the_terminal(demo):
+    async with demo.run_test() as pilot:
+        await demo.screen.mount(widget := Static(Text("a\x1b]0;b\x9bc")), before=0)
+        await pilot.pause()
+        drawn = "".join(strip.text for strip in widget.render_lines(widget.size.region))
+    assert drawn.strip() == "a]0;bc"

@@ -5,7 +5,9 @@ from contextlib import closing
 
 from cachetop.collectors.formats.base import Context
 from cachetop.collectors.formats.registry import read_record
+from cachetop.domain.records import Addition
 from cachetop.domain.sources import Reading, Source
+from cachetop.domain.text_keys import keep
 from cachetop.history.filters import Filter
 from cachetop.history.opening import History
 from cachetop.ingest.writer import Writer
@@ -32,7 +34,7 @@ def read(*records, context=None, **fields):
 def stored(*records):
     """The calls as the history has them, once it has joined the witnesses of each."""
     with closing(History(None, writable=True)) as history:
-        Writer(history.store, 0, 30).add_unsourced([Reading(source=Source(key="", path=""), calls=read(*records))])
+        Writer(history.store, 0, 30).add([Reading(source=Source(key="", path=""), origin="body", calls=read(*records))])
         return list(history.queries.calls(Filter()))
 
 
@@ -45,6 +47,12 @@ def warned(*records):
 def one(*records, **fields):
     (call,) = read(*records, **fields)
     return call
+
+
+def addition(kind, name, size):
+    """What follows the tool's name is text."""
+    tool, _, text = name.partition(" ")
+    return Addition(kind, tool, size, keep(text, {}) if text else 0)
 
 
 def counts(call):

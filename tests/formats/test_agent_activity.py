@@ -9,8 +9,19 @@ from cachetop.collectors.follow.discovery import agent_log_roots
 from cachetop.collectors.formats import codex
 from cachetop.collectors.formats.agent_folders import project_name
 from cachetop.collectors.formats.base import Context
-from cachetop.domain.records import Addition, SessionNames
-from tests.formats.logs import NOON, codex_usage, message, one, read, rollout_line, token_count, transcript_line, usage
+from cachetop.domain.records import SessionNames
+from tests.formats.logs import (
+    NOON,
+    addition,
+    codex_usage,
+    message,
+    one,
+    read,
+    rollout_line,
+    token_count,
+    transcript_line,
+    usage,
+)
 from tests.formats.test_agents import item, rollout
 from tests.formats.test_claude_code import answer, ask
 
@@ -94,7 +105,7 @@ def test_a_tools_result_is_named_and_measured(call, with_text, without):
     for keep_text, name in ((True, with_text[1]), (False, without)):
         context = Context(path="x", keep_text=keep_text)
         _, second = read(call, result("x" * 998), answer("b", "r", 2, 2), context=context)
-        assert second.details.additions == (Addition(with_text[0], name, 1000),)
+        assert second.details.additions == (addition(with_text[0], name, 1000),)
         assert "SECRET" not in json.dumps(context.memory)
 
 
@@ -134,8 +145,9 @@ def test_the_users_title_outranks_claudes_and_titles_obey_keep_text(keep_text):
     own, given = ({"type": f"{by}-title", f"{by}Title": f"By {by}", "sessionId": "s1"} for by in ("ai", "custom"))
     context = Context(path="x", keep_text=keep_text)
     read(own, own, given, own, answer("a", None, 0, gitBranch="fix"), context=context)
-    assert [names.title for names in context.sessions if names.title] == ["By ai", "By custom"] * keep_text
-    assert context.sessions[-1] == SessionNames(session="s1", agent="Claude Code", branch="fix")
+    sessions, _ = context.take_names()
+    assert [names.title for names in sessions if names.title] == ["By ai", "By custom"] * keep_text
+    assert sessions[-1] == SessionNames(session="s1", agent="Claude Code", branch="fix" if keep_text else None)
     assert "By" not in json.dumps(context.memory)
 
 
@@ -201,7 +213,7 @@ def test_a_result_that_codex_logs_before_the_counts_goes_to_the_next_call():
         token_count(5, 3100, 6100),
     )
     assert (first.details.events, second.details.events) == (("user_turn",), ("interrupt",))
-    assert second.details.additions == (Addition("tool_result", "exec_command ls", 100),)
+    assert second.details.additions == (addition("tool_result", "exec_command ls", 100),)
 
 
 def test_a_codex_fork_is_told_from_its_copies_by_the_times_in_their_ids():

@@ -1,7 +1,6 @@
 """No value in any place of an agent's log makes its reader crash."""
 
 import json
-from contextlib import suppress
 from copy import deepcopy
 
 import pytest
@@ -69,8 +68,11 @@ def places(value, path=()):
 def calls_in(log):
     context, calls = Context(path="log.jsonl"), []
     for record in log:
-        with suppress(BrokenRecord):
+        try:
             calls += read_record(json.dumps(record).encode(), context) or []
+        except BrokenRecord as error:
+            context.faults.append(str(error))
+        assert "internal error" not in str(context.faults)
     return calls
 
 

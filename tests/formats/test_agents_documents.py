@@ -5,9 +5,9 @@ import json
 import pytest
 
 from cachetop.collectors.formats import cline_sessions, mini_swe_agent
-from cachetop.domain.records import Addition, SessionNames
+from cachetop.domain.records import SessionNames
 from tests.formats.agent_logs import MS, Discovered, write
-from tests.formats.logs import MODEL, NOON, at, completion, counts, one, read, response, warned
+from tests.formats.logs import MODEL, NOON, addition, at, completion, counts, one, read, response, warned
 
 USE = {"type": "tool_use", "id": "t", "name": "read_files", "input": {"files": [{"path": "/home/a/shop/a.py"}]}}
 METRICS = {"inputTokens": 2310, "outputTokens": 4, "cacheReadTokens": 2000, "cacheWriteTokens": 300, "cost": 9}
@@ -43,7 +43,7 @@ def test_a_cline_session_is_found_with_its_subagent_and_its_totals_are_no_calls(
         4000,
         None,
     )
-    assert second.details.additions == (Addition("tool_result", "read_files a.py" if keep_text else "read_files", 70),)
+    assert second.details.additions == (addition("tool_result", "read_files a.py" if keep_text else "read_files", 70),)
     assert (first.details.compacted, second.details.compacted) == (False, True)
     assert (helper.details.subagent, helper.service, helper.ts) == ("subagent", "shop", NOON + 9)
     assert found.sessions == [
@@ -156,7 +156,7 @@ def test_a_trajectory_has_a_call_for_each_response_wherever_it_stands(home):
     _, second, _ = calls = found.poll()
     assert {(counts(call), call.service, call.provider) for call in calls} == {((10, 2000, 300, 4), "shop", "azure")}
     assert (second.ts, second.duration_ms, second.details.billed_usd, found.warnings) == (NOON + 2, 3000, None, [])
-    assert second.details.additions == (Addition("tool_result", "bash ls", 70),)
+    assert second.details.additions == (addition("tool_result", "bash ls", 70),)
 
 
 def test_two_runs_of_one_task_are_two_sessions():

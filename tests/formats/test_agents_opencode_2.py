@@ -10,7 +10,7 @@ import pytest
 from cachetop.collectors.formats import opencode, opencode_1, opencode_2
 from cachetop.domain.records import Addition, SessionNames
 from tests.formats.agent_logs import MS, Discovered
-from tests.formats.logs import MODEL, NOON, counts
+from tests.formats.logs import MODEL, NOON, addition, counts
 
 OLD_TABLES = """
     CREATE TABLE session (id, parent_id, title, directory, version, time_updated);
@@ -74,7 +74,7 @@ def test_what_came_before_a_call(database, keep_text, name):
     answer(database, 4)
     found = Discovered(keep_text=keep_text)
     details = found.poll()[1].details
-    assert details.additions == (Addition("user", "prompts", 5), Addition("tool_result", name, 70))
+    assert details.additions == (Addition("user", "prompts", 5), addition("tool_result", name, 70))
     assert (details.events, bool(found.sessions[0].title)) == (("user_turn", "interrupt"), keep_text)
 
 

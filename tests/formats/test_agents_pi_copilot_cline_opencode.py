@@ -8,9 +8,9 @@ import pytest
 
 from cachetop.collectors.formats import cline, copilot, opencode
 from cachetop.collectors.formats.base import BrokenRecord, Context
-from cachetop.domain.records import Addition, SessionNames
+from cachetop.domain.records import SessionNames
 from tests.formats.agent_logs import MS, PI_SESSION, Discovered, pi_answer, write
-from tests.formats.logs import MODEL, NOON, at, counts, one, read
+from tests.formats.logs import MODEL, NOON, addition, at, counts, one, read
 
 
 def test_a_pi_call_and_what_came_before_it():
@@ -197,7 +197,7 @@ def test_opencode_is_read_while_in_use_and_each_call_comes_once(database):
     (second,) = found.poll()
     database.execute("COMMIT")
     assert (second.details.additions, second.details.events) == (
-        (Addition("tool_result", "read a.py", 70),),
+        (addition("tool_result", "read a.py", 70),),
         ("microcompact",),
     )
     put(database, "late", 30, TOKENS, session="s2", updated=59)

@@ -9,7 +9,7 @@ from cachetop.collectors.formats.base import BrokenRecord
 from cachetop.domain.records import Addition, SessionNames
 from cachetop.domain.rules import rules_for
 from tests.formats.agent_logs import MS, Discovered, write
-from tests.formats.logs import MODEL, NOON, at, counts, one, read, warned
+from tests.formats.logs import MODEL, NOON, addition, at, counts, one, read, warned
 
 
 def qwen_line(kind, seconds, **more):
@@ -48,7 +48,7 @@ def test_a_qwen_chat_is_found_with_what_came_before_each_call(home):
         "Qwen Code",
     )
     assert (second.ts, second.duration_ms, second.details.compacted) == (NOON + 4, 5000, True)
-    assert second.details.additions == (Addition("tool_result", "read_file a.py", 70),)
+    assert second.details.additions == (addition("tool_result", "read_file a.py", 70),)
     assert SessionNames(session="s1", title="Fix the cart", agent="Qwen Code") in found.sessions
 
 
@@ -154,7 +154,7 @@ def test_a_kimi_step_counts_once_and_its_tools_belong_to_the_next(usage_comes_fi
     (first, second), warnings = warned(*opening, *step, kimi_event("step.begin", 51), kimi_usage(52))
     assert (counts(first), first.ts, first.duration_ms, warnings) == ((10, 2000, 300, 4), NOON + 1, duration_ms, "")
     assert (first.model, first.details.additions) == ("kimi-k2.5", (Addition("user", "prompts", 5),))
-    assert second.details.additions == (Addition("tool_result", "Bash ls", 70),)
+    assert second.details.additions == (addition("tool_result", "Bash ls", 70),)
 
 
 def test_kimis_compaction_is_a_side_call_and_an_alias_yields_to_the_models_name():

@@ -51,7 +51,7 @@ def test_every_member_of_a_spool_line():
         "api.anthropic.com wrk_1",
     )
     assert (call.details.call_site, call.details.tier) == ("bot.py:3", "batch")
-    assert "b1" in str(call.prompt.params)
+    assert "b1" in call.prompt.param("betas")
     assert "SECRET" not in repr(call)
 
 
@@ -98,7 +98,7 @@ def test_a_failure_keeps_only_its_kind(line, error):
     [
         ({"v": 2, "ts": NOON, "response": message()}, "upgrade"),
         ({"ts": "01/02/2026 10:00", "response": message()}, "day or the month"),
-        ({"time": "yesterday", "result": message()}, "'yesterday' is not a time"),
+        ({"time": "yesterday", "result": message()}, "time cannot be read as a time"),
         ({"ts": NOON, "response": "garbage"}, "response"),
         ({"response": {"usage": "garbage"}}, "response"),
         ({"ts": NOON, "request": REQUEST}, "response"),

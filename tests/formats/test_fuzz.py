@@ -117,8 +117,10 @@ def assert_sound(lines):
     for line in lines:
         try:
             calls = read_record(memoryview(line), context) or []
-        except ValueError:
+        except ValueError as error:
+            assert "internal error" not in str(error)
             continue
+        assert "internal error" not in str(context.faults)
         msgspec.json.encode(context.memory)
         for call in calls:
             assert call.id

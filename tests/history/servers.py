@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -11,6 +12,8 @@ from pathlib import Path
 
 import psycopg
 import pytest
+
+from tests.server.support import program
 
 OWNER = "admin"
 _SETTINGS = """
@@ -78,6 +81,11 @@ class Server:
     def start(self):
         self._run("pg_ctl", "start", "-w", "-l", self._folder / "log")
 
+    def start_apart(self):
+        """A standby becomes a primary of its own, with only what it had."""
+        (self._data / "standby.signal").unlink()
+        self.start()
+
     def crash(self):
         """It stops at once, and recovers from its log at the next start."""
         self._run("pg_ctl", "stop", "-m", "immediate")
@@ -94,6 +102,45 @@ class Server:
         command = [self._programs / program, "-D", self._data, *arguments]
         done = subprocess.run(command, user=self._user, cwd=self._folder, env={}, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
+
+
+class Pooler:
+    """PgBouncer in transaction mode, with one connection to each database, so that every client shares it."""
+
+    def __init__(self, server):
+        self.port, self._folder = free_port(), Path(tempfile.mkdtemp(prefix="cachetop-pooler-"))
+        self._folder.chmod(0o755)
+        (self._folder / "users").write_text(f'"{OWNER}" ""\n')
+        self._settings = self._folder / "pooler.ini"
+        self._lead_to(server)
+        user = "nobody" if os.geteuid() == 0 else None
+        arguments = [program("pgbouncer"), "--quiet", self._settings]
+        self._process = subprocess.Popen(arguments, user=user, env={})
+        until(self._answers)
+
+    def url(self, direct):
+        return f"postgresql://{OWNER}@127.0.0.1:{self.port}/{direct.rpartition('/')[2]}"
+
+    def switch_to(self, server):
+        """Its clients keep their connections."""
+        self._lead_to(server)
+        self._process.send_signal(signal.SIGHUP)
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)
+
+    def _lead_to(self, server):
+        self._settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={server.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {self.port}\nunix_socket_dir =\nauth_type = trust\nauth_file = {self._folder}/users\n"
+            "pool_mode = transaction\ndefault_pool_size = 1\nserver_login_retry = 1\n"
+        )
+
+    def _answers(self):
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", self.port)) == 0
 
 
 def sql(url, statement):

@@ -30,6 +30,7 @@ LINES = fleet_lines()
 @pytest.fixture
 def history(db):
     with closing(History(db, writable=True)) as opened:
+        opened.queries.last_arrival()  # A server's tables are made at its first use.
         yield opened
 
 
@@ -182,7 +183,7 @@ def test_the_dearest_of_many_values_are_the_first_of_all(db, history, tmp_path):
 
 def test_a_12_hour_write_and_the_labels_come_back_with_a_call(db, history):
     call = Call(id="a", ts=START, usage=Usage(1, 0, 5000, 2, write_12h=5000), tenant="acme", labels={"k": "v"})
-    Writer(history.store, 0, 30).add_unsourced([Reading(source=Source(key="", path=""), calls=[call])])
+    Writer(history.store, 0, 30).add([Reading(source=Source(key="", path=""), origin="body", calls=[call])])
     assert list(history.reader().calls(Filter())) == [call]
 
 
@@ -248,10 +249,10 @@ def test_text_goes_at_its_own_time_and_verdicts_stay(db, history, tmp_path, monk
 
 
 @pytest.mark.parametrize("pruned", [False, True])
-def test_a_sessions_names_are_filled_in_and_its_title_goes_as_text_does(history, pruned):
+def test_a_sessions_names_are_filled_in_and_its_title_and_branch_go_as_text_does(history, pruned):
     writer, retention = Writer(history.store, 0, 1), history.store.retention
     for names in (SessionNames(session="s", title="Fix the till"), SessionNames(session="s", branch="main")):
-        writer.add_unsourced([Reading(source=Source(key="", path=""), calls=[], sessions=[names])])
+        writer.add([Reading(source=Source(key="", path=""), origin="body", calls=[], sessions=[names])])
     assert history.queries.session_names(["s", "t"]) == {
         "s": SessionNames(session="s", title="Fix the till", branch="main")
     }
@@ -259,7 +260,7 @@ def test_a_sessions_names_are_filled_in_and_its_title_goes_as_text_does(history,
         retention.prune_text(time.time())
     else:
         retention.expire_text(time.time() + 2 * 86_400)
-    assert history.queries.session_names(["s"]) == {"s": SessionNames(session="s", branch="main")}
+    assert history.queries.session_names(["s"]) == {"s": SessionNames(session="s")}
 
 
 def test_pruning_deletes_text_or_whole_requests_and_text_can_come_back(db, history, tmp_path):
@@ -267,7 +268,7 @@ def test_pruning_deletes_text_or_whole_requests_and_text_can_come_back(db, histo
     collect(db, write_lines(tmp_path / "a.jsonl", lines[:4]))
     assert (retention.prune_text(time.time() + 1), system_prompts(history)) == (4, [""] * 4)
     assert retention.prune_history(START + 25) == 2
-    retention.shrink()
+    assert retention.erase()
     collect(db, write_lines(tmp_path / "b.jsonl", lines[4:]))
     assert history.queries.totals(Filter()).requests == 3
     assert system_prompts(history) == ["", "", "Now: 2026-06-21 14:32:44"]

@@ -12,8 +12,7 @@ import pytest
 
 from cachetop.history.filters import Filter
 from cachetop.history.opening import History
-from cachetop.settings import spool_path
-from tests.core.traffic import cachetop, command, export, timestamped_log, write_lines
+from tests.core.traffic import cachetop, command, timestamped_log, write_lines
 from tests.history.servers import Server, sql, stored_count, until
 from tests.history.traffic import HOSTS, collect, contents, contents_of_one_file, fleet_lines, of_host, write_by_host
 
@@ -71,7 +70,7 @@ def test_collectors_that_start_at_once_give_what_one_database_would(url, tmp_pat
 @pytest.mark.parametrize("seed", range(2))
 def test_transactions_that_race_over_the_same_chats_give_what_one_database_would(url, tmp_path, seed):
     lines = fleet_lines(chats=5, usage=100, seed=seed)
-    History(url, writable=True).close()
+    cachetop("ingest", "--db", url)
 
     def work(host):
         own = of_host(lines, host)[:: -1 if host > "b" else 1] + lines[:10]
@@ -153,14 +152,6 @@ def test_what_came_through_a_pipe_waits_for_the_server(tmp_path):
         until(lambda: "cannot reach" in errors.read_text())
         server.start()
         assert (tail.wait(90), stored_count(url)) == (0, 4)
-
-
-def test_the_spool_is_emptied_once_its_calls_are_on_the_server(url):
-    spool_path().mkdir(parents=True)
-    path = timestamped_log().write(spool_path() / "1.jsonl")
-    os.utime(path, (1, 1))
-    cachetop("ingest", spool_path(), "--db", url)
-    assert (len(export("--db", url)), path.exists()) == (4, False)
 
 
 def test_two_machines_with_a_log_at_one_path_each_read_their_own(url, tmp_path, monkeypatch):

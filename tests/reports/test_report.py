@@ -5,10 +5,10 @@ import json
 import os
 import subprocess
 
-import click
 import pytest
 from rich.cells import cell_len
 
+from cachetop.app.output import unstyled
 from cachetop.app.plain_text import table_lines
 from tests.core.traffic import Log, cachetop, command, write_lines
 from tests.reports.support import Fleet, run, run_json
@@ -52,7 +52,7 @@ def test_sessions_show_their_titles_and_enough_of_their_ids(tmp_path):
 @pytest.mark.parametrize("width", [None, 30])
 def test_a_table_lines_up_and_fits(width):
     rows = [("Name", "Read", "Spend"), ("東京" * 12, "4.2k", "$1.00"), ("{0}", "12", "$10.00")]
-    lines = [click.unstyle(line) for line in table_lines(rows, width=width, optional=["Read"])]
+    lines = [unstyled(line) for line in table_lines(rows, width=width, optional=["Read"])]
     assert {cell_len(line) for line in lines} == {width or 62}
     assert (lines[0].endswith("Spend"), "Read" in lines[0], lines[3][:3]) == (True, not width, "{0}")
 

@@ -168,9 +168,8 @@ def test_it_outlives_a_database_that_is_away(tail, log, tmp_path, monkeypatch):
         postgres.crash()
         append(log, usage_line("logged meanwhile"))
         listener.tail.warned("cannot reach")
-        assert (listener.post(usage_line("sent meanwhile"))[0], listener.tail.metrics()) == (503, [])
+        assert (listener.post(usage_line("sent meanwhile"))[0], listener.tail.metrics()) == (200, [])
         postgres.start()
-        eventually(lambda: listener.post(usage_line("sent meanwhile"))[0] == 200)
         listener.tail.printed(3)
         figures = {sample.name: sample.value for sample in listener.tail.metrics()}
         assert (figures["cachetop_requests"], figures["cachetop_skipped_lines"]) == (3, 0)

@@ -8,7 +8,9 @@ import msgspec
 from cachetop.domain.credentials import without_credentials
 from cachetop.domain.hashed_text import hashed_excess, is_hashed, read_hashed
 from cachetop.domain.jsontext import ANY
+from cachetop.domain.limits import DEEPEST_BLOCK, is_too_deep
 from cachetop.domain.prompt import TOOLS, Block, digest_of
+from cachetop.domain.protocol_words import OTHER, is_protocol_word
 from cachetop.domain.rules import FIVE_MINUTES
 
 MEDIA_WEIGHT = 6000
@@ -52,15 +54,20 @@ def breakpoint_of(element: object) -> object:
 
 
 def make_block(element: object, section: int, path: str, role: str) -> Block:
-    """The block for one decoded element of a request: no breakpoint, no credentials and no encoded files."""
+    """The block for one decoded element of a request: no breakpoint, no credentials and no encoded files.
+
+    Raises `RecursionError` for one that is nested too deeply.
+    """
     value = without_credentials(_normalised(element))
     kind = "tool" if section == TOOLS else _kind_of(value)
     media: list[str] = []
     if kind not in ("tool", "text", "tool_use"):
         value = _without_media(value, media)
     data = msgspec.json.encode(value)
+    if data.count(b"{") + data.count(b"[") > DEEPEST_BLOCK and is_too_deep(value):
+        raise RecursionError("a block is nested too deeply")
     weight = len(data) + len(media) * MEDIA_WEIGHT + (hashed_excess(data) if is_hashed(data[:_HEAD]) else 0)
-    return Block(digest_of(role.encode() + data), section, path, role, kind, weight, data)
+    return Block(digest_of(role.encode() + data), section, path, _known(role), kind, weight, data)
 
 
 def is_file(text: str) -> bool:
@@ -139,7 +146,12 @@ def _kind_of(value: dict[str, Any]) -> str:
     name = value.get("type")
     if not isinstance(name, str):
         name = "text" if "text" in value else next((key for key in value if key in _KINDS), next(iter(value), ""))
-    return _KINDS.get(name, name[:40])
+    return _KINDS.get(name) or _known(name)
+
+
+def _known(word: str) -> str:
+    """A block's role and kind outlive its text."""
+    return word if is_protocol_word(word) else OTHER
 
 
 def _without_media(value: Any, media: list[str]) -> Any:

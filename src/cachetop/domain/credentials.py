@@ -38,7 +38,7 @@ _SECRETS_BY_TYPE = {"mcp_server": "url"}
 _HOLDERS = _spellings(" ".join([*_SECRETS_BELOW, *_SECRETS_BY_TYPE]))
 _URLS = _spellings("url uri image_url file_url file_uri audio_url endpoint api_base base_url")
 # Below these keys is the prompt itself, where a tool may well have a parameter called `headers`.
-_PROMPT = _spellings(
+PROMPT_HOLDERS = _spellings(
     """
     input_schema output_schema schema parameters properties input_examples args arguments json result variables
     parameters_json_schema response_schema response_json_schema
@@ -104,7 +104,7 @@ def _is_prompt(key: str, holder: dict[str, Any]) -> bool:
     if key == "input":  # A tool call's arguments, where it is not the Responses API's list of items.
         return isinstance(holder[key], dict)
     # Gemini's function result, where it is not an event's copy of the whole response.
-    return key in _PROMPT or (key == "response" and "name" in holder)
+    return key in PROMPT_HOLDERS or (key == "response" and "name" in holder)
 
 
 def _url_without_secrets(url: str) -> str:

@@ -7,6 +7,9 @@ from typing import NamedTuple
 from unicodedata import normalize
 from zlib import crc32
 
+from cachetop.domain.credentials import PROMPT_HOLDERS
+from cachetop.domain.protocol_words import is_protocol_word
+
 SKETCH_SIZE = 16
 BILLING_HEADER = "x-anthropic-billing-header:"
 _MARK = "cachetop-hash:"
@@ -19,13 +22,14 @@ _SPACES = b" \t\r\n"
 # About one byte in twenty, in English, in numbers and in other scripts.
 _STOPS = b"dD4" + bytes(range(0x84, 0xC0, 16))
 _LETTERS_AS_STOPS = bytes.maketrans(_STOPS, b"." * len(_STOPS))
-# Words of the protocol, and names that paths and the prompt map need.
-_KEPT = frozenset(
-    {"type", "role", "model", "ttl", "mode", "name", "effort", "speed", "media_type", "service_tier"}
-    | {"previous_message_id", "previous_response_id", "inference_geo", "anthropic_beta"}
+_ENUMERATED = frozenset(
+    {"type", "role", "ttl", "mode", "effort", "speed", "media_type", "service_tier", "inference_geo"}
 )
+_IDS = frozenset({"model", "previous_message_id", "previous_response_id", "anthropic_beta"})
 # Below these keys every value is the user's own, whatever its key is called.
-_FREE_FORM = frozenset({"args", "json", "response", "input_schema", "parameters", "metadata"})
+_FREE_FORM = frozenset({*PROMPT_HOLDERS, "response", "metadata"})
+# A `name` is kept where it is a tool's. Elsewhere it may be a person's or a file's.
+_OF_A_TOOL = re.compile("tool|function|mcp_server|^custom$", re.IGNORECASE)
 
 
 class HashedText(NamedTuple):
@@ -75,24 +79,37 @@ def hashed_excess(data: bytes) -> int:
     return sum(int(found[1]) - len(found[0]) for found in _HASHED.finditer(data.decode()))
 
 
-def hash_text(value: object, *, free_form: bool = False) -> object:
-    """A decoded body, or any part of one, with its shape kept and its text replaced. Idempotent."""
+def hash_text(value: object, key_above: str = "", *, free_form: bool = False) -> object:
+    """A decoded body, or the part of one under a key, with its shape kept and its text replaced. Idempotent."""
     if isinstance(value, str):
         return _hash_string(value)
     if isinstance(value, list):
-        return [hash_text(item, free_form=free_form) for item in value]
+        return [hash_text(item, key_above, free_form=free_form) for item in value]
     if isinstance(value, dict):
-        return {key: _hash_member(key, item, free_form) for key, item in value.items()}
+        return {key: _hash_member(key, value, key_above, free_form) for key in value}
     if free_form and isinstance(value, int | float) and not isinstance(value, bool):
         return _hash_string(str(value))
     return value
 
 
-def _hash_member(key: str, value: object, free_form: bool) -> object:
-    if not free_form and key in _KEPT and not isinstance(value, dict):
-        return value
+def _hash_member(key: str, holder: dict[str, object], key_above: str, free_form: bool) -> object:
+    value = holder[key]
+    if not free_form:
+        if key in _ENUMERATED and isinstance(value, str) and is_protocol_word(value):
+            return value
+        if (key in _IDS or (key == "name" and _is_a_tool(holder, key_above))) and _is_names(value):
+            return value
     own = key in _FREE_FORM or (key == "input" and isinstance(value, dict))
-    return hash_text(value, free_form=free_form or own)
+    return hash_text(value, key, free_form=free_form or own)
+
+
+def _is_a_tool(holder: dict[str, object], key_above: str) -> bool:
+    return any(_OF_A_TOOL.search(str(word)) for word in (key_above, holder.get("type"), holder.get("role")))
+
+
+def _is_names(value: object) -> bool:
+    """An id, a model or a tool has no space in it."""
+    return all(map(_is_names, value)) if isinstance(value, list) else isinstance(value, str) and " " not in value
 
 
 def _hash_string(text: str) -> str:

@@ -36,6 +36,7 @@ def join_prompts(earlier: Prompt, later: Prompt) -> Prompt:
         messages_start=len(head),
         breakpoints=(*head_breakpoints, *moved),
         params=params,
+        param_texts=earlier.param_texts | later.param_texts,
         continues=None,
     )
 

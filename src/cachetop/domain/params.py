@@ -6,13 +6,14 @@ default is dropped, so that it compares equal to a request that leaves it out.
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from cachetop.domain.blocks import strings_in
 from cachetop.domain.credentials import without_credentials
-from cachetop.domain.hashed_text import hash_text
+from cachetop.domain.hashed_text import hash_text, read_hashed
 from cachetop.domain.prompt import MESSAGES, SYSTEM, Prompt, digest_of
 from cachetop.domain.rules import claude_defaults
 
@@ -52,6 +53,19 @@ _BREAKS_FROM = {"speed": SYSTEM, "citations": SYSTEM}
 _LONGEST_PARAM = 300
 _MOST_PARAMS = 64
 _WORD = re.compile(r"[A-Za-z_./-]{0,24}")
+_ENUMERATED = frozenset(
+    """
+    auto any none required tool function allowed_tools validated enabled disabled adaptive between_tools on off
+    minimal low medium high xhigh max concise detailed summarized omitted all all_turns current_turn
+    default standard fast flex priority scale batch optimized standard_only global us eu
+    text audio image object json_object json_schema application/json text/plain in_memory 24h explicit implicit
+    tokens input_tokens tool_uses thinking_turns compaction reasoning.encrypted_content
+    """.split()  # noqa: SIM905
+)
+"""The values that the APIs enumerate, in lower case. Any other string in a parameter is text."""
+_DATED = re.compile(r"(?:clear_tool_uses|clear_thinking|compact)_\d{8}|[a-z0-9-]{1,50}-20\d\d-?\d\d-?\d\d")
+"""The versions of context edits, and the names of betas."""
+_HIDDEN = re.compile(r"<([0-9a-f]{16}), [\d,]+ bytes>")
 
 
 def is_harmless(name: str) -> bool:
@@ -60,23 +74,35 @@ def is_harmless(name: str) -> bool:
 
 
 def params_of(members: Mapping[str, object], model: str | None, *, keep_text: bool) -> dict[str, str]:
-    """`Prompt.params` for the decoded members of a request, other than its tools, system prompt and messages."""
+    """The values of a request's decoded members, other than its tools, system prompt and messages, text and all."""
     defaults = _DEFAULT_OF | claude_defaults(model)
     params: dict[str, str] = {}
     for path, stated in _flattened(without_credentials(dict(members))):
         value = _without_defaults(path.rpartition(".")[2], stated, defaults)
         if value is not None and len(params) < _MOST_PARAMS:
             hidden = path == "cache_salt" or not keep_text
-            params[path] = spelled(hash_text(value) if hidden else value, readable=hidden or _may_show(path, value))
+            params[path] = spelled(
+                hash_text(value, path) if hidden else value, readable=hidden or _may_show(path, value)
+            )
     return params
 
 
 def spelled(value: object, *, readable: bool = True) -> str:
     """A parameter's value as compact JSON, or as its hash and size where it is long or may be private."""
     data = msgspec.json.encode(_in_order(value))
-    if readable and len(data) <= _LONGEST_PARAM:
-        return data.decode()
-    return f"<{digest_of(data).hex()}, {len(data):,} bytes>"
+    return data.decode() if readable and len(data) <= _LONGEST_PARAM else _hidden(data)
+
+
+def with_text_apart(params: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """`Prompt.params` and `Prompt.param_texts`. Parameters outlive the prompt's text, so they may hold none."""
+    plain = {path: _without_text(value) for path, value in params.items()}
+    return plain, {plain[path]: value for path, value in params.items() if plain[path] != value}
+
+
+def hidden_keys(params: Mapping[str, str]) -> dict[int, str]:
+    """The values that stand for a text, by that text's key."""
+    found = (_HIDDEN.fullmatch(value) for value in params.values() if value[0] == "<")
+    return {int.from_bytes(bytes.fromhex(each[1]), signed=True): each[0] for each in found if each}
 
 
 def first_section_keyed(path: str) -> int:
@@ -108,6 +134,17 @@ def _without_model_defaults(params: Mapping[str, str], model: str | None) -> dic
     return {path: value for path, value in params.items() if value != spelled(stated.get(path.rpartition(".")[2]))}
 
 
+def _hidden(data: bytes) -> str:
+    return f"<{digest_of(data).hex()}, {len(data):,} bytes>"
+
+
+@lru_cache(maxsize=1024)
+def _without_text(value: str) -> str:
+    strings = () if value[0] == "<" else strings_in(msgspec.json.decode(value))
+    is_plain = all(each.lower() in _ENUMERATED or _DATED.fullmatch(each) or read_hashed(each) for each in strings)
+    return value if is_plain else _hidden(value.encode())
+
+
 def _plain(name: str) -> str:
     return name.replace("_", "").lower()
 
@@ -128,7 +165,7 @@ def _without_defaults(name: str, value: object, defaults: Mapping[str, object]) 
 
 
 def _may_show(path: str, value: object) -> bool:
-    """Parameters outlive the prompt's text, and one that we do not know may hold text or a secret."""
+    """One that we do not know may hold a secret, so only its plain words are ever kept."""
     known = path in KEYED or path in ("prompt_cache_key", "context_management")
     return known or all(map(_WORD.fullmatch, strings_in(value)))
 

@@ -60,7 +60,9 @@ class Prompt(Struct, frozen=True, kw_only=True, gc=False):
     messages_start: int
     breakpoints: tuple[Breakpoint, ...] = ()
     params: dict[str, str] = {}
-    """The parameters that may be keyed, by path, each as compact JSON."""
+    """The parameters that may be keyed, by path, each as compact JSON or, if it holds text, as its hash and size."""
+    param_texts: dict[str, str] = {}
+    """The JSON behind those hashes, while its text is kept."""
     model: str | None = None
     """As the request spells it."""
     continues: str | None = None
@@ -73,6 +75,10 @@ class Prompt(Struct, frozen=True, kw_only=True, gc=False):
     def prefix(self, end: int, start: int = 0) -> bytes:
         """The digests of a run of blocks."""
         return self.digests[start * DIGEST_BYTES : end * DIGEST_BYTES]
+
+    def param(self, path: str) -> str | None:
+        """A parameter's value for a person to read: with its text, while that is kept."""
+        return (value := self.params.get(path)) and self.param_texts.get(value, value)
 
     def weight(self, start: int = 0, end: int | None = None) -> int:
         """The size of a run of blocks, in bytes."""

@@ -71,15 +71,17 @@ class Media(Struct, frozen=True, array_like=True, gc=False):
     output: int = 0
 
 
-class Addition(Struct, frozen=True, array_like=True, gc=False):
+class Addition(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """Something that entered an agent's context since its previous call, as its transcript shows it."""
 
     kind: str
     """`user`, `tool_result`, `subagent`, `skill` or `attachment`."""
     name: str
-    """Such as `Read src/app.py`."""
+    """Such as `Read`."""
     size: int
     """Bytes."""
+    text: int = 0
+    """The key of the text that completes the name, such as `src/app.py`, or 0."""
 
 
 class Details(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
@@ -171,6 +173,7 @@ class SessionNames(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=Fal
     title: str | None = None
     agent: str | None = None
     branch: str | None = None
+    """Text, as the title is."""
     parent: str | None = None
     """The session that started this one as a subagent."""
 

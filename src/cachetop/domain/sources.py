@@ -1,8 +1,11 @@
 """What the follower hands to the history: calls, and how far each source has been read."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from cachetop.domain.records import Call, SessionNames
+from cachetop.domain.text_keys import Texts
 
 MAX_SKIPS_KEPT = 20
 
@@ -39,6 +42,19 @@ class Source(Struct, frozen=True, kw_only=True):
     """Whatever else the follower needs in order to resume."""
 
 
+class Spooled(Struct, frozen=True, array_like=True):
+    """Where in a spool a reading is kept."""
+
+    path: str
+    start: int
+    end: int
+
+
+def key_of_spool_file(path: str) -> str:
+    """That of the source which says how much of such a file is stored. It stays the same when the file is closed."""
+    return f"spool {path.rpartition('/')[2].partition('.')[0]}"
+
+
 class Reading(Struct, kw_only=True):
     """A stretch of one source. The history commits the calls and the new position together."""
 
@@ -48,6 +64,11 @@ class Reading(Struct, kw_only=True):
     skips: list[Skip] = []
     """Those of this stretch, for warnings."""
     sessions: list[SessionNames] = []
+    texts: Texts = {}
+    """Those that its calls and its source's cursor refer to, or later ones will."""
+    origin: Literal["file", "pipe", "body"] = "file"
+    """Only a file can be read again. A body was sent over HTTP, and its source is not stored."""
+    spooled: Spooled | None = None
     size: int = 0
     """Bytes of the file that this stretch covers, for progress."""
     from_start: bool = False

@@ -11,7 +11,8 @@ from cachetop.domain.blocks import breakpoint_of, make_block, ttl_of
 from cachetop.domain.hashed_text import hash_text
 from cachetop.domain.jsontext import ANY, decode
 from cachetop.domain.layouts import LAYOUTS, Api, Element, listed, role_of
-from cachetop.domain.params import is_harmless, params_of, spelled
+from cachetop.domain.limits import DEEPEST_BLOCK
+from cachetop.domain.params import is_harmless, params_of, spelled, with_text_apart
 from cachetop.domain.prompt import CONVERSATION, MESSAGES, SYSTEM, TOOLS, Block, Breakpoint, Prompt
 from cachetop.domain.rules import FIVE_MINUTES, HALF_HOUR
 
@@ -54,16 +55,20 @@ def split_request(
     keep_text: bool = True,
     betas: Sequence[str] = (),
     reply: Callable[[], object] | None = None,
+    warn: Callable[[str], object] = str,
 ) -> Prompt | None:
-    """The prompt in a request's JSON body. None where the body is no request of this API.
+    """The prompt in a request's JSON body. None where the body is no request of this API, or is nested too deeply.
 
     Without `keep_text`, hashes stand for its text. `reply` gives the response's content, and is called only where a
     later request may continue from it by id.
     """
     try:
         return _Splitter(body, api, keep_text).prompt(betas, reply)
-    except (ValueError, RecursionError):
-        return None
+    except RecursionError:
+        warn(f"requests that are nested over {DEEPEST_BLOCK} levels deep are judged by their usage alone")
+    except ValueError:
+        pass
+    return None
 
 
 def guess_api(body: bytes) -> Api:
@@ -103,13 +108,16 @@ class _Splitter:
         breakpoints, automatic_ttl = self._breakpoints(pieces, blocks, model or "")
         thread = self._value("thread")
         continuable = thread or (self.api in ("responses", "interactions") and self._value("store") is not False)
+        features = frozenset().union(*[piece.features for piece in pieces])
+        params, param_texts = with_text_apart(self._params(model, betas, features))
         return Prompt(
             blocks=blocks,
             digests=b"".join([piece.digests for piece in pieces]),
             system_start=_first_of(blocks, SYSTEM),
             messages_start=_first_of(blocks, MESSAGES),
             breakpoints=breakpoints,
-            params=self._params(model, betas, frozenset().union(*[piece.features for piece in pieces])),
+            params=params,
+            param_texts=param_texts if self.keep_text else {},
             model=model,
             continues=self.continues,
             reply=self._reply(reply()) if reply and continuable else (),
@@ -132,26 +140,28 @@ class _Splitter:
             return value
         return value.get(inner) if isinstance(value, dict) else None
 
-    def _decoded(self, data: bytes) -> object:
+    def _decoded(self, data: bytes, name: str) -> object:
         value = ANY.decode(data)
-        return value if self.keep_text else hash_text(value)
+        return value if self.keep_text else hash_text(value, name)
 
     def _section(self, name: str, section: int, elements: Callable[[object, str], Iterable[Element]]) -> _Piece:
         data = bytes(self.members[name])
         key = (self.api, self.keep_text, name, data)
-        return _memo.get(key) or _memo.keep(key, _piece(elements(self._decoded(data), name), section, ""), len(data))
+        if known := _memo.get(key):
+            return known
+        return _memo.keep(key, _piece(elements(self._decoded(data, name), name), section, ""), len(data))
 
     def _messages(self) -> list[_Piece]:
-        raw = self.members.get(self.layout.messages)
+        raw = self.members.get(name := self.layout.messages)
         if raw is None:
             raise ValueError("no messages")
         if memoryview(raw)[0] == ord('"'):
-            return [_piece(listed(self._decoded(bytes(raw)), self.layout.messages), MESSAGES, "user")]
+            return [_piece(listed(self._decoded(bytes(raw), name), name), MESSAGES, "user")]
         is_one_part = self.api == "interactions" and memoryview(raw)[0] == ord("{")
         pieces, leading, known = [], self.layout.leading_system and not self.continues, _memo.get
         for index, data in enumerate(map(bytes, [raw] if is_one_part else _LIST.decode(raw))):
             key = (self.api, self.keep_text, index, leading, data)
-            piece = known(key) or _memo.keep(key, self._message(self._decoded(data), index, leading), len(data))
+            piece = known(key) or _memo.keep(key, self._message(self._decoded(data, name), index, leading), len(data))
             leading = leading and all(block.section == SYSTEM for block in piece.blocks)
             pieces.append(piece)
         return pieces

@@ -98,7 +98,7 @@ def setting_of(call: Call | None, path: str | None) -> str | None:
     """The value of a request parameter, from the body or from what a transcript says. None if it is not set."""
     if call is None or path is None:
         return None
-    params = call.prompt.params if call.prompt else {}
+    params = {name: call.prompt.param(name) or "" for name in call.prompt.params} if call.prompt else {}
     value = params.get(path) or dict(call.details.settings).get(path)
     if value is None and path == "effort" and (found := _EFFORT.search(" ".join(params.values()))):
         return found[1]

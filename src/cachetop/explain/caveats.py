@@ -56,6 +56,8 @@ def caveats(queries: Queries, chosen: Filter, totals: Totals) -> list[str]:
         notes.append(unreported_caveat(queries, chosen))
     if totals.unjudged:
         notes.append(unjudged_caveat(totals))
+    if set_aside := queries.set_aside():
+        notes.append(f"{plural(set_aside, 'record')} could not be stored, and no figure counts what was set aside.")
     return [*notes, *source_warnings(queries)]
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from cachetop.domain.prices import Cost, cost_of
 from cachetop.domain.problems import DAY
 from cachetop.domain.records import Call
 from cachetop.domain.rules import rules_for
+from cachetop.domain.text_keys import Texts, keys_of_names
 from cachetop.explain.context_parts import PREAMBLE_KINDS, REPLIES, SUMMARY, Conversation
 from cachetop.explain.context_tally import Account, PartName, Tally
 from cachetop.explain.wording import dollars, plural, short_count, span
@@ -24,6 +26,7 @@ LARGE_RESULT = 500
 """Tokens from which a tool's result is a part of its own."""
 ASSUMED_SUMMARY = 4000
 """Tokens, for a session that has not been compacted before."""
+_NAMED_AT_ONCE = 500
 _LONGEST_CHAIN = 2000
 
 
@@ -99,10 +102,10 @@ def latest_context(queries: Queries, chosen: Filter, now: float) -> Context | No
 
 
 def _context(queries: Queries, calls: Iterable[Call], now: float) -> Context | None:
-    prices, accounts = load_prices(), dict[PartName, Account]()
-    conversation = Conversation(Tally(accounts))
+    prices, accounts, texts = load_prices(), dict[PartName, Account](), Texts()
+    conversation = Conversation(Tally(accounts), texts.get)
     requests = unpriced = 0
-    for call in _own_first(calls):
+    for call in _own_first(_loading_names(queries, calls, texts)):
         cost = prices.cost(call)
         requests, unpriced = requests + 1, unpriced + (cost is None)
         spend = cost.spend if cost else 0.0
@@ -145,6 +148,14 @@ def _context(queries: Queries, calls: Iterable[Call], now: float) -> Context | N
         parts=tuple(sorted(parts, key=lambda part: (-(part.usd or 0), -part.tokens, part.name))),
         carry_on=_carry_on(queries, latest, prices, sizes, now),
     )
+
+
+def _loading_names(queries: Queries, calls: Iterable[Call], texts: Texts) -> Iterator[Call]:
+    """The same calls. Before each is handed over, `texts` gains the names of its files."""
+    rest = iter(calls)
+    while page := list(islice(rest, _NAMED_AT_ONCE)):
+        texts |= queries.texts({key for call in page for key in keys_of_names(call.details)} - texts.keys())
+        yield from page
 
 
 def _own_first(calls: Iterable[Call]) -> Iterator[Call]:

@@ -1,6 +1,7 @@
 """Follows what a conversation's context holds from request to request: by its prompts, or by the growth of its bill."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +11,7 @@ from cachetop.domain.index import whole_prompt
 from cachetop.domain.jsontext import ANY
 from cachetop.domain.loss import prefix_usage
 from cachetop.domain.prompt import SYSTEM, TOOLS, Block, Prompt, shared_blocks
-from cachetop.domain.records import Call
+from cachetop.domain.records import Addition, Call
 from cachetop.explain.agent_changes import instruction_file_in, mcp_server_of
 from cachetop.explain.context_tally import PartName, Tally, shared_out
 
@@ -31,8 +32,8 @@ _PROGRAM = re.compile(r"(?:cd \S+ && )?([\w./-]{1,40}+)(?!\S)", re.ASCII)
 class Conversation:
     """Keeps a tally's stretches equal to the prompt of the latest request."""
 
-    def __init__(self, tally: Tally) -> None:
-        self.tally = tally
+    def __init__(self, tally: Tally, text_of_key: Callable[[int], str | None]) -> None:
+        self.tally, self._text_of_key = tally, text_of_key
         self.latest: Call | None = None
         self._part_of: dict[bytes, PartName] = {}
         self._tool_calls: dict[str, PartName] = {}
@@ -90,7 +91,7 @@ class Conversation:
 
     def _from_growth(self, call: Call, tokens: int) -> None:
         details, tally = call.details, self.tally
-        added = [(PartName(each.kind, each.name), max(1, each.size // _BYTES_A_TOKEN)) for each in details.additions]
+        added = [(self._name_of(each), max(1, each.size // _BYTES_A_TOKEN)) for each in details.additions]
         expected = sum(size for _, size in added)
         if self.latest is None or details.compacted or details.cleared:
             tally.keep(sum(part.kind in PREAMBLE_KINDS for part, _ in tally.parts()))
@@ -108,6 +109,10 @@ class Conversation:
         # Where the log gives no true count of the reply, that is what the prompt grew by.
         rest = REPLIES if self.latest.details.placeholder_output else _UNKNOWN
         tally.add(_explained(tokens - tally.tokens, added, rest), estimated=True)
+
+    def _name_of(self, addition: Addition) -> PartName:
+        text = self._text_of_key(addition.text) if addition.text else None
+        return PartName(addition.kind, f"{addition.name} {text or ''}".strip() or addition.kind)
 
     def _shrink(self, tokens: int, first_kind: str) -> None:
         """Takes the oldest parts of one kind where they suffice, such as dropped thinking. Else the newest of any."""

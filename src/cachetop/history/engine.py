@@ -11,15 +11,15 @@ Every method raises `CachetopError`, or a subclass of it, for a failure of the d
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import msgspec
 
-from cachetop.errors import CachetopError
+from cachetop.errors import CachetopError, is_fault_of_a_record
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """The version of the tables. Each engine has a migration to it from each released one."""
 
 Row = tuple[Any, ...]
@@ -44,10 +44,13 @@ class Engine(ABC):
     """The file or the server, fit to print: it never holds a password."""
     is_shared = False
     """Several machines write to it, and their transactions run side by side."""
-    can_read_text = True
-    """False for a database user who has not been granted the text of prompts."""
-    connections = 1
-    """How many times it has connected. After a failover, the latest commits may be gone."""
+    server: object = None
+    """Stands for the running server, as of the last `writing` or `version`. Another may lack the latest commits."""
+
+    @property
+    def can_read_text(self) -> bool:
+        """False for a database user who has not been granted `blocks`, which holds all text."""
+        return True
 
     @abstractmethod
     def rows(self, query: str, values: Values = ()) -> list[Row]:
@@ -93,13 +96,12 @@ class Engine(ABC):
     def size(self) -> int:
         """Bytes on disk."""
 
-    @abstractmethod
-    def erase_what_is_deleted(self) -> None:
-        """From now on a deleted row is overwritten at once, where the database can do that."""
+    def rewrite(self) -> None:  # noqa: B027 - a server's files are its own
+        """Writes the file again, without the space of deleted rows."""
 
-    @abstractmethod
-    def shrink(self) -> None:
-        """Frees the space of deleted rows."""
+    def empty_log(self, *, waits: bool) -> bool:
+        """Moves the write-ahead log into the file, and cuts it to nothing. False if it is in use."""
+        return True
 
     @abstractmethod
     def interrupt(self) -> None:
@@ -107,6 +109,19 @@ class Engine(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @contextmanager
+    def undone_on_failure(self) -> Iterator[None]:
+        """A part of a transaction, whose failure leaves the rest standing."""
+        self.change("SAVEPOINT part")
+        try:
+            yield
+        except Exception as error:
+            if is_fault_of_a_record(error):
+                self.change("ROLLBACK TO SAVEPOINT part")
+                self.change("RELEASE SAVEPOINT part")
+            raise
+        self.change("RELEASE SAVEPOINT part")
 
     def rows_of_integers(self, columns: Sequence[str], rest: str, values: Values = ()) -> list[Row]:
         """The rows of `SELECT columns rest`, in any order, for an engine that has a quicker way with many."""

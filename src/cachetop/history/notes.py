@@ -10,6 +10,10 @@ RULES = "rules"
 """The `RULES_VERSION` of the verdicts, or the one that they are being brought to. Format 1 had none."""
 REJUDGED_POSITION, REJUDGED_TIE = "rejudged position", "rejudged tie"
 """While stored calls are being judged again, the place of the last one that is done."""
+COPIES_IN_LOG, COPIES_IN_PAGES = "copies in log", "copies in pages"
+"""Set while deleted text may be left in SQLite's write-ahead log, and since when it may be left in its pages."""
+SET_ASIDE = "set aside"
+"""How many records could not be stored."""
 
 
 def read_notes(engine: Engine, *names: str) -> list[int | None]:

@@ -19,16 +19,25 @@ _SQLITE_HEAD = b"SQLite format 3\0"
 class History:
     """An open history. `queries` and `store` share one connection, for one thread at a time."""
 
-    def __init__(self, location: str | None, *, writable: bool, durable: bool = True, waits: bool = True) -> None:
-        """With no location it is a throwaway, private to this connection. Unless `writable`, nothing can change it."""
+    def __init__(
+        self, location: str | None, *, writable: bool, durable: bool = True, waits: bool = True, copied: bool = False
+    ) -> None:
+        """With no location it is a throwaway, private to this connection. Unless `writable`, nothing can change it.
+
+        A server is connected to at its first use. Of a `copied` file, only a private copy is read and migrated.
+        """
         self._location, self._search = location, WordSearch()
-        self._engines = [engine := _connect(location, writable=writable, durable=durable, waits=waits)]
+        self._engines = [engine := _connect(location, writable=writable, durable=durable, waits=waits, copied=copied)]
         self.name, self.is_shared = engine.name, engine.is_shared
         self.queries = Queries(engine, self._search)
         self.writable = writable
+        self.address: str | None = None
+        """The same by whatever path it is named, and never with a password. None for a throwaway."""
+        if location is not None and durable:
+            self.address = engine.name if engine.is_shared else str(Path(location).resolve())
         machine = _machine() if engine.is_shared else ""
         self.store = Store(engine, machine)
-        is_own = location is None or not durable or Path(location).resolve() == database_path().resolve()
+        is_own = self.address in (None, str(database_path().resolve()))
         self.collector = 0 if is_own else key_of(f"{machine} {home().resolve()}".encode(errors="replace"))
         """Stands for this home on this machine, and so for its prices. In the home's own database it is 0."""
 
@@ -84,10 +93,11 @@ def _log_names_us(log: Path) -> bool:
         return False
 
 
-def _connect(location: str | None, *, writable: bool, durable: bool, waits: bool) -> Engine:
+def _connect(location: str | None, *, writable: bool, durable: bool, waits: bool, copied: bool = False) -> Engine:
     scheme = _URL.match(location or "")
     if location is None or scheme is None:
-        return Sqlite(None if location is None else Path(location), writable=writable, durable=durable, waits=waits)
+        path = None if location is None else Path(location)
+        return Sqlite(path, writable=writable, durable=durable, waits=waits, copied=copied)
     if scheme[1] not in ("postgresql", "postgres"):
         raise CachetopError(f"--db takes a file or a postgresql:// URL, not {scheme[0]}")
     try:

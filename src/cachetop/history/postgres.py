@@ -1,6 +1,11 @@
-"""The PostgreSQL engine, for a history that many machines share."""
+"""The PostgreSQL engine, for a history that many machines share.
 
+Nothing outlasts a transaction, such as a setting or a prepared statement: a pooler may then give the connection away.
+"""
+
+import logging
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -12,7 +17,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.numeric import IntLoader
 
-from cachetop.errors import CachetopError, HistoryBusy, HistoryUnreachable, QueryInterrupted
+from cachetop.errors import CachetopError, HistoryBusy, HistoryUnreachable, QueryInterrupted, ValueRefused
 from cachetop.history.engine import (
     FORMAT_VERSION,
     Engine,
@@ -25,32 +30,33 @@ from cachetop.history.engine import (
     newer_format,
     without_nul,
 )
-from cachetop.history.postgres_schema import MIGRATIONS
 
 # Advisory locks, in a range of our own.
 _LOCKS, _WRITERS, _LAST_TURN = int.from_bytes(b"ctop"), 1, 2
 _ROWS_WORTH_JSON = 16
-_CHANNEL = "cachetop"
-_FORMAT = "SELECT value FROM notes WHERE name = 'format'"
+_NOTE = "SELECT value, pg_postmaster_start_time()::text FROM notes WHERE name = ?"
+_COMMIT = b"UPDATE notes SET value = value + 1 WHERE name = 'commits'; COMMIT"
+_CANCEL_SECONDS = 5
+"""A statement that is cancelled later than this after `interrupt` was cancelled by the server."""
 _DEFAULTS = {
     "connect_timeout": "10", "fallback_application_name": "cachetop",
     "keepalives_idle": "20", "keepalives_interval": "5", "keepalives_count": "3", "tcp_user_timeout": "40000",
 }  # fmt: skip
-_SESSION = "SET search_path = cachetop; SET jit = off; SET client_encoding = 'UTF8'; SET extra_float_digits = 3"
+_SETTINGS = {"search_path": "cachetop", "jit": "off", "extra_float_digits": "3"}
 # A collector only looks rows up, and statistics lag far behind a table that it fills. If it hangs, its locks end.
-_COLLECTING = (
-    "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;"
-    " SET LOCAL idle_in_transaction_session_timeout = '2min'"
-)
+_COLLECTING = {"enable_seqscan": "off", "enable_bitmapscan": "off", "idle_in_transaction_session_timeout": "2min"}
+_UNHURRIED = {"statement_timeout": "0"}
 _LIST = re.compile(r"IN (INTEGERS|TEXTS)\(\?\)")
 _HINT = re.compile(r"INDEXED BY \w+|NOT INDEXED")
 _REFUSED = re.compile(
     r"authentication failed|no password supplied|no pg_hba|does not exist|permission denied|certificate"
 )
+# psycopg would add lines of its own to our one line about a failure.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 
 class Postgres(Engine):
-    """A connection that is made again, at its next use, whenever it has been lost."""
+    """A connection that is made at its first use, and again whenever it has been lost."""
 
     is_shared = True
 
@@ -58,17 +64,21 @@ class Postgres(Engine):
         self._writable, self._waits = writable, waits
         self._settings = _settings_in(url)
         self.name = _name_of(self._settings)
-        self.connections = 0
         self._connection: psycopg.Connection[Row] | None = None
-        self._is_writing = self._is_listening = self._is_standby = False
+        self._is_in_transaction = self._can_read_text = self._has_timed_out = False
         self._types: dict[str, dict[str, str]] = {}
-        self._changes, self._replayed = 0, None
+        self._interrupted_at = float("-inf")
+        self._local = _SETTINGS | ({} if waits else {"lock_timeout": "50"})
+        self._access = {} if writable else {"transaction_read_only": "on"}
+
+    @property
+    def can_read_text(self) -> bool:
         with self._connected():
-            pass
+            return self._can_read_text
 
     def rows(self, query: str, values: Values = ()) -> list[Row]:
         with self._connected() as connection:
-            return connection.execute(_in_dialect(query), _storable(values), prepare=False).fetchall()
+            return self._execute(connection, query, values).fetchall()
 
     def rows_for_each(self, query: str, integers: Sequence[Sequence[int]]) -> list[list[Row]]:
         answers: list[list[Row]] = [[] for _ in integers]
@@ -80,7 +90,7 @@ class Postgres(Engine):
 
     def change(self, statement: str, values: Values = ()) -> int:
         with self._connected() as connection:
-            return connection.execute(_in_dialect(statement), _storable(values), prepare=False).rowcount
+            return self._execute(connection, statement, values).rowcount
 
     def change_each(self, statement: str, rows: Sequence[Values]) -> None:
         with self._connected() as connection:
@@ -112,23 +122,15 @@ class Postgres(Engine):
 
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[None]:
-        lock = f"SELECT pg_advisory_xact_lock{'' if alone else '_shared'}({_LOCKS}, {_WRITERS})"
-        with self._connected() as connection:
-            self._is_writing = True
-            try:
-                connection.execute(
-                    f"BEGIN ISOLATION LEVEL READ COMMITTED; {'' if alone else _COLLECTING}; {lock}".encode()
-                )
-                if (version := self.value(_FORMAT)) > FORMAT_VERSION:
-                    raise newer_format(self.name, version)
-                yield
-                connection.execute(f"NOTIFY {_CHANNEL}; COMMIT".encode())
-            except BaseException:
-                with suppress(psycopg.Error):
-                    connection.rollback()
-                raise
-            finally:
-                self._is_writing = False
+        """Once the server's `statement_timeout` has ended one, the next has none, or it might never get through."""
+        settings = self._local | self._access | ({} if alone else _COLLECTING)
+        settings |= _UNHURRIED if self._has_timed_out else {}
+        with self._connected() as connection, self._transaction(connection, settings, alone=alone):
+            version, self.server = self.rows(_NOTE, ("format",))[0]
+            if version > FORMAT_VERSION:
+                raise newer_format(self.name, version)
+            yield
+        self._has_timed_out = False
 
     def claim(self, keys: Iterable[int]) -> None:
         if ordered := sorted(set(keys)):
@@ -138,30 +140,15 @@ class Postgres(Engine):
         self.rows(f"SELECT pg_advisory_xact_lock({_LOCKS}, {_LAST_TURN})")
 
     def version(self) -> int:
-        """A standby gets no notifications, so it is asked how far it has replayed."""
-        with self._connected() as connection:
-            if self._is_standby:
-                replayed = self.rows("SELECT pg_last_wal_replay_lsn()::text, pg_is_in_recovery()")[0]
-                self._changes += replayed[0] != self._replayed
-                self._replayed, self._is_standby = replayed
-            elif not self._is_listening:
-                connection.execute(f"LISTEN {_CHANNEL}".encode())
-                self._is_listening, self._changes = True, self._changes + 1
-            else:
-                self._changes += sum(1 for _ in connection.notifies(timeout=0))
-        return self._changes
+        commits, self.server = self.rows(_NOTE, ("commits",))[0]
+        return hash((commits, self.server))
 
     def size(self) -> int:
         tables = "FROM pg_class WHERE relnamespace = 'cachetop'::regnamespace AND relkind = 'r'"
         return int(self.value(f"SELECT sum(pg_total_relation_size(oid)) {tables}"))
 
-    def erase_what_is_deleted(self) -> None:
-        """PostgreSQL overwrites a deleted row only when it needs the space."""
-
-    def shrink(self) -> None:
-        """That is left to the server's autovacuum, which takes no long lock."""
-
     def interrupt(self) -> None:
+        self._interrupted_at = time.monotonic()
         if connection := self._connection:
             with suppress(psycopg.Error):
                 connection.cancel_safe(timeout=1)
@@ -179,36 +166,60 @@ class Postgres(Engine):
             self._types[table] = {spelling: kind for name, kind in rows for spelling in (name, f'"{name}"')}
         return self._types[table]
 
+    def _execute(self, connection: psycopg.Connection[Row], statement: str, values: Values) -> psycopg.Cursor[Row]:
+        if self._is_in_transaction:
+            return connection.execute(_in_dialect(statement), _storable(values))
+        with connection.pipeline():  # One transaction, and one round trip.
+            connection.execute(_setting(self._local | self._access).encode())
+            return connection.execute(_in_dialect(statement), _storable(values))
+
+    @contextmanager
+    def _transaction(
+        self, connection: psycopg.Connection[Row], settings: dict[str, str], *, alone: bool
+    ) -> Iterator[None]:
+        lock = f"pg_advisory_xact_lock{'' if alone else '_shared'}"
+        self._is_in_transaction = True
+        try:
+            begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_setting(settings)}; SELECT {lock}({_LOCKS}, {_WRITERS})"
+            connection.execute(begin.encode())
+            yield
+            connection.execute(_COMMIT)
+        except Exception:
+            with suppress(psycopg.Error):
+                connection.rollback()
+            raise
+        except BaseException:  # A signal may have come in the middle of a statement.
+            connection.close()
+            raise
+        finally:
+            self._is_in_transaction = False
+
     @contextmanager
     def _connected(self) -> Iterator[psycopg.Connection[Row]]:
         """Within a transaction it never connects again, since the first part of the work would be missing."""
         try:
-            if self._connection is None or (self._connection.closed and not self._is_writing):
-                self._connection = self._connect()
+            if self._connection is None or (self._connection.closed and not self._is_in_transaction):
+                self._connect()
+            assert self._connection is not None
             yield self._connection
         except psycopg.Error as error:
             raise self._in_words(error) from None
 
-    def _connect(self) -> psycopg.Connection[Row]:
+    def _connect(self) -> None:
         settings: dict[str, Any] = _DEFAULTS | ({} if self._waits else {"connect_timeout": "2"})
         if self._writable:
             settings["target_session_attrs"] = "read-write"
-        settings.update(self._settings)
-        connection = psycopg.connect(autocommit=True, cursor_factory=psycopg.RawCursor, **settings)
+        settings.update(self._settings, client_encoding="UTF8")
+        self._connection = connection = psycopg.connect(
+            autocommit=True, cursor_factory=psycopg.RawCursor, prepare_threshold=None, **settings
+        )
         try:
             connection.adapters.register_loader("numeric", IntLoader)  # The sum of whole numbers.
-            connection.execute((_SESSION + ("" if self._waits else "; SET lock_timeout = 50")).encode())
             self._migrate(connection)
-            about = "SELECT pg_is_in_recovery(), has_table_privilege('cachetop.blocks', 'SELECT')"
-            self._is_standby, self.can_read_text = connection.execute(about.encode()).fetchall()[0]
-            if not self._writable:
-                connection.execute(b"SET default_transaction_read_only = on")
+            self._can_read_text = self.value("SELECT has_table_privilege('cachetop.blocks', 'SELECT')")
         except BaseException:
             connection.close()
             raise
-        self.connections += 1
-        self._is_listening = False
-        return connection
 
     def _migrate(self, connection: psycopg.Connection[Row]) -> None:
         """Of several first starts at once, one makes the tables and the others wait for it."""
@@ -217,12 +228,11 @@ class Postgres(Engine):
             raise CachetopError(f"{self.name} holds no history yet: `cachetop tail PATH --db URL` starts one")
         if version == FORMAT_VERSION:
             return
+        from cachetop.history.postgres_schema import migrate
+
         try:
-            with connection.transaction():
-                connection.execute(f"SELECT pg_advisory_xact_lock({_LOCKS}, {_WRITERS})".encode())
-                version = self._format_version(connection)
-                for migration in (script for to, script in MIGRATIONS.items() if to > version):
-                    connection.execute(migration.encode())
+            with self._transaction(connection, self._local | _UNHURRIED, alone=True):
+                migrate(lambda script: connection.execute(script.encode()), self, self._format_version(connection))
         except (psycopg.errors.InsufficientPrivilege, psycopg.errors.ReadOnlySqlTransaction):
             if not version:
                 raise
@@ -233,7 +243,7 @@ class Postgres(Engine):
         exists = b"SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = 'cachetop' AND tablename = 'notes'"
         if not connection.execute(exists).fetchall():
             return 0
-        version: int = connection.execute(_FORMAT.replace("notes", "cachetop.notes").encode()).fetchall()[0][0]
+        version: int = connection.execute(b"SELECT value FROM cachetop.notes WHERE name = 'format'").fetchall()[0][0]
         if version > FORMAT_VERSION:
             raise newer_format(self.name, version)
         return version
@@ -244,15 +254,25 @@ class Postgres(Engine):
         if password := self._settings.get("password"):
             reason = reason.replace(password, "…")
         state = error.sqlstate or ""
+        if state == "57014" and time.monotonic() - self._interrupted_at > _CANCEL_SECONDS:
+            self._has_timed_out = True
+            return HistoryUnreachable(f"cannot use {self.name}: {reason}")
+        if state.startswith(("22", "23", "54")):  # Bad data, a constraint or a limit. The reason may quote a value.
+            return ValueRefused(f"{self.name} refused a value ({type(error).__name__})")
         kinds = {"57014": QueryInterrupted, "40P01": WritersCollided, "55P03": HistoryBusy}
         if state in kinds:
             return kinds[state](f"cannot use {self.name}: {reason}")
-        # A lost connection, a shutdown, too many connections, a primary that is now a standby, or a replay conflict.
-        is_away = state.startswith(("08", "57P", "53300", "25P03", "40001")) or (state == "25006" and self._writable)
+        # A lost connection, a shutdown, a lack of disk or connections, a primary turned standby, or a replay conflict.
+        is_away = state.startswith(("08", "57P", "53", "25P03", "40001")) or (state == "25006" and self._writable)
         if is_away or (not state and isinstance(error, psycopg.OperationalError) and not _REFUSED.search(str(error))):
             self.close()
             return HistoryUnreachable(f"cannot reach {self.name}: {reason}")
         return CachetopError(f"cannot use {self.name}: {reason}")
+
+
+def _setting(settings: dict[str, str]) -> str:
+    """The statement that makes these settings for the rest of its transaction."""
+    return "SELECT " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items())
 
 
 def _settings_in(url: str) -> dict[str, str]:

@@ -1,5 +1,10 @@
 """The tables in PostgreSQL, as migrations. A released migration is never edited: a change is a new one."""
 
+from collections.abc import Callable
+
+from cachetop.history.engine import Engine
+from cachetop.history.scattered_text import gather_text
+
 # Text sorts by its bytes, as in SQLite. There was no format 1 in PostgreSQL.
 _FIRST_TABLES = """
 DO $$ BEGIN IF to_regnamespace('cachetop') IS NULL THEN CREATE SCHEMA cachetop; END IF; END $$;
@@ -93,5 +98,20 @@ CREATE INDEX calls_uncounted ON calls (position) WHERE uncounted IS NOT NULL;
 UPDATE notes SET value = 3 WHERE name = 'format'
 """.replace("TEXT", 'text COLLATE "C"')
 
-MIGRATIONS = {2: _FIRST_TABLES, 3: _WITNESSES_AND_UNCOUNTED_TOKENS}
+_TEXT_IN_ONE_PLACE = """
+ALTER TABLE session_names ADD title_key bigint, ADD title_since bigint, ADD branch_key bigint, ADD branch_since bigint;
+ALTER TABLE sources ADD saved bigint;
+INSERT INTO notes VALUES ('commits', 0);
+UPDATE notes SET value = 4 WHERE name = 'format'
+"""
+
+MIGRATIONS = {2: _FIRST_TABLES, 3: _WITNESSES_AND_UNCOUNTED_TOKENS, 4: _TEXT_IN_ONE_PLACE}
 """Each script, by the format that it leads to."""
+
+
+def migrate(run: Callable[[str], object], engine: Engine, version: int) -> None:
+    """Brings the tables from a format to today's, inside the caller's transaction."""
+    for script in (script for to, script in MIGRATIONS.items() if to > version):
+        run(script)
+    if version < 4:
+        gather_text(engine)

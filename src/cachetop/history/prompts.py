@@ -5,6 +5,7 @@ from itertools import chain
 
 from msgspec import Struct, field
 
+from cachetop.domain.params import hidden_keys
 from cachetop.domain.prompt import DIGEST_BYTES, Block, Breakpoint, Prompt, key_of
 from cachetop.history.engine import Engine
 from cachetop.history.texts import Texts
@@ -44,6 +45,7 @@ class Prompts:
         self._saved_until = 0
         self._links: dict[int, tuple[int, Block]] = {}
         self._unsent: dict[int, tuple[int, Block]] = {}
+        self._param_texts: dict[int, str | None] = {}
         self.held_bytes = 0
         """Roughly what the prompts saved and loaded since `forget` keep in memory."""
 
@@ -51,6 +53,7 @@ class Prompts:
         self._saved.clear()
         self._links.clear()
         self._unsent.clear()
+        self._param_texts.clear()
         self.held_bytes = 0
 
     def save_all(self, prompts: Sequence[Prompt], until: int) -> list[PromptHead]:
@@ -66,6 +69,11 @@ class Prompts:
             links.append((key, parent, digest, block.section, block.path, block.role, block.kind, block.weight))
             if block.data:
                 texts[digest] = block.data
+        for prompt in (each for each in prompts if each.param_texts):
+            for key, hidden in hidden_keys(prompt.params).items():
+                if text := prompt.param_texts.get(hidden):
+                    texts[key], self._param_texts[key] = text.encode(), text
+                    self.held_bytes += len(text)
         self._engine.insert("links", _LINK_COLUMNS, links, "ON CONFLICT DO NOTHING")
         self._texts.save(texts, until)
         return heads
@@ -81,11 +89,18 @@ class Prompts:
             messages_start=len(tools) + len(system),
             breakpoints=head.breakpoints,
             params=head.params,
+            param_texts=self._load_param_texts(head) if head.params else {},
             model=head.model,
             continues=head.continues,
             reply=tuple(reply),
             automatic_ttl=head.automatic_ttl,
         )
+
+    def _load_param_texts(self, head: PromptHead) -> dict[str, str]:
+        keys, known = hidden_keys(head.params), self._param_texts
+        if wanted := keys.keys() - known.keys():
+            known |= dict.fromkeys(wanted) | self._texts.load_short(wanted)
+        return {hidden: text for key, hidden in keys.items() if (text := known[key])}
 
     def _head_of(self, prompt: Prompt) -> PromptHead:
         blocks, system, messages = prompt.blocks, prompt.system_start, prompt.messages_start

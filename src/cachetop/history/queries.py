@@ -1,6 +1,6 @@
 """Everything that commands and widgets may ask of the history."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from cachetop.domain.index import Earlier
 from cachetop.domain.records import Call
@@ -11,9 +11,10 @@ from cachetop.history.engine import Engine, Sql, all_of
 from cachetop.history.filters import Filter
 from cachetop.history.key_index import KeyIndex
 from cachetop.history.listings import Listings
-from cachetop.history.notes import NEXT_SEQ, read_notes
+from cachetop.history.notes import NEXT_SEQ, SET_ASIDE, read_notes
 from cachetop.history.sources import read_sources
 from cachetop.history.summaries import Summaries
+from cachetop.history.texts import Texts
 from cachetop.history.word_search import WordSearch
 
 _CALLS_PAGE = 500
@@ -41,6 +42,14 @@ class Queries(Summaries, Listings):
     def sources(self) -> list[Source]:
         """Every file and stream that has been read, on any machine."""
         return sorted(read_sources(self._engine).values(), key=lambda source: source.path)
+
+    def texts(self, keys: Collection[int]) -> dict[int, str]:
+        """The short texts with these keys that are still kept, for a user who may read text."""
+        return Texts(self._engine).load_short(keys)
+
+    def set_aside(self) -> int:
+        """How many records could not be stored."""
+        return read_notes(self._engine, SET_ASIDE)[0] or 0
 
     def last_arrival(self) -> int:
         """The `seq` of the request that was stored last, or 0."""

@@ -1,5 +1,6 @@
 """How far each source has been read. A machine sees only its own, since many may have a log at one path."""
 
+import time
 from collections import Counter
 from collections.abc import Collection, Mapping
 
@@ -9,6 +10,8 @@ from cachetop.domain.sources import Source
 from cachetop.history.engine import Engine, many
 
 _SOURCE = msgspec.json.Decoder(Source)
+_CHANGING = ("state", "position", "saved")
+_REPLACE = f"ON CONFLICT (key) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _CHANGING)}"
 
 
 def read_sources(engine: Engine, machine: str | None = None) -> dict[str, Source]:
@@ -31,10 +34,15 @@ class Sources:
         rows = self._engine.rows("SELECT key, state, position FROM sources WHERE key IN TEXTS(?)", (many(keys),))
         return {key: (_SOURCE.decode(state), position) for key, state, position in rows}
 
+    def saved_at(self, keys: Collection[str]) -> list[tuple[Source, int]]:
+        """Each with the time at which this machine last stored it."""
+        rows = self._engine.rows("SELECT state, coalesce(saved, 0) FROM sources WHERE key IN TEXTS(?)", (many(keys),))
+        return [(_SOURCE.decode(state), saved) for state, saved in rows]
+
     def save(self, sources: Collection[tuple[Source, int | None]]) -> None:
-        rows = [(source.key, msgspec.json.encode(source), position, self._machine) for source, position in sources]
-        replace = "ON CONFLICT (key) DO UPDATE SET state = excluded.state, position = excluded.position"
-        self._engine.insert("sources", ("key", "state", "position", "machine"), rows, replace)
+        now = int(time.time())
+        rows = [(source.key, msgspec.json.encode(source), position, now, self._machine) for source, position in sources]
+        self._engine.insert("sources", ("key", *_CHANGING, "machine"), rows, _REPLACE)
 
     def drop(self, keys: Collection[str]) -> None:
         self._engine.change("DELETE FROM sources WHERE key IN TEXTS(?)", (many(keys),))

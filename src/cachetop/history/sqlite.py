@@ -6,7 +6,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,6 +17,8 @@ from cachetop.history.engine import FORMAT_VERSION, Engine, Row, Sql, Values, li
 
 APPLICATION_ID = b"ctop"
 _BUSY_SECONDS = 120
+_MOMENT_SECONDS = 0.05
+_READER_SECONDS = 10
 _ROWS_AT_ONCE = 64
 _LARGEST_CHECKED = 64 * 2**20
 _LIST = re.compile(r"(?:INTEGERS|TEXTS)\(\?\)")
@@ -26,22 +28,32 @@ _SPELLINGS = {"least(": "min(", "greatest(": "max(", "strpos(": "instr(", "IS NO
 class Sqlite(Engine):
     """A file, in which one process writes at a time."""
 
-    def __init__(self, path: Path | None, *, writable: bool = True, durable: bool = True, waits: bool = True) -> None:
-        """With no path it is private to this connection, and goes with it."""
+    def __init__(
+        self,
+        path: Path | None,
+        *,
+        writable: bool = True,
+        durable: bool = True,
+        waits: bool = True,
+        copied: bool = False,
+    ) -> None:
+        """With no path it is private to this connection, and goes with it. So does a `copied` file's copy."""
         self._path, self._waits = path, waits
         self.name = str(path or "the temporary database")
-        self._is_checked = path is None or not durable
+        self._is_checked = path is None or copied or not durable
         with self._explained():
-            if path:
+            if path and not copied:
                 _create_private(path)
             self._connection = sqlite3.connect(
-                path or "", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                "" if copied else path or "", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             self._execute = self._connection.execute
             try:
-                self._prepare(durable)
+                if path and copied:
+                    _copy(path, self._connection)
+                self._prepare(durable and not copied)
                 self._execute(f"PRAGMA query_only = {not writable}")
-                self._execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000 if waits else 50}")
+                self._wait_for_locks(_BUSY_SECONDS if waits else _MOMENT_SECONDS)
             except BaseException:
                 self._connection.close()
                 raise
@@ -101,7 +113,7 @@ class Sqlite(Engine):
         """The lock is taken first, since a deferred one fails under contention."""
         with self._explained():
             self._check_once()
-            self._execute("BEGIN IMMEDIATE")
+            self._begin()
             try:
                 self._format_version()
                 yield
@@ -122,13 +134,12 @@ class Sqlite(Engine):
     def size(self) -> int:
         return int(self.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
 
-    def erase_what_is_deleted(self) -> None:
-        self.rows("PRAGMA secure_delete = ON")
-
-    def shrink(self) -> None:
-        """It also leaves no copy of deleted rows in the write-ahead log."""
+    def rewrite(self) -> None:
         self.rows("VACUUM")
-        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def empty_log(self, *, waits: bool) -> bool:
+        with self._explained(), self._waiting_only(_READER_SECONDS if waits else _MOMENT_SECONDS):
+            return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def interrupt(self) -> None:
         self._connection.interrupt()
@@ -161,12 +172,14 @@ class Sqlite(Engine):
     def _prepare(self, durable: bool) -> None:
         version = self._format_version()
         self._execute(f"PRAGMA synchronous = {'NORMAL' if durable else 'OFF'}")
+        self._execute(f"PRAGMA secure_delete = {durable}")
         self._execute("PRAGMA cache_size = -32000")
         self._execute("PRAGMA wal_autocheckpoint = 4000")
         if version == FORMAT_VERSION:
             return
         if version and not self._waits:
             raise HistoryBusy(f"{self.name} has yet to be brought up to date: run `cachetop report` once")
+        from cachetop.history.erasing import erase_if_due
         from cachetop.history.sqlite_schema import migrate
 
         self._execute("PRAGMA page_size = 8192")
@@ -175,6 +188,31 @@ class Sqlite(Engine):
             migrate(self._connection, self)
             self._execute(f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}")
             self._execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        if version and durable:  # A migration may have taken text out of the tables.
+            erase_if_due(self, math.inf, may_take_long=True)
+
+    def _begin(self) -> None:
+        """It waits a moment at a time, since no signal is handled while SQLite itself waits."""
+        deadline = time.monotonic() + _BUSY_SECONDS * self._waits
+        with self._waiting_only(_MOMENT_SECONDS):
+            while True:
+                try:
+                    self._execute("BEGIN IMMEDIATE")
+                    return
+                except sqlite3.OperationalError as error:
+                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+
+    def _wait_for_locks(self, seconds: float) -> None:
+        self._execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+
+    @contextmanager
+    def _waiting_only(self, seconds: float) -> Iterator[None]:
+        self._wait_for_locks(seconds)
+        try:
+            yield
+        finally:
+            self._wait_for_locks(_BUSY_SECONDS if self._waits else _MOMENT_SECONDS)
 
     def _format_version(self) -> int:
         owner, version, tables = self._execute(
@@ -217,6 +255,14 @@ def _in_dialect(statement: str) -> str:
 def _in_any_case(sign: str) -> str:
     cases = {each for each in (sign, sign.lower(), sign.upper(), sign.upper().lower()) if len(each) == 1}
     return f"[{''.join(sorted(cases))}]" if len(cases) > 1 or sign in "*?[" else sign
+
+
+def _copy(path: Path, copy: sqlite3.Connection) -> None:
+    """Opened for reading alone, a file would gain side files that stay. Where they cannot be made, it is at rest."""
+    is_writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+    mode = "mode=ro" if Path(f"{path.resolve()}-wal").exists() else "mode=rw" if is_writable else "immutable=1"
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True, timeout=_BUSY_SECONDS)) as original:
+        original.backup(copy)
 
 
 def _create_private(path: Path) -> None:

@@ -6,6 +6,7 @@ from sqlite_utils import Database, Migrations
 
 from cachetop.history import rollups
 from cachetop.history.engine import Engine
+from cachetop.history.scattered_text import gather_text
 from cachetop.history.stored_credentials import clear_stored_credentials
 
 migrations = Migrations("cachetop")
@@ -104,6 +105,15 @@ CREATE INDEX calls_by_trace ON calls (trace, position) WHERE trace IS NOT NULL;
 CREATE INDEX calls_uncounted ON calls (position) WHERE uncounted IS NOT NULL
 """
 
+_FOURTH_TABLES = """
+DROP INDEX titles_by_end;
+ALTER TABLE session_names ADD title_key INTEGER;
+ALTER TABLE session_names ADD title_since INTEGER;
+ALTER TABLE session_names ADD branch_key INTEGER;
+ALTER TABLE session_names ADD branch_since INTEGER;
+ALTER TABLE sources ADD saved INTEGER
+"""
+
 
 @migrations()
 def first_tables(db: Database) -> None:
@@ -123,6 +133,12 @@ def witnesses_and_uncounted_tokens(db: Database) -> None:
         db.execute(statement)
 
 
+@migrations()
+def text_in_one_place(db: Database) -> None:
+    for statement in _FOURTH_TABLES.split(";"):
+        db.execute(statement)
+
+
 def migrate(connection: sqlite3.Connection, engine: Engine) -> None:
     """Brings the tables to today's format, inside the caller's transaction."""
     tables = Database(connection, execute_plugins=False, recursive_triggers=False)
@@ -130,7 +146,9 @@ def migrate(connection: sqlite3.Connection, engine: Engine) -> None:
     if not pending:
         return  # Another process was first.
     migrations.apply(tables)
+    # These use today's code, so they come after the last migration.
     if labels_triggers_and_retention.__name__ in pending and engine.value("SELECT 1 FROM calls LIMIT 1"):
-        # These use today's code, so they come after the last migration.
         clear_stored_credentials(engine)
         rollups.rebuild(engine)
+    if text_in_one_place.__name__ in pending:
+        gather_text(engine)

@@ -3,17 +3,18 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from msgspec.structs import astuple
-
 from cachetop.domain.records import Call, SessionNames
+from cachetop.domain.text_keys import has_text
 from cachetop.history import rollups
 from cachetop.history.calls import COPIED_COLUMNS, FACT_COLUMNS, Calls, Stored, call_of, fact_row
 from cachetop.history.engine import Engine, Row, Sql, many
 from cachetop.history.key_index import KeyIndex, Order
-from cachetop.history.notes import NEXT_SEQ, PRUNINGS, read_notes, write_note
+from cachetop.history.notes import NEXT_SEQ, PRUNINGS, SET_ASIDE, read_notes, write_note
 from cachetop.history.relatives import Relatives
 from cachetop.history.retention import Retention
+from cachetop.history.session_names import save_names
 from cachetop.history.sources import Sources
+from cachetop.history.texts import Texts
 
 DOLLAR_COLUMNS = (
     "usd_uncached", "usd_read", "usd_write", "usd_output", "saved", "wasted", "long_ttl_gain", "at_risk",
@@ -27,10 +28,6 @@ VERDICT_COLUMNS = (
 _JUDGED = (*DOLLAR_COLUMNS, *VERDICT_COLUMNS)
 _COLUMNS = ("seq", "collector", "text_since", "text_until", *FACT_COLUMNS, *COPIED_COLUMNS, *_JUDGED)
 _REVISE = f"UPDATE calls SET {', '.join(f'{name} = ?' for name in _JUDGED)} WHERE seq = ?"
-_NAMES = (*SessionNames.__struct_fields__, "text_since", "text_until")
-_FILL_IN_NAMES = "ON CONFLICT (session) DO UPDATE SET " + ", ".join(
-    f"{name} = coalesce(excluded.{name}, session_names.{name})" for name in _NAMES[1:]
-)
 
 Judgement = Row
 """The values of `DOLLAR_COLUMNS`, and then of `VERDICT_COLUMNS`."""
@@ -47,10 +44,11 @@ class Store:
         self._seen: tuple[object, ...] = ()
         self._version = 0
 
-    @property
-    def connections(self) -> int:
-        """How many times it has connected. After a failover, the latest commits may be gone."""
-        return self._engine.connections
+    def server(self) -> object:
+        """Changes when the server has restarted or another has taken over, which may lack the latest commits."""
+        if self.is_shared:
+            self._engine.version()
+        return self._engine.server
 
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[None]:
@@ -63,6 +61,16 @@ class Store:
             self.calls.forget()
             raise
         self.calls.trim()
+
+    @contextmanager
+    def undone_on_failure(self) -> Iterator[None]:
+        """A part of a transaction, whose failure leaves the rest standing."""
+        try:
+            with self._engine.undone_on_failure():
+                yield
+        except Exception:
+            self.calls.forget()
+            raise
 
     def claim(self, keys: Iterable[int]) -> None:
         """Keeps every other transaction that claims one of these keys apart from this one."""
@@ -124,8 +132,10 @@ class Store:
         prompts = [each.call.prompt for each, _ in changed if each.call.prompt]
         heads = iter(self.calls.prompts.save_all(prompts, text_times[1]) if prompts else ())
         rows = [
-            [each.seq, each.collector, *text_times, *fact_row(each, next(heads)), *judgement] if each.call.prompt
-            else [each.seq, each.collector, None, None, *fact_row(each, None), *judgement]
+            [
+                each.seq, each.collector, *(text_times if has_text(each.call) else (None, None)),
+                *fact_row(each, next(heads) if each.call.prompt else None), *judgement,
+            ]
             for each, judgement in changed
         ]  # fmt: skip
         replaced = [each.seq for each, _ in changed if each.seq > 0]
@@ -154,10 +164,14 @@ class Store:
         if added := len(changed) - len(replaced):
             self.write_note(NEXT_SEQ, last + 1 + added)
 
-    def name_sessions(self, names: Collection[SessionNames], text_times: tuple[int, int]) -> None:
-        """Fills in or replaces what is known of each session, which may stand once. A title is kept as text is."""
-        rows = [(*astuple(each), *(text_times if each.title else (None, None))) for each in names]
-        self._engine.insert("session_names", _NAMES, sorted(rows), _FILL_IN_NAMES)
+    def save_names(self, names: Collection[SessionNames], texts: Mapping[int, str], times: tuple[int, int]) -> None:
+        """Stores what is known of each session, which may stand once, and short texts. `times` are `text_times`."""
+        save_names(self._engine, names, every := dict(texts), times[0])
+        Texts(self._engine).save_short(every, times[1])
+
+    def count_set_aside(self, records: int) -> None:
+        add = "ON CONFLICT (name) DO UPDATE SET value = notes.value + excluded.value"
+        self._engine.insert("notes", ("name", "value"), [(SET_ASIDE, records)], add)
 
     def prices_of(self, collector: int) -> tuple[str, str] | None:
         """A collector's own prices as JSON, and the fingerprint of all that its calls were priced with."""
@@ -174,7 +188,7 @@ class Store:
         self._engine.change("UPDATE calls SET collector = ? WHERE collector = ?", (taker, giver))
 
     def _forget_what_others_changed(self) -> None:
-        seen = (self.connections, *self.notes(PRUNINGS))
+        seen = (self._engine.server, *self.notes(PRUNINGS))
         version = 0 if self.is_shared else self._engine.version()
         if self.is_shared or (seen, version) != (self._seen, self._version):
             self.calls.forget(prompts=seen != self._seen)

@@ -13,7 +13,6 @@ def clear_stored_credentials(engine: Engine) -> None:
     """Rewrites the text of such blocks under the digests that they have, so that no prompt or verdict changes."""
     from cachetop.domain.credentials import may_hold_credentials, without_credentials
 
-    engine.erase_what_is_deleted()
     texts = Texts(engine)
     digests = [digest for (digest,) in engine.rows(f"SELECT DISTINCT digest FROM links WHERE {_MAY_HOLD_ONE}")]
     for start in range(0, len(digests), _PAGE):

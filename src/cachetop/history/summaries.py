@@ -17,6 +17,7 @@ from cachetop.history.filters import Filter
 from cachetop.history.periods import PERIODS, periods_over
 from cachetop.history.results import Group, Session, Uncounted
 from cachetop.history.rollups import COUNTED, DAY, DIMENSIONS, HOUR, MINUTE, OF_CALLS, OF_ROLLUPS, SUMS
+from cachetop.history.session_names import read_names
 from cachetop.history.word_search import WordSearch
 
 _Key = tuple[Any, ...]
@@ -136,11 +137,7 @@ class Summaries:
 
     def session_names(self, ids: Collection[str]) -> dict[str, SessionNames]:
         """The titles and other names of those sessions that an agent has named."""
-        fields = SessionNames.__struct_fields__
-        rows = self._engine.rows(
-            f"SELECT {', '.join(fields)} FROM session_names WHERE session IN TEXTS(?)", (many(ids),)
-        )
-        return {row[0]: SessionNames(**dict(zip(fields, row, strict=True))) for row in rows}
+        return read_names(self._engine, ids)
 
     def services_with_bleed(self) -> list[str | None]:
         """The services in which a request has read another tenant's prefix."""

@@ -1,4 +1,7 @@
-"""The text of blocks, compressed. A long one is kept in pieces, so that a new timestamp costs one piece."""
+"""All text, compressed: the blocks of prompts, and short texts such as titles.
+
+A long one is kept in pieces, so that a new timestamp costs one piece.
+"""
 
 import sys
 import time
@@ -33,7 +36,7 @@ class Texts:
         """Sends only the texts and pieces that the database lacks, and keeps all of them until then at least."""
         rows: list[tuple[int, bytes | None, str | None, int | None]] = []
         pieces: dict[int, bytes] = {}
-        stored, pack = self._lasting(texts), _packer()
+        stored, pack = self._lasting(texts), packer()
         for digest in texts.keys() - stored:
             if len(data := texts[digest]) <= 2 * _PIECE_BYTES:
                 rows.append((digest, pack(data), None, until))
@@ -47,6 +50,14 @@ class Texts:
             self.keep(stored | stored_pieces, until)
         # In one order, so that two collectors never each wait for the other.
         self._engine.insert("blocks", _COLUMNS, sorted(rows, key=lambda row: row[0]), _KEEP_LONGER)
+
+    def save_short(self, texts: Mapping[int, str], until: int | None) -> None:
+        if texts:
+            self.save({key: text.encode(errors="replace") for key, text in texts.items()}, until)
+
+    def load_short(self, keys: Collection[int]) -> dict[int, str]:
+        """Without those that are gone."""
+        return {key: data.decode() for key, data in self.load(keys)}
 
     def keep(self, digests: Collection[int], until: int) -> None:
         """Puts off the end of those that are stored, and of their pieces."""
@@ -98,7 +109,8 @@ def unpacked(data: bytes) -> bytes:
     return bytes((import_module(_ZSTD) if data.startswith(_ZSTD_MAGIC) else zlib).decompress(data))
 
 
-def _packer() -> Callable[[bytes], bytes]:
+def packer() -> Callable[[bytes], bytes]:
+    """What `unpacked` undoes."""
     compressor = import_module(_ZSTD).ZstdCompressor(level=1)
     return lambda text: compressor.compress(text, compressor.FLUSH_FRAME)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from cachetop.domain.identity import body_key, is_same_call, merged, twin_id
 from cachetop.domain.index import order_of, position_of, whole_prompt
 from cachetop.domain.joining import join_prompts
+from cachetop.domain.limits import LONGEST_ID, LONGEST_NAME, shortened
 from cachetop.domain.prompt import key_of
 from cachetop.domain.records import Call
 from cachetop.domain.witness import LOG_LINE
@@ -38,10 +39,9 @@ class Batch:
     def expect(self, calls: Sequence[Call]) -> None:
         """Keeps other collectors away from these calls' ids, and looks them up."""
         for call in calls:
-            if "\0" in f"{call.id}{call.model}{call.service}{call.session}":
-                call.id = without_nul(call.id)
-                names = (call.model, call.service, call.session)
-                call.model, call.service, call.session = (name and without_nul(name) for name in names)
+            names = f"{call.id}{call.model}{call.service}{call.session}{call.tenant}"
+            if "\0" in names or len(names) > LONGEST_NAME or not names.isascii():
+                _make_storable(call)
         ids = {call.id for call in calls}
         self._claim(chain(ids, (call.prompt.continues for call in calls if call.prompt and call.prompt.continues)))
         self._by_id.update(self._calls.named(ids))
@@ -193,3 +193,10 @@ class Batch:
             else:
                 left.append(stored)
         return joined, left
+
+
+def _make_storable(call: Call) -> None:
+    call.id = shortened(without_nul(call.id), LONGEST_ID)
+    call.session = call.session and shortened(without_nul(call.session), LONGEST_ID)
+    names = (call.model, call.service, call.tenant)
+    call.model, call.service, call.tenant = (name and shortened(without_nul(name)) for name in names)

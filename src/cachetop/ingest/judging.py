@@ -3,6 +3,7 @@
 import re
 
 from cachetop.domain.index import Earlier
+from cachetop.domain.limits import shortened
 from cachetop.domain.loss import left_in_cache, prefix_usage
 from cachetop.domain.price_list import PriceList
 from cachetop.domain.prices import at_risk, cost_of, long_ttl_gain, wasted
@@ -67,7 +68,7 @@ def is_pruned(call: Call) -> bool:
 
 def place_of(path: str | None) -> str | None:
     """One fault in handling history shows at a later message each turn, and is still one problem."""
-    return path and _MESSAGE_INDEX.sub(r"\1[*]\2*", path)
+    return path and shortened(_MESSAGE_INDEX.sub(r"\1[*]\2*", path))
 
 
 def _dollars(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float | None, ...]:

@@ -1,4 +1,4 @@
-"""What a collector adds to the calls that it reads, and what it keeps out of a shared history."""
+"""What a collector adds to the calls that it reads, and what it keeps out of the history."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from cachetop.domain.labels import MOST_LABELS, within_limits
 from cachetop.domain.records import Call
+from cachetop.domain.sources import Reading
+from cachetop.domain.text_keys import without_title
 
 
 def add_labels(calls: Iterable[Call], labels: Mapping[str, str], warn: Callable[[str], object]) -> None:
@@ -23,8 +25,22 @@ def add_labels(calls: Iterable[Call], labels: Mapping[str, str], warn: Callable[
             call.labels = both if len(both) <= MOST_LABELS else within_limits(both, warn)
 
 
-def withhold_agent_text(calls: Iterable[Call]) -> None:
-    """Leaves a coding agent's calls their usage alone: no prompt, and no names of files."""
-    for call in calls:
+def withhold_agent_text(reading: Reading) -> None:
+    """Leaves a coding agent's calls their usage alone: no prompt, no names of files, and no title or branch."""
+    _drop_short_texts(reading)
+    for call in reading.calls:
         if call.details.agent and (call.prompt or call.details.additions):
             call.prompt, call.details = None, replace(call.details, additions=())
+
+
+def withhold_all_text(reading: Reading) -> None:
+    """For calls that are stored elsewhere already, and so can no longer be hashed."""
+    _drop_short_texts(reading)
+    for call in reading.calls:
+        if prompt := call.prompt:
+            blocks, reply = (tuple(replace(each, data=None) for each in part) for part in (prompt.blocks, prompt.reply))
+            call.prompt = replace(prompt, blocks=blocks, reply=reply, param_texts={})
+
+
+def _drop_short_texts(reading: Reading) -> None:
+    reading.sessions, reading.texts = list(map(without_title, reading.sessions)), {}

@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from cachetop.domain.identity import may_be_running_total
-from cachetop.domain.records import Call
+from cachetop.domain.sources import Reading, Source
+from cachetop.domain.text_keys import keys_of_names
 from cachetop.history.opening import History
 from cachetop.ingest.writer import Writer
 
 _PAGE = 1000
 
 
-def merge(other: History, writer: Writer, prepare: Callable[[list[Call]], None], *, keep_titles: bool) -> Iterator[int]:
-    """Yields the number of calls in each transaction. Merging twice changes nothing, so it can be run again.
+def merge(other: History, writer: Writer, prepare: Callable[[Reading], object]) -> Iterator[tuple[int, list[str]]]:
+    """Yields the number of calls in each transaction, and its faults. Merging twice changes nothing.
 
-    `prepare` may change the calls before they are stored. They are judged and priced afresh, but
-    for the verdicts that rest on text which has been pruned.
+    `prepare` may change the calls, names and texts before they are stored. The calls are judged and priced afresh,
+    but for the verdicts that rest on text which is not kept.
     """
     source, place = other.store, (-1, 0)
     while page := source.page_after(place, _PAGE):
@@ -25,13 +26,12 @@ def merge(other: History, writer: Writer, prepare: Callable[[list[Call]], None],
         transcripts = source.transcript_sessions(suspects)
         page = [each for each in page if not (may_be_running_total(each.call) and each.call.session in transcripts)]
         copies = [replace(each, call=replace(each.call)) for each in page]
-        prepare([each.call for each in copies])
-        verdicts = source.judgements([each.seq for each in page if each.call.prompt])
-        names = other.queries.session_names({each.call.session for each in page if each.call.session}).values()
-        writer.add_stored(
-            copies,
-            {each.call.id: verdicts[each.seq] for each in copies if each.call.prompt},
-            [each if keep_titles else replace(each, title=None) for each in names],
-        )
+        calls = [each.call for each in copies]
+        names = other.queries.session_names({call.session for call in calls if call.session}).values()
+        texts = other.queries.texts({key for call in calls for key in keys_of_names(call.details)})
+        prepare(reading := Reading(source=Source(key="", path=other.name), calls=calls, sessions=[*names], texts=texts))
+        verdicts = source.judgements([each.seq for each in copies if each.call.prompt])
+        by_id = {each.call.id: verdicts[each.seq] for each in copies if each.call.prompt}
+        faults = writer.add_stored(copies, by_id, reading.sessions, reading.texts)
         source.calls.trim()
-        yield len(page)
+        yield len(page), faults

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from cachetop.domain.identity import may_be_running_total
 from cachetop.domain.sources import Source
+from cachetop.domain.text_keys import has_text, keys_of_text
 from cachetop.domain.verdict import RULES_VERSION
-from cachetop.errors import CachetopError
+from cachetop.errors import CachetopError, is_fault_of_a_record
 from cachetop.history.calls import Stored
 from cachetop.history.notes import REJUDGED_POSITION, REJUDGED_TIE, RULES
 from cachetop.history.store import Store
@@ -64,6 +65,8 @@ def rejudge(store: Store, collector: int, pricing: Pricing, text_days: int) -> I
             page = store.page_after((position, tie), PAGE)
             _judge_page(store, page, pricing)
             _fix_ends_of_text(store, page, text_days)
+            if not page:
+                store.retention.end_the_rest(end_of_text(int(time.time()), text_days))
             _note_place(store, *(page[-1].call.order if page else (None, None)))
         if page:
             done += len(page)
@@ -129,20 +132,25 @@ def _judge_page(store: Store, page: Sequence[Stored], pricing: Pricing) -> None:
     revised = {}
     for each in calls:
         before = stored[each.seq]
-        now = judged_again(each.call, before, neighbours.earlier_than(each.call), pricing.of(each.collector))
+        try:
+            now = judged_again(each.call, before, neighbours.earlier_than(each.call), pricing.of(each.collector))
+        except Exception as error:  # One odd call keeps its verdict, and must not keep the history from its upgrade.
+            if isinstance(error, CachetopError) or not is_fault_of_a_record(error):
+                raise
+            continue
         if now != before:
             revised[each.seq] = now
     store.write((), neighbours.new_entries, revised, phantoms)
 
 
 def _fix_ends_of_text(store: Store, page: Sequence[Stored], text_days: int) -> None:
-    """Format 1 left that to whoever opened it. A reader may have migrated it, so the first collector decides."""
-    ingested = store.retention.without_an_end([each.seq for each in page if each.call.prompt])
-    by_end: defaultdict[int, tuple[list[int], set[bytes]]] = defaultdict(lambda: ([], set()))
+    """A migration leaves that open, since a mere reader may have made it. The first collector decides."""
+    ingested = store.retention.without_an_end([each.seq for each in page if has_text(each.call)])
+    by_end: defaultdict[int, tuple[list[int], set[int]]] = defaultdict(lambda: ([], set()))
     for each in page:
-        if each.seq in ingested and (prompt := each.call.prompt):
-            seqs, digests = by_end[end_of_text(ingested[each.seq], text_days)]
+        if each.seq in ingested:
+            seqs, keys = by_end[end_of_text(ingested[each.seq], text_days)]
             seqs.append(each.seq)
-            digests.update([block.digest for block in (*prompt.blocks, *prompt.reply)])
-    for until, (seqs, digests) in by_end.items():
-        store.retention.set_end(seqs, [int.from_bytes(digest, signed=True) for digest in digests], until)
+            keys.update(keys_of_text(each.call))
+    for until, (seqs, keys) in by_end.items():
+        store.retention.set_end(seqs, keys, until)

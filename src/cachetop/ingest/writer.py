@@ -2,27 +2,45 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import TypeVar
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import astuple, replace
 
+from cachetop.domain.limits import LONGEST_ID, shortened
 from cachetop.domain.prompt import key_of
 from cachetop.domain.records import Call, SessionNames
 from cachetop.domain.same_call import may_recur
-from cachetop.domain.sources import Reading, Source
+from cachetop.domain.sources import Reading, Source, key_of_spool_file
+from cachetop.domain.text_keys import Texts
+from cachetop.errors import is_fault_of_a_record
 from cachetop.history.calls import Stored
-from cachetop.history.engine import WritersCollided
+from cachetop.history.engine import WritersCollided, without_nul
 from cachetop.history.store import Judgement, Store
 from cachetop.ingest.batch import Batch
 from cachetop.ingest.judging import judged, judged_again
 from cachetop.ingest.neighbours import Neighbours
 from cachetop.ingest.pricing import Pricing
 from cachetop.ingest.rejudging import require_our_rules
+from cachetop.ingest.setting_aside import Group, SettingAside
 from cachetop.ingest.text_lifetime import end_of_text
 
 T = TypeVar("T")
 
 _MOST_ATTEMPTS = 8
+SPOOL_FORMAT = "calls on their way to this server"
+
+
+class Added(NamedTuple):
+    """What became of some readings."""
+
+    is_whole: bool
+    """False if some were left out, to be read again: their source was not where this writer had left it.
+
+    Another process has then read on in it, or a failover has lost the latest commits.
+    """
+    faults: list[str]
+    """A sentence for each record that could not be stored whole."""
 
 
 class Writer:
@@ -31,41 +49,27 @@ class Writer:
     def __init__(self, store: Store, collector: int, text_days: int) -> None:
         self._store, self._collector, self._text_days = store, collector, text_days
         self.pricing = Pricing(store, collector)
-        self.sources = store.sources.all()
-        """Each source of this machine, as this writer last saw it stored."""
+        self.sources: dict[str, Source] = {}
+        """Each source of this machine, as this writer last saw it stored. `reload_sources` fills it."""
+        self._apart: SettingAside | None = None
 
-    def add(self, readings: Sequence[Reading], streams: Collection[str] = ()) -> bool:
-        """False if a source is not where this writer left it. Its readings are left out, to be read again.
-
-        Another process has then read on in it, or a failover has lost the latest commits. The sources whose keys are
-        among `streams` cannot be read again, so their readings are left out only if they are stored already.
-        """
-        fresh = self._in_transaction(readings, lambda: self._add(readings, streams))
-        self.sources.update({reading.source.key: reading.source for reading in fresh})
-        return len(fresh) == len(readings)
-
-    def add_unsourced(self, readings: Sequence[Reading]) -> None:
-        """For calls that come from no file. A reading that is sent again gives the same ids, and so counts once."""
-
-        def write() -> None:
-            for reading in readings:
-                _number(reading.calls, {})
-            self._store_calls([(reading.calls, None) for reading in readings])
-            self._name_sessions(names for reading in readings for names in reading.sessions)
-
-        self._in_transaction(readings, write)
+    def add(self, readings: Sequence[Reading]) -> Added:
+        """A body that is sent again gives the same ids, and so counts once."""
+        fresh, faults = self._in_transaction(readings, lambda: self._add(readings))
+        self.sources.update({each.source.key: each.source for each in fresh if each.origin != "body"})
+        return Added(len(fresh) == len(readings), faults)
 
     def add_stored(
-        self, calls: Sequence[Stored], verdicts: Mapping[str, Judgement], sessions: Iterable[SessionNames]
-    ) -> None:
-        """For the calls of another history, with the verdicts that it gave them, by id."""
+        self, calls: Sequence[Stored], verdicts: Mapping[str, Judgement], sessions: Sequence[SessionNames], texts: Texts
+    ) -> list[str]:
+        """For the calls of another history, with the verdicts that it gave them, by id. Returns `Added.faults`."""
 
         def write() -> None:
             groups = [([each.call], each.call.order[0] - 1) for each in calls]
-            self._store_calls(groups, {each.call.id: each.body for each in calls}, verdicts)
-            self._name_sessions(sessions)
+            self._store_groups(groups, {each.call.id: each.body for each in calls}, verdicts)
+            self._save_names(sessions, texts)
 
-        self._in_transaction((), write)
+        return self._in_transaction((), write)[1]
 
     def reload_sources(self) -> None:
         self.sources = self._store.sources.all()
@@ -76,46 +80,67 @@ class Writer:
             self._store.sources.drop(keys)
         self.sources = {key: source for key, source in self.sources.items() if key not in keys}
 
-    def _in_transaction(self, readings: Sequence[Reading], write: Callable[[], T]) -> T:
-        """A failure leaves the readings as they were, so that they can be tried again."""
+    def _in_transaction(self, readings: Sequence[Reading], write: Callable[[], T]) -> tuple[T, list[str]]:
+        """A failure leaves the readings as they were, so that they can be tried again.
+
+        Where a record is at fault, the next attempt looks for it, which is slower.
+        """
         calls = [call for reading in readings for call in reading.calls]
         ids, anonymous = [call.id for call in calls], [call.anonymous for call in calls]
-        attempts = 0
+        attempts, is_careful = 0, False
         while True:
+            self._apart = apart = SettingAside(self._store) if is_careful else None
             try:
                 with self._store.writing():
                     require_our_rules(self._store)
-                    return write()
+                    return write(), apart.finish() if apart else []
             except BaseException as error:
                 for call, name, was_anonymous in zip(calls, ids, anonymous, strict=True):
                     call.id, call.anonymous = name, was_anonymous
                 attempts += 1
-                if not isinstance(error, WritersCollided) or attempts == _MOST_ATTEMPTS:
+                if not is_careful and isinstance(error, Exception) and is_fault_of_a_record(error):
+                    is_careful = True
+                elif not isinstance(error, WritersCollided) or attempts >= _MOST_ATTEMPTS:
                     raise
 
-    def _add(self, readings: Sequence[Reading], streams: Collection[str]) -> list[Reading]:
-        store, keys = self._store, {reading.source.key for reading in readings}
+    def _add(self, readings: Sequence[Reading]) -> list[Reading]:
+        store = self._store
+        keys = {each.source.key for each in readings if each.origin != "body"}
+        keys |= {key_of_spool_file(each.spooled.path) for each in readings if each.spooled}
         store.claim(key_of(f"source {key}".encode()) for key in keys)
-        stored = store.sources.stored(keys)
-
-        def is_next(source: Source) -> bool:
-            before = stored[source.key][0] if source.key in stored else None
-            if before == self.sources.get(source.key):
-                return True
-            return source.key in streams and (before is None or before.offset < source.offset)
-
-        fresh = [reading for reading in readings if is_next(reading.source)]
+        stored = store.sources.stored(keys) if keys else {}
+        before = {key: source for key, (source, _) in stored.items()}
+        spool_files: dict[str, Source] = {}
+        fresh = [each for each in readings if self._is_next(each, before, spool_files)]
         calls: dict[str, list[Call]] = {}
         for reading in fresh:
             self._name_anonymous(reading)
             limit = reading.source.not_before
             kept = [call for call in reading.calls if (call.ts or limit) >= limit] if limit else reading.calls
             calls.setdefault(reading.source.key, []).extend(kept)
-        last = {reading.source.key: reading.source for reading in fresh}
-        positions = self._store_calls([(calls[key], stored[key][1] if key in stored else None) for key in last])
-        store.sources.save(list(zip(last.values(), positions, strict=True)))
-        self._name_sessions(names for reading in fresh for names in reading.sessions)
+        positions = self._store_groups([(calls[key], stored[key][1] if key in stored else None) for key in calls])
+        last = {each.source.key: each.source for each in fresh if each.origin != "body"}
+        after = dict(zip(calls, positions, strict=True))
+        store.sources.save([(source, after.get(key)) for key, source in (last | spool_files).items()])
+        texts = {key: text for reading in fresh for key, text in reading.texts.items()}
+        self._save_names([names for reading in fresh for names in reading.sessions], texts)
         return fresh
+
+    def _is_next(self, reading: Reading, stored: Mapping[str, Source], spool_files: dict[str, Source]) -> bool:
+        """Whether it follows on from what is stored. If it does, and is in a spool, that file's source moves on."""
+        source = reading.source
+        if at := reading.spooled:
+            key = key_of_spool_file(at.path)
+            file = spool_files.get(key) or stored.get(key) or Source(key=key, path=at.path, formats=(SPOOL_FORMAT,))
+            if file.offset == at.start:
+                records, with_bodies = len(reading.calls), sum(call.prompt is not None for call in reading.calls)
+                counts = {"records": file.records + records, "with_bodies": file.with_bodies + with_bodies}
+                spool_files[key] = replace(file, offset=at.end, lines=file.lines + 1, **counts)
+            return file.offset == at.start
+        before = stored.get(source.key)
+        if reading.origin == "body" or before == self.sources.get(source.key):
+            return True
+        return reading.origin == "pipe" and (before is None or before.offset < source.offset)
 
     def _name_anonymous(self, reading: Reading) -> None:
         sources, key = self._store.sources, reading.source.key
@@ -127,21 +152,29 @@ class Writer:
             _number(reading.calls, seen)
             sources.save_occurrences(key, seen)
 
-    def _name_sessions(self, names: Iterable[SessionNames]) -> None:
+    def _save_names(self, names: Iterable[SessionNames], texts: Texts) -> None:
         latest: dict[str, SessionNames] = {}
         for each in names:
+            each = replace(each, session=shortened(without_nul(each.session), LONGEST_ID))
             pairs = zip(astuple(each), astuple(latest.get(each.session, each)), strict=True)
             fields = zip(SessionNames.__struct_fields__, (now or before for now, before in pairs), strict=True)
             latest[each.session] = SessionNames(**dict(fields))
-        self._store.name_sessions(latest.values(), self._text_times())
+        save = partial(self._store.save_names, texts=texts, times=self._text_times())
+        if self._apart:
+            self._apart.save_names(list(latest.values()), save)
+        else:
+            save(latest.values())
+
+    def _store_groups(
+        self, groups: Sequence[Group], bodies: Mapping[str, int] = {}, verdicts: Mapping[str, Judgement] = {}
+    ) -> list[int | None]:
+        """Returns the position after each."""
+        store = partial(self._store_calls, bodies=bodies, verdicts=verdicts)
+        return self._apart.store(groups, store) if self._apart else store(groups)
 
     def _store_calls(
-        self,
-        groups: Sequence[tuple[list[Call], int | None]],
-        bodies: Mapping[str, int] = {},
-        verdicts: Mapping[str, Judgement] = {},
+        self, groups: Sequence[Group], bodies: Mapping[str, int], verdicts: Mapping[str, Judgement]
     ) -> list[int | None]:
-        """Each group is the calls of one source, and the position before them. Returns the position after each."""
         store, prices_of = self._store, self.pricing.of
         batch = Batch(store, self._collector, bodies)
         batch.expect([call for calls, _ in groups for call in calls])

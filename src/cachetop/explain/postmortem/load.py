@@ -3,9 +3,8 @@
 import time
 from collections.abc import Iterator
 
-from cachetop.domain.index import scope_of
 from cachetop.domain.loss import tokens_through
-from cachetop.domain.params import changed_params
+from cachetop.domain.params import SCOPE_PARAMS, changed_params
 from cachetop.domain.problems import Problem
 from cachetop.domain.timing import positions_between
 from cachetop.domain.verdict import SECTION_CAUSES
@@ -78,8 +77,8 @@ def _steps(case: Case) -> list[Step]:
     record, call, against, baseline, prompt = case.record, case.call, case.against, case.baseline, case.prompt
     if against is None:
         return []
-    names = ("model", "scope", "cache_salt", "prompt_cache_key")
-    sides = zip(names, (against.model, *scope_of(against)), (call.model, *scope_of(call)), strict=True)
+    sides = [("model", against.model, call.model), ("scope", against.scope, call.scope)]
+    sides += [(path, setting_of(against, path), setting_of(call, path)) for path in SCOPE_PARAMS]
     steps = [value_step(name, was, now) for name, was, now in sides if was != now and (baseline or (was and now))]
     paths = changed_params(baseline.prompt, prompt) if baseline and prompt else []
     if record.cause == "params_changed" and case.finding and case.finding.path:
