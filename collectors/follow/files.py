@@ -24,6 +24,7 @@ from cachetop.collectors.follow.turns import Readings, Turns
 from cachetop.collectors.follow.whole_files import SETTLING_NS, WholeFile, document_format, is_named_as_database
 from cachetop.collectors.formats.registry import is_companion
 from cachetop.collectors.formats.revisions import is_current, is_revised
+from cachetop.domain.labels import as_utf8
 from cachetop.domain.sources import Reading, Skip, Source
 
 
@@ -119,6 +120,9 @@ class Files:
         return before_compression(path) in self._listing.files or self._known.awaits_second_look(path, stamp)
 
     def _update(self, path: str) -> Iterator[Reading]:
+        if (storable := as_utf8(path)) != path:
+            yield self._failure(storable, "its name is not UTF-8; rename it")
+            return
         try:
             if document := document_format(
                 path, is_named=path in self._listing.roots and path not in self._listing.databases
@@ -134,11 +138,14 @@ class Files:
             if (source := self._known.written_as(path)) and path in self._listing.roots:
                 yield from self._finish_rotated(source, path)
         except OSError as error:
-            source = self._known.at(path) or new_source(path)
-            failure = [Skip(source.lines + 1, describe(error))]
-            # With no stamp it is tried again by the next run, since `chmod` leaves a stamp as it is.
-            source = with_cursor(with_skips(source, [], provisional=failure), stamp=None)
-            yield Reading(source=source, calls=[], skips=failure)
+            yield self._failure(path, describe(error))
+
+    def _failure(self, path: str, reason: str) -> Reading:
+        source = self._known.at(path) or new_source(path)
+        failure = [Skip(source.lines + 1, reason)]
+        # With no stamp it is tried again by the next run, since `chmod` leaves a stamp as it is.
+        source = with_cursor(with_skips(source, [], provisional=failure), stamp=None)
+        return Reading(source=source, calls=[], skips=failure)
 
     def _is_database(self, path: str) -> bool:
         if path not in self._listing.roots and not is_named_as_database(path.rpartition(os.sep)[2]):

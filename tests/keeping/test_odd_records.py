@@ -119,3 +119,13 @@ def test_a_fault_of_a_reader_skips_one_line(tmp_path, capsys):
         True,
         2,
     )
+
+
+def test_a_files_name_or_a_label_that_is_not_utf8_stops_nothing(log, db):
+    log.write_text(lines("a", 2))
+    log.with_name(os.fsdecode(b"caf\xe9.log")).write_text(lines("b", 2))
+    for _ in range(2):
+        done = cachetop("ingest", log.parent, "--db", db, "--label", os.fsdecode(b"city=Z\xfcrich"))
+        assert (done.returncode, "caf?.log:1: skipped: its name is not UTF-8" in done.stderr) == (0, True)
+    assert [record["labels"] for record in export("--db", db)] == [{"city": "Z?rich"}] * 2
+    assert report("--db", db)["skipped_lines"] == 1

@@ -12,6 +12,11 @@ USUAL_NAMES = {
 """The labels that are also found under other names, the preferred name first."""
 
 
+def as_utf8(name: str) -> str:
+    """An argument, a variable or a file's name may hold bytes that are no UTF-8, which cannot be stored."""
+    return name if name.isascii() else name.encode(errors="replace").decode()
+
+
 def within_limits(labels: Mapping[str, object], warn: Callable[[str], object]) -> dict[str, str]:
     """The labels as text. One that is too long, or past the sixteenth, is dropped with a warning."""
     kept: dict[str, str] = {}
@@ -24,5 +29,5 @@ def within_limits(labels: Mapping[str, object], warn: Callable[[str], object]) -
         elif len(kept) == MOST_LABELS:
             warn(f"the label {name!r} was dropped: a request may have {MOST_LABELS} labels")
         else:
-            kept[name] = text
+            kept[as_utf8(name)] = as_utf8(text)
     return kept
