@@ -3,10 +3,9 @@
 import fcntl
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from cachetop.collectors.capture.spool import make_private_folder
@@ -69,8 +68,10 @@ def _remove_abandoned(parent: Path) -> None:
                 shutil.rmtree(folder)
 
 
-def _remover_of(folder: Path) -> subprocess.Popen[bytes]:
+def _remover_of(folder: Path) -> AbstractContextManager[object]:
     """A shell that waits for its input to close, which it does even when this process is killed."""
+    import subprocess  # Every command looks for abandoned folders, and few make one.
+
     return subprocess.Popen(
         ["/bin/sh", "-c", 'read -r _; exec rm -rf -- "$0"', folder],
         stdin=subprocess.PIPE,
