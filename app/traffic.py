@@ -21,7 +21,8 @@ from cachetop.history.queries import Queries
 from cachetop.settings import database_path
 
 if TYPE_CHECKING:
-    from cachetop.collectors.collector import Collector, Commit
+    from cachetop.collectors.collector import Collector
+    from cachetop.collectors.progress import Commit
 
 _WARNINGS_SHOWN = 10
 _GLANCE_SECONDS = 0.1

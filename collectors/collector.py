@@ -2,61 +2,26 @@
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
+from cachetop.collectors.batching import in_batches
 from cachetop.collectors.follow.discovery import agent_log_roots
 from cachetop.collectors.follow.follower import Follower
+from cachetop.collectors.progress import Commit, Unstored, commit_of
+from cachetop.collectors.spools.in_transit import InTransit
 from cachetop.collectors.spools.keeper import SpoolKeeper
 from cachetop.domain.identity import without_repeats
 from cachetop.domain.published import published_prices
-from cachetop.domain.sources import Reading, Skip, Source
-from cachetop.errors import HistoryBusy, HistoryUnreachable, reason_for
+from cachetop.domain.sources import Reading, Source
+from cachetop.errors import HistoryBusy, HistoryUnreachable
 from cachetop.history.opening import History
 from cachetop.ingest.labelling import add_labels, withhold_agent_text, withhold_all_text
 from cachetop.ingest.merging import merge
-from cachetop.ingest.rejudging import Rejudged, is_up_to_date, rejudge
+from cachetop.ingest.rejudging import is_up_to_date, rejudge
 from cachetop.ingest.writer import Writer
 from cachetop.settings import load_settings, spool_path
 
-_BATCH_BYTES = 32 * 2**20
-_FIRST_BATCH_CALLS, _BATCH_CALLS = 4000, 12_000
-"""Batches grow with the load, since a commit rewrites most of the index of ids however few calls it adds."""
-_IDLE_BATCH_CALLS = 1000
-"""So many are stored at once where the alternative is to wait for more."""
-_SHARED_BATCH_CALLS = 2000
-"""Other collectors may be waiting for a transaction's locks."""
 _LONG_LOAD_BYTES = 4 * 2**20
-_LIVE_BATCH_CALLS = 1000
-_LIVE_BATCH_SECONDS = 0.1
 _UPKEEP_SECONDS = 2
-
-
-class Commit(NamedTuple):
-    """What one transaction stored."""
-
-    size: int
-    """Bytes of input."""
-    calls: int
-    skips: list[tuple[str, Skip]]
-    """Each with the path that it is in."""
-    warnings: Sequence[tuple[str, str]] = ()
-    """What it found missing or did not understand in a source for the first time, after that source's path."""
-    rejudged: Rejudged | None = None
-    """Set where it judged stored calls again, after an upgrade, and read nothing."""
-    faults: Sequence[str] = ()
-    """A sentence for each record that could not be stored whole."""
-    is_whole: bool = True
-    """False if some of it was left out, to be read again."""
-
-
-class Unstored(NamedTuple):
-    """What a collector that stopped now would not have stored."""
-
-    file_bytes: int
-    spooled_calls: int
-    """They are in the outbox, where the next collector finds them."""
-    lost_calls: int
-    has_unread_pipe: bool
 
 
 class Collector:
@@ -72,16 +37,13 @@ class Collector:
         self._history, self._store, self._live, self._labels = history, history.store, live, labels
         self._settings = load_settings()
         self._writer = Writer(self._store, history.collector, self._settings.text_days) if history.writable else None
-        self._keeper = SpoolKeeper(history, paths, self._settings, live=live) if history.writable else None
+        self._keeper = SpoolKeeper(history, paths, self._settings, live=live)
         self._server: object = None
         self._next_upkeep = 0.0
         self._may_read_ahead = self._must_resume = self._has_tidied = False
-        self._in_memory: list[Reading] = []
-        """What came from a pipe and is in no spool, until it is committed."""
-        self._spooled_calls = 0
-        """Those that this collector has put in the outbox, and not yet committed."""
         self.warnings: dict[str, None] = {}
         """About the labels that it could not add, and an outbox that it could not write."""
+        self._in_transit = InTransit(self._keeper, self.warnings.setdefault)
         self.searched = [str(spool_path()), *agent_log_roots()] if discover else []
         if self._writer and not history.is_shared:  # A server may be away, so it is first asked by `collect`.
             self._writer.reload_sources()
@@ -92,12 +54,12 @@ class Collector:
     @property
     def ended(self) -> bool:
         """Every input is a stream, has closed and is stored."""
-        return self._follower.ended and not (self._in_memory or self._spooled_calls)
+        return self._follower.ended and not (self._in_transit.in_memory or self._in_transit.spooled_calls)
 
     @property
     def has_room(self) -> bool:
         """Whether it can take calls while the database is away."""
-        return self._room() > 0
+        return self._in_transit.room > 0
 
     def pending_bytes(self) -> int:
         """About how much of the files is still to be read."""
@@ -106,8 +68,8 @@ class Collector:
     def unstored(self) -> Unstored:
         """It needs no database. Call it between two `collect`s, or once the last has been given up."""
         self._follower.resume(self._sources())
-        lost = sum(len(reading.calls) for reading in self._in_memory)
-        return Unstored(self.pending_bytes(), self._spooled_calls, lost, self._follower.has_unread_pipe)
+        lost = sum(len(reading.calls) for reading in self._in_transit.in_memory)
+        return Unstored(self.pending_bytes(), self._in_transit.spooled_calls, lost, self._follower.has_unread_pipe)
 
     def collect(self, *, upkeep: bool = True) -> Iterator[Commit]:
         """Reads everything new, a transaction at a time. After an error, the next call goes on with nothing lost.
@@ -133,17 +95,17 @@ class Collector:
             return list(self._commit(self._writer, readings).faults)
         except (HistoryUnreachable, HistoryBusy):
             self._must_resume = True
-            self._require_spooled(readings)
+            self._in_transit.require_on_disk(readings, self._history.name)
             return []
 
     def spool(self, bodies: Sequence[Reading]) -> None:
         """While the server is away, leaves readings of bodies in the outbox."""
         self._must_resume = True
-        self._require_spooled([self._prepared(_folded(reading)) for reading in bodies])
+        self._in_transit.require_on_disk([self._prepared(_folded(each)) for each in bodies], self._history.name)
 
     def spool_pipes(self) -> bool:
         """While the server is away, moves what has come through the pipes to the outbox. False if nothing came."""
-        readings = list(self._follower.poll_pipes(room)) if (room := self._room()) else []
+        readings = list(self._follower.poll_pipes(room)) if (room := self._in_transit.room) else []
         for reading in readings:
             self._must_resume = True
             self._prepared(_folded(reading))
@@ -162,13 +124,11 @@ class Collector:
 
     def take_in_spools(self) -> None:
         """The next `collect` reads this database's spools, whose writers start new files, so that all can go."""
-        assert self._keeper is not None
         self._keeper.close_files()
         self._follower.also_follow(map(str, self._keeper.owned()))
 
     def prune_spools(self, before: float) -> None:
         """Removes from this database's spools the text that was ingested by then."""
-        assert self._keeper is not None
         self._keeper.reclaim(self._sources(), pruned_until=before)
         self._keeper.prune_held_text(before)
 
@@ -183,7 +143,6 @@ class Collector:
         return self._writer.sources.values() if self._writer else ()
 
     def _collect(self, writer: Writer, upkeep: bool) -> Iterator[Commit]:
-        assert self._keeper is not None
         if (server := self._store.server()) != self._server:
             self._must_resume, self._server = True, server
         if not upkeep:  # First, since its caller may not wait for the end.
@@ -194,8 +153,8 @@ class Collector:
             raise HistoryBusy(f"{self._history.name} has yet to be judged by the new rules")
         if (upkeep or is_new) and time.monotonic() >= self._next_upkeep:
             yield from self._keep_up(writer)
-        if self._in_memory:
-            yield self._commit(writer, self._in_memory)
+        if self._in_transit.in_memory:
+            yield self._commit(writer, self._in_transit.in_memory)
         self._may_read_ahead = upkeep and not self._live and not self._follower.has_streams
         while True:
             if self._must_resume:
@@ -211,48 +170,27 @@ class Collector:
 
     def _resume(self, writer: Writer) -> Iterator[Commit]:
         """Goes on from what the database has, which after a failover may be less than it had."""
-        assert self._keeper is not None
         writer.reload_sources()
         self._follower.resume(self._sources())
         self._must_resume = False
         if outbox := self._keeper.outbox:
             yield from self._commits(writer, outbox.after(self._keeper.outbox_offsets()))
             if not self._must_resume:
-                self._spooled_calls = 0
+                self._in_transit.spooled_calls = 0
 
     def _commits(self, writer: Writer, readings: Iterable[Reading | None]) -> Iterator[Commit]:
-        for batch in self._batches(readings):
+        for batch in in_batches(readings, live=self._live, is_shared=self._history.is_shared):
             yield (commit := self._commit(writer, batch))
             if not commit.is_whole:
                 return
             self._make_room()
 
     def _commit(self, writer: Writer, batch: Sequence[Reading]) -> Commit:
-        commit = _commit_of(batch, writer.sources)
+        commit = commit_of(batch, writer.sources)
         is_whole, faults = writer.add(batch)
-        self._in_memory = [each for each in self._in_memory if not any(each is stored for stored in batch)]
-        if is_whole:
-            spooled = sum(len(each.calls) for each in batch if each.spooled)
-            self._spooled_calls = max(0, self._spooled_calls - spooled)
+        self._in_transit.release(batch, is_whole=is_whole)
         self._must_resume = self._must_resume or not is_whole
         return commit._replace(faults=faults, is_whole=is_whole)
-
-    def _batches(self, readings: Iterable[Reading | None]) -> Iterator[list[Reading]]:
-        batch: list[Reading] = []
-        ceiling = _SHARED_BATCH_CALLS if self._history.is_shared else _BATCH_CALLS
-        held, calls, most_calls = 0, 0, min(_FIRST_BATCH_CALLS, ceiling)
-        started = time.monotonic()
-        for reading in readings:
-            if reading:
-                batch.append(reading)
-                held, calls = held + reading.size * reading.has_bodies, calls + len(reading.calls)
-            overdue = self._live and (calls >= _LIVE_BATCH_CALLS or time.monotonic() - started > _LIVE_BATCH_SECONDS)
-            if overdue or held >= _BATCH_BYTES or calls >= (most_calls if reading else _IDLE_BATCH_CALLS):
-                yield batch
-                most_calls = min(most_calls + calls // 8, ceiling)
-                batch, held, calls, started = [], 0, 0, time.monotonic()
-        if batch:
-            yield batch
 
     def _readings(self) -> Iterator[Reading | None]:
         """Once a load of usage proves long, a second process reads the rest. None says that it has nothing ready."""
@@ -271,38 +209,20 @@ class Collector:
                     return
 
     def _prepared(self, reading: Reading) -> Reading:
-        """What cannot be read again is kept from here on: in the outbox if there is one, or else in memory."""
+        """Labelled, without the text that may not leave this machine, and held if it cannot be read again."""
         if self._labels:
             add_labels(reading.calls, self._labels, self.warnings.setdefault)
         if self._history.is_shared and not self._settings.share_agent_text:
             withhold_agent_text(reading)
-        if reading.origin != "file" and self._keeper and (outbox := self._keeper.outbox) and outbox.room:
-            try:
-                outbox.put(reading)
-                self._spooled_calls += len(reading.calls)
-            except OSError as error:
-                why = f"cannot write {outbox.folder} ({reason_for(error)})"
-                self.warnings[f"{why}, so a failover could lose calls from a pipe or --listen"] = None
-        if reading.origin == "pipe" and not reading.spooled:
-            self._in_memory.append(reading)
+        if reading.origin != "file":
+            self._in_transit.hold(reading)
         return reading
 
-    def _room(self) -> int:
-        outbox = self._keeper and self._keeper.outbox
-        return outbox.room if outbox and not self._in_memory else 0
-
     def _make_room(self) -> None:
-        if self._keeper and self._keeper.outbox and self._keeper.outbox.is_crowded:
+        if self._keeper.outbox and self._keeper.outbox.is_crowded:
             self._keeper.reclaim(self._sources())
 
-    def _require_spooled(self, readings: Sequence[Reading]) -> None:
-        outbox = self._keeper and self._keeper.outbox
-        if not outbox or not all(reading.spooled for reading in readings):
-            raise HistoryUnreachable(f"{self._history.name} is away, and no more can be kept for it")
-        outbox.sync()
-
     def _keep_up(self, writer: Writer) -> Iterator[Commit]:
-        assert self._keeper is not None
         for progress in rejudge(self._store, self._history.collector, writer.pricing, self._settings.text_days):
             self._must_resume = True  # An upgrade may have marked some logs as unread.
             yield Commit(0, 0, [], rejudged=progress)
@@ -321,21 +241,10 @@ class Collector:
         """Clears what earlier processes left."""
         from cachetop.collectors.scratch import remove_abandoned_folders
 
-        assert self._keeper is not None
         remove_abandoned_folders()
         if spent := self._keeper.spent(self._sources()):
             writer.drop_sources(spent)
         self._has_tidied = True
-
-
-def _commit_of(batch: Sequence[Reading], stored: Mapping[str, Source]) -> Commit:
-    skips = [(each.source.path, skip) for each in batch for skip in each.skips]
-    sources = {each.source.key: each.source for each in batch}
-    warnings = [
-        (source.path, warning) for key, source in sources.items() for warning in source.warnings
-        if key not in stored or warning not in stored[key].warnings
-    ]  # fmt: skip
-    return Commit(sum(each.size for each in batch), sum(len(each.calls) for each in batch), skips, warnings)
 
 
 def _folded(reading: Reading) -> Reading:

@@ -23,19 +23,19 @@ _REMEMBERED_SECONDS = 7 * 86_400
 
 
 class SpoolKeeper:
-    """For a history that is open for writing. A throwaway takes no spool, and empties none."""
+    """A throwaway, or a history that is only read, takes no spool."""
 
     def __init__(self, history: History, paths: Sequence[str], settings: Settings, *, live: bool) -> None:
         """Only a collector that stays takes another home's spool: a command may well be given a copy of one."""
         self._history, self._settings, self._cap = history, settings, cap_in_bytes(settings)
-        self._given = spools_among(paths, of_other_homes=live) if history.address else []
+        self._given = spools_among(paths, of_other_homes=live) if history.address and history.writable else []
         for spool in self._given:
             give(spool, history.address or "")
 
     @cached_property
     def outbox(self) -> "Outbox | None":
-        """Only a server has one."""
-        if not self._history.is_shared:
+        """Only a server's collector has one."""
+        if not (self._history.is_shared and self._history.writable):
             return None
         from cachetop.collectors.spools.outbox import Outbox
 
