@@ -53,6 +53,13 @@ def readings(path, keep_text=True):
         follower.close()
 
 
+def tool_results(found):
+    """The file or program that each result is of, and its size."""
+    texts = {key: text for reading in found for key, text in reading.texts.items()}
+    additions = [each for reading in found for call in reading.calls for each in call.details.additions]
+    return [(texts.get(each.text, ""), each.size) for each in additions if each.kind == "tool_result"]
+
+
 def calls_in(path, **options):
     return [call for reading in readings(path, **options) for call in reading.calls]
 
@@ -122,8 +129,7 @@ def test_own_logs_say_who_called_and_what_came_before(recorded, agent):
     assert len({call.threads for call in calls if call.details.subagent}) == (0 if agent == "pi" else 2)
     children = {names.session for names in sessions if names.parent}
     assert len(children) == (0 if agent in ("claude", "pi") else 2)  # Claude Code's share their parent's session.
-    results = [each for call in calls for each in call.details.additions if each.kind == "tool_result"]
-    assert any(each.name.endswith(("notes.txt", " cat")) and each.size > 9000 for each in results)
+    assert any((name == "cat" or name.endswith("notes.txt")) and size > 9000 for name, size in tool_results(found))
 
 
 def test_a_database_that_opencode_2_upgraded_and_forked_holds_each_call_once(recorded):
@@ -171,8 +177,7 @@ def test_the_other_agents_say_who_called_and_what_came_before(recorded, scenario
     assert {call.details.agent for call in calls} == {name}
     assert len({call.threads for call in calls if call.details.subagent}) == 2
     assert all(call.duration_ms is not None for call in calls)
-    results = [each for call in calls for each in call.details.additions if each.kind == "tool_result"]
-    assert [each.name.endswith(" notes.txt") and each.size > 9000 for each in results] == [True] * 3
+    assert [(name, size > 9000) for name, size in tool_results(found)] == [("notes.txt", True)] * 3
 
 
 def test_qwen_codes_log_shows_the_misses_that_its_requests_do(recorded):
