@@ -15,6 +15,7 @@ from msgspec import Struct, structs
 
 from cachetop.collectors.capture.spool import Spool, files_in, make_private_folder
 from cachetop.collectors.spools.owners import give
+from cachetop.collectors.spools.reclaiming import is_crowded
 from cachetop.domain.prompt import digest_of
 from cachetop.domain.records import Call
 from cachetop.domain.sources import Reading, Skip, Source, Spooled
@@ -53,7 +54,7 @@ class Outbox:
 
     @property
     def is_crowded(self) -> bool:
-        return 2 * self.room < self._cap
+        return is_crowded(self._spool.size(), self._cap)
 
     def recount(self) -> None:
         self._spool.recount()

@@ -22,16 +22,21 @@ class Committed(NamedTuple):
     at: float
 
 
+def is_crowded(size: int, cap: int) -> bool:
+    """Past half its cap, a spool gives up committed files, so that the other half is free for an outage."""
+    return 2 * size > cap
+
+
 def reclaim(spool: Path, committed: Mapping[str, Committed], safe_until: float, cap: int) -> list[str]:
     """Deletes the finished files that were wholly committed by `safe_until`, and returns their names.
 
-    Past half the cap, the others that are wholly committed go too, oldest first: new calls need the room for certain,
+    In a crowded spool, the others that are wholly committed go too, oldest first: new calls need the room for certain,
     and a failover only might need those.
     """
     files, deleted = files_in(spool), []
     size = sum(status.st_size for status in files.values())
     for name in sorted(files.keys() & committed.keys(), key=lambda name: (committed[name].at, name)):
-        if 2 * size > cap or (committed[name].at <= safe_until and _looks_finished(name, files[name])):
+        if is_crowded(size, cap) or (committed[name].at <= safe_until and _looks_finished(name, files[name])):
             with suppress(OSError):  # Locked by a writer, or taken by another reader: next time.
                 if _delete_if_read(spool / name, committed[name].offset):
                     size -= files[name].st_size
