@@ -203,3 +203,13 @@ def test_the_tally_equals_a_charge_for_every_token(seed):
             expected[name] += rates[(at >= read) + (at >= cached)]
     tally.keep(0)
     assert {part.name: account.usd for part, account in accounts.items()} == pytest.approx(expected)
+
+
+def test_with_no_text_the_results_of_one_tool_are_one_part(tmp_path, monkeypatch):
+    monkeypatch.setenv("CACHETOP_KEEP_TEXT", "0")
+    session = Transcript()
+    session.read_file(20_000, "big.py", 9000)
+    session.read_file(9100, "small.py", 1000)
+    session.call(1100)
+    parts = answer("context", session.write(tmp_path))["parts"]
+    assert [(part["name"], part["tokens"]) for part in parts if part["kind"] == "tool_result"] == [("Read", 10_000)]
