@@ -8,8 +8,8 @@ from cachetop.app.output import show, style
 from cachetop.app.plain_text import screen_width, table_lines, wrapped
 from cachetop.app.problem_text import whereabouts_text
 from cachetop.app.report_content import wasted_text
-from cachetop.domain.problems import Problem
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.problem import Problem
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice import diagnose_problem
 from cachetop.explain.causes import problem_label
 from cachetop.explain.comparison import Comparison, OneSided, Part, Side

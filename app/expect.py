@@ -11,9 +11,9 @@ from cachetop.app.postmortem.view import postmortem_view
 from cachetop.app.request_bodies import unbilled_call
 from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.capture.hook import observe
-from cachetop.domain.jsontext import decode
-from cachetop.domain.records import Call, Details
-from cachetop.domain.split import guess_api, split_request
+from cachetop.domain.calls.records import Call, Details
+from cachetop.domain.prompts.jsontext import decode
+from cachetop.domain.prompts.split import guess_api, split_request
 from cachetop.explain.postmortem.unbilled import first_miss
 from cachetop.explain.wording import printable
 

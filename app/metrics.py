@@ -18,8 +18,8 @@ from prometheus_client.registry import Collector
 
 from cachetop.app.output import warn
 from cachetop.app.traffic import Traffic
-from cachetop.domain.totals import Totals, added
-from cachetop.domain.verdict import CAUSES
+from cachetop.domain.calls.verdict import CAUSES
+from cachetop.domain.problems.totals import Totals, added
 from cachetop.errors import CachetopError, HistoryUnreachable, reason_for
 from cachetop.explain.wording import UNKNOWN, printable
 from cachetop.history.filters import Filter

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import click
 
 from cachetop.app.output import warn
-from cachetop.domain.labels import within_limits
+from cachetop.domain.calls.labels import within_limits
 from cachetop.history.filters import Filter
 from cachetop.settings import environment_labels
 

@@ -5,7 +5,7 @@ The phrases may hold logged text, such as a host's name.
 
 from collections.abc import Iterator, Sequence
 
-from cachetop.domain.problems import Problem
+from cachetop.domain.problems.problem import Problem
 from cachetop.explain.wording import dollars, local_time
 
 _VALUES_NAMED = 3

@@ -2,8 +2,8 @@
 
 from msgspec.structs import asdict
 
-from cachetop.domain.problems import Problem
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.problem import Problem
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain.wording import iso_time
 from cachetop.history.results import JudgedCall
 

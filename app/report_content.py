@@ -6,9 +6,9 @@ from itertools import pairwise
 from msgspec import Struct
 
 from cachetop.app.traffic import Traffic
-from cachetop.domain.problems import Problem
-from cachetop.domain.prompt import shared_length
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.problem import Problem
+from cachetop.domain.problems.totals import Totals
+from cachetop.domain.prompts.prompt import shared_length
 from cachetop.errors import CachetopError
 from cachetop.explain.advice import diagnose_problems
 from cachetop.explain.caveats import caveats, service_warnings

@@ -1,9 +1,9 @@
 """A request body that was never billed, as a call, for `diff` and `expect_stable`."""
 
 from cachetop.collectors.apis.endpoints import maker_of
-from cachetop.domain.layouts import Api
-from cachetop.domain.prompt import Prompt
-from cachetop.domain.records import Call, Provider
+from cachetop.domain.calls.records import Call, Provider
+from cachetop.domain.prompts.layouts import Api
+from cachetop.domain.prompts.prompt import Prompt
 
 _USUAL_PROVIDER: dict[Api, Provider] = {"anthropic": "anthropic", "converse": "bedrock", "gemini": "google"}
 

@@ -8,7 +8,7 @@ from cachetop.app.plain_text import screen_width, table_lines, wrapped
 from cachetop.app.problem_text import when_seen, whereabouts_text
 from cachetop.app.report_content import FIGURES, FOOTNOTE, Report, diagnosed, gather_report, group_rows, wasted_text
 from cachetop.app.traffic import Traffic
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain.causes import contrast_text
 from cachetop.explain.wording import dollars, percent, plural
 from cachetop.history.filters import Filter

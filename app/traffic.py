@@ -13,7 +13,7 @@ from cachetop.app.options import Selection
 from cachetop.app.output import warn
 from cachetop.app.progress import Progress
 from cachetop.cycles import without_cycle_search
-from cachetop.domain.sources import Source
+from cachetop.domain.calls.sources import Source
 from cachetop.errors import CachetopError, HistoryBusy
 from cachetop.explain.wording import plural
 from cachetop.history.opening import History, is_history_file, is_url

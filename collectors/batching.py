@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 
-from cachetop.domain.sources import Reading
+from cachetop.domain.calls.sources import Reading
 
 _BATCH_BYTES = 32 * 2**20
 _FIRST_BATCH_CALLS, _BATCH_CALLS = 4000, 12_000

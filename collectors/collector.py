@@ -9,9 +9,9 @@ from cachetop.collectors.follow.follower import Follower
 from cachetop.collectors.progress import Commit, Unstored, commit_of
 from cachetop.collectors.spools.in_transit import InTransit
 from cachetop.collectors.spools.keeper import SpoolKeeper
-from cachetop.domain.identity import without_repeats
-from cachetop.domain.published import published_prices
-from cachetop.domain.sources import Reading, Source
+from cachetop.domain.calls.identity import without_repeats
+from cachetop.domain.calls.sources import Reading, Source
+from cachetop.domain.pricing.published import published_prices
 from cachetop.errors import HistoryBusy, HistoryUnreachable
 from cachetop.history.opening import History
 from cachetop.ingest.labelling import add_labels, withhold_agent_text, withhold_all_text

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from cachetop.domain.sources import Reading, Skip, Source
+from cachetop.domain.calls.sources import Reading, Skip, Source
 from cachetop.ingest.rejudging import Rejudged
 
 

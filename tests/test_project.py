@@ -13,7 +13,7 @@ import click
 import pytest
 
 from cachetop.app.cli import COMMANDS, cachetop
-from cachetop.domain.verdict import CAUSES, TENANT_BLEED
+from cachetop.domain.calls.verdict import CAUSES, TENANT_BLEED
 from tests.core.traffic import report
 from tests.provider import Provider, serve
 

@@ -11,9 +11,9 @@ from cachetop.app.options import Selection, selects_traffic
 from cachetop.app.output import show, warn
 from cachetop.app.report_content import wasted_text
 from cachetop.app.traffic import NothingRecognised, read_traffic
-from cachetop.domain.problems import Problem, ProblemKey
-from cachetop.domain.totals import Totals
-from cachetop.domain.verdict import CAUSES, TENANT_BLEED
+from cachetop.domain.calls.verdict import CAUSES, TENANT_BLEED
+from cachetop.domain.problems.problem import Problem, ProblemKey
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice import diagnose_problems
 from cachetop.explain.causes import contrast_text, problem_label
 from cachetop.explain.caveats import caveats

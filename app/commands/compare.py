@@ -10,7 +10,7 @@ from cachetop.app.options import MOMENT, Selection, json_option, selects_traffic
 from cachetop.app.output import show_json
 from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
-from cachetop.domain.problems import Problem
+from cachetop.domain.problems.problem import Problem
 from cachetop.errors import CachetopError
 from cachetop.explain.advice import diagnose_problem
 from cachetop.explain.caveats import caveats, source_warnings

@@ -10,8 +10,8 @@ import msgspec
 from cachetop.app.postmortem.output import output_options, print_postmortem
 from cachetop.app.request_bodies import unbilled_call
 from cachetop.collectors.follow.brackets import MAX_BYTES
-from cachetop.domain.jsontext import decode
-from cachetop.domain.split import guess_api, split_request
+from cachetop.domain.prompts.jsontext import decode
+from cachetop.domain.prompts.split import guess_api, split_request
 from cachetop.errors import CachetopError
 from cachetop.explain.postmortem.unbilled import compare_requests
 

@@ -12,7 +12,7 @@ from cachetop.app.options import Selection, selects_traffic
 from cachetop.app.output import show
 from cachetop.app.spool_text import spool_lines
 from cachetop.app.traffic import Traffic, open_traffic
-from cachetop.domain.sources import Source
+from cachetop.domain.calls.sources import Source
 from cachetop.explain.caveats import CAPTURE_HINT, caveats
 from cachetop.explain.wording import plural
 from cachetop.settings import home, load_settings, prices_path, settings_path

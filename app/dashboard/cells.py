@@ -7,7 +7,7 @@ from rich.text import Text
 
 from cachetop.app.dashboard.colours import ACCENT, BAD, FAINT, GOOD, MUTED, READ, UNCACHED, WARNING, WRITE
 from cachetop.app.report_content import wasted_text
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain.wording import UNKNOWN, dollars, percent, plural, printable, short_count
 
 NOTHING = "–"

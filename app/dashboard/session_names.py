@@ -9,7 +9,7 @@ from rich.text import Text
 
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.colours import MUTED
-from cachetop.domain.records import SessionNames
+from cachetop.domain.calls.records import SessionNames
 from cachetop.history.results import JudgedCall
 
 Row = TypeVar("Row")

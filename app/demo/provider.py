@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from cachetop.domain.rules import FIVE_MINUTES, LOOKBACK, ONE_HOUR
+from cachetop.domain.prompts.rules import FIVE_MINUTES, LOOKBACK, ONE_HOUR
 
 Json = dict[str, Any]
 

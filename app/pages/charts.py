@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from math import floor, log10
 from typing import NamedTuple
 
-from cachetop.domain.problems import ProblemKey
+from cachetop.domain.problems.problem import ProblemKey
 from cachetop.explain.releases import Release
 from cachetop.explain.trend import Trend
 from cachetop.explain.wording import dollars, percent, plural, span

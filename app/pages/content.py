@@ -8,8 +8,8 @@ from typing import NamedTuple
 from cachetop.app.postmortem.glyphs import quoted, step_title
 from cachetop.app.problem_text import monthly_text, whereabouts_phrases
 from cachetop.app.report_content import FIGURES, FOOTNOTE, Report, diagnosed, group_rows, wasted_text
-from cachetop.domain.problems import Problem, ProblemKey
-from cachetop.domain.totals import Totals, added
+from cachetop.domain.problems.problem import Problem, ProblemKey
+from cachetop.domain.problems.totals import Totals, added
 from cachetop.explain.case import load_case
 from cachetop.explain.causes import contrast_text
 from cachetop.explain.diagnosis import Diagnosis

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from cachetop.app.postmortem import bars
 from cachetop.app.postmortem.glyphs import hex_rows, quoted, step_title
-from cachetop.domain.prompt import shared_length
+from cachetop.domain.prompts.prompt import shared_length
 from cachetop.explain.postmortem.model import Excerpt, Postmortem, Step
 from cachetop.explain.wording import plural, printable, short_count
 

@@ -8,7 +8,7 @@ from cachetop.app.output import warn
 from cachetop.app.tailing.warnings import Warnings
 from cachetop.app.traffic import Traffic
 from cachetop.collectors.listen.inbox import STOPPING, Inbox
-from cachetop.domain.sources import Skip, Source
+from cachetop.domain.calls.sources import Skip, Source
 from cachetop.errors import HistoryUnreachable
 
 _IDLE_SECONDS = 0.25

@@ -18,7 +18,7 @@ from cachetop.collectors.apis.base import (
 from cachetop.collectors.apis.counts import Counts, read_counts
 from cachetop.collectors.apis.refusals import NO_CATEGORY, with_refusals
 from cachetop.collectors.wire import assembly
-from cachetop.domain.records import NO_DETAILS, Details, Pass, Provider, Usage
+from cachetop.domain.calls.records import NO_DETAILS, Details, Pass, Provider, Usage
 
 _CAUSES = ("model_changed", "system_changed", "tools_changed", "messages_changed")
 _SERVER_BLOCKS = ("server_tool_use", "mcp_tool_use")

@@ -8,11 +8,11 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from cachetop.collectors.apis.counts import Counts
-from cachetop.domain.error_kinds import kind_of_error
-from cachetop.domain.records import MAX_TOKENS, NO_DETAILS, Details, Provider, Usage
+from cachetop.domain.calls.error_kinds import kind_of_error
+from cachetop.domain.calls.records import MAX_TOKENS, NO_DETAILS, Details, Provider, Usage
 
 if TYPE_CHECKING:
-    from cachetop.domain.layouts import Api
+    from cachetop.domain.prompts.layouts import Api
 
 T = TypeVar("T")
 Json = dict[str, Any]

@@ -14,7 +14,7 @@ from cachetop.collectors.apis.base import (
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.apis.responses import diagnosis_of
 from cachetop.collectors.wire import assembly
-from cachetop.domain.records import Details, Provider
+from cachetop.domain.calls.records import Details, Provider
 
 _OBJECTS = ("chat.completion", "chat.completion.chunk", "text_completion")
 _VLLM_MEMBERS = frozenset({"prompt_logprobs", "prompt_token_ids", "kv_transfer_params"})

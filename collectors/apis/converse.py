@@ -6,7 +6,7 @@ The Vercel AI SDK's usage has the same names for its input and output counts, so
 from cachetop.collectors.apis.base import Json, Response, dig, label, milliseconds, tier
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.wire import assembly
-from cachetop.domain.records import Details
+from cachetop.domain.calls.records import Details
 
 _TIERS = (("serviceTier", "type"), ("performanceConfig", "latency"), ("usage", "serviceTier"))
 

@@ -8,7 +8,7 @@ from msgspec import Struct, ValidationError, convert
 
 from cachetop.collectors.apis.count_names import MEDIA, MEDIA_MEANINGS, Meaning, Path, meanings_of, tier_among, words_of
 from cachetop.collectors.apis.stated_cost import StatedCost, stated_cost
-from cachetop.domain.records import MAX_TOKENS, Media, Usage
+from cachetop.domain.calls.records import MAX_TOKENS, Media, Usage
 
 InputKind = Literal["inclusive", "exclusive", "unknown"]
 """Whether an input count includes the cached tokens."""

@@ -9,7 +9,7 @@ from cachetop.collectors.apis import anthropic, chat, converse, gemini, interact
 from cachetop.collectors.apis.base import Json, Response, as_object, dig, error_name, objects
 from cachetop.collectors.wire import streams
 from cachetop.collectors.wire.assembly import api_of_event
-from cachetop.domain.jsontext import ANY, decode
+from cachetop.domain.prompts.jsontext import ANY, decode
 
 
 class _Api(Protocol):

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from cachetop.collectors.apis.vendors import vendor_at, vendor_named
 from cachetop.collectors.wire.endpoints import api_of, is_unbilled
-from cachetop.domain.records import Provider
-from cachetop.domain.sellers import is_regional
+from cachetop.domain.calls.records import Provider
+from cachetop.domain.pricing.sellers import is_regional
 
 if TYPE_CHECKING:
-    from cachetop.domain.layouts import Api
+    from cachetop.domain.prompts.layouts import Api
 
 _HOSTS: tuple[tuple[str, Provider], ...] = (
     (r"anthropic\.com", "anthropic"),

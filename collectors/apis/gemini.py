@@ -3,7 +3,7 @@
 from cachetop.collectors.apis.base import Json, Response, checked, label, tier
 from cachetop.collectors.apis.counts import Counts, read_counts
 from cachetop.collectors.wire import assembly
-from cachetop.domain.records import Details
+from cachetop.domain.calls.records import Details
 
 
 def is_body(body: Json) -> bool:

@@ -3,7 +3,7 @@
 from cachetop.collectors.apis.base import Json, Response, label, tier
 from cachetop.collectors.apis.gemini import read_bill
 from cachetop.collectors.wire import assembly
-from cachetop.domain.records import Details
+from cachetop.domain.calls.records import Details
 
 
 def is_body(body: Json) -> bool:

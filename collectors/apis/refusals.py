@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import dig, label, objects
-from cachetop.domain.records import Details, Usage
-from cachetop.domain.rules import claude_name
+from cachetop.domain.calls.records import Details, Usage
+from cachetop.domain.prompts.rules import claude_name
 
 NO_CATEGORY = "some refusals are logged without their category and priced at $0, though some categories are billed"
 _UNBILLED = (None, "cyber", "cryptanalysis", "general_harms")

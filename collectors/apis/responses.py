@@ -10,7 +10,7 @@ from cachetop.collectors.apis.base import (
 )
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.wire import assembly
-from cachetop.domain.records import Details, Usage
+from cachetop.domain.calls.records import Details, Usage
 
 _CAUSES = {
     "model_changed": "model_changed",

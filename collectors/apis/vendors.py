@@ -7,8 +7,8 @@ import ipaddress
 import re
 from functools import cache, lru_cache
 
-from cachetop.domain.published import published_prices
-from cachetop.domain.sellers import unlisted_seller
+from cachetop.domain.pricing.published import published_prices
+from cachetop.domain.pricing.sellers import unlisted_seller
 
 
 def vendor_at(host: str, path: str) -> str | None:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from cachetop.collectors.capture.jsonbytes import encode
 from cachetop.collectors.capture.scrubbing import scrub
-from cachetop.domain.credentials import may_hold_credentials, without_credentials
-from cachetop.domain.hashed_text import hash_text
+from cachetop.domain.prompts.credentials import may_hold_credentials, without_credentials
+from cachetop.domain.prompts.hashed_text import hash_text
 
 _HEAD = 200
 _STRETCH = 8192

@@ -11,7 +11,7 @@ from cachetop.collectors.capture.exchange import Detail, Exchange, Labels
 from cachetop.collectors.capture.failures import contained, say_once
 from cachetop.collectors.capture.run_plan import RunPlan, current_plan
 from cachetop.collectors.capture.spool import Spool, append, batches_folder, cap_in_bytes
-from cachetop.domain.labels import MOST_LABELS, USUAL_NAMES, within_limits
+from cachetop.domain.calls.labels import MOST_LABELS, USUAL_NAMES, within_limits
 from cachetop.errors import CachetopError
 from cachetop.settings import Settings, environment_labels, load_settings, spool_path
 

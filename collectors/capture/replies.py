@@ -9,7 +9,7 @@ from cachetop.collectors.capture.scrubbing import scrub, scrub_events
 from cachetop.collectors.wire import frames, streams
 from cachetop.collectors.wire.assembly import assemble
 from cachetop.collectors.wire.streams import Json
-from cachetop.domain.hashed_text import hash_text
+from cachetop.domain.prompts.hashed_text import hash_text
 
 _BILL = frozenset(
     {"id", "type", "object", "model", "usage", "service_tier", "provider", "created", "created_at"}

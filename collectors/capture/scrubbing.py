@@ -7,7 +7,7 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 from cachetop.collectors.capture.jsonbytes import encode
-from cachetop.domain.credentials import LONGEST_SIGN, may_hold_credentials, without_credentials
+from cachetop.domain.prompts.credentials import LONGEST_SIGN, may_hold_credentials, without_credentials
 
 _LONG, _GRAIN = 16_384, 4096
 _last_clean = [b""]

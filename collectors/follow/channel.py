@@ -17,7 +17,7 @@ from cachetop.collectors.follow.wrappers import (
     without_inner_stamps,
 )
 from cachetop.collectors.formats.base import BrokenRecord
-from cachetop.domain.sources import Skip
+from cachetop.domain.calls.sources import Skip
 
 _MAX_WRAPPERS = 4
 _MAX_CHANNELS = 1000

@@ -5,7 +5,7 @@ import os
 import msgspec
 from msgspec import Raw, Struct, structs
 
-from cachetop.domain.sources import MAX_SKIPS_KEPT, Skip, Source
+from cachetop.domain.calls.sources import MAX_SKIPS_KEPT, Skip, Source
 
 _NO_MEMORY = Raw(b"{}")
 

@@ -11,8 +11,8 @@ from cachetop.collectors.follow.wrappers import MAY_BE_WRAPPED
 from cachetop.collectors.formats.base import BrokenRecord, Context
 from cachetop.collectors.formats.cursor_csv import read_row
 from cachetop.collectors.formats.registry import read_record, read_usual_lines
-from cachetop.domain.records import Call
-from cachetop.domain.sources import Skip
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.sources import Skip
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from cachetop.collectors.follow.cursor import cursor_of, with_cursor
 from cachetop.collectors.follow.logfile import READ_ERRORS, LogFile, RunningFingerprint, describe
 from cachetop.collectors.follow.reader import READING_BYTES, Reader
 from cachetop.collectors.formats.base import content_id
-from cachetop.domain.same_call import may_recur
-from cachetop.domain.sources import Reading, Skip
+from cachetop.domain.calls.same_call import may_recur
+from cachetop.domain.calls.sources import Reading, Skip
 
 
 class FilePass:

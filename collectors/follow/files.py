@@ -24,8 +24,8 @@ from cachetop.collectors.follow.turns import Readings, Turns
 from cachetop.collectors.follow.whole_files import SETTLING_NS, WholeFile, document_format, is_named_as_database
 from cachetop.collectors.formats.registry import is_companion
 from cachetop.collectors.formats.revisions import is_current, is_revised
-from cachetop.domain.labels import as_utf8
-from cachetop.domain.sources import Reading, Skip, Source
+from cachetop.domain.calls.labels import as_utf8
+from cachetop.domain.calls.sources import Reading, Skip, Source
 
 
 class Files:

@@ -20,7 +20,7 @@ from cachetop.collectors.follow.refusals import SQLITE
 from cachetop.collectors.follow.streams import Stream
 from cachetop.collectors.follow.watcher import Watcher
 from cachetop.collectors.follow.whole_files import is_known_database
-from cachetop.domain.sources import Reading, Source
+from cachetop.domain.calls.sources import Reading, Source
 from cachetop.errors import CachetopError, reason_for
 
 STDIN = "-"

@@ -10,7 +10,7 @@ from cachetop.collectors.follow.brackets import MAX_BYTES, MAX_DEPTH, OPENING, e
 from cachetop.collectors.follow.extractor import Extractor, Place
 from cachetop.collectors.follow.layout import InnerLine, Start, inner_line
 from cachetop.collectors.times import find_time
-from cachetop.domain.jsontext import ANY, decode
+from cachetop.domain.prompts.jsontext import ANY, decode
 
 CUT = "the JSON record is cut short"
 HALF_WRITTEN = "the last record is half written"

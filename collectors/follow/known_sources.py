@@ -8,7 +8,7 @@ from cachetop.collectors.follow.cursor import Cursor, Stamp, cursor_of
 from cachetop.collectors.follow.listing import stamp_at
 from cachetop.collectors.follow.logfile import LogFile
 from cachetop.collectors.follow.names import family
-from cachetop.domain.sources import Source
+from cachetop.domain.calls.sources import Source
 
 
 def new_source(path: str) -> Source:

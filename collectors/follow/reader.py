@@ -9,7 +9,7 @@ from cachetop.collectors.follow.cursor import cursor_of, with_cursor, with_skips
 from cachetop.collectors.follow.extractor import Extractor, Place
 from cachetop.collectors.follow.unread_counts import look_for_counts, warn_if_unread
 from cachetop.collectors.formats.base import Context
-from cachetop.domain.sources import Reading, Skip, Source
+from cachetop.domain.calls.sources import Reading, Skip, Source
 
 READING_BYTES = 8 * 2**20
 

@@ -16,8 +16,8 @@ import msgspec
 
 from cachetop.collectors.follow.follower import Follower, Handover
 from cachetop.cycles import without_cycle_search
-from cachetop.domain.identity import without_repeats
-from cachetop.domain.sources import Reading
+from cachetop.domain.calls.identity import without_repeats
+from cachetop.domain.calls.sources import Reading
 
 _PIPE_BYTES = 2**20
 _BYTES_AHEAD = 8 * 2**20

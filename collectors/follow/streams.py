@@ -9,7 +9,7 @@ from cachetop.collectors.follow.known_sources import new_source
 from cachetop.collectors.follow.logfile import READ_ERRORS, describe
 from cachetop.collectors.follow.reader import READING_BYTES, Reader
 from cachetop.collectors.follow.refusals import HEAD_BYTES, refusal_of
-from cachetop.domain.sources import Reading, Skip
+from cachetop.domain.calls.sources import Reading, Skip
 
 _CHUNK_BYTES = 2**20
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 
 from cachetop.collectors.follow.cursor import Stamp, cursor_of
 from cachetop.collectors.follow.names import oldest_first
-from cachetop.domain.sources import Reading
+from cachetop.domain.calls.sources import Reading
 
 Readings = Generator[Reading, None, None]
 

@@ -22,8 +22,8 @@ from cachetop.collectors.formats.base import FAULTS_OF_READERS, BrokenRecord
 from cachetop.collectors.formats.revisions import note_revision
 from cachetop.collectors.formats.whole_file_registry import DATABASES, DOCUMENTS
 from cachetop.collectors.formats.whole_files import DatabaseFormat, DocumentFormat
-from cachetop.domain.records import Call
-from cachetop.domain.sources import Reading, Skip, Source
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.sources import Reading, Skip, Source
 from cachetop.errors import internal_error
 
 WAL = "-wal"

@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 
 from cachetop.collectors.formats.base import BrokenRecord
 from cachetop.collectors.times import parse_time
-from cachetop.domain.jsontext import decode
+from cachetop.domain.prompts.jsontext import decode
 
 MAY_BE_WRAPPED = re.compile(
     rb'\s*\{\s*"(?:(?:log\w*|stream|time|date|attrs|messageType|event\w+|ingestionTime|next\w+|[A-Z_][A-Z_\d]+)"'

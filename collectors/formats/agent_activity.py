@@ -16,10 +16,10 @@ from msgspec.structs import replace
 from cachetop.collectors.apis.base import Json, as_object, label, objects
 from cachetop.collectors.formats.agent_folders import project_name
 from cachetop.collectors.formats.base import Context
-from cachetop.domain.folders import folder_mark, relative_to
-from cachetop.domain.records import Addition, Details, SessionNames
-from cachetop.domain.text_keys import keep
-from cachetop.domain.verdict import Trigger
+from cachetop.domain.calls.folders import folder_mark, relative_to
+from cachetop.domain.calls.records import Addition, Details, SessionNames
+from cachetop.domain.calls.text_keys import keep
+from cachetop.domain.calls.verdict import Trigger
 
 Flag = Literal["compacted", "tool_search", "resumed", "cleared"]
 Name = tuple[str, int]

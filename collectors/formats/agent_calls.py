@@ -5,8 +5,8 @@ import re
 from cachetop.collectors.apis.base import label
 from cachetop.collectors.apis.endpoints import maker_of, other_vendor_named, provider_named
 from cachetop.collectors.formats.base import Context
-from cachetop.domain.jsontext import Bytes
-from cachetop.domain.records import Provider
+from cachetop.domain.calls.records import Provider
+from cachetop.domain.prompts.jsontext import Bytes
 
 _COUNT = re.compile(rb'"(?:(?:input|prompt)_?(?:token|other)\w*|cache_?read\w*|input)"\s*:\s*[1-9]', re.IGNORECASE)
 _LONGEST_KIND = 40

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cachetop.collectors.apis.base import Json, as_object
 from cachetop.collectors.formats.base import folder_name
-from cachetop.domain.jsontext import ANY, decode
+from cachetop.domain.prompts.jsontext import ANY, decode
 
 _LONGEST_PATH = 1000
 _LARGEST_COMPANION = 64 * 2**20

@@ -29,7 +29,7 @@ from cachetop.collectors.formats.agent_calls import provider_of, warn_of_counts
 from cachetop.collectors.formats.agent_folders import data_folder, project_name
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, opens_with, read_each, time_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.records import NO_DETAILS, Call, Details, SessionNames, Usage
+from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
 
 NAME = "Amp"
 _SAME_MOMENT_SECONDS = 1.0

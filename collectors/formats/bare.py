@@ -15,7 +15,7 @@ from cachetop.collectors.formats.outcome import request_body
 from cachetop.collectors.formats.places import in_a_line
 from cachetop.collectors.formats.surroundings import Surroundings
 from cachetop.collectors.wire.assembly import apply_message_event
-from cachetop.domain.records import Call, Details
+from cachetop.domain.calls.records import Call, Details
 
 _BODY_SIGNS = frozenset({"usage", "usageMetadata", "usage_metadata", "choices"})
 _OPEN_STREAM = "open stream"

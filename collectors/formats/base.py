@@ -10,9 +10,9 @@ from msgspec import Raw, Struct, ValidationError
 from msgspec.json import Decoder, encode
 
 from cachetop.collectors.times import UnreadableTime, read_time
-from cachetop.domain.jsontext import ANY, Bytes, decode
-from cachetop.domain.records import Call, SessionNames
-from cachetop.domain.text_keys import Texts, without_title
+from cachetop.domain.calls.records import Call, SessionNames
+from cachetop.domain.calls.text_keys import Texts, without_title
+from cachetop.domain.prompts.jsontext import ANY, Bytes, decode
 from cachetop.errors import internal_error
 
 T = TypeVar("T")

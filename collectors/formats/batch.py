@@ -6,7 +6,7 @@ from cachetop.collectors.apis.base import Response, dig, error_name, label
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.calls import Envelope, make_call
-from cachetop.domain.records import Call, Details
+from cachetop.domain.calls.records import Call, Details
 
 
 def read(record: Record, context: Context) -> list[Call] | None:

@@ -9,7 +9,7 @@ from cachetop.collectors.formats.base import Context, Format, Record, time_in
 from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.formats.outcome import request_body
 from cachetop.collectors.formats.surroundings import with_usual_labels
-from cachetop.domain.records import Call, Usage
+from cachetop.domain.calls.records import Call, Usage
 
 
 def read(record: Record, context: Context) -> list[Call] | None:

@@ -11,9 +11,9 @@ from cachetop.collectors.formats.evidence import settled_usage
 from cachetop.collectors.formats.surroundings import Surroundings, split_labels
 from cachetop.collectors.formats.terms import billers_cost, note_cost, with_place, with_window
 from cachetop.collectors.times import parse_time
-from cachetop.domain.jsontext import Bytes
-from cachetop.domain.prompt import Prompt
-from cachetop.domain.records import Call, Provider
+from cachetop.domain.calls.records import Call, Provider
+from cachetop.domain.prompts.jsontext import Bytes
+from cachetop.domain.prompts.prompt import Prompt
 
 _LONGEST_LINE = 2**16
 _NO_FIELDS: dict[str, str] = {}
@@ -106,7 +106,7 @@ def _line_of(record: Record) -> Record:
 def _prompt(response: Response, envelope: Envelope, context: Context) -> Prompt | None:
     if envelope.request is None:
         return None
-    from cachetop.domain.split import split_request
+    from cachetop.domain.prompts.split import split_request
 
     return split_request(
         envelope.request,

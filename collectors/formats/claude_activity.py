@@ -16,7 +16,7 @@ from cachetop.collectors.formats.agent_activity import (
 )
 from cachetop.collectors.formats.base import Context, folder_name
 from cachetop.collectors.formats.claude_lines import Attachment, ContentBlock, Line, Message, ToolInput
-from cachetop.domain.verdict import Trigger
+from cachetop.domain.calls.verdict import Trigger
 
 _HEAD_BYTES = 300
 _SMALLEST_ATTACHMENT = 200

@@ -28,8 +28,8 @@ from cachetop.collectors.formats.base import (
 from cachetop.collectors.formats.claude_activity import is_too_few, note_line, note_tool_calls
 from cachetop.collectors.formats.claude_lines import LINE, Attachment, Line, Message, content_size
 from cachetop.collectors.times import earlier_time, parse_time
-from cachetop.domain.jsontext import ANY, Bytes, decode
-from cachetop.domain.records import NO_DETAILS, Call, Details, SessionNames, Usage
+from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
+from cachetop.domain.prompts.jsontext import ANY, Bytes, decode
 
 NAME = "Claude Code"
 NOT_REBUILT = "some requests could not be rebuilt from Claude Code's api-request lines, so their misses have no diff"
@@ -298,7 +298,7 @@ def _kind_of_subagent(agent: str, path: str) -> str | None:
 
 def _add_request(call: Call, request_id: str, context: Context) -> None:
     from cachetop.collectors.formats.claude_requests import logged_request
-    from cachetop.domain.split import split_request
+    from cachetop.domain.prompts.split import split_request
 
     if request := logged_request(context.path, request_id):
         call.ts = parse_time(request.timestamp) or call.ts

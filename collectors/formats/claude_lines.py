@@ -4,7 +4,7 @@ from msgspec import UNSET, Raw, Struct, UnsetType, field
 from msgspec.json import Decoder
 
 from cachetop.collectors.apis.anthropic import Bill
-from cachetop.domain.jsontext import Bytes, decode
+from cachetop.domain.prompts.jsontext import Bytes, decode
 
 NOTHING = Raw(b"")
 

@@ -19,7 +19,7 @@ from msgspec import Raw, Struct
 from msgspec.json import Decoder, encode
 
 from cachetop.collectors.apis.base import Json, as_object
-from cachetop.domain.jsontext import ANY, decode
+from cachetop.domain.prompts.jsontext import ANY, decode
 
 _KEPT_BYTES = 48 * 2**20
 _NOTHING = Raw(b"null")

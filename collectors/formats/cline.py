@@ -18,9 +18,9 @@ from cachetop.collectors.formats.agent_folders import content_of, folders_in, ob
 from cachetop.collectors.formats.base import Context, Format, content_id, time_in
 from cachetop.collectors.formats.whole_files import DocumentFormat
 from cachetop.collectors.times import parse_time
-from cachetop.domain.jsontext import decode
-from cachetop.domain.records import NO_DETAILS, Call, SessionNames, Usage
-from cachetop.domain.verdict import Trigger
+from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
+from cachetop.domain.calls.verdict import Trigger
+from cachetop.domain.prompts.jsontext import decode
 
 NAME = "Cline"
 NO_MODEL = "this task's files do not say which model some requests went to, so those are unpriced"

@@ -30,7 +30,7 @@ from cachetop.collectors.formats.agent_calls import provider_of, vendor_of, warn
 from cachetop.collectors.formats.agent_folders import folders_in, object_in, project_name
 from cachetop.collectors.formats.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, read_each, time_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.records import NO_DETAILS, Call, SessionNames
+from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames
 
 NAME = "Cline"
 TURN_TOTALS = "Cline logged only the totals of some turns, so each such record stands for several requests"

@@ -23,10 +23,10 @@ from cachetop.collectors.formats.agent_activity import (
 )
 from cachetop.collectors.formats.agent_folders import folders_in, project_name
 from cachetop.collectors.formats.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, time_in
-from cachetop.domain.jsontext import ANY, decode
-from cachetop.domain.records import NO_DETAILS, Call, Details, SessionNames, Usage
-from cachetop.domain.verdict import Trigger
-from cachetop.domain.witness import Witness
+from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
+from cachetop.domain.calls.verdict import Trigger
+from cachetop.domain.calls.witness import Witness
+from cachetop.domain.prompts.jsontext import ANY, decode
 
 NAME = "Codex"
 ONLY_TOTALS = "`codex exec --json` gives only totals: a thread whose rollout is not read counts as one request"

@@ -33,8 +33,8 @@ from cachetop.collectors.formats.agent_activity import (
 )
 from cachetop.collectors.formats.agent_folders import folders_in
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, remember, time_in
-from cachetop.domain.records import NO_DETAILS, Call, Details, SessionNames, Usage
-from cachetop.domain.verdict import Trigger
+from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
+from cachetop.domain.calls.verdict import Trigger
 
 NAME = "Copilot CLI"
 ONLY_TOTALS = (

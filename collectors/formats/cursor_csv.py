@@ -6,7 +6,7 @@ from typing import Any
 
 from cachetop.collectors.apis.base import label
 from cachetop.collectors.formats.base import BrokenRecord, Context, content_id, time_in
-from cachetop.domain.records import MAX_TOKENS, Call, Details, Usage
+from cachetop.domain.calls.records import MAX_TOKENS, Call, Details, Usage
 
 NAME = "Cursor CSV"
 _SEPARATORS = ",;\t|"

@@ -5,10 +5,10 @@ from msgspec.structs import replace
 from cachetop.collectors.apis.base import Response
 from cachetop.collectors.apis.counts import Counts
 from cachetop.collectors.formats.base import Context, remember
-from cachetop.domain.prices import TWELVE_HOURS
-from cachetop.domain.prompt import Prompt
-from cachetop.domain.records import Usage
-from cachetop.domain.rules import ONE_HOUR
+from cachetop.domain.calls.records import Usage
+from cachetop.domain.pricing.prices import TWELVE_HOURS
+from cachetop.domain.prompts.prompt import Prompt
+from cachetop.domain.prompts.rules import ONE_HOUR
 
 _MEMORY = "input counts"
 _MODELS_KEPT = 32

@@ -21,9 +21,9 @@ from cachetop.collectors.formats.outcome import (
 )
 from cachetop.collectors.formats.places import in_a_line, on_the_wire
 from cachetop.collectors.formats.surroundings import with_usual_labels
-from cachetop.domain.records import Call
-from cachetop.domain.uncounted import NO_USAGE
-from cachetop.domain.witness import EXCHANGE_LOG
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.uncounted import NO_USAGE
+from cachetop.domain.calls.witness import EXCHANGE_LOG
 
 NAME = EXCHANGE_LOG
 SPOOL_VERSION = 1

@@ -8,7 +8,7 @@ from cachetop.collectors.apis.base import Response, Tokens, as_object, checked, 
 from cachetop.collectors.formats.base import Context, Record, remember
 from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.times import parse_time
-from cachetop.domain.records import Call, Details, Usage
+from cachetop.domain.calls.records import Call, Details, Usage
 
 STORAGE = "Gemini also bills an explicit cache's storage by the hour, which is not counted"
 _MEMORY = "gemini cache objects"

@@ -20,7 +20,7 @@ from cachetop.collectors.formats.agent_calls import provider_of, warn_of_counts,
 from cachetop.collectors.formats.agent_folders import folders_in
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, read_each, time_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.records import NO_DETAILS, Call, SessionNames
+from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames
 
 NAME = "Gemini CLI"
 _UUID_LENGTH = 36

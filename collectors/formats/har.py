@@ -30,8 +30,8 @@ from cachetop.collectors.formats.outcome import (
 )
 from cachetop.collectors.times import parse_time
 from cachetop.collectors.wire.endpoints import call_kind
-from cachetop.domain.jsontext import decode
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
+from cachetop.domain.prompts.jsontext import decode
 
 _ENTRIES = Decoder(list[Raw])
 _BEFORE_FIRST_BYTE = ("blocked", "dns", "connect", "send", "wait")

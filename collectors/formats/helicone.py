@@ -7,7 +7,7 @@ from cachetop.collectors.apis.endpoints import other_vendor_named, provider_name
 from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.formats.surroundings import Surroundings
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "prompt_cache_read_tokens", "prompt_cache_write_tokens")
 _NO_REFERENCE = (None, "00000000-0000-0000-0000-000000000000")

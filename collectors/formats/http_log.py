@@ -19,7 +19,7 @@ from cachetop.collectors.formats.outcome import (
 )
 from cachetop.collectors.formats.surroundings import Surroundings
 from cachetop.collectors.times import parse_time
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 
 BODY_NAMES = ("body", "body_raw", "events", "sse_events", "ws_events")
 _URLS = ("url", "uri", "target_url", "request_path", "path")

@@ -5,7 +5,7 @@ from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.apis.endpoints import provider_named
 from cachetop.collectors.formats.base import Context, Format, Record, time_in
 from cachetop.collectors.formats.calls import Envelope, make_call
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 
 
 def read(record: Record, context: Context) -> list[Call] | None:

@@ -24,8 +24,8 @@ from cachetop.collectors.formats.agent_calls import provider_of, warn_if_newer, 
 from cachetop.collectors.formats.agent_folders import folders_in, object_in
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.records import NO_DETAILS, Call, SessionNames, Usage
-from cachetop.domain.verdict import Trigger
+from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
+from cachetop.domain.calls.verdict import Trigger
 
 NAME = "Kimi Code"
 NO_MODEL = "Kimi CLI's logs name no model, so their calls are unpriced"

@@ -6,7 +6,7 @@ from cachetop.collectors.apis.detect import parsed
 from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.otel_span import Span
 from cachetop.collectors.formats.span_tree import read_spans
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 
 _KINDS = ("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL")
 

@@ -6,7 +6,7 @@ from cachetop.collectors.apis.base import Json, as_object, dig, label, objects
 from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.otel_span import Span
 from cachetop.collectors.formats.span_tree import read_spans
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 
 _KINDS = ("llm", "chain", "tool", "retriever", "embedding", "prompt", "parser")
 _COUNTS = ("prompt_tokens", "completion_tokens", "prompt_token_details")

@@ -10,7 +10,7 @@ from cachetop.collectors.apis.endpoints import other_vendor_named, provider_name
 from cachetop.collectors.formats.base import Context, Format, Record, time_in
 from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.formats.surroundings import with_usual_labels
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 
 _NOT_A_PROMPT = r"embed|image|speech|transcri|rerank|moderat|mcp|file|batch|count"
 

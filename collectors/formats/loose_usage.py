@@ -20,7 +20,7 @@ from cachetop.collectors.formats.base import Context, Record
 from cachetop.collectors.formats.nesting import inner_records, is_tool_result, kind_of, messages_of
 from cachetop.collectors.formats.spellings import NOT_READ, respelled_usage, with_counts_beside
 from cachetop.collectors.formats.surroundings import Surroundings
-from cachetop.domain.records import Call, Usage
+from cachetop.domain.calls.records import Call, Usage
 
 NAME = "usage"
 _HAS_PLAIN_CALLS = "plain usage"

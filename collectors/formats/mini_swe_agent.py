@@ -21,7 +21,7 @@ from cachetop.collectors.formats.agent_folders import folders_in, project_name, 
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, read_each
 from cachetop.collectors.formats.calls import Envelope, call_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.records import Call, SessionNames
+from cachetop.domain.calls.records import Call, SessionNames
 
 NAME = "mini-swe-agent"
 MISSING_RESPONSES = "mini-swe-agent made more calls than its trajectory has responses with usage, so some are missing"

@@ -10,7 +10,7 @@ from msgspec.json import Decoder
 
 from cachetop.collectors.apis.count_names import words_of
 from cachetop.collectors.formats.base import Record, opens_with
-from cachetop.domain.jsontext import ANY, decode
+from cachetop.domain.prompts.jsontext import ANY, decode
 
 MAX_DEPTH = 8
 

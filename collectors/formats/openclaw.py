@@ -9,7 +9,7 @@ from cachetop.collectors.apis.base import Json, label
 from cachetop.collectors.formats.base import BrokenRecord, Context, Format, Record, remember
 from cachetop.collectors.formats.pi import OPENCLAW, openclaw_agents, read_entry
 from cachetop.collectors.formats.whole_files import DatabaseFormat, Query
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 
 _FILE = "openclaw-agent.sqlite"
 _PAGE = 200

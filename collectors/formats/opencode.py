@@ -12,7 +12,7 @@ from cachetop.collectors.formats.agent_calls import provider_of, vendor_of
 from cachetop.collectors.formats.agent_folders import data_folder, project_name
 from cachetop.collectors.formats.base import Context, content_id, remember, time_in
 from cachetop.collectors.formats.whole_files import Query
-from cachetop.domain.records import NO_DETAILS, Call, SessionNames, Usage
+from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
 
 NAME = "opencode"
 FILE_NAME = "opencode*.db"

@@ -33,8 +33,8 @@ from cachetop.collectors.formats.opencode import (
     roots,
 )
 from cachetop.collectors.formats.whole_files import DatabaseFormat, Query
-from cachetop.domain.jsontext import decode
-from cachetop.domain.records import Call, Usage
+from cachetop.domain.calls.records import Call, Usage
+from cachetop.domain.prompts.jsontext import decode
 
 UNREAD_SESSIONS = (
     "some sessions are only in `session_message`, as a preview of opencode 2 kept them, and are not counted"

@@ -33,9 +33,9 @@ from cachetop.collectors.formats.opencode import (
 from cachetop.collectors.formats.opencode_1 import bills_at
 from cachetop.collectors.formats.whole_files import DatabaseFormat, Query
 from cachetop.collectors.times import parse_time
-from cachetop.domain.jsontext import ANY, decode
-from cachetop.domain.records import Call, Usage
-from cachetop.domain.verdict import Trigger
+from cachetop.domain.calls.records import Call, Usage
+from cachetop.domain.calls.verdict import Trigger
+from cachetop.domain.prompts.jsontext import ANY, decode
 
 _MEMORY = "opencode 2"
 _CALLING_KINDS = ("assistant", "compaction")

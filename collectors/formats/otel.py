@@ -7,7 +7,7 @@ from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.otel_span import AGENTS, Span, has_counts
 from cachetop.collectors.formats.span_tree import read_spans
 from cachetop.collectors.times import parse_time
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 
 NAME = "OpenTelemetry"
 _FAILED = (2, "STATUS_CODE_ERROR", "ERROR", "Error", "error")

@@ -7,7 +7,7 @@ from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.otel import any_value, attributes_of
 from cachetop.collectors.formats.otel_span import AGENTS, NO_SERVICE, Span, call_of, has_counts
 from cachetop.collectors.formats.surroundings import Surroundings
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 
 SIGNS = ("resourceLogs", "resource_logs")
 _CONVENTIONAL = frozenset(

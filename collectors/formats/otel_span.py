@@ -14,9 +14,9 @@ from cachetop.collectors.formats.base import Context, Record, time_in
 from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.formats.span_prompt import prompt_of
 from cachetop.collectors.formats.surroundings import usual_labels, with_usual_labels
-from cachetop.domain.error_kinds import kind_of_error
-from cachetop.domain.records import Call, Details
-from cachetop.domain.witness import Witness
+from cachetop.domain.calls.error_kinds import kind_of_error
+from cachetop.domain.calls.records import Call, Details
+from cachetop.domain.calls.witness import Witness
 
 AGENTS: dict[str, tuple[str, InputKind]] = {
     "api_request": ("Claude Code", "exclusive"),

@@ -13,8 +13,8 @@ from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.formats.gemini_caches import note_expiry
 from cachetop.collectors.formats.places import on_the_wire
 from cachetop.collectors.formats.unfinished import note_gap, with_prompt_estimated
-from cachetop.domain.jsontext import ANY, decode
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
+from cachetop.domain.prompts.jsontext import ANY, decode
 
 UNREADABLE = "the response of a model's API is compressed, cut short or otherwise unreadable"
 _SESSION_HEADERS = ("x-claude-code-session-id", "x-opencode-session-id", "session-id", "session_id")
@@ -46,7 +46,7 @@ def response_of(body: object, envelope: Envelope, status: object, error: object)
 
 def _failed(body: object, envelope: Envelope) -> Response | None:
     """An error says little of its API, so the URL or the request must show that a model was called."""
-    from cachetop.domain.split import guess_api
+    from cachetop.domain.prompts.split import guess_api
 
     api, request = endpoint_of(envelope.url).api, bytes(envelope.request or b"")
     if api is None and dig(body, "type") == "error":

@@ -26,8 +26,8 @@ from cachetop.collectors.formats.agent_folders import folders_in
 from cachetop.collectors.formats.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.formats.revisions import note_revision
 from cachetop.collectors.times import parse_time
-from cachetop.domain.records import NO_DETAILS, Call, Details, SessionNames, Usage
-from cachetop.domain.verdict import Trigger
+from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
+from cachetop.domain.calls.verdict import Trigger
 
 NAME = "pi"
 OPENCLAW = "OpenClaw"

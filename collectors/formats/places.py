@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.formats.base import Context, Record
 from cachetop.collectors.formats.nesting import kind_of
-from cachetop.domain.records import Call
-from cachetop.domain.witness import LOG_LINE, Witness
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.witness import LOG_LINE, Witness
 
 _LAST_STATE = "last state"
 _STATES = ("current", "last", "latest")

@@ -34,9 +34,9 @@ from cachetop.collectors.formats.agent_calls import provider_of, warn_of_counts,
 from cachetop.collectors.formats.agent_folders import folders_in
 from cachetop.collectors.formats.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, remember, time_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.records import NO_DETAILS, Call, SessionNames, Usage
-from cachetop.domain.rules import rules_for
-from cachetop.domain.verdict import Trigger
+from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
+from cachetop.domain.calls.verdict import Trigger
+from cachetop.domain.prompts.rules import rules_for
 
 NAME = "Qwen Code"
 INFERRED_WRITES = (

@@ -10,7 +10,7 @@ from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.formats.base import BrokenRecord, Context, Format, Record, folder_name, time_in
 from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.times import parse_time
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 
 _INDEX, _REQUEST, _RESPONSE = "index.jsonl", ".request.json", ".response.json"
 _LARGEST_BODY = 64 * 2**20

@@ -28,7 +28,7 @@ from cachetop.collectors.formats import (
 from cachetop.collectors.formats.base import FAULTS_OF_READERS, BrokenRecord, Context, Format, Record, read_each
 from cachetop.collectors.formats.nesting import MAX_DEPTH, inner_records, kind_of
 from cachetop.collectors.formats.places import name_place, without_repeated_state
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 from cachetop.errors import internal_error
 
 # The first to claim a record has it, so formats that hold a response come before the response itself.

@@ -9,7 +9,7 @@ from operator import mul
 
 from cachetop.collectors.apis.stated_cost import StatedCost
 from cachetop.collectors.formats.base import Context, remember
-from cachetop.domain.records import ShownRates, Usage
+from cachetop.domain.calls.records import ShownRates, Usage
 
 _MEMORY = "stated costs"
 _ROUTES_KEPT = 16

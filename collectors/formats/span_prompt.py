@@ -8,8 +8,8 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import Json, as_object, objects
-from cachetop.domain.jsontext import ANY, decode
-from cachetop.domain.prompt import Prompt
+from cachetop.domain.prompts.jsontext import ANY, decode
+from cachetop.domain.prompts.prompt import Prompt
 
 _WHOLE_MESSAGES = ("gen_ai.input.messages", "ai.prompt.messages", "llm.input_messages")
 _NUMBERED_MESSAGES = ("gen_ai.prompt.", "llm.input_messages.")
@@ -29,7 +29,7 @@ def prompt_of(attributes: Json, tokens: int, *, keep_text: bool) -> Prompt | Non
     """None where the span has no content, or too little for its `tokens`: it was redacted or cut short."""
     if not any(name.startswith(_SIGNS) for name in attributes):
         return None
-    from cachetop.domain.split import split_request
+    from cachetop.domain.prompts.split import split_request
 
     try:
         request = encode(_request(attributes))

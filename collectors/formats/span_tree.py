@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cachetop.collectors.formats.base import Context, Record, read_each, remember
 from cachetop.collectors.formats.otel_span import Span, call_of
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 
 _MEMORY = "span tree"
 _SPANS_KEPT = 500

@@ -10,7 +10,7 @@ from functools import lru_cache
 from cachetop.collectors.apis.base import as_object, dig, label, milliseconds
 from cachetop.collectors.formats.base import BrokenRecord, Context, Record, time_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.labels import USUAL_NAMES, within_limits
+from cachetop.domain.calls.labels import USUAL_NAMES, within_limits
 
 _NAMES = {
     "start": ("started_at", "start_time", "start_timestamp", "request_created_at"),

@@ -10,8 +10,8 @@ from cachetop.collectors.apis.endpoints import Endpoint, is_gov_cloud, is_region
 from cachetop.collectors.apis.stated_cost import StatedCost
 from cachetop.collectors.formats.base import Context
 from cachetop.collectors.formats.shown_rates import shown_rates
-from cachetop.domain.hashed_text import hash_text
-from cachetop.domain.records import Call, Details, Provider
+from cachetop.domain.calls.records import Call, Details, Provider
+from cachetop.domain.prompts.hashed_text import hash_text
 
 _BILLERS = re.compile(r"(?:^|\.)(?:openrouter\.ai|perplexity\.ai|ai-gateway\.vercel\.sh|edenai\.run)$")
 """They put what they charge into `usage.cost`."""

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import Json, Response, as_object, dig, objects
 from cachetop.collectors.apis.detect import events_in, parsed
-from cachetop.domain.records import Call, Usage
-from cachetop.domain.uncounted import NO_USAGE
+from cachetop.domain.calls.records import Call, Usage
+from cachetop.domain.calls.uncounted import NO_USAGE
 
 CUT_SHORT = "the stream was cut short"
 _BYTES_A_TOKEN = 4

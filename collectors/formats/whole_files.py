@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from cachetop.collectors.formats.base import Context
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 
 Query = Callable[[str, Sequence[object]], list[Any]]
 """Runs one SELECT with its `?` parameters, and returns the rows as tuples.

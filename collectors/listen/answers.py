@@ -3,7 +3,7 @@
 from http import HTTPStatus
 from typing import NamedTuple
 
-from cachetop.domain.sources import Skip
+from cachetop.domain.calls.sources import Skip
 
 MAX_BODY_BYTES = 32 * 2**20
 

@@ -13,8 +13,8 @@ from cachetop.collectors.follow.refusals import HEAD_BYTES, refusal_of
 from cachetop.collectors.formats.base import Context
 from cachetop.collectors.listen import otlp
 from cachetop.collectors.listen.answers import MAX_BODY_BYTES, Refusal, too_large
-from cachetop.domain.records import Call
-from cachetop.domain.sources import Reading, Source
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.sources import Reading, Source
 
 Memory = dict[str, Any]
 

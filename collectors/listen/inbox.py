@@ -8,7 +8,7 @@ from http import HTTPStatus
 
 from cachetop.collectors.listen.answers import MAX_BODY_BYTES, Receipt, Refusal, try_later
 from cachetop.collectors.listen.bodies import Body, Memory, read_body
-from cachetop.domain.sources import Reading
+from cachetop.domain.calls.sources import Reading
 
 STOPPING = "the collector is stopping"
 _Waiting = tuple[Body, Future[Receipt]]

@@ -17,7 +17,7 @@ from cachetop.collectors.listen import otlp
 from cachetop.collectors.listen.answers import MAX_BODY_BYTES, Receipt, Refusal, too_large, try_later
 from cachetop.collectors.listen.bodies import Body
 from cachetop.collectors.listen.inbox import STOPPING, Inbox
-from cachetop.domain.sources import MAX_SKIPS_KEPT
+from cachetop.domain.calls.sources import MAX_SKIPS_KEPT
 from cachetop.errors import CachetopError, reason_for
 
 MOST_BYTES_HELD = 4 * MAX_BODY_BYTES

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from cachetop.collectors.spools.keeper import SpoolKeeper
-from cachetop.domain.sources import Reading
+from cachetop.domain.calls.sources import Reading
 from cachetop.errors import HistoryUnreachable, reason_for
 
 

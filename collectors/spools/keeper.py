@@ -12,7 +12,7 @@ from cachetop.collectors.follow.cursor import cursor_of
 from cachetop.collectors.spools.held_text import forget_batched_text, forget_text_of_runs
 from cachetop.collectors.spools.owners import give, owner_of, spools_among
 from cachetop.collectors.spools.reclaiming import FAILOVER_SECONDS, Committed, close_files, reclaim
-from cachetop.domain.sources import Source, key_of_spool_file
+from cachetop.domain.calls.sources import Source, key_of_spool_file
 from cachetop.history.opening import History
 from cachetop.settings import Settings, spool_path
 

@@ -16,9 +16,9 @@ from msgspec import Struct, structs
 from cachetop.collectors.capture.spool import Spool, files_in, make_private_folder
 from cachetop.collectors.spools.owners import give
 from cachetop.collectors.spools.reclaiming import is_crowded
-from cachetop.domain.prompt import digest_of
-from cachetop.domain.records import Call
-from cachetop.domain.sources import Reading, Skip, Source, Spooled
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.sources import Reading, Skip, Source, Spooled
+from cachetop.domain.prompts.prompt import digest_of
 from cachetop.errors import CachetopError
 from cachetop.history.texts import packer, unpacked
 from cachetop.settings import home

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from cachetop.domain.labels import USUAL_NAMES
+from cachetop.domain.calls.labels import USUAL_NAMES
 from cachetop.errors import CachetopError
 
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)

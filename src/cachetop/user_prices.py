@@ -7,10 +7,10 @@ from importlib.util import find_spec
 import msgspec
 
 from cachetop import __version__
-from cachetop.domain.own_prices import ListedPrice
-from cachetop.domain.price_list import PriceList
-from cachetop.domain.prompt import digest_of
-from cachetop.domain.verdict import RULES_VERSION
+from cachetop.domain.calls.verdict import RULES_VERSION
+from cachetop.domain.pricing.own_prices import ListedPrice
+from cachetop.domain.pricing.price_list import PriceList
+from cachetop.domain.prompts.prompt import digest_of
 from cachetop.errors import CachetopError
 from cachetop.settings import prices_path, read_toml
 

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from cachetop.collectors.capture.scrubbing import scrub
-from cachetop.domain.credentials import may_hold_credentials, without_credentials
+from cachetop.domain.prompts.credentials import may_hold_credentials, without_credentials
 
 KEY = "s3cret"
 URL = f"https://mcp.example/{KEY}/sse"

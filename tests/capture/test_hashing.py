@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cachetop.collectors.capture import hashing
 from cachetop.collectors.capture.hashing import hashed_request
 from cachetop.collectors.capture.scrubbing import scrub
-from cachetop.domain.hashed_text import SKETCH_SIZE, hash_text, read_hashed, sketch
+from cachetop.domain.prompts.hashed_text import SKETCH_SIZE, hash_text, read_hashed, sketch
 
 OPENING = "An opening that many messages share. " * 8
 KEYS = st.sampled_from(["messages", "input", "model", "metadata", "anthropic_beta", "type", "größe", 'a"b'])

@@ -11,7 +11,7 @@ from cachetop.collectors.capture.exchange import Exchange
 from cachetop.collectors.capture.replies import reply_in
 from cachetop.collectors.capture.scrubbing import scrub
 from cachetop.collectors.capture.spool import size_of
-from cachetop.domain.hashed_text import hash_text
+from cachetop.domain.prompts.hashed_text import hash_text
 from cachetop.settings import settings_path, spool_path
 from tests.capture.support import ASK, CHAT, KEY, QUESTION, everything_stored, spooled
 from tests.capture.upstream import (

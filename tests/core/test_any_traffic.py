@@ -6,11 +6,11 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from cachetop.domain.index import keys_of
-from cachetop.domain.read_stop import where_read_stopped
-from cachetop.domain.records import Call, Details, Usage
-from cachetop.domain.shadow import Memory, judge
-from cachetop.domain.split import split_request
+from cachetop.domain.calls.records import Call, Details, Usage
+from cachetop.domain.judge.read_stop import where_read_stopped
+from cachetop.domain.judge.shadow import Memory, judge
+from cachetop.domain.matching.index import keys_of
+from cachetop.domain.prompts.split import split_request
 from tests.core.traffic import HOUR_MARK, MARK, prose, text, tool
 
 LONG = prose("long", 2500)

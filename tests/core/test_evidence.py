@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from cachetop.domain.read_stop import where_read_stopped
-from cachetop.domain.shadow import judge
-from cachetop.domain.split import split_request
+from cachetop.domain.judge.read_stop import where_read_stopped
+from cachetop.domain.judge.shadow import judge
+from cachetop.domain.prompts.split import split_request
 from tests.core.traffic import HOUR_MARK, MARK, Log, chat, judged, prose, request, text, tool, turns, verdict
 
 SYSTEM = prose("system", 6000)

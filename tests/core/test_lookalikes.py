@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from cachetop.domain.hashed_text import hash_text
-from cachetop.domain.spans import classify
+from cachetop.domain.diff.spans import classify
+from cachetop.domain.prompts.hashed_text import hash_text
 from tests.core.traffic import MARK, Log, chat, prose, report, request, text, turns, verdict
 
 SYSTEM = prose("system", 3000)

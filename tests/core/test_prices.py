@@ -2,7 +2,7 @@
 
 import pytest
 
-from cachetop.domain.price_list import PriceList
+from cachetop.domain.pricing.price_list import PriceList
 from cachetop.settings import prices_path
 from tests.core.traffic import Log, cachetop, report, timestamped_log
 from tests.formats.logs import MODEL, completion, conversation, generation, message, one, response, usage

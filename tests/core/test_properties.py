@@ -5,10 +5,10 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cachetop.domain.jsontext import ANY, decode
-from cachetop.domain.layouts import LAYOUTS
-from cachetop.domain.prompt import shared_ends
-from cachetop.domain.split import split_request
+from cachetop.domain.prompts.jsontext import ANY, decode
+from cachetop.domain.prompts.layouts import LAYOUTS
+from cachetop.domain.prompts.prompt import shared_ends
+from cachetop.domain.prompts.split import split_request
 from tests.core.traffic import MARK, Log, prose, records_of, request, text, tool, turns
 
 JSON_KEYS = st.sampled_from(

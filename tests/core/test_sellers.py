@@ -2,9 +2,9 @@
 
 import pytest
 
-from cachetop.domain.hashed_text import hash_text
-from cachetop.domain.own_prices import ListedPrice
-from cachetop.domain.price_list import PriceList
+from cachetop.domain.pricing.own_prices import ListedPrice
+from cachetop.domain.pricing.price_list import PriceList
+from cachetop.domain.prompts.hashed_text import hash_text
 from cachetop.history.calls import FACT_COLUMNS, call_of
 from cachetop.history.store import DOLLAR_COLUMNS
 from cachetop.ingest.judging import repriced

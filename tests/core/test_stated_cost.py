@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from cachetop.domain.price_list import PriceList
+from cachetop.domain.pricing.price_list import PriceList
 from cachetop.history.opening import History
 from cachetop.settings import prices_path
 from tests.core.traffic import Log, cachetop, chat, prose, report, request, turns, write_lines

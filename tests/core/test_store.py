@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from cachetop.app.options import Selection
 from cachetop.app.traffic import read_traffic
-from cachetop.domain.blocks import text_of
+from cachetop.domain.prompts.blocks import text_of
 from cachetop.history import rollups
 from cachetop.history.engine import FORMAT_VERSION
 from cachetop.history.filters import Filter

@@ -5,9 +5,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from cachetop.domain.records import Call, Details, Usage
-from cachetop.domain.shadow import Memory, judge
-from cachetop.domain.split import split_request
+from cachetop.domain.calls.records import Call, Details, Usage
+from cachetop.domain.judge.shadow import Memory, judge
+from cachetop.domain.prompts.split import split_request
 from tests.core.traffic import MODEL, START, Log, judged, prose, request, text, turns
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from cachetop.app.options import Selection
 from cachetop.app.public import record_json
 from cachetop.app.traffic import open_traffic
-from cachetop.domain.index import keys_of
+from cachetop.domain.matching.index import keys_of
 from cachetop.history.filters import Filter
 from tests.provider import Provider
 

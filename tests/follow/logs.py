@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import msgspec
 
 from cachetop.collectors.follow.follower import Follower
-from cachetop.domain.sources import Source
+from cachetop.domain.calls.sources import Source
 
 NOON = 1781870400.0
 NOON_ISO = "2026-06-19T12:00:00Z"

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cachetop.collectors.follow.compression import ZSTD, compression_of
-from cachetop.domain.sources import Skip
+from cachetop.domain.calls.sources import Skip
 from cachetop.errors import CachetopError
 from tests.follow.logs import Tail, append, lines
 

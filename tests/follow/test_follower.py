@@ -12,7 +12,7 @@ import pytest
 
 from cachetop.collectors.follow import filepass, files, follower, framing
 from cachetop.collectors.follow.discovery import agent_log_roots
-from cachetop.domain.sources import Skip
+from cachetop.domain.calls.sources import Skip
 from cachetop.errors import CachetopError
 from tests.follow.logs import Tail, append, docker, indented, lines, record
 

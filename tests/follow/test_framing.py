@@ -7,7 +7,7 @@ import pytest
 
 from cachetop.collectors.follow import framing
 from cachetop.collectors.follow.brackets import MAX_BYTES
-from cachetop.domain.sources import Skip
+from cachetop.domain.calls.sources import Skip
 from tests.follow.logs import NOON, NOON_ISO, Tail, append, indented, record, response
 
 THREE = [response(1), response(2), response(3)]

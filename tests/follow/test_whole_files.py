@@ -9,7 +9,7 @@ import pytest
 
 from cachetop.collectors.follow import whole_files
 from cachetop.collectors.formats.whole_files import DatabaseFormat, DocumentFormat
-from cachetop.domain.records import Call, SessionNames, Usage
+from cachetop.domain.calls.records import Call, SessionNames, Usage
 from tests.follow.logs import NOON, Tail
 
 

@@ -5,9 +5,9 @@ from contextlib import closing
 
 from cachetop.collectors.formats.base import Context
 from cachetop.collectors.formats.registry import read_record
-from cachetop.domain.records import Addition
-from cachetop.domain.sources import Reading, Source
-from cachetop.domain.text_keys import keep
+from cachetop.domain.calls.records import Addition
+from cachetop.domain.calls.sources import Reading, Source
+from cachetop.domain.calls.text_keys import keep
 from cachetop.history.filters import Filter
 from cachetop.history.opening import History
 from cachetop.ingest.writer import Writer

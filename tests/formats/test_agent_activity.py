@@ -9,7 +9,7 @@ from cachetop.collectors.follow.discovery import agent_log_roots
 from cachetop.collectors.formats import codex
 from cachetop.collectors.formats.agent_folders import project_name
 from cachetop.collectors.formats.base import Context
-from cachetop.domain.records import SessionNames
+from cachetop.domain.calls.records import SessionNames
 from tests.formats.logs import (
     NOON,
     addition,

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cachetop.collectors.formats import cline_sessions, mini_swe_agent
-from cachetop.domain.records import SessionNames
+from cachetop.domain.calls.records import SessionNames
 from tests.formats.agent_logs import MS, Discovered, write
 from tests.formats.logs import MODEL, NOON, addition, at, completion, counts, one, read, response, warned
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from cachetop.collectors.formats import opencode, opencode_1, opencode_2
-from cachetop.domain.records import Addition, SessionNames
+from cachetop.domain.calls.records import Addition, SessionNames
 from tests.formats.agent_logs import MS, Discovered
 from tests.formats.logs import MODEL, NOON, addition, counts
 

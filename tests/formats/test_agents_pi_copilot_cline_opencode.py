@@ -8,7 +8,7 @@ import pytest
 
 from cachetop.collectors.formats import cline, copilot, opencode
 from cachetop.collectors.formats.base import BrokenRecord, Context
-from cachetop.domain.records import SessionNames
+from cachetop.domain.calls.records import SessionNames
 from tests.formats.agent_logs import MS, PI_SESSION, Discovered, pi_answer, write
 from tests.formats.logs import MODEL, NOON, addition, at, counts, one, read
 

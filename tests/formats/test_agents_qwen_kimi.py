@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from cachetop.collectors.formats import kimi_code, qwen_code
 from cachetop.collectors.formats.base import BrokenRecord
-from cachetop.domain.records import Addition, SessionNames
-from cachetop.domain.rules import rules_for
+from cachetop.domain.calls.records import Addition, SessionNames
+from cachetop.domain.prompts.rules import rules_for
 from tests.formats.agent_logs import MS, Discovered, write
 from tests.formats.logs import MODEL, NOON, addition, at, counts, one, read, warned
 

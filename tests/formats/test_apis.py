@@ -5,7 +5,7 @@ import pytest
 
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.formats.base import BrokenRecord
-from cachetop.domain.records import Details, Usage
+from cachetop.domain.calls.records import Details, Usage
 from tests.formats.logs import (
     completion,
     conversation,

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from cachetop.collectors.follow.reader import Reader
 from cachetop.collectors.formats.base import BrokenRecord, Context
 from cachetop.collectors.formats.registry import is_companion
-from cachetop.domain.identity import without_repeats
-from cachetop.domain.sources import Source
+from cachetop.domain.calls.identity import without_repeats
+from cachetop.domain.calls.sources import Source
 from tests.formats.logs import (
     NOON,
     REQUEST,

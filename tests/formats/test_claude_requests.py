@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from cachetop.collectors.follow.reader import Reader
 from cachetop.collectors.formats import claude_code, claude_requests
-from cachetop.domain.sources import Source
-from cachetop.domain.split import split_request
+from cachetop.domain.calls.sources import Source
+from cachetop.domain.prompts.split import split_request
 from tests.formats.logs import MODEL, NOON, at, message
 from tests.formats.test_claude_code import answer, ask
 

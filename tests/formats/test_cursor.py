@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from cachetop.collectors.formats.base import BrokenRecord, Context
 from cachetop.collectors.formats.cursor_csv import read_row
-from cachetop.domain.price_list import PriceList
+from cachetop.domain.pricing.price_list import PriceList
 from tests.formats.logs import counts
 
 HEADER = "Date,Kind,Model,Input (w/ Cache Write),Input (w/o Cache Write),Cache Read,Output Tokens,Total Tokens,Cost"

@@ -9,11 +9,11 @@ from unittest.mock import patch
 
 import pytest
 
-from cachetop.domain.blocks import text_of
-from cachetop.domain.problems import ProblemKey
-from cachetop.domain.records import Call, SessionNames, Usage
-from cachetop.domain.sources import Reading, Source
-from cachetop.domain.totals import added
+from cachetop.domain.calls.records import Call, SessionNames, Usage
+from cachetop.domain.calls.sources import Reading, Source
+from cachetop.domain.problems.problem import ProblemKey
+from cachetop.domain.problems.totals import added
+from cachetop.domain.prompts.blocks import text_of
 from cachetop.errors import CachetopError, QueryInterrupted
 from cachetop.history import rollups, word_search
 from cachetop.history.engine import many

@@ -6,7 +6,7 @@ from itertools import permutations
 
 import pytest
 
-from cachetop.domain.same_call import AGENT_LOG_SECONDS, CLOCK_SECONDS, UNTIMED_SECONDS
+from cachetop.domain.calls.same_call import AGENT_LOG_SECONDS, CLOCK_SECONDS, UNTIMED_SECONDS
 from cachetop.ingest.counting_once import LONGEST_CALL_SECONDS
 from tests.core.traffic import MODEL, START, report, write_lines
 from tests.formats.logs import codex_usage, rollout_line, token_count

@@ -9,7 +9,7 @@ import pytest
 from cachetop.collectors.capture.exchange import Exchange
 from cachetop.collectors.capture.recorder import Recorder
 from cachetop.collectors.formats import exchange
-from cachetop.domain.limits import DEEPEST_BLOCK, LONGEST_NAME, is_too_deep, shortened
+from cachetop.domain.prompts.limits import DEEPEST_BLOCK, LONGEST_NAME, is_too_deep, shortened
 from cachetop.ingest import writer
 from tests.core.traffic import MARK, Log, cachetop, export, prose, report, request, text, write_lines
 from tests.formats.logs import message

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from cachetop.domain.hashed_text import hash_text
+from cachetop.domain.prompts.hashed_text import hash_text
 from tests.whatif.support import (
     MODEL,
     START,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cachetop.domain.price_list import PriceList
+from cachetop.domain.pricing.price_list import PriceList
 from cachetop.whatif.replay import Replay
 from cachetop.whatif.requests import BriefVerdict
 from tests.core.test_stated_cost import HITS_THEN_A_MISS, UNLISTED, refusal, router_log

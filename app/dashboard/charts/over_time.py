@@ -14,8 +14,8 @@ from cachetop.app.dashboard.colours import ACCENT, BAD, MUTED
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.questions import Timeline
 from cachetop.app.dashboard.data.scope import Scope
-from cachetop.domain.problems import ProblemKey
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.problem import ProblemKey
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain.wording import span
 from cachetop.history.queries import Queries
 

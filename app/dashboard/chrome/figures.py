@@ -12,7 +12,7 @@ from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.drawing import Drawing
 from cachetop.app.dashboard.panel import Panel
 from cachetop.app.report_content import wasted_text
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain.wording import UNKNOWN, dollars, percent, plural, short_count, span
 
 _LARGE_FROM_HEIGHT = 5

@@ -8,7 +8,7 @@ from cachetop.app.dashboard.data.query_thread import Pace, Post, QueryThread
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.data.servers import Server
 from cachetop.app.traffic import Traffic
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.totals import Totals
 
 _ERROR_SHOWN_SECONDS = 10
 

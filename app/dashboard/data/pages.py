@@ -5,8 +5,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cachetop.app.dashboard.data.scope import Scope
-from cachetop.domain.problems import ProblemKey
-from cachetop.domain.records import SessionNames
+from cachetop.domain.calls.records import SessionNames
+from cachetop.domain.problems.problem import ProblemKey
 from cachetop.history.filters import Filter
 from cachetop.history.listings import Ranking
 from cachetop.history.queries import Queries

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from cachetop.app.dashboard.data.pages import Page, page_of
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.data.search import narrowed
-from cachetop.domain.problems import Problem, ProblemKey
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.problem import Problem, ProblemKey
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice import diagnose_problem
 from cachetop.explain.case import load_case
 from cachetop.explain.caveats import caveats, service_warnings

@@ -27,8 +27,8 @@ from cachetop.app.dashboard.tables.table import Table
 from cachetop.app.dashboard.views.overview import Overview
 from cachetop.app.dashboard.views.view import VIEWS, View, view_class
 from cachetop.cycles import exempt_from_cycle_search
-from cachetop.domain.published import published_prices
-from cachetop.domain.totals import time_at
+from cachetop.domain.pricing.published import published_prices
+from cachetop.domain.problems.totals import time_at
 from cachetop.history.results import JudgedCall
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from rich.text import Text
 
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.totals import Totals
 
 Row = TypeVar("Row")
 

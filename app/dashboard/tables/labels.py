@@ -12,7 +12,7 @@ from cachetop.app.dashboard.messages import Highlighted, Search
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.sums import sum_columns
 from cachetop.app.dashboard.tables.table import Table
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain.wording import printable
 from cachetop.history.results import Group
 

@@ -13,7 +13,7 @@ from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.messages import Highlighted
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.problems import ProblemTable
-from cachetop.domain.problems import Problem, ProblemKey
+from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.explain.wording import percent
 
 if TYPE_CHECKING:

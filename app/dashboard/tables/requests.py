@@ -14,7 +14,7 @@ from cachetop.app.dashboard.messages import Explain
 from cachetop.app.dashboard.session_names import full_name, session_name
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.table import Table
-from cachetop.domain.records import SessionNames
+from cachetop.domain.calls.records import SessionNames
 from cachetop.explain.causes import record_label
 from cachetop.explain.wording import dollars, plural, printable, span
 from cachetop.history.listings import Ranking

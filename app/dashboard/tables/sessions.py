@@ -14,8 +14,8 @@ from cachetop.app.dashboard.session_names import session_name, under_parents
 from cachetop.app.dashboard.tables.columns import Column, latest_first
 from cachetop.app.dashboard.tables.sums import sum_columns
 from cachetop.app.dashboard.tables.table import Table
-from cachetop.domain.records import SessionNames
-from cachetop.domain.totals import Totals, added
+from cachetop.domain.calls.records import SessionNames
+from cachetop.domain.problems.totals import Totals, added
 from cachetop.explain.wording import plural, printable
 from cachetop.history.results import Session
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.colours import BAD, FAINT
 from cachetop.app.dashboard.tables.columns import Column, Summed
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.totals import Totals
 
 _BAR = 10
 

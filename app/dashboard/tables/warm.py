@@ -14,8 +14,8 @@ from cachetop.app.dashboard.messages import Explain
 from cachetop.app.dashboard.session_names import full_name, under_parents
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.table import Table
-from cachetop.domain.records import SessionNames
-from cachetop.domain.rules import rules_for
+from cachetop.domain.calls.records import SessionNames
+from cachetop.domain.prompts.rules import rules_for
 from cachetop.explain.wording import dollars, plural, span
 from cachetop.history.listings import MOST_WARM
 from cachetop.history.results import JudgedCall

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from cachetop.domain.problems import Problem
-from cachetop.domain.verdict import TENANT_BLEED
+from cachetop.domain.calls.verdict import TENANT_BLEED
+from cachetop.domain.problems.problem import Problem
 from cachetop.explain.case import Case, load_case
 from cachetop.explain.causes import ENTRIES, problem_label
 from cachetop.explain.diagnosis import Diagnosis, diagnose, diagnose_bleed

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cachetop.domain.blocks import text_of, tool_name
-from cachetop.domain.prompt import Block, Prompt, shared_length
+from cachetop.domain.prompts.blocks import text_of, tool_name
+from cachetop.domain.prompts.prompt import Block, Prompt, shared_length
 from cachetop.explain.case import Case
 
 _INSTRUCTION_FILE = r"(?:AGENTS(?:\.override)?|CLAUDE(?:\.local)?|GEMINI|MEMORY|copilot-instructions)\.md"

@@ -1,7 +1,7 @@
 """The fix for each cause, for the user of a coding agent, who cannot edit the request but can work differently."""
 
-from cachetop.domain.rules import ONE_HOUR
-from cachetop.domain.verdict import TTL_PATH, Finding
+from cachetop.domain.calls.verdict import TTL_PATH, Finding
+from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.explain import fixes
 from cachetop.explain.agent_changes import edited_source, server_changes
 from cachetop.explain.callers import agent_one_hour

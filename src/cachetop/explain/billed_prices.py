@@ -5,12 +5,12 @@ Loading the published price list takes longer than a whole repeated report.
 
 from msgspec.structs import replace
 
-from cachetop.domain.own_prices import ListedPrice
-from cachetop.domain.price_list import PriceList
-from cachetop.domain.prices import Rates
-from cachetop.domain.records import NO_DETAILS, Call
-from cachetop.domain.rules import claude_name
-from cachetop.domain.totals import Totals
+from cachetop.domain.calls.records import NO_DETAILS, Call
+from cachetop.domain.pricing.own_prices import ListedPrice
+from cachetop.domain.pricing.price_list import PriceList
+from cachetop.domain.pricing.prices import Rates
+from cachetop.domain.problems.totals import Totals
+from cachetop.domain.prompts.rules import claude_name
 from cachetop.history.filters import Filter
 from cachetop.history.queries import Queries
 

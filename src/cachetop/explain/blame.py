@@ -5,10 +5,10 @@ from itertools import chain, pairwise
 
 from msgspec.structs import replace
 
-from cachetop.domain.chance import chance_of_at_least
-from cachetop.domain.problems import ProblemKey, Whereabouts, spared
-from cachetop.domain.totals import Totals
-from cachetop.domain.verdict import SECTION_CAUSES
+from cachetop.domain.calls.verdict import SECTION_CAUSES
+from cachetop.domain.problems.chance import chance_of_at_least
+from cachetop.domain.problems.problem import ProblemKey, Whereabouts, spared
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain.misses import just_after, latest_misses
 from cachetop.explain.releases import RELEASE, Release
 from cachetop.history.filters import Filter

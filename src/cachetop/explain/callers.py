@@ -6,9 +6,9 @@ A caller is a program that uses the API itself, a framework, or a coding agent. 
 import re
 from typing import NamedTuple
 
-from cachetop.domain.blocks import text_of, value_of
-from cachetop.domain.records import Call
-from cachetop.domain.rules import CacheRules
+from cachetop.domain.calls.records import Call
+from cachetop.domain.prompts.blocks import text_of, value_of
+from cachetop.domain.prompts.rules import CacheRules
 
 
 class Options(NamedTuple):

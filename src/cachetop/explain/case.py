@@ -6,18 +6,18 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from cachetop.domain.baseline import Baseline
-from cachetop.domain.by_bytes import choose_baseline, related_requests
-from cachetop.domain.by_usage import thread_before, thread_ttl
-from cachetop.domain.difference import Difference, differences
-from cachetop.domain.index import Earlier, is_judged, thread_keys, whole_prompt
-from cachetop.domain.prompt import Block
-from cachetop.domain.read_stop import ReadStop, where_read_stopped
-from cachetop.domain.records import Call
-from cachetop.domain.rules import CacheRules, rules_for
-from cachetop.domain.shadow import judge
-from cachetop.domain.timing import entry_ttl, gap_between, users_of_entry
-from cachetop.domain.verdict import Finding
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.verdict import Finding
+from cachetop.domain.causes.timing import entry_ttl, gap_between, users_of_entry
+from cachetop.domain.diff.difference import Difference, differences
+from cachetop.domain.judge.by_bytes import choose_baseline, related_requests
+from cachetop.domain.judge.by_usage import thread_before, thread_ttl
+from cachetop.domain.judge.read_stop import ReadStop, where_read_stopped
+from cachetop.domain.judge.shadow import judge
+from cachetop.domain.matching.baseline import Baseline
+from cachetop.domain.matching.index import Earlier, is_judged, thread_keys, whole_prompt
+from cachetop.domain.prompts.prompt import Block
+from cachetop.domain.prompts.rules import CacheRules, rules_for
 from cachetop.explain.callers import agent_of
 from cachetop.history.queries import Queries
 from cachetop.history.results import JudgedCall

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple, assert_never, get_args
 
-from cachetop.domain.problems import UNCERTAIN_CAUSE, Problem
-from cachetop.domain.verdict import CAUSES, Cause, Finding, Kind
+from cachetop.domain.calls.verdict import CAUSES, Cause, Finding, Kind
+from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem
 from cachetop.explain import agent_fixes, fixes
 from cachetop.explain.case import Case
 from cachetop.explain.wording import plural

@@ -6,11 +6,11 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from cachetop.domain.records import Call
-from cachetop.domain.rules import FIVE_MINUTES
-from cachetop.domain.sources import Source
-from cachetop.domain.totals import Totals
-from cachetop.domain.uncounted import Gap
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.sources import Source
+from cachetop.domain.calls.uncounted import Gap
+from cachetop.domain.problems.totals import Totals
+from cachetop.domain.prompts.rules import FIVE_MINUTES
 from cachetop.explain.wording import UNKNOWN, dollars, plural
 from cachetop.history.filters import Filter
 from cachetop.history.queries import Queries

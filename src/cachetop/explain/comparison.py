@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cachetop.domain.problems import Problem, ProblemKey
-from cachetop.domain.totals import Totals, added
-from cachetop.domain.verdict import TENANT_BLEED
+from cachetop.domain.calls.verdict import TENANT_BLEED
+from cachetop.domain.problems.problem import Problem, ProblemKey
+from cachetop.domain.problems.totals import Totals, added
 from cachetop.errors import CachetopError
 from cachetop.explain.blame import is_as_faulty, misses_by_itself
 from cachetop.explain.misses import misses_by_problem

@@ -8,13 +8,13 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cachetop.domain.loss import left_in_cache, prefix_usage
-from cachetop.domain.price_list import PriceList
-from cachetop.domain.prices import Cost, cost_of
-from cachetop.domain.problems import DAY
-from cachetop.domain.records import Call
-from cachetop.domain.rules import rules_for
-from cachetop.domain.text_keys import Texts, keys_of_names
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.text_keys import Texts, keys_of_names
+from cachetop.domain.causes.loss import left_in_cache, prefix_usage
+from cachetop.domain.pricing.price_list import PriceList
+from cachetop.domain.pricing.prices import Cost, cost_of
+from cachetop.domain.problems.problem import DAY
+from cachetop.domain.prompts.rules import rules_for
 from cachetop.explain.context_parts import PREAMBLE_KINDS, REPLIES, SUMMARY, Conversation
 from cachetop.explain.context_tally import Account, PartName, Tally
 from cachetop.explain.wording import dollars, plural, short_count, span

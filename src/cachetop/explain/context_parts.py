@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from cachetop.domain.blocks import text_of, value_of
-from cachetop.domain.hashed_text import read_hashed
-from cachetop.domain.index import whole_prompt
-from cachetop.domain.jsontext import ANY
-from cachetop.domain.loss import prefix_usage
-from cachetop.domain.prompt import SYSTEM, TOOLS, Block, Prompt, shared_blocks
-from cachetop.domain.records import Addition, Call
+from cachetop.domain.calls.records import Addition, Call
+from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.matching.index import whole_prompt
+from cachetop.domain.prompts.blocks import text_of, value_of
+from cachetop.domain.prompts.hashed_text import read_hashed
+from cachetop.domain.prompts.jsontext import ANY
+from cachetop.domain.prompts.prompt import SYSTEM, TOOLS, Block, Prompt, shared_blocks
 from cachetop.explain.agent_changes import instruction_file_in, mcp_server_of
 from cachetop.explain.context_tally import PartName, Tally, shared_out
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from cachetop.domain.prices import Cost
-from cachetop.domain.records import Usage
+from cachetop.domain.calls.records import Usage
+from cachetop.domain.pricing.prices import Cost
 
 
 class PartName(NamedTuple):

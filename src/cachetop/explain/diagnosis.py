@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cachetop.domain.changes import is_doubtful
-from cachetop.domain.problems import UNCERTAIN_CAUSE
-from cachetop.domain.verdict import BREAKPOINT_CAUSES, TENANT_BLEED, TTL_PATH, Finding
+from cachetop.domain.calls.verdict import BREAKPOINT_CAUSES, TENANT_BLEED, TTL_PATH, Finding
+from cachetop.domain.causes.changes import is_doubtful
+from cachetop.domain.problems.problem import UNCERTAIN_CAUSE
 from cachetop.explain.case import Case
 from cachetop.explain.causes import fix_for, label, subject
 

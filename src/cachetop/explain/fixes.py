@@ -1,9 +1,9 @@
 """The fix for each cause, for a developer who can edit the request. `causes` says which belongs to which."""
 
-from cachetop.domain.blocks import tool_name
-from cachetop.domain.prompt import MESSAGES, Block
-from cachetop.domain.rules import FIVE_MINUTES, LOOKBACK, ONE_HOUR
-from cachetop.domain.verdict import TTL_PATH, Finding
+from cachetop.domain.calls.verdict import TTL_PATH, Finding
+from cachetop.domain.prompts.blocks import tool_name
+from cachetop.domain.prompts.prompt import MESSAGES, Block
+from cachetop.domain.prompts.rules import FIVE_MINUTES, LOOKBACK, ONE_HOUR
 from cachetop.explain.callers import breakpoint_field, framework_options
 from cachetop.explain.case import Case, setting_of
 from cachetop.explain.wording import span

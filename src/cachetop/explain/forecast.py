@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain import replays
 from cachetop.explain.callers import agent_of, agent_one_hour, framework_options
 from cachetop.explain.case import load_case

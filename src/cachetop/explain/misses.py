@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from cachetop.domain.problems import UNCERTAIN_CAUSE, ProblemKey
-from cachetop.domain.totals import Totals, added
+from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, ProblemKey
+from cachetop.domain.problems.totals import Totals, added
 from cachetop.history.filters import Filter
 from cachetop.history.queries import Queries
 from cachetop.history.results import JudgedCall

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cachetop.domain.price_list import PriceList
-from cachetop.domain.problems import ProblemKey
-from cachetop.domain.rules import ONE_HOUR
-from cachetop.domain.totals import Totals
-from cachetop.domain.verdict import TTL_PATH
+from cachetop.domain.calls.verdict import TTL_PATH
+from cachetop.domain.pricing.price_list import PriceList
+from cachetop.domain.problems.problem import ProblemKey
+from cachetop.domain.problems.totals import Totals
+from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.explain import replays
 from cachetop.explain.billed_prices import billed_prices
 from cachetop.explain.callers import agent_one_hour

@@ -5,10 +5,18 @@ from math import ceil
 
 from msgspec.structs import replace
 
-from cachetop.domain.problems import DAY, SPARED_OUTCOMES, UNCERTAIN_CAUSE, Contrast, Problem, ProblemKey, per_month
-from cachetop.domain.recurrence import RECENT_MISSES, Timeline, came_back, has_stopped
-from cachetop.domain.totals import Totals, added
-from cachetop.domain.verdict import TENANT_BLEED
+from cachetop.domain.calls.verdict import TENANT_BLEED
+from cachetop.domain.problems.problem import (
+    DAY,
+    SPARED_OUTCOMES,
+    UNCERTAIN_CAUSE,
+    Contrast,
+    Problem,
+    ProblemKey,
+    per_month,
+)
+from cachetop.domain.problems.recurrence import RECENT_MISSES, Timeline, came_back, has_stopped
+from cachetop.domain.problems.totals import Totals, added
 from cachetop.explain.blame import SAMPLED_SESSIONS, independent_share
 from cachetop.explain.misses import latest_misses, misses_by_problem
 from cachetop.explain.whereabouts import locate

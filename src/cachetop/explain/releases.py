@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from cachetop.domain.problems import spared
-from cachetop.domain.totals import Totals, added
+from cachetop.domain.problems.problem import spared
+from cachetop.domain.problems.totals import Totals, added
 from cachetop.history.filters import Filter
 from cachetop.history.queries import Queries
 

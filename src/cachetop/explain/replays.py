@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cachetop.domain.price_list import PriceList
-from cachetop.domain.problems import DAY, per_month
-from cachetop.domain.records import Call
-from cachetop.domain.totals import Totals
+from cachetop.domain.calls.records import Call
+from cachetop.domain.pricing.price_list import PriceList
+from cachetop.domain.problems.problem import DAY, per_month
+from cachetop.domain.problems.totals import Totals
 from cachetop.history.filters import Filter
 from cachetop.history.queries import Queries
 from cachetop.history.results import JudgedCall

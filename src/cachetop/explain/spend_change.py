@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from cachetop.domain.totals import Totals, added
+from cachetop.domain.problems.totals import Totals, added
 
 ByModel = Mapping[str | None, Totals]
 

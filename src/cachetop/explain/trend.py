@@ -3,8 +3,8 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cachetop.domain.problems import ProblemKey
-from cachetop.domain.totals import Totals
+from cachetop.domain.problems.problem import ProblemKey
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain.misses import misses_by_problem
 from cachetop.explain.releases import Release, deploys
 from cachetop.history.filters import Filter

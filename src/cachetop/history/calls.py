@@ -6,11 +6,10 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
-from cachetop.domain.index import position_of
-from cachetop.domain.records import NO_DETAILS, Call, Details, Usage
-from cachetop.domain.same_call import moments_of, places_key
-from cachetop.domain.summing import sums_of, trace_of
-from cachetop.domain.witness import Witness
+from cachetop.domain.calls.records import NO_DETAILS, Call, Details, Usage, position_of
+from cachetop.domain.calls.same_call import moments_of, places_key
+from cachetop.domain.calls.summing import sums_of, trace_of
+from cachetop.domain.calls.witness import Witness
 from cachetop.history.engine import Engine, Row, Sql, many
 from cachetop.history.prompts import PromptHead, Prompts
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from cachetop.domain.problems import UNCERTAIN_CAUSE, ProblemKey
-from cachetop.domain.verdict import TENANT_BLEED
+from cachetop.domain.calls.verdict import TENANT_BLEED
+from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, ProblemKey
 from cachetop.history.engine import Engine, Sql, all_of, many
 from cachetop.history.filters import Filter
 from cachetop.history.rollups import COLLECTOR, DAY, DIMENSIONS, HOUR, MINUTE, detailed_hours, has_label

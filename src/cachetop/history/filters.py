@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from cachetop.domain.index import position_of
-from cachetop.domain.problems import ProblemKey
+from cachetop.domain.calls.records import position_of
+from cachetop.domain.problems.problem import ProblemKey
 from cachetop.history.rollups import DAY
 
 END_OF_TIME = 2**62 // DAY * DAY

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from cachetop.domain.index import DEPTH
+from cachetop.domain.matching.index import DEPTH
 from cachetop.history.engine import Engine, Row
 
 Order = tuple[int, int]

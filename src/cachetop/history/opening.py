@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from cachetop.domain.prompt import key_of
+from cachetop.domain.prompts.prompt import key_of
 from cachetop.errors import CachetopError
 from cachetop.history.engine import Engine
 from cachetop.history.queries import Queries

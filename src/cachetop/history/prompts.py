@@ -5,8 +5,8 @@ from itertools import chain
 
 from msgspec import Struct, field
 
-from cachetop.domain.params import hidden_keys
-from cachetop.domain.prompt import DIGEST_BYTES, Block, Breakpoint, Prompt, key_of
+from cachetop.domain.prompts.params import hidden_keys
+from cachetop.domain.prompts.prompt import DIGEST_BYTES, Block, Breakpoint, Prompt, key_of
 from cachetop.history.engine import Engine
 from cachetop.history.texts import Texts
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from cachetop.domain.index import Earlier
-from cachetop.domain.records import Call
-from cachetop.domain.sources import Source
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.sources import Source
+from cachetop.domain.matching.index import Earlier
 from cachetop.history.calls import Calls
 from cachetop.history.conditions import Conditions
 from cachetop.history.engine import Engine, Sql, all_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
 from cachetop.history.calls import FACT_COLUMNS, call_of
 from cachetop.history.engine import Engine, Sql, all_of, many
 from cachetop.history.rollups import HOUR

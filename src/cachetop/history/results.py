@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
-from cachetop.domain.problems import UNCERTAIN_CAUSE, ProblemKey
-from cachetop.domain.records import SessionNames
-from cachetop.domain.totals import Totals
-from cachetop.domain.uncounted import Gap
-from cachetop.domain.verdict import Cause, Kind, Outcome, Trigger
+from cachetop.domain.calls.records import SessionNames
+from cachetop.domain.calls.uncounted import Gap
+from cachetop.domain.calls.verdict import Cause, Kind, Outcome, Trigger
+from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, ProblemKey
+from cachetop.domain.problems.totals import Totals
 from cachetop.history.calls import labels_in
 
 

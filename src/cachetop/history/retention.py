@@ -3,9 +3,9 @@
 import time
 from collections.abc import Collection, Iterable, Iterator
 
-from cachetop.domain.index import position_of
-from cachetop.domain.params import hidden_keys
-from cachetop.domain.text_keys import keys_of_names
+from cachetop.domain.calls.records import position_of
+from cachetop.domain.calls.text_keys import keys_of_names
+from cachetop.domain.prompts.params import hidden_keys
 from cachetop.history import erasing, rollups
 from cachetop.history.calls import FACTS, Facts
 from cachetop.history.engine import Engine, many

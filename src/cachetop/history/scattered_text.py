@@ -11,15 +11,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from cachetop.domain.error_kinds import kind_of_error
-from cachetop.domain.folders import folder_mark
-from cachetop.domain.hashed_text import hash_text
-from cachetop.domain.params import spelled, with_text_apart
-from cachetop.domain.protocol_words import OTHER, is_protocol_word
-from cachetop.domain.records import Addition
-from cachetop.domain.sources import Skip
-from cachetop.domain.text_keys import Texts as ShortTexts
-from cachetop.domain.text_keys import keep
+from cachetop.domain.calls.error_kinds import kind_of_error
+from cachetop.domain.calls.folders import folder_mark
+from cachetop.domain.calls.records import Addition
+from cachetop.domain.calls.sources import Skip
+from cachetop.domain.calls.text_keys import Texts as ShortTexts
+from cachetop.domain.calls.text_keys import keep
+from cachetop.domain.prompts.hashed_text import hash_text
+from cachetop.domain.prompts.params import spelled, with_text_apart
+from cachetop.domain.prompts.protocol_words import OTHER, is_protocol_word
 from cachetop.history.calls import FACTS
 from cachetop.history.engine import Engine, many
 from cachetop.history.erasing import note_deleted_text

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from cachetop.domain.records import SessionNames
-from cachetop.domain.text_keys import Texts as ShortTexts
-from cachetop.domain.text_keys import keep
+from cachetop.domain.calls.records import SessionNames
+from cachetop.domain.calls.text_keys import Texts as ShortTexts
+from cachetop.domain.calls.text_keys import keep
 from cachetop.history.engine import Engine, many
 from cachetop.history.texts import Texts
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 import msgspec
 
-from cachetop.domain.sources import Source
+from cachetop.domain.calls.sources import Source
 from cachetop.history.engine import Engine, many
 
 _SOURCE = msgspec.json.Decoder(Source)

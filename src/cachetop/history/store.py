@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from cachetop.domain.records import Call, SessionNames
-from cachetop.domain.text_keys import has_text
+from cachetop.domain.calls.records import Call, SessionNames
+from cachetop.domain.calls.text_keys import has_text
 from cachetop.history import rollups
 from cachetop.history.calls import COPIED_COLUMNS, FACT_COLUMNS, Calls, Stored, call_of, fact_row
 from cachetop.history.engine import Engine, Row, Sql, many

@@ -11,7 +11,7 @@ _MAY_HOLD_ONE = "kind NOT IN ('text', 'thinking')"
 
 def clear_stored_credentials(engine: Engine) -> None:
     """Rewrites the text of such blocks under the digests that they have, so that no prompt or verdict changes."""
-    from cachetop.domain.credentials import may_hold_credentials, without_credentials
+    from cachetop.domain.prompts.credentials import may_hold_credentials, without_credentials
 
     texts = Texts(engine)
     digests = [digest for (digest,) in engine.rows(f"SELECT DISTINCT digest FROM links WHERE {_MAY_HOLD_ONE}")]

@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec.structs import astuple, replace
 
-from cachetop.domain.labels import LONGEST_LABEL
-from cachetop.domain.records import SessionNames
-from cachetop.domain.totals import Totals, added, time_at
+from cachetop.domain.calls.labels import LONGEST_LABEL
+from cachetop.domain.calls.records import SessionNames
+from cachetop.domain.problems.totals import Totals, added, time_at
 from cachetop.history.calls import labels_in
 from cachetop.history.conditions import Conditions, stretches
 from cachetop.history.engine import Engine, Row, Sql, many

@@ -11,7 +11,7 @@ from importlib import import_module
 
 import msgspec
 
-from cachetop.domain.prompt import key_of
+from cachetop.domain.prompts.prompt import key_of
 from cachetop.history.engine import Engine, many
 
 _PIECE_BYTES = 4096

@@ -5,13 +5,13 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from cachetop.domain.identity import body_key, is_same_call, merged, twin_id
-from cachetop.domain.index import order_of, position_of, whole_prompt
-from cachetop.domain.joining import join_prompts
-from cachetop.domain.limits import LONGEST_ID, LONGEST_NAME, shortened
-from cachetop.domain.prompt import key_of
-from cachetop.domain.records import Call
-from cachetop.domain.witness import LOG_LINE
+from cachetop.domain.calls.identity import body_key, is_same_call, merged, twin_id
+from cachetop.domain.calls.records import Call, position_of
+from cachetop.domain.calls.witness import LOG_LINE
+from cachetop.domain.matching.index import order_of, whole_prompt
+from cachetop.domain.prompts.joining import join_prompts
+from cachetop.domain.prompts.limits import LONGEST_ID, LONGEST_NAME, shortened
+from cachetop.domain.prompts.prompt import key_of
 from cachetop.history.calls import Stored
 from cachetop.history.engine import without_nul
 from cachetop.history.store import Store

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
-from cachetop.domain.index import position_of
-from cachetop.domain.pairing import pairs_among
-from cachetop.domain.prompt import key_of
-from cachetop.domain.records import Call
-from cachetop.domain.same_call import have_same_counts, moments_of, places_key
-from cachetop.domain.summing import Parts, part_of, sums_of, trace_of
+from cachetop.domain.calls.pairing import pairs_among
+from cachetop.domain.calls.records import Call, position_of
+from cachetop.domain.calls.same_call import have_same_counts, moments_of, places_key
+from cachetop.domain.calls.summing import Parts, part_of, sums_of, trace_of
+from cachetop.domain.prompts.prompt import key_of
 from cachetop.history.relatives import Found, size_key
 from cachetop.history.rollups import HOUR
 from cachetop.history.store import Store

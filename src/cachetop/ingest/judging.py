@@ -2,16 +2,16 @@
 
 import re
 
-from cachetop.domain.index import Earlier
-from cachetop.domain.limits import shortened
-from cachetop.domain.loss import left_in_cache, prefix_usage
-from cachetop.domain.price_list import PriceList
-from cachetop.domain.prices import at_risk, cost_of, long_ttl_gain, wasted
-from cachetop.domain.records import Call, Usage
-from cachetop.domain.rules import rules_for
-from cachetop.domain.shadow import judge
-from cachetop.domain.uncounted import gap_in
-from cachetop.domain.verdict import Verdict
+from cachetop.domain.calls.records import Call, Usage
+from cachetop.domain.calls.uncounted import gap_in
+from cachetop.domain.calls.verdict import Verdict
+from cachetop.domain.causes.loss import left_in_cache, prefix_usage
+from cachetop.domain.judge.shadow import judge
+from cachetop.domain.matching.index import Earlier
+from cachetop.domain.pricing.price_list import PriceList
+from cachetop.domain.pricing.prices import at_risk, cost_of, long_ttl_gain, wasted
+from cachetop.domain.prompts.limits import shortened
+from cachetop.domain.prompts.rules import rules_for
 from cachetop.history.store import DOLLAR_COLUMNS, VERDICT_COLUMNS, Judgement
 
 _SHOWN_WITHOUT_TTL = 600

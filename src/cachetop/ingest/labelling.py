@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from cachetop.domain.labels import MOST_LABELS, within_limits
-from cachetop.domain.records import Call
-from cachetop.domain.sources import Reading
-from cachetop.domain.text_keys import without_title
+from cachetop.domain.calls.labels import MOST_LABELS, within_limits
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.sources import Reading
+from cachetop.domain.calls.text_keys import without_title
 
 
 def add_labels(calls: Iterable[Call], labels: Mapping[str, str], warn: Callable[[str], object]) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from cachetop.domain.identity import may_be_running_total
-from cachetop.domain.sources import Reading, Source
-from cachetop.domain.text_keys import keys_of_names
+from cachetop.domain.calls.identity import may_be_running_total
+from cachetop.domain.calls.sources import Reading, Source
+from cachetop.domain.calls.text_keys import keys_of_names
 from cachetop.history.opening import History
 from cachetop.ingest.writer import Writer
 

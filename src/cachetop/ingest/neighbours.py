@@ -7,8 +7,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
-from cachetop.domain.index import DEPTH, Earlier, keys_of
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
+from cachetop.domain.matching.index import DEPTH, Earlier, keys_of
 from cachetop.history.calls import Stored
 from cachetop.history.engine import Row
 from cachetop.history.key_index import Entry

@@ -4,7 +4,7 @@ import time
 
 import msgspec
 
-from cachetop.domain.price_list import PriceList
+from cachetop.domain.pricing.price_list import PriceList
 from cachetop.history.store import Store
 from cachetop.ingest.judging import repriced
 from cachetop.user_prices import Overrides, fingerprint_of, load_overrides

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cachetop.domain.identity import may_be_running_total
-from cachetop.domain.sources import Source
-from cachetop.domain.text_keys import has_text, keys_of_text
-from cachetop.domain.verdict import RULES_VERSION
+from cachetop.domain.calls.identity import may_be_running_total
+from cachetop.domain.calls.sources import Source
+from cachetop.domain.calls.text_keys import has_text, keys_of_text
+from cachetop.domain.calls.verdict import RULES_VERSION
 from cachetop.errors import CachetopError, is_fault_of_a_record
 from cachetop.history.calls import Stored
 from cachetop.history.notes import REJUDGED_POSITION, REJUDGED_TIE, RULES

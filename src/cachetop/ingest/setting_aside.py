@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from cachetop.domain.records import Call, SessionNames
+from cachetop.domain.calls.records import Call, SessionNames
 from cachetop.errors import CachetopError, internal_error, is_fault_of_a_record
 from cachetop.history.store import Store
 

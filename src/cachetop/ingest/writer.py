@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import astuple, replace
 
-from cachetop.domain.limits import LONGEST_ID, shortened
-from cachetop.domain.prompt import key_of
-from cachetop.domain.records import Call, SessionNames
-from cachetop.domain.same_call import may_recur
-from cachetop.domain.sources import Reading, Source, key_of_spool_file
-from cachetop.domain.text_keys import Texts
+from cachetop.domain.calls.records import Call, SessionNames
+from cachetop.domain.calls.same_call import may_recur
+from cachetop.domain.calls.sources import Reading, Source, key_of_spool_file
+from cachetop.domain.calls.text_keys import Texts
+from cachetop.domain.prompts.limits import LONGEST_ID, shortened
+from cachetop.domain.prompts.prompt import key_of
 from cachetop.errors import is_fault_of_a_record
 from cachetop.history.calls import Stored
 from cachetop.history.engine import WritersCollided, without_nul

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from cachetop.domain.blocks import text_of
-from cachetop.domain.prompt import Block, Prompt, digest_of, shared_blocks
-from cachetop.domain.rules import MAX_BREAKPOINTS
+from cachetop.domain.prompts.blocks import text_of
+from cachetop.domain.prompts.prompt import Block, Prompt, digest_of, shared_blocks
+from cachetop.domain.prompts.rules import MAX_BREAKPOINTS
 from cachetop.whatif.placement import NEWEST, Spot, marked, spot_at
 from cachetop.whatif.replay import Service
 from cachetop.whatif.requests import Request

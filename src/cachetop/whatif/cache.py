@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from cachetop.domain.prices import cost_of
-from cachetop.domain.records import Usage
-from cachetop.domain.rules import ONE_HOUR, TWELVE_HOURS, discards_hit, readable_tokens
+from cachetop.domain.calls.records import Usage
+from cachetop.domain.pricing.prices import cost_of
+from cachetop.domain.prompts.rules import ONE_HOUR, TWELVE_HOURS, discards_hit, readable_tokens
 from cachetop.whatif.requests import Breakpoint, Effect, Prefix, Request
 
 _FIRST_SWEEP = 4096

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from cachetop.domain.loss import prefix_usage
-from cachetop.domain.prompt import SYSTEM, TOOLS
-from cachetop.domain.verdict import BREAKPOINT_CAUSES, TTL_PATH
+from cachetop.domain.calls.verdict import BREAKPOINT_CAUSES, TTL_PATH
+from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.prompts.prompt import SYSTEM, TOOLS
 from cachetop.whatif import breakpoint_fixes, steady_blocks, steady_turns
 from cachetop.whatif.option import Option, ProblemName
 from cachetop.whatif.replay import Service

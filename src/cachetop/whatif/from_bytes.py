@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from cachetop.domain.index import scope_of
-from cachetop.domain.loss import prefix_usage
-from cachetop.domain.params import keyed_params
-from cachetop.domain.prompt import MESSAGES, SYSTEM, Prompt
-from cachetop.domain.rules import ONE_HOUR
-from cachetop.domain.timing import positions_between, written_ttl
+from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.causes.timing import positions_between, written_ttl
+from cachetop.domain.matching.index import scope_of
+from cachetop.domain.prompts.params import keyed_params
+from cachetop.domain.prompts.prompt import MESSAGES, SYSTEM, Prompt
+from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.whatif.requests import UNKNOWN_SIZE, Breakpoint, Prefix, Request
 
 _FARTHEST_ESTIMATE = math.log(2)

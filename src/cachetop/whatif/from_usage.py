@@ -8,8 +8,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 
-from cachetop.domain.loss import left_in_cache, prefix_usage
-from cachetop.domain.rules import FIVE_MINUTES, ONE_HOUR
+from cachetop.domain.causes.loss import left_in_cache, prefix_usage
+from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
 from cachetop.whatif.requests import Breakpoint, Prefix, Request
 from cachetop.whatif.sharing import SharedValues
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
-from cachetop.domain.rules import FIVE_MINUTES, ONE_HOUR
+from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
 from cachetop.whatif.option import TTL_NAMES, Option
 from cachetop.whatif.replay import Service
 from cachetop.whatif.requests import Breakpoint, Effect, Prefix, Request

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cachetop.domain.rules import FIVE_MINUTES, ONE_HOUR
+from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
 from cachetop.whatif.fixes import fix_options
 from cachetop.whatif.lifetimes import keep_warm, no_cache, one_ttl
 from cachetop.whatif.option import Option, ProblemName

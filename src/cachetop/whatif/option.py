@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from cachetop.domain.rules import FIVE_MINUTES, ONE_HOUR
+from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
 from cachetop.whatif.requests import Effect
 
 TTL_NAMES: dict[int | None, str] = {FIVE_MINUTES: "5m", ONE_HOUR: "1h"}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cachetop.domain.prompt import MESSAGES, SYSTEM, TOOLS, Prompt
-from cachetop.domain.rules import FIVE_MINUTES, LOOKBACK, MAX_BREAKPOINTS, ONE_HOUR
+from cachetop.domain.prompts.prompt import MESSAGES, SYSTEM, TOOLS, Prompt
+from cachetop.domain.prompts.rules import FIVE_MINUTES, LOOKBACK, MAX_BREAKPOINTS, ONE_HOUR
 from cachetop.whatif.cache import effect_of
 from cachetop.whatif.option import TTL_NAMES, Option
 from cachetop.whatif.replay import Service

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cachetop.domain.index import DEPTH, Earlier, scope_of
-from cachetop.domain.params import keyed_params
-from cachetop.domain.prices import Rates
-from cachetop.domain.prompt import MESSAGES, Breakpoint, Prompt, shared_weight
-from cachetop.domain.records import Call, Usage
-from cachetop.domain.rules import FIVE_MINUTES, CacheRules, rules_for
-from cachetop.domain.shadow import Memory, judge
-from cachetop.domain.verdict import BREAKPOINT_CAUSES, Verdict
+from cachetop.domain.calls.records import Call, Usage
+from cachetop.domain.calls.verdict import BREAKPOINT_CAUSES, Verdict
+from cachetop.domain.judge.shadow import Memory, judge
+from cachetop.domain.matching.index import DEPTH, Earlier, scope_of
+from cachetop.domain.pricing.prices import Rates
+from cachetop.domain.prompts.params import keyed_params
+from cachetop.domain.prompts.prompt import MESSAGES, Breakpoint, Prompt, shared_weight
+from cachetop.domain.prompts.rules import FIVE_MINUTES, CacheRules, rules_for
 from cachetop.whatif.cache import Cache
 from cachetop.whatif.from_bytes import Tree, set_breakpoints
 from cachetop.whatif.requests import BriefVerdict, request_of

@@ -9,12 +9,12 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cachetop.domain.index import is_judged
-from cachetop.domain.loss import prefix_usage
-from cachetop.domain.price_list import PriceList
-from cachetop.domain.problems import DAY
-from cachetop.domain.records import Call
-from cachetop.domain.verdict import SECTION_CAUSES
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.verdict import SECTION_CAUSES
+from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.matching.index import is_judged
+from cachetop.domain.pricing.price_list import PriceList
+from cachetop.domain.problems.problem import DAY
 from cachetop.whatif.cache import Cache, effect_of
 from cachetop.whatif.from_bytes import Tree, link_bodies
 from cachetop.whatif.from_usage import link_counts

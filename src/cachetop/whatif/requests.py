@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from cachetop.domain.index import whole_prompt
-from cachetop.domain.loss import prefix_usage
-from cachetop.domain.prices import Rates
-from cachetop.domain.prompt import Prompt
-from cachetop.domain.records import Call
-from cachetop.domain.rules import ONE_HOUR, CacheRules, minimum_for, rules_for
+from cachetop.domain.calls.records import Call
+from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.matching.index import whole_prompt
+from cachetop.domain.pricing.prices import Rates
+from cachetop.domain.prompts.prompt import Prompt
+from cachetop.domain.prompts.rules import ONE_HOUR, CacheRules, minimum_for, rules_for
 
 UNKNOWN_SIZE = -1
 

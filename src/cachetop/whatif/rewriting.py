@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cachetop.domain.loss import prefix_usage
-from cachetop.domain.prompt import MESSAGES, SYSTEM, Block, Breakpoint, Prompt
-from cachetop.domain.records import Call
-from cachetop.domain.rules import rules_for
+from cachetop.domain.calls.records import Call
+from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.prompts.prompt import MESSAGES, SYSTEM, Block, Breakpoint, Prompt
+from cachetop.domain.prompts.rules import rules_for
 from cachetop.whatif.from_bytes import pin, set_breakpoints, settle_sizes
 from cachetop.whatif.replay import Service
 from cachetop.whatif.requests import Request

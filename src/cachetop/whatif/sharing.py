@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from cachetop.domain.records import Call, Usage
+from cachetop.domain.calls.records import Call, Usage
 
 T = TypeVar("T")
 _NO_LABELS: dict[str, str] = {}

@@ -9,9 +9,9 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from cachetop.domain.blocks import strings_in, tool_name, value_of
-from cachetop.domain.prompt import TOOLS, Block, Prompt, digest_of, shared_blocks, shared_length
-from cachetop.domain.spans import changed_span, classify, volatile_spans
+from cachetop.domain.diff.spans import changed_span, classify, volatile_spans
+from cachetop.domain.prompts.blocks import strings_in, tool_name, value_of
+from cachetop.domain.prompts.prompt import TOOLS, Block, Prompt, digest_of, shared_blocks, shared_length
 from cachetop.whatif.requests import Request
 from cachetop.whatif.rewriting import Pair, Rewrite, Rewrites, section_bounds, spliced
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from cachetop.domain.baseline import relate
-from cachetop.domain.prompt import Prompt, shared_blocks
-from cachetop.domain.records import Call
+from cachetop.domain.calls.records import Call
+from cachetop.domain.matching.baseline import relate
+from cachetop.domain.prompts.prompt import Prompt, shared_blocks
 from cachetop.whatif.requests import Request
 from cachetop.whatif.rewriting import Pair, Rewrite, Rewrites, pairs_in, spliced
 

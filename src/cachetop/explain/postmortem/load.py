@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterator
 
-from cachetop.domain.loss import tokens_through
-from cachetop.domain.params import SCOPE_PARAMS, changed_params
-from cachetop.domain.problems import Problem
-from cachetop.domain.timing import positions_between
-from cachetop.domain.verdict import SECTION_CAUSES
+from cachetop.domain.calls.verdict import SECTION_CAUSES
+from cachetop.domain.causes.loss import tokens_through
+from cachetop.domain.causes.timing import positions_between
+from cachetop.domain.problems.problem import Problem
+from cachetop.domain.prompts.params import SCOPE_PARAMS, changed_params
 from cachetop.explain.case import Case, load_case, setting_of
 from cachetop.explain.diagnosis import diagnose
 from cachetop.explain.postmortem import sentences

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cachetop.domain.verdict import Kind
+from cachetop.domain.calls.verdict import Kind
 from cachetop.explain.diagnosis import Diagnosis, redacted_path
 from cachetop.history.results import JudgedCall
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from itertools import pairwise
 
-from cachetop.domain.baseline import Baseline
-from cachetop.domain.loss import prefix_usage, read_end, tokens_through
-from cachetop.domain.prompt import SECTION_NAMES, Prompt
-from cachetop.domain.records import Call
-from cachetop.domain.rules import CacheRules
+from cachetop.domain.calls.records import Call
+from cachetop.domain.causes.loss import prefix_usage, read_end, tokens_through
+from cachetop.domain.matching.baseline import Baseline
+from cachetop.domain.prompts.prompt import SECTION_NAMES, Prompt
+from cachetop.domain.prompts.rules import CacheRules
 from cachetop.explain.agent_changes import mcp_server_of
 from cachetop.explain.postmortem.model import PromptMap, Section, ToolGroup
 

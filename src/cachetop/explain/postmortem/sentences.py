@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from cachetop.domain.problems import Problem
-from cachetop.domain.read_stop import ReadStop
-from cachetop.domain.uncounted import NO_USAGE
+from cachetop.domain.calls.uncounted import NO_USAGE
+from cachetop.domain.judge.read_stop import ReadStop
+from cachetop.domain.problems.problem import Problem
 from cachetop.explain.case import Case
 from cachetop.explain.causes import ENTRIES, after_trigger, contrast_text, label, subject
 from cachetop.explain.caveats import CAPTURE_HINT

@@ -8,11 +8,11 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from cachetop.domain.blocks import text_of, tool_name
-from cachetop.domain.difference import Difference, differences
-from cachetop.domain.hashed_text import read_hashed
-from cachetop.domain.prompt import TOOLS, Block, Prompt, shared_length
-from cachetop.domain.spans import changed_span, classify
+from cachetop.domain.diff.difference import Difference, differences
+from cachetop.domain.diff.spans import changed_span, classify
+from cachetop.domain.prompts.blocks import text_of, tool_name
+from cachetop.domain.prompts.hashed_text import read_hashed
+from cachetop.domain.prompts.prompt import TOOLS, Block, Prompt, shared_length
 from cachetop.explain.postmortem.model import Excerpt, Span, Step
 from cachetop.explain.wording import short_count
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from cachetop.domain.baseline import Baseline
-from cachetop.domain.changes import content_findings, identity_findings
-from cachetop.domain.loss import left_in_cache
-from cachetop.domain.prices import wasted
-from cachetop.domain.prompt import shared_blocks
-from cachetop.domain.records import Call
-from cachetop.domain.rules import rules_for
-from cachetop.domain.verdict import Finding, Verdict
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.verdict import Finding, Verdict
+from cachetop.domain.causes.changes import content_findings, identity_findings
+from cachetop.domain.causes.loss import left_in_cache
+from cachetop.domain.matching.baseline import Baseline
+from cachetop.domain.pricing.prices import wasted
+from cachetop.domain.prompts.prompt import shared_blocks
+from cachetop.domain.prompts.rules import rules_for
 from cachetop.explain.case import Case
 from cachetop.explain.causes import subject
 from cachetop.explain.postmortem.load import postmortem_of

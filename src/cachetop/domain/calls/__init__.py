@@ -1,0 +1,1 @@
+"""The record of a call, its verdict, and when two records are one call."""

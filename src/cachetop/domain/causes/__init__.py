@@ -1,0 +1,1 @@
+"""What a call lost, and why."""

@@ -1,0 +1,94 @@
+"""Causes that lie in what changed: the model, the scope, a byte or a parameter."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.verdict import Finding
+from cachetop.domain.diff.difference import differences
+from cachetop.domain.matching.baseline import Baseline
+from cachetop.domain.matching.index import conversation_in, scope_of
+from cachetop.domain.prompts.params import KEYED, SCOPE_PARAMS, changed_params, first_section_keyed
+from cachetop.domain.prompts.prompt import MESSAGES, TOOLS, Prompt
+from cachetop.domain.prompts.rules import CacheRules
+
+_MESSAGES_ONLY = frozenset({"tool_choice", "toolConfig.toolChoice", "images"})
+"""The others reach further back on some models."""
+_MAYBE_KEYED = frozenset({"betas", "context_management"})
+"""Documented to lose some of the cache, but they often change without a loss."""
+_TIER_IS_KEYED = ("openai", "azure")
+
+
+def identity_findings(call: Call, earlier: Call) -> Iterator[Finding]:
+    """The ways in which two calls went to different caches."""
+    if call.model != earlier.model:
+        yield Finding("model_changed", path="model")
+    for path, now, was in zip((None, *SCOPE_PARAMS), scope_of(call), scope_of(earlier), strict=True):
+        if now != was:
+            yield Finding("scope_changed", path=path)
+
+
+def content_findings(call: Call, prompt: Prompt, baseline: Baseline, rules: CacheRules) -> list[Finding]:
+    """The first differing byte and the changed parameters, in the order in which the key takes them in."""
+    old = baseline.prompt
+    ranked: list[tuple[float, Finding]] = []
+    if baseline.relation == "changed" and (first := next(differences(old, prompt, brief=True), None)):
+        changed = (*old.blocks[first.old.start : first.old.stop], *prompt.blocks[first.new.start : first.new.stop])
+        of_tools = all(block.kind == "additional_tools" for block in changed)
+        ranked.append((first.section, replace(first.finding, cause="tools_changed") if of_tools else first.finding))
+    deepest = old.blocks[baseline.entry_end - 1].section if baseline.entry_end else TOOLS
+    for path in changed_params(old, prompt, call.model):
+        if path not in _MESSAGES_ONLY or deepest == MESSAGES:
+            certain = path in KEYED and path != "images"
+            ranked.append((first_section_keyed(path) - 0.5 if certain else MESSAGES + 1, _param_finding(path)))
+    if call.details.context_edited:
+        ranked.append((MESSAGES + 0.5, Finding("messages_changed", "removed", "context_management", inferred=True)))
+    if rules.drops_thinking and (thinking := _dropped_thinking(prompt, baseline)):
+        ranked.append((MESSAGES + 0.5, Finding("messages_changed", "removed", thinking, inferred=True)))
+    return [finding for _, finding in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def preamble_findings(old: Prompt, new: Prompt) -> Iterator[Finding]:
+    """What changed between two turns of a conversation that the server keeps, whose history we cannot see."""
+    if conversation_in(old) and conversation_in(new):
+        was, now = (replace(each, blocks=each.blocks[: each.messages_start + 1]) for each in (old, new))
+        first = next(differences(was, now), None)
+        if first and first.section < MESSAGES:
+            yield first.finding
+        yield from (_param_finding(path) for path in changed_params(old, new) if path != "images")
+
+
+def setting_findings(call: Call, earlier: Call) -> Iterator[Finding]:
+    """Changed parameters that the bill or a transcript shows without the body."""
+    now, was = dict(call.details.settings), dict(earlier.details.settings)
+    paths = sorted(name for name in now.keys() | was.keys() if now and was and now.get(name) != was.get(name))
+    if call.details.fast != earlier.details.fast:
+        paths.append("speed")
+    if call.details.tier != earlier.details.tier and call.provider in _TIER_IS_KEYED:
+        paths.append("service_tier")
+    return (Finding("params_changed", path=path, inferred=True) for path in paths)
+
+
+def is_doubtful(finding: Finding) -> bool:
+    """Whether the clock or the lookback, where either applies, is the better explanation."""
+    return finding.inferred or finding.path in _MAYBE_KEYED
+
+
+def _param_finding(path: str) -> Finding:
+    return Finding("params_changed", path=path, inferred=path not in KEYED and path not in _MAYBE_KEYED)
+
+
+def _dropped_thinking(prompt: Prompt, baseline: Baseline) -> str | None:
+    """Older models drop the thinking of a tool loop at the next plain user turn."""
+    last_reply = (prompt.turn_ends(1) or [len(prompt.blocks)])[0]
+    asked = [block for block in prompt.blocks[last_reply:] if block.role == "user"]
+    if not asked or any(block.kind == "tool_result" for block in asked):
+        return None
+    path, in_loop = None, False
+    for block in reversed(baseline.prompt.blocks[: baseline.entry_end]):
+        in_loop = block.kind == "tool_result" or (in_loop and block.role == "assistant")
+        if not in_loop:
+            break
+        path = block.path if block.kind == "thinking" else path
+    return path

@@ -1,0 +1,51 @@
+"""Recognises, from bodies, the request that follows a compaction. Its history is new on purpose, so it is no miss."""
+
+import re
+from collections.abc import Sequence
+
+from cachetop.domain.calls.records import Call
+from cachetop.domain.matching.baseline import Baseline
+from cachetop.domain.matching.repeats import holds_a_reply
+from cachetop.domain.prompts.prompt import Block, Prompt
+
+_FEWEST_SUMMARISED = 5
+"""Blocks."""
+_OPENING_BYTES = 400
+_ANNOUNCES_SUMMARY = re.compile(
+    rb"continued from a previous conversation|produced a summary|<(?:conversation[-_])?summary>|<state_snapshot>"
+    rb"|summary of (?:the|our|this) (?:\w+ )?(?:conversation|session)|(?:conversation|session) summary"
+    rb"|(?:conversation|history|context)[\w ]{0,30} (?:was|has been) (?:compacted|summari[sz]ed)",
+    re.IGNORECASE,
+)
+
+
+def is_summarised(prompt: Prompt, baseline: Baseline) -> bool:
+    """A compaction block is new, or one new opening block stands for most of the history."""
+    old, shared = baseline.prompt, baseline.shared
+    if any(block.kind == "compaction" for block in prompt.blocks[shared:]) and shared >= old.messages_start:
+        return not any(block.kind == "compaction" for block in old.blocks[shared:])
+    if baseline.relation != "changed" or not old.messages_start <= shared < baseline.new_end:
+        return False
+    is_new = all(block.digest != prompt.blocks[shared].digest for block in old.blocks)
+    kept, held = baseline.new_end - shared, len(old.blocks) - shared
+    is_far_shorter = kept * 2 <= held and prompt.weight(shared, baseline.new_end) * 2 < old.weight(shared)
+    return is_new and is_far_shorter and held >= _FEWEST_SUMMARISED
+
+
+def announces_summary(call: Call, prompt: Prompt, related: Sequence[Baseline]) -> bool:
+    """The first new block says that it is a summary, and most of the conversation before it is gone.
+
+    A summary that rolls on with every turn keeps most of the history after it, and does lose the cache.
+    """
+    latest = max(related, key=lambda each: (each.equal_turns, each.call.order))
+    old, equal = latest.prompt, latest.equal_turns
+    history, at = old.blocks[old.messages_start + equal :], prompt.messages_start + equal
+    is_its_own = equal or latest.edited or (call.session and call.session == latest.call.session)
+    if not is_its_own or not holds_a_reply(history) or not any(map(_is_a_summary, prompt.blocks[at : at + 2])):
+        return False
+    sent = {block.digest for block in prompt.blocks[at:]}
+    return sum(block.digest in sent for block in history) * 2 <= len(history)
+
+
+def _is_a_summary(block: Block) -> bool:
+    return block.kind == "text" and bool(_ANNOUNCES_SUMMARY.search(block.data or b"", 0, _OPENING_BYTES))

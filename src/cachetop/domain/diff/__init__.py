@@ -1,0 +1,1 @@
+"""Where two prompts differ, by how much, and what kind of thing changed."""

@@ -1,0 +1,173 @@
+"""How a request relates to an earlier one, and which earlier one it is judged against."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from cachetop.domain.calls.records import Call
+from cachetop.domain.diff.likeness import MOSTLY, NEARLY_ALL, resent_share
+from cachetop.domain.matching.agents import is_side_call, is_subagent
+from cachetop.domain.matching.index import scope_of
+from cachetop.domain.matching.repeats import (
+    SUBSTANTIAL,
+    Repeat,
+    holds_a_reply,
+    preamble_likeness,
+    repeated_messages,
+    text_before_question,
+)
+from cachetop.domain.matching.small_changes import resumes_after_a_small_change
+from cachetop.domain.prompts.prompt import Block, Prompt, shared_blocks, shared_ends, shared_weight
+from cachetop.domain.prompts.rules import CacheRules
+
+
+class Baseline(Struct, kw_only=True, gc=False):
+    """An earlier request, and how much of it this one sends again."""
+
+    call: Call
+    prompt: Prompt
+    relation: Literal["extends", "shares", "changed"]
+    """The earlier prompt is a prefix of this one, or they share a head, or a cached part comes again changed."""
+    shared: int
+    """Leading blocks that are equal."""
+    old_end: int
+    """Where the part that is sent again ends, in the earlier prompt and in this one."""
+    new_end: int
+    entry_end: int = 0
+    """Where the earlier prompt's deepest entry within that part ends."""
+    continues: bool = False
+    """The same conversation, not merely the same preamble."""
+    same_cache: bool = True
+    """The same model and scope."""
+    equal_turns: int = 0
+    """Leading blocks of the two conversations that are equal, whatever their preambles."""
+    edited: bool = False
+    """Its messages are sent again with a change."""
+    likeness: float = 1.0
+    shared_text: int = 0
+    """Bytes shared at the head of the first block that differs, where a question ends that block."""
+
+    @property
+    def is_repeated_whole(self) -> bool:
+        """Whether all of the earlier request's messages are sent again unchanged."""
+        return self.equal_turns == len(self.prompt.blocks) - self.prompt.messages_start
+
+    @property
+    def readable_end(self) -> int:
+        """The end of that entry, counted in this prompt's blocks."""
+        if not self.entry_end:
+            return 0
+        return self.new_end - (self.old_end - self.entry_end) if self.relation == "changed" else self.entry_end
+
+
+def relate(call: Call, new: Prompt, earlier: Call, old: Prompt, rules: CacheRules) -> Baseline | None:
+    """How a request relates to an earlier one. None where the two are strangers."""
+    if call.details.reshaped != earlier.details.reshaped:
+        return None
+    shared = shared_blocks(old.digests, new.digests)
+    baseline = Baseline(call=earlier, prompt=old, relation="shares", shared=shared, old_end=shared, new_end=shared)
+    baseline.same_cache = earlier.model == call.model and scope_of(earlier) == scope_of(call)
+    cached_end = cached_end_of(earlier, old, rules)
+    if shared == len(old.blocks):
+        baseline.relation, baseline.continues = "extends", holds_a_reply(new.blocks[new.messages_start :])
+        baseline.equal_turns = shared - old.messages_start
+    elif not _place_changed(call, baseline, new, cached_end, rules):
+        return None
+    if not baseline.same_cache and not baseline.continues and not _moved_scope(call, baseline):
+        return None
+    if rules.marked:
+        ends = [breakpoint.end for breakpoint in old.breakpoints if breakpoint.end <= min(baseline.old_end, cached_end)]
+        baseline.entry_end = ends[-1] if ends else 0
+    if not rules.marked or (baseline.relation == "changed" and baseline.entry_end <= shared):
+        baseline.entry_end = baseline.old_end
+    return baseline if baseline.new_end or baseline.shared_text else None
+
+
+def cached_end_of(call: Call, prompt: Prompt, rules: CacheRules) -> int:
+    """How many of a request's blocks it left in the cache."""
+    if not rules.marked:
+        return len(prompt.blocks)
+    return prompt.marked_end if call.usage and call.usage.cached else 0
+
+
+def best(call: Call, baselines: Sequence[Baseline]) -> Baseline:
+    """The baseline that left the most to read, then the most alike, then the newest."""
+    if len(baselines) == 1:
+        return baselines[0]
+    exact_end = max((each.shared for each in baselines if each.relation != "changed" and each.same_cache), default=0)
+    # Once a variant has been sent, its other variants explain nothing.
+    fair = [each for each in baselines if each.relation != "changed" or each.new_end > exact_end]
+    # Nor does a conversation that parts from this one before the end of a turn that this one repeats.
+    repeated = max((each.equal_turns for each in baselines if each.is_repeated_whole), default=0)
+    fair = [each for each in fair if not (each.relation == "changed" and each.edited and each.equal_turns < repeated)]
+    # Nor an edit of one that a later request, which agrees with this one for longer, has already left behind.
+    closest = max(baselines, key=lambda each: (each.equal_turns, each.call.order))
+    fair = [
+        each for each in fair
+        if not (each.edited and each.equal_turns < closest.equal_turns and each.call.order < closest.call.order)
+    ] or fair  # fmt: skip
+    return max(
+        fair,
+        key=lambda each: (
+            each.readable_end, each.new_end, each.same_cache, each.relation == "extends",
+            round(each.likeness, 1), each.call.service == call.service, each.call.order,
+        ),
+    )  # fmt: skip
+
+
+def _moved_scope(call: Call, baseline: Baseline) -> bool:
+    """One caller's prefix, in another workspace or under another cache key. A salt is deliberate."""
+    earlier = baseline.call
+    same_caller = (earlier.model, earlier.service, earlier.tenant) == (call.model, call.service, call.tenant)
+    return same_caller and baseline.relation != "changed" and scope_of(earlier)[1] == scope_of(call)[1]
+
+
+def _place_changed(call: Call, baseline: Baseline, new: Prompt, cached_end: int, rules: CacheRules) -> bool:
+    """Fills in how two prompts that part somewhere relate. False if they do not."""
+    old, shared = baseline.prompt, baseline.shared
+    same_preamble = shared >= old.messages_start == new.messages_start
+    if same_preamble and (text := text_before_question(old, new, shared)):
+        baseline.shared_text = text
+        return True
+    repeat = repeated_messages(old, new, rules)
+    baseline.equal_turns, baseline.edited = repeat.equal, repeat.edited
+    if same_preamble:
+        changed = repeat.edited
+    elif repeat.continues:
+        if is_side_call(old, new, repeat.new_end) or call.details.side_call != baseline.call.details.side_call:
+            return _shares_an_entry(old, shared)
+        changed = True
+    else:
+        baseline.likeness = preamble_likeness(old, new)
+        if baseline.likeness < MOSTLY or is_subagent(call, new, baseline.call, old):
+            return _shares_an_entry(old, shared)
+        changed = shared < max(old.system_start, new.system_start) or _mostly_resent(old, new, shared, repeat, rules)
+    if changed and shared < cached_end:
+        baseline.relation, baseline.continues = "changed", repeat.continues
+        baseline.old_end, baseline.new_end = repeat.old_end, repeat.new_end
+    return True
+
+
+def _shares_an_entry(old: Prompt, shared: int) -> bool:
+    return shared > old.system_start or any(breakpoint.end <= shared for breakpoint in old.breakpoints)
+
+
+def _mostly_resent(old: Prompt, new: Prompt, start: int, repeat: Repeat, rules: CacheRules) -> bool:
+    """Whether a system prompt comes again after its change. Retrieved passages after a fixed head do not."""
+    was, now = old.blocks[start : repeat.old_end], new.blocks[start : repeat.new_end]
+    weight = sum(block.weight for block in was)
+    if weight < SUBSTANTIAL:
+        return True
+    if rules.marked:
+        has_head = any(old.system_start < breakpoint.end <= start for breakpoint in old.breakpoints)
+    else:
+        has_head = shared_weight(old, new) - old.weight(0, old.system_start) >= SUBSTANTIAL
+    if has_head and len(was) == len(now) and was[0].weight >= SUBSTANTIAL:
+        return resumes_after_a_small_change(was, now) or _ends_alike(was[0], now[0])
+    return resent_share(was, now) >= MOSTLY
+
+
+def _ends_alike(old: Block, new: Block) -> bool:
+    """Whether all but a tenth of a block stands unchanged at its two ends."""
+    return bool(old.data and new.data) and sum(shared_ends(old.data or b"", new.data or b"")) > NEARLY_ALL * old.weight

@@ -1,0 +1,78 @@
+"""Numbers by which a long block is found again after a change, without reading all of it.
+
+Each is the smallest hash of the sentences in one window of the block, so it survives a change elsewhere, a small shift
+and a change of spacing.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from unicodedata import normalize
+from zlib import crc32
+
+from cachetop.domain.diff.likeness import block_sketch
+from cachetop.domain.prompts.blocks import holds_hashes
+from cachetop.domain.prompts.hashed_text import sketch
+from cachetop.domain.prompts.prompt import Block
+
+_WINDOW = 1536
+"""Bytes."""
+_INNER_START = 6144
+_MOST_LANDMARKS = 3
+_MOST_BLOCKS = 4096
+_Hashes = list[int]
+_by_digest: dict[bytes, tuple[_Hashes, ...]] = {}
+
+
+def preamble_landmarks(block: Block) -> Sequence[int]:
+    """One of these is likely to be the same for two blocks that have half of their text in common."""
+    if not is_long_text(block):
+        return block_sketch(block)[:_MOST_LANDMARKS]
+    head, _, middle, tail = _windows(block)
+    return head[0], *middle, tail[0]
+
+
+def document_landmarks(block: Block) -> Sequence[int]:
+    """As `preamble_landmarks`, but each joins two windows, so that one retrieved passage in common is not enough."""
+    if not is_long_text(block):
+        return block_sketch(block)[:_MOST_LANDMARKS]
+    head, inner, middle, tail = _windows(block)
+    return head[0] << 32 | inner[0], head[0] << 32 | middle[0], middle[0] << 32 | tail[0]
+
+
+def are_strangers(old: Block, new: Block) -> bool:
+    """A quick test that is true only of long texts which differ in nearly every window."""
+    if not (is_long_text(old) and is_long_text(new)):
+        return False
+    was, now = _windows(old), _windows(new)
+    return was[1][0] != now[1][0] and was[2][0] != now[2][0] and (was[0][0] != now[0][0] or was[3][0] != now[3][0])
+
+
+def is_long_text(block: Block) -> bool:
+    """Whether a block's landmarks come from windows, and not from the sketch of all its text."""
+    return block.data is not None and len(block.data) > 3 * _WINDOW and not holds_hashes(block)
+
+
+def _windows(block: Block) -> tuple[_Hashes, ...]:
+    if (found := _by_digest.get(block.digest)) is None:
+        if len(_by_digest) >= _MOST_BLOCKS:
+            _by_digest.clear()
+        data = block.data or b""
+        middle = (len(data) - _WINDOW) // 2
+        # The inner window stays where it is when the text grows, or a question of another length follows.
+        inner = _INNER_START if len(data) > _INNER_START + 2 * _WINDOW else _WINDOW
+        starts = (0, inner, middle, len(data) - _WINDOW)
+        found = _by_digest[block.digest] = tuple([_smallest_hashes(data[at : at + _WINDOW]) for at in starts])
+    return found
+
+
+@lru_cache(maxsize=512)
+def _smallest_hashes(window: bytes) -> _Hashes:
+    if not window.isascii():
+        window = normalize("NFKC", window.decode(errors="ignore")).replace("。", ".").encode()
+    if b"\\" in window:
+        window = window.replace(b"\\n", b" ").replace(b"\\r", b" ").replace(b"\\t", b" ")
+    # The first and last sentences are cut through, and differ with every shift.
+    hashes = [crc32(piece) for piece in window.translate(None, b" ").split(b".")[1:-1] if len(piece) > 12]
+    if len(hashes) < 3:
+        hashes = sketch(window.decode(errors="ignore")) or [0]
+    return sorted(hashes)[:2]

@@ -1,0 +1,184 @@
+"""What one request sends again of another: a preamble, later turns after an edit, or a long document."""
+
+from collections.abc import Sequence
+from itertools import product, takewhile
+
+from msgspec import Struct
+
+from cachetop.domain.diff.likeness import MOSTLY, NEARLY_ALL, block_likeness, resent_share
+from cachetop.domain.diff.spans import changed_span
+from cachetop.domain.matching.landmarks import are_strangers
+from cachetop.domain.matching.small_changes import is_own_task, is_renamed, resumes_after_a_small_change
+from cachetop.domain.prompts.blocks import holds_media, text_of, tool_name
+from cachetop.domain.prompts.prompt import Block, Prompt, shared_blocks, shared_length
+from cachetop.domain.prompts.rules import CacheRules
+
+SUBSTANTIAL = 1000
+"""Bytes. Less than this is shared by strangers: a greeting, or "You are a helpful assistant"."""
+_STOCK_PHRASES = 200
+_LAST_BLOCKS = 4
+_LONGEST_TRAILER = 200
+"""Characters of fixed text that may follow a varying question in the same block."""
+
+
+class Repeat(Struct, frozen=True):
+    """The earlier request's messages that are sent again."""
+
+    old_end: int
+    new_end: int
+    continues: bool
+    equal: int
+    """Leading blocks of the two conversations that are the same."""
+    edited: bool = False
+
+
+def preamble_likeness(old: Prompt, new: Prompt) -> float:
+    """How alike two preambles are, from 0 to 1. Where both the tools and the system prompt differ, it is 0."""
+    old_tools, new_tools = old.blocks[: old.system_start], new.blocks[: new.system_start]
+    old_system = old.blocks[old.system_start : old.messages_start]
+    new_system = new.blocks[new.system_start : new.messages_start]
+    system = resent_share(old_system, new_system)
+    if _digests(old_tools) == _digests(new_tools):
+        return system
+    tools = resent_share(old_tools, new_tools)
+    if _digests(old_system) == _digests(new_system):
+        substantial = sum(block.weight for block in old_system) >= SUBSTANTIAL
+        return max(tools, MOSTLY) if substantial else tools
+    same_names = list(map(tool_name, old_tools)) == list(map(tool_name, new_tools))
+    return system if same_names and min(tools, system) >= NEARLY_ALL else 0.0
+
+
+def system_likeness(old: Prompt, new: Prompt) -> float:
+    """The share of the old system prompt that the new one repeats."""
+    return resent_share(*(each.blocks[each.system_start : each.messages_start] for each in (old, new)))
+
+
+def _digests(blocks: Sequence[Block]) -> list[bytes]:
+    return [block.digest for block in blocks]
+
+
+def holds_a_reply(blocks: Sequence[Block]) -> bool:
+    """Whether the model has spoken in these blocks."""
+    return any(block.role == "assistant" for block in blocks)
+
+
+def text_before_question(old: Prompt, new: Prompt, shared: int) -> int:
+    """The bytes that two last blocks share, where one long text is followed by different questions."""
+    if not len(old.blocks) == len(new.blocks) == shared + 1 or old.blocks[shared].weight < SUBSTANTIAL:
+        return 0
+    data, other = old.blocks[shared].data or b"", new.blocks[shared].data or b""
+    third = slice(len(data) // 3, len(data) // 3 + 64)
+    if data[third] != other[third]:
+        return 0
+    was, now = text_of(old.blocks[shared]), text_of(new.blocks[shared])
+    start, old_end, _ = changed_span(was, now)
+    varies_at_end = len(was) / 2 < start < len(was) and len(was) - old_end <= _LONGEST_TRAILER
+    return shared_length(was.encode(), now.encode()) if varies_at_end else 0
+
+
+def repeated_messages(old: Prompt, new: Prompt, rules: CacheRules) -> Repeat:
+    """The messages that are sent again. After an edit the later turns come too; after a branch they do not."""
+    equal = shared_blocks(
+        old.prefix(len(old.blocks), old.messages_start), new.prefix(len(new.blocks), new.messages_start)
+    )
+    old_at, new_at = old.messages_start + equal, new.messages_start + equal
+    was, now = old.blocks[old_at:], new.blocks[new_at:]
+    if not was:
+        return Repeat(old_at, new_at, bool(equal) and holds_a_reply(new.blocks[new.messages_start :]), equal)
+    branch = Repeat(old_at, new_at, holds_a_reply(new.blocks[new.messages_start : new_at]), equal)
+
+    def edit(length: int) -> Repeat:
+        return Repeat(len(old.blocks), new_at + length, True, equal, edited=True)
+
+    if not now:
+        return branch
+    if holds_media(was[0]) and was[0].weight >= SUBSTANTIAL and is_renamed(was[0], now[0]):
+        # Whatever follows it, a file under a new name is paid for again.
+        kept = 1 + shared_blocks(old.prefix(len(old.blocks), old_at + 1), new.prefix(len(new.blocks), new_at + 1))
+        if kept < len(was):
+            branch = Repeat(old_at + kept, new_at + kept, branch.continues, equal, edited=True)
+    if holds_a_reply(was):
+        if _rewritten_in_place(was, now, known=equal > 0):
+            return edit(len(was))
+        if not _later_turns_resent(was, now, known=equal > 0):
+            return branch
+        places = {block.digest: index for index, block in enumerate(now)}
+        last_turn = (new.turn_ends(1) or [len(new.blocks)])[0]
+        return edit(max(0, places.get(was[-1].digest, last_turn - new_at - 1)) + 1)
+    # What differs lies in the earlier request's last turn.
+    turn = now[: next((index for index, block in enumerate(now) if block.role == "assistant"), len(now))]
+    if len(turn) < len(now) and (_same_turn(was, turn, known=branch.continues) if turn else equal):
+        return edit(len(turn))
+    return _repeated_document(old, was, turn, branch, rules)
+
+
+def _rewritten_in_place(was: Sequence[Block], now: Sequence[Block], *, known: bool) -> bool:
+    """The same turns in the same places, many of them touched: results cleared, ids renewed, text reformatted."""
+    pairs = list(zip(was, now, strict=False))
+    if len(now) <= len(was) or any((old.role, old.kind) != (new.role, new.kind) for old, new in pairs):
+        return False
+    if known and any(old.digest == new.digest and old.kind == "tool_use" for old, new in pairs[1:]):
+        return True
+    ends = pairs[-1:] if known else (pairs[0], pairs[-1])
+    return was[-1].weight > _STOCK_PHRASES and all(block_likeness(*pair) >= MOSTLY for pair in ends)
+
+
+def _later_turns_resent(was: Sequence[Block], now: Sequence[Block], *, known: bool) -> bool:
+    """`known` says that the two open alike. Stock phrases ("Done.", "continue") alone are no evidence."""
+    digests = set(_digests(now))
+    again = [block for block in was[1:] if block.digest in digests]
+    asked_again = sum(block.role != "assistant" for block in again)
+    if was[-1].digest not in digests:
+        is_resent = bool(asked_again) and holds_a_reply(again) and resent_share(was, now) >= MOSTLY
+        return is_resent and not _are_chosen_examples(was, now)
+    if block_likeness(was[0], now[0]) >= MOSTLY or len({block.digest for block in again}) > 3:
+        return True
+    slid = now[0].digest in _digests(again)
+    return sum({block.digest: block.weight for block in again}.values()) > _STOCK_PHRASES and (
+        known or slid or asked_again > 1 or holds_a_reply(again) or resent_share(was, now) >= MOSTLY
+    )
+
+
+def _are_chosen_examples(was: Sequence[Block], now: Sequence[Block]) -> bool:
+    """Whether the turns in common are examples picked for each question: the old question has become no history."""
+    if len(now) > len(was) or any(block.kind == "tool_use" for block in was):
+        return False
+    if was[0].weight <= _STOCK_PHRASES >= now[0].weight and _digests(was[1:-1]) == _digests(now[1:-1]):
+        return False
+    asked = list(takewhile(lambda block: block.role != "assistant", reversed(was)))
+    later = [block for block in now[:-1] if block.role != "assistant"][-_LAST_BLOCKS:]
+    pairs = [(was[0], now[0]), *product(asked[-_LAST_BLOCKS:], later)]
+    return all(max(block_likeness(old, new), block_likeness(new, old)) < MOSTLY for old, new in pairs)
+
+
+def _same_turn(was: Sequence[Block], now: Sequence[Block], *, known: bool) -> bool:
+    """Whether history now holds a reworded form of the turn, with a part added or stripped."""
+    if known and was[0].kind == now[0].kind == "tool_result":
+        return True  # Both answer the same call.
+    if was[-1].digest in _digests(now):
+        # Siblings close alike, and each has a task of its own before that.
+        kept = len({*_digests(was)} & {*_digests(now)})
+        return known or kept == min(len(was), len(now)) or not is_own_task(was, now)
+    if known and max(resent_share(was, now), resent_share(now, was)) >= MOSTLY:
+        return True
+    # In a first turn, only the question itself tells two conversations apart.
+    return max(block_likeness(was[-1], now[-1]), block_likeness(now[-1], was[-1])) >= NEARLY_ALL
+
+
+def _repeated_document(
+    old: Prompt, was: Sequence[Block], now: Sequence[Block], branch: Repeat, rules: CacheRules
+) -> Repeat:
+    """A long text that is sent again after a small change, and was cached on its own."""
+    if branch.edited or not now or sum(block.weight for block in was) < SUBSTANTIAL:
+        return branch
+    if len(was) == len(now) == 1 and are_strangers(was[0], now[0]):
+        return branch
+    ends = [breakpoint.end - branch.old_end for breakpoint in old.breakpoints] if rules.marked else [len(was)]
+    for end in sorted((end for end in ends if 0 < end <= len(was)), reverse=True):
+        kept = max(1, len(now) - (len(was) - end))
+        if not resumes_after_a_small_change(was[:end], now[:kept]) or is_own_task(was, now):
+            continue
+        closes_alike = not rules.marked or block_likeness(was[end - 1], now[kept - 1]) >= MOSTLY
+        if closes_alike and sum(block.weight for block in was[:end]) >= SUBSTANTIAL:
+            return Repeat(branch.old_end + end, branch.new_end + kept, branch.continues, branch.equal, edited=True)
+    return branch

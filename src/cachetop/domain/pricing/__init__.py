@@ -1,0 +1,1 @@
+"""The one price list, and the arithmetic of a bill."""

@@ -1,0 +1,1 @@
+"""Sums of calls, and the misses that one bug causes."""

@@ -1,0 +1,171 @@
+"""One element of a request, reduced to what the cache keys on."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from cachetop.domain.prompts.credentials import without_credentials
+from cachetop.domain.prompts.hashed_text import hashed_excess, is_hashed, read_hashed
+from cachetop.domain.prompts.jsontext import ANY
+from cachetop.domain.prompts.limits import DEEPEST_BLOCK, is_too_deep
+from cachetop.domain.prompts.prompt import TOOLS, Block, digest_of
+from cachetop.domain.prompts.protocol_words import OTHER, is_protocol_word
+from cachetop.domain.prompts.rules import FIVE_MINUTES
+
+MEDIA_WEIGHT = 6000
+"""An image costs about as many tokens as this many bytes of text, whatever its size."""
+
+_BREAKPOINTS = ("cache_control", "prompt_cache_breakpoint")
+_PAYLOADS = frozenset({"data", "bytes", "file_data", "url", "image_url"})
+_MEDIA_KINDS = frozenset(
+    {"image", "document", "file", "input_file", "fileData", "audio", "input_audio", "video", "video_url"}
+)
+_SHORTEST_PAYLOAD = 512
+_HEAD = 1024
+"""Bytes. Where text is hashed, it shows within these."""
+_FILE = re.compile(r"<file [0-9a-f]{16}, [\d,]+ bytes>")
+_TTL = re.compile(r"(\d{1,4})([smh])")
+_KINDS = {
+    "input_text": "text", "output_text": "text",
+    "function_call": "tool_use", "function": "tool_use", "toolUse": "tool_use", "functionCall": "tool_use",
+    "custom_tool_call_output": "tool_result", "function_result": "tool_result",
+    "function_call_output": "tool_result", "toolResult": "tool_result", "functionResponse": "tool_result",
+    "image_url": "image", "input_image": "image", "inlineData": "image",
+    "thought": "thinking", "redacted_thinking": "thinking", "reasoning": "thinking", "reasoningContent": "thinking",
+}  # fmt: skip
+
+
+def ttl_of(breakpoint: object, default: int = FIVE_MINUTES) -> int:
+    """The seconds that a breakpoint's `ttl` asks for."""
+    found = _TTL.fullmatch(str(breakpoint.get("ttl"))) if isinstance(breakpoint, dict) else None
+    return int(found[1]) * {"s": 1, "m": 60, "h": 3600}[found[2]] if found else default
+
+
+def breakpoint_of(element: object) -> object:
+    """The breakpoint on an element, or on a part nested in a tool result."""
+    if not isinstance(element, dict):
+        return None
+    for part in (element, *(element["content"] if isinstance(element.get("content"), list) else ())):
+        for name in _BREAKPOINTS:
+            if isinstance(part, dict) and part.get(name):
+                return part[name]
+    return None
+
+
+def make_block(element: object, section: int, path: str, role: str) -> Block:
+    """The block for one decoded element of a request: no breakpoint, no credentials and no encoded files.
+
+    Raises `RecursionError` for one that is nested too deeply.
+    """
+    value = without_credentials(_normalised(element))
+    kind = "tool" if section == TOOLS else _kind_of(value)
+    media: list[str] = []
+    if kind not in ("tool", "text", "tool_use"):
+        value = _without_media(value, media)
+    data = msgspec.json.encode(value)
+    if data.count(b"{") + data.count(b"[") > DEEPEST_BLOCK and is_too_deep(value):
+        raise RecursionError("a block is nested too deeply")
+    weight = len(data) + len(media) * MEDIA_WEIGHT + (hashed_excess(data) if is_hashed(data[:_HEAD]) else 0)
+    return Block(digest_of(role.encode() + data), section, path, _known(role), kind, weight, data)
+
+
+def is_file(text: str) -> bool:
+    """Whether a string stands for an encoded file, whose bytes are not kept."""
+    return _FILE.fullmatch(text) is not None
+
+
+def holds_media(block: Block) -> bool:
+    """Whether a block holds or refers to a file, whose tokens its weight does not tell."""
+    return block.kind in _MEDIA_KINDS or (block.kind == "tool_result" and b'"<file ' in (block.data or b""))
+
+
+def holds_hashes(block: Block) -> bool:
+    """Whether the block was stored with hashes in place of its text."""
+    data = block.data
+    # Hashes stand for more or fewer bytes than they take, so most blocks are told by their weight alone.
+    return data is not None and block.weight != len(data) and is_hashed(data[:_HEAD])
+
+
+def value_of(block: Block) -> Any:
+    """The block as decoded JSON, or None once its text is pruned."""
+    return None if block.data is None else ANY.decode(block.data)
+
+
+def tool_name(block: Block) -> str | None:
+    """The name of the tool that a block defines, in any API's layout."""
+    tool = value_of(block) or {}
+    inner = tool.get("function") or tool.get("toolSpec") or tool
+    name = (inner.get("name") or inner.get("type")) if isinstance(inner, dict) else None
+    return name if isinstance(name, str) else None
+
+
+def text_of(block: Block) -> str:
+    """The block's longest string, which is where its bulk lies."""
+    return max(strings_in(value_of(block)), key=_length, default="")
+
+
+def strings_in(value: object) -> list[str]:
+    """Every string in decoded JSON, other than its keys."""
+    if isinstance(value, str):
+        return [value]
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [text for member in members for text in strings_in(member)]
+
+
+def _length(text: str) -> int:
+    """Hashed text, however short, outranks the protocol's words that stay readable beside it."""
+    hashed = read_hashed(text)
+    return hashed.size + 64 if hashed else len(text)
+
+
+def _normalised(element: object) -> dict[str, Any]:
+    """The API parses a block's own fields, so their order and defaults never reach the model.
+
+    The order of nested keys does, and is kept.
+    """
+    if not isinstance(element, dict):
+        return {"text": element, "type": "text"}
+    value = {
+        name: member
+        for name, member in sorted(element.items(), key=_field_order)
+        if name not in _BREAKPOINTS and member is not None and member is not False and member != []
+    }
+    if value.get("type") in ("input_text", "output_text"):
+        value["type"] = "text"
+    if value.get("type") == "tool_result" and isinstance(content := value.get("content"), str | list):
+        value["content"] = [_normalised(part) for part in ([content] if isinstance(content, str) else content)]
+    return value
+
+
+def _field_order(member: tuple[str, object]) -> tuple[bool, str]:
+    return member[0] != "name", member[0]
+
+
+def _kind_of(value: dict[str, Any]) -> str:
+    name = value.get("type")
+    if not isinstance(name, str):
+        name = "text" if "text" in value else next((key for key in value if key in _KINDS), next(iter(value), ""))
+    return _KINDS.get(name) or _known(name)
+
+
+def _known(word: str) -> str:
+    """A block's role and kind outlive its text."""
+    return word if is_protocol_word(word) else OTHER
+
+
+def _without_media(value: Any, media: list[str]) -> Any:
+    """Encoded files give way to their hash and size."""
+    if isinstance(value, list):
+        return [_without_media(member, media) for member in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {}
+    for name, member in value.items():
+        if name in _PAYLOADS and isinstance(member, str) and value.get("type") != "text":
+            size = hashed.size if (hashed := read_hashed(member)) else len(member)
+            if size >= _SHORTEST_PAYLOAD and " " not in member:
+                member = f"<file {digest_of(member.encode()).hex()}, {size * 3 // 4:,} bytes>"
+                media.append(member)
+        kept[name] = _without_media(member, media)
+    return kept
