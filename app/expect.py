@@ -10,7 +10,7 @@ from cachetop.app.console import plain_console
 from cachetop.app.postmortem.view import postmortem_view
 from cachetop.app.request_bodies import unbilled_call
 from cachetop.collectors.apis.endpoints import endpoint_of
-from cachetop.collectors.capture.hook import observe
+from cachetop.collectors.capture.hook.start import observe
 from cachetop.domain.calls.records import Call, Details
 from cachetop.domain.prompts.jsontext import decode
 from cachetop.domain.prompts.split import guess_api, split_request

@@ -9,8 +9,8 @@ import click
 
 from cachetop.app.options import Labels
 from cachetop.app.output import show
-from cachetop.collectors.capture import unrecorded
-from cachetop.collectors.capture.failures import contained
+from cachetop.collectors.capture.spool import unrecorded
+from cachetop.collectors.capture.spool.failures import contained
 from cachetop.collectors.scratch import scratch_folder
 from cachetop.settings import environment_labels
 

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from cachetop.collectors.capture.recorder import SHARE_FOR_BODIES
-from cachetop.collectors.capture.spool import cap_in_bytes, size_of
-from cachetop.collectors.spools.outbox import outboxes
-from cachetop.collectors.spools.owners import owner_of
+from cachetop.collectors.capture.spool.folder import cap_in_bytes, size_of
+from cachetop.collectors.capture.spool.recorder import SHARE_FOR_BODIES
+from cachetop.collectors.keeping.outbox import outboxes
+from cachetop.collectors.keeping.owners import owner_of
 from cachetop.settings import Settings, database_path, spool_path
 
 _MEGABYTE = 2**20

@@ -31,7 +31,7 @@ import requests
 from aiohttp import web
 
 import cachetop
-from cachetop.collectors.capture import run_plan
+from cachetop.collectors.capture.spool import run_plan
 from cachetop.settings import spool_path
 
 BODY_BYTES = 200_000

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from cachetop.collectors.batching import in_batches
 from cachetop.collectors.follow.discovery import agent_log_roots
 from cachetop.collectors.follow.follower import Follower
+from cachetop.collectors.keeping.in_transit import InTransit
+from cachetop.collectors.keeping.keeper import SpoolKeeper
 from cachetop.collectors.progress import Commit, Unstored, commit_of
-from cachetop.collectors.spools.in_transit import InTransit
-from cachetop.collectors.spools.keeper import SpoolKeeper
 from cachetop.domain.calls.identity import without_repeats
 from cachetop.domain.calls.sources import Reading, Source
 from cachetop.domain.pricing.published import published_prices

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from cachetop.collectors.capture.spool import make_private_folder
+from cachetop.collectors.capture.spool.folder import make_private_folder
 from cachetop.settings import home
 
 _PREFIX = "cachetop-run-"

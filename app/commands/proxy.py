@@ -9,8 +9,8 @@ import click
 from cachetop.app.options import Labels, label_option
 from cachetop.app.output import show
 from cachetop.app.recording import counting_unrecorded, given_labels, service_option
-from cachetop.collectors.capture import upstreams
-from cachetop.collectors.capture.recorder import Recorder
+from cachetop.collectors.capture.proxy import upstreams
+from cachetop.collectors.capture.spool.recorder import Recorder
 from cachetop.errors import CachetopError
 from cachetop.settings import load_settings, spool_path
 
@@ -34,7 +34,7 @@ def command(port: int, upstream: str | None, service: str | None, labels: Labels
 
     A reverse proxy on loopback for the APIs of Anthropic, OpenAI and Gemini, and for compatible servers.
     """
-    from cachetop.collectors.capture.proxy import serve_until_readable
+    from cachetop.collectors.capture.proxy.server import serve_until_readable
 
     route = upstreams.by_vendor if upstream is None else upstreams.fixed(upstream)
     settings = load_settings()

@@ -9,9 +9,9 @@ import click
 from cachetop.app.options import Labels, label_option
 from cachetop.app.output import show
 from cachetop.app.recording import counting_unrecorded, given_labels, scratch_file, service_option
-from cachetop.collectors.capture.child import exit_like
-from cachetop.collectors.capture.failures import contained
-from cachetop.collectors.capture.run import RunFiles, record_command
+from cachetop.collectors.capture.run.child import exit_like
+from cachetop.collectors.capture.run.environment import RunFiles, record_command
+from cachetop.collectors.capture.spool.failures import contained
 from cachetop.collectors.scratch import run_folder
 from cachetop.errors import CachetopError
 from cachetop.settings import load_settings

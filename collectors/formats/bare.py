@@ -8,7 +8,7 @@ from cachetop.collectors.apis import anthropic
 from cachetop.collectors.apis.base import Response, dig, error_name, tier
 from cachetop.collectors.apis.detect import is_body, read_response
 from cachetop.collectors.apis.endpoints import endpoint_of, other_vendor_named
-from cachetop.collectors.capture.replies import bill_of
+from cachetop.collectors.capture.exchanges.replies import bill_of
 from cachetop.collectors.formats.base import Context, Format, Record
 from cachetop.collectors.formats.calls import Envelope, make_call
 from cachetop.collectors.formats.outcome import request_body

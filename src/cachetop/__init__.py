@@ -11,14 +11,14 @@ __all__ = ["expect_stable", "tag", "watch"]
 
 _HOMES = {
     "expect_stable": "cachetop.app.expect",
-    "tag": "cachetop.collectors.capture.tags",
-    "watch": "cachetop.collectors.capture.hook",
+    "tag": "cachetop.collectors.capture.hook.tags",
+    "watch": "cachetop.collectors.capture.hook.start",
 }
 
 if TYPE_CHECKING:
     from cachetop.app.expect import expect_stable
-    from cachetop.collectors.capture.hook import watch
-    from cachetop.collectors.capture.tags import tag
+    from cachetop.collectors.capture.hook.start import watch
+    from cachetop.collectors.capture.hook.tags import tag
 else:
 
     def __getattr__(name: str) -> object:

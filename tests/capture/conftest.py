@@ -2,7 +2,8 @@ import anthropic
 import pytest
 
 import cachetop
-from cachetop.collectors.capture import failures, watches
+from cachetop.collectors.capture.hook import watches
+from cachetop.collectors.capture.spool import failures
 from tests.capture.support import KEY
 from tests.capture.upstream import Upstream, running
 

@@ -5,8 +5,8 @@ import anthropic
 import pytest
 
 import cachetop
-from cachetop.collectors.capture.spool import batches_folder
-from cachetop.collectors.spools.held_text import forget_batched_text
+from cachetop.collectors.capture.spool.folder import batches_folder
+from cachetop.collectors.keeping.held_text import forget_batched_text
 from cachetop.settings import spool_path
 from tests.capture.support import ASK, QUESTION, everything_stored, spooled
 from tests.capture.upstream import Answer, message, whole

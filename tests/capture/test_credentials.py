@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from cachetop.collectors.capture.scrubbing import scrub
+from cachetop.collectors.capture.exchanges.scrubbing import scrub
 from cachetop.domain.prompts.credentials import may_hold_credentials, without_credentials
 
 KEY = "s3cret"

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachetop.collectors.capture import hashing
-from cachetop.collectors.capture.hashing import hashed_request
-from cachetop.collectors.capture.scrubbing import scrub
+from cachetop.collectors.capture.exchanges import hashing
+from cachetop.collectors.capture.exchanges.hashing import hashed_request
+from cachetop.collectors.capture.exchanges.scrubbing import scrub
 from cachetop.domain.prompts.hashed_text import SKETCH_SIZE, hash_text, read_hashed, sketch
 
 OPENING = "An opening that many messages share. " * 8

@@ -21,7 +21,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cachetop
-from cachetop.collectors.capture.libraries.http_client import unchunked
+from cachetop.collectors.capture.hook.libraries.http_client import unchunked
 from cachetop.settings import home
 from tests.capture.support import ASK, KEY, dead_url, everything_stored, spooled
 from tests.capture.upstream import message, message_events, sse, streamed, whole

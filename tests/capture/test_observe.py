@@ -5,7 +5,7 @@ import httpx2
 import openai
 import pytest
 
-from cachetop.collectors.capture.hook import observe
+from cachetop.collectors.capture.hook.start import observe
 from cachetop.errors import CachetopError
 from cachetop.settings import home
 from tests.capture.support import ASK, CHAT, spooled

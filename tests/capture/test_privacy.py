@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cachetop
-from cachetop.collectors.capture.exchange import Exchange
-from cachetop.collectors.capture.replies import reply_in
-from cachetop.collectors.capture.scrubbing import scrub
-from cachetop.collectors.capture.spool import size_of
+from cachetop.collectors.capture.exchanges.exchange import Exchange
+from cachetop.collectors.capture.exchanges.replies import reply_in
+from cachetop.collectors.capture.exchanges.scrubbing import scrub
+from cachetop.collectors.capture.spool.folder import size_of
 from cachetop.domain.prompts.hashed_text import hash_text
 from cachetop.settings import settings_path, spool_path
 from tests.capture.support import ASK, CHAT, KEY, QUESTION, everything_stored, spooled

@@ -19,11 +19,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachetop.collectors.capture import upstreams
-from cachetop.collectors.capture.compression import plain_body
-from cachetop.collectors.capture.proxy import serve_until_readable
-from cachetop.collectors.capture.recorder import Recorder
-from cachetop.collectors.capture.replies import as_received, reply_in
+from cachetop.collectors.capture.exchanges.compression import plain_body
+from cachetop.collectors.capture.exchanges.replies import as_received, reply_in
+from cachetop.collectors.capture.proxy import upstreams
+from cachetop.collectors.capture.proxy.server import serve_until_readable
+from cachetop.collectors.capture.spool.recorder import Recorder
 from cachetop.settings import home
 from tests.capture.support import (
     ASK,

@@ -8,9 +8,9 @@ import pytest
 from aiohttp import WSMsgType, web
 from aiohttp.test_utils import RawTestServer
 
-from cachetop.collectors.capture import upstreams
-from cachetop.collectors.capture.proxy import serving
-from cachetop.collectors.capture.recorder import Recorder
+from cachetop.collectors.capture.proxy import upstreams
+from cachetop.collectors.capture.proxy.server import serving
+from cachetop.collectors.capture.spool.recorder import Recorder
 from tests.capture.support import KEY, dead_url, everything_stored, spooled
 from tests.capture.upstream import RESPONSES_USAGE
 

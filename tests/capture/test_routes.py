@@ -1,7 +1,7 @@
 import pytest
 
-from cachetop.collectors.capture import agents
-from cachetop.collectors.capture.upstreams import ANTHROPIC, CHATGPT, GEMINI, OPENAI, by_vendor, fixed
+from cachetop.collectors.capture.proxy.upstreams import ANTHROPIC, CHATGPT, GEMINI, OPENAI, by_vendor, fixed
+from cachetop.collectors.capture.run import agents
 from cachetop.errors import CachetopError
 
 VERSIONED = {"anthropic-version": "2023-06-01"}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachetop.collectors.capture.scrubbing import scrub
+from cachetop.collectors.capture.exchanges.scrubbing import scrub
 
 
 @pytest.mark.parametrize("length", [*range(16_340, 16_390, 7), 40_000])

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from cachetop.collectors.capture import spool
-from cachetop.collectors.capture.spool import Spool, size_of
-from cachetop.collectors.spools import reclaiming
+from cachetop.collectors.capture.spool import folder as spool
+from cachetop.collectors.capture.spool.folder import Spool, size_of
+from cachetop.collectors.keeping import reclaiming
 from cachetop.settings import home, spool_path
 from tests.capture.support import ASK, KEY, PATIENCE, spooled
 

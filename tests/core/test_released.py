@@ -18,7 +18,7 @@ import pytest
 from msgspec.structs import replace
 
 from cachetop.collectors.follow.reader import Reader
-from cachetop.collectors.spools.outbox import OUTBOX_VERSION, Outbox
+from cachetop.collectors.keeping.outbox import OUTBOX_VERSION, Outbox
 from cachetop.domain.calls.sources import Source
 from cachetop.history.engine import FORMAT_VERSION
 from tests.core.traffic import Log, cachetop, export, prose, request, turns, write_lines

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack, closing
 
-from cachetop.collectors.capture.spool import Spool
+from cachetop.collectors.capture.spool.folder import Spool
 from cachetop.settings import spool_path
 from tests.history.servers import Server, stored_count, until
 from tests.server.support import START, usage_line

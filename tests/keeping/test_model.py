@@ -7,8 +7,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from cachetop.collectors.capture.spool import Spool
-from cachetop.collectors.spools.outbox import Outbox
+from cachetop.collectors.capture.spool.folder import Spool
+from cachetop.collectors.keeping.outbox import Outbox
 from cachetop.settings import spool_path
 from tests.core.traffic import cachetop, export
 from tests.history.servers import stored_count, until

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cachetop.app.cli import cachetop
-from cachetop.collectors.capture.exchange import Exchange
-from cachetop.collectors.capture.recorder import Recorder
+from cachetop.collectors.capture.exchanges.exchange import Exchange
+from cachetop.collectors.capture.spool.recorder import Recorder
 from cachetop.settings import home
 from tests.core.traffic import write_lines
 from tests.history.servers import sql

@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 import pytest
 
-from cachetop.collectors.capture.exchange import Exchange
-from cachetop.collectors.capture.recorder import Recorder
+from cachetop.collectors.capture.exchanges.exchange import Exchange
+from cachetop.collectors.capture.spool.recorder import Recorder
 from cachetop.collectors.formats import exchange
 from cachetop.domain.prompts.limits import DEEPEST_BLOCK, LONGEST_NAME, is_too_deep, shortened
 from cachetop.ingest import writer

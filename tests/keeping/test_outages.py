@@ -8,9 +8,9 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from cachetop.collectors.capture.spool import size_of
-from cachetop.collectors.spools.outbox import Outbox, outboxes
-from cachetop.collectors.spools.reclaiming import FAILOVER_SECONDS
+from cachetop.collectors.capture.spool.folder import size_of
+from cachetop.collectors.keeping.outbox import Outbox, outboxes
+from cachetop.collectors.keeping.reclaiming import FAILOVER_SECONDS
 from cachetop.settings import home, spool_path
 from tests.core.test_released import RELEASED
 from tests.core.traffic import cachetop, export, report

@@ -7,8 +7,8 @@ from unittest.mock import patch
 
 import pytest
 
-from cachetop.collectors.capture import spool as spool_module
-from cachetop.collectors.capture.spool import Spool, batches_folder
+from cachetop.collectors.capture.spool import folder as spool_module
+from cachetop.collectors.capture.spool.folder import Spool, batches_folder
 from cachetop.settings import home, spool_path
 from tests.core.traffic import cachetop, export, timestamped_log
 from tests.history.servers import until

@@ -1,0 +1,1 @@
+"""One HTTP exchange as a line of a log, without its credentials."""

@@ -1,0 +1,1 @@
+"""What runs inside someone else's Python program. It imports the standard library alone."""

@@ -1,0 +1,1 @@
+"""A reverse proxy that records the programs which the hook cannot enter."""

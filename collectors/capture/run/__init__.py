@@ -1,0 +1,1 @@
+"""Runs a command under the hook and the proxies."""

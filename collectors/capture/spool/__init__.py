@@ -1,0 +1,1 @@
+"""Where the hook and the proxy write what they record."""

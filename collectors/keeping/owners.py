@@ -1,0 +1,49 @@
+"""A spool belongs to the database that was last given it as a path, and otherwise to its home's."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from cachetop.collectors.capture.spool.folder import FILE_NAME, files_in, make_private_folder
+from cachetop.settings import database_path, spool_path
+
+OWNER_FILE = "spool-owner"
+
+
+def owner_of(spool: Path) -> str:
+    """The database's `History.address`."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return os.fsdecode(spool.with_name(OWNER_FILE).read_bytes()).strip()
+    return _database_beside(spool)
+
+
+def give(spool: Path, address: str) -> None:
+    """It holds from now, whether or not that database can be reached."""
+    with suppress(OSError):  # Then nothing in it can be removed either.
+        make_private_folder(spool)
+        if owner_of(spool) == address:
+            return
+        note = spool.with_name(OWNER_FILE)
+        if address == _database_beside(spool):  # With no note, it stays so when the home is moved.
+            note.unlink()
+            return
+        draft = note.with_suffix(f".{os.getpid()}")
+        draft.touch(mode=0o600)
+        draft.write_bytes(os.fsencode(address) + b"\n")
+        draft.replace(note)
+
+
+def spools_among(paths: Iterable[str], *, of_other_homes: bool) -> list[Path]:
+    """The paths that are this home's spool or, if wanted, are named as a spool and hold nothing but a hook's files."""
+
+    def is_another(folder: Path) -> bool:
+        return folder.name == spool_path().name and folder.is_dir() and all(map(FILE_NAME.fullmatch, files_in(folder)))
+
+    own = spool_path().resolve()
+    folders = {Path(os.path.realpath(path)) for path in paths if "\0" not in path}
+    return [spool_path()] * (own in folders) + [each for each in folders - {own} if of_other_homes and is_another(each)]
+
+
+def _database_beside(spool: Path) -> str:
+    return str(spool.with_name(database_path().name).resolve())
