@@ -7,27 +7,14 @@ from pathlib import Path
 
 from msgspec import ValidationError
 
-from cachetop.collectors.formats import (
-    agents,
-    bare,
-    batch,
-    bedrock_log,
-    claude_tap,
-    exchange,
-    har,
-    helicone,
-    http_log,
-    inspect_log,
-    langfuse,
-    langsmith,
-    litellm,
-    loose_usage,
-    otel,
-    otel_events,
-)
-from cachetop.collectors.formats.base import FAULTS_OF_READERS, BrokenRecord, Context, Format, Record, read_each
-from cachetop.collectors.formats.nesting import MAX_DEPTH, inner_records, kind_of
-from cachetop.collectors.formats.places import name_place, without_repeated_state
+from cachetop.collectors.formats.agents import listed as agents
+from cachetop.collectors.formats.common.base import FAULTS_OF_READERS, BrokenRecord, Context, Format, Record, read_each
+from cachetop.collectors.formats.common.nesting import MAX_DEPTH, inner_records, kind_of
+from cachetop.collectors.formats.common.places import name_place, without_repeated_state
+from cachetop.collectors.formats.gateways import bedrock_log, helicone, litellm
+from cachetop.collectors.formats.http import bare, batch, claude_tap, exchange, har, http_log
+from cachetop.collectors.formats.traces import inspect_log, langfuse, langsmith, otel, otel_events
+from cachetop.collectors.formats.unknown import loose_usage
 from cachetop.domain.calls.records import Call
 from cachetop.errors import internal_error
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cachetop.collectors.capture.spool.folder import cap_in_bytes, files_in
-from cachetop.collectors.follow.cursor import cursor_of
+from cachetop.collectors.follow.framing.cursor import cursor_of
 from cachetop.collectors.keeping.held_text import forget_batched_text, forget_text_of_runs
 from cachetop.collectors.keeping.owners import give, owner_of, spools_among
 from cachetop.collectors.keeping.reclaiming import FAILOVER_SECONDS, Committed, close_files, reclaim

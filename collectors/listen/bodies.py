@@ -6,11 +6,11 @@ from hashlib import sha256
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
-from cachetop.collectors.follow.compression import GZIP, DamagedData, compression_of
-from cachetop.collectors.follow.extractor import Extractor, Place
-from cachetop.collectors.follow.reader import Reader
-from cachetop.collectors.follow.refusals import HEAD_BYTES, refusal_of
-from cachetop.collectors.formats.base import Context
+from cachetop.collectors.follow.files.compression import GZIP, DamagedData, compression_of
+from cachetop.collectors.follow.framing.extractor import Extractor, Place
+from cachetop.collectors.follow.framing.reader import Reader
+from cachetop.collectors.follow.framing.refusals import HEAD_BYTES, refusal_of
+from cachetop.collectors.formats.common.base import Context
 from cachetop.collectors.listen import otlp
 from cachetop.collectors.listen.answers import MAX_BODY_BYTES, Refusal, too_large
 from cachetop.domain.calls.records import Call

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from cachetop.collectors.follow.follower import Follower
-from cachetop.collectors.formats.qwen_code import INFERRED_WRITES
+from cachetop.collectors.formats.agents.qwen_code import INFERRED_WRITES
 from tests.agents.record import KEY
 
 OWN_LOGS = {

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from cachetop.app.run_summary import summarise_run
-from cachetop.collectors.formats.unfinished import MOST_OPENING_TOKENS
+from cachetop.collectors.formats.common.unfinished import MOST_OPENING_TOKENS
 from tests.core.traffic import cachetop, export, report, write_lines
 from tests.formats.logs import (
     MODEL,

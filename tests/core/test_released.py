@@ -17,7 +17,7 @@ from unittest.mock import patch
 import pytest
 from msgspec.structs import replace
 
-from cachetop.collectors.follow.reader import Reader
+from cachetop.collectors.follow.framing.reader import Reader
 from cachetop.collectors.keeping.outbox import OUTBOX_VERSION, Outbox
 from cachetop.domain.calls.sources import Source
 from cachetop.history.engine import FORMAT_VERSION

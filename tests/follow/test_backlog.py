@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from cachetop.collectors.follow import filepass, follower
+from cachetop.collectors.follow import follower
+from cachetop.collectors.follow.files import filepass
 from tests.follow.logs import NOON, Tail, append, lines, response
 
 

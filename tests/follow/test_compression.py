@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachetop.collectors.follow.compression import ZSTD, compression_of
+from cachetop.collectors.follow.files.compression import ZSTD, compression_of
 from cachetop.domain.calls.sources import Skip
 from cachetop.errors import CachetopError
 from tests.follow.logs import Tail, append, lines

@@ -5,8 +5,8 @@ import tracemalloc
 
 import pytest
 
-from cachetop.collectors.follow import framing
-from cachetop.collectors.follow.brackets import MAX_BYTES
+from cachetop.collectors.follow.framing import json_records as framing
+from cachetop.collectors.follow.framing.brackets import MAX_BYTES
 from cachetop.domain.calls.sources import Skip
 from tests.follow.logs import NOON, NOON_ISO, Tail, append, indented, record, response
 

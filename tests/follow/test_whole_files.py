@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from cachetop.collectors.follow import whole_files
-from cachetop.collectors.formats.whole_files import DatabaseFormat, DocumentFormat
+from cachetop.collectors.follow.files import whole_files
+from cachetop.collectors.formats.common.whole_files import DatabaseFormat, DocumentFormat
 from cachetop.domain.calls.records import Call, SessionNames, Usage
 from tests.follow.logs import NOON, Tail
 

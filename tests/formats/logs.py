@@ -3,7 +3,7 @@
 import json
 from contextlib import closing
 
-from cachetop.collectors.formats.base import Context
+from cachetop.collectors.formats.common.base import Context
 from cachetop.collectors.formats.registry import read_record
 from cachetop.domain.calls.records import Addition
 from cachetop.domain.calls.sources import Reading, Source

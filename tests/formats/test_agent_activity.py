@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from cachetop.collectors.follow.discovery import agent_log_roots
-from cachetop.collectors.formats import codex
-from cachetop.collectors.formats.agent_folders import project_name
-from cachetop.collectors.formats.base import Context
+from cachetop.collectors.formats.agents import codex
+from cachetop.collectors.formats.agents.common.folders import project_name
+from cachetop.collectors.formats.common.base import Context
 from cachetop.domain.calls.records import SessionNames
 from tests.formats.logs import (
     NOON,

@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import pytest
 
-from cachetop.collectors.formats.base import BrokenRecord, Context
+from cachetop.collectors.formats.common.base import BrokenRecord, Context
 from cachetop.collectors.formats.registry import read_record
 from tests.formats import test_agents_documents as documents
 from tests.formats import test_agents_qwen_kimi as lines

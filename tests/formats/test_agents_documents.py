@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from cachetop.collectors.formats import cline_sessions, mini_swe_agent
+from cachetop.collectors.formats.agents import mini_swe_agent
+from cachetop.collectors.formats.agents.cline import sessions as cline_sessions
 from cachetop.domain.calls.records import SessionNames
 from tests.formats.agent_logs import MS, Discovered, write
 from tests.formats.logs import MODEL, NOON, addition, at, completion, counts, one, read, response, warned

@@ -7,7 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from cachetop.collectors.formats import opencode, opencode_1, opencode_2
+from cachetop.collectors.formats.agents.opencode import tables as opencode
+from cachetop.collectors.formats.agents.opencode import version_1 as opencode_1
+from cachetop.collectors.formats.agents.opencode import version_2 as opencode_2
 from cachetop.domain.calls.records import Addition, SessionNames
 from tests.formats.agent_logs import MS, Discovered
 from tests.formats.logs import MODEL, NOON, addition, counts

@@ -15,10 +15,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachetop.collectors.follow import whole_files
-from cachetop.collectors.follow.compression import ZSTD
-from cachetop.collectors.formats import openclaw
-from cachetop.collectors.formats.base import Context
+from cachetop.collectors.follow.files import whole_files
+from cachetop.collectors.follow.files.compression import ZSTD
+from cachetop.collectors.formats.agents import openclaw
+from cachetop.collectors.formats.common.base import Context
 from tests.formats import logs
 from tests.formats.agent_logs import MS, PI_SESSION, Discovered, pi_answer, write
 from tests.formats.logs import MODEL, NOON, at, counts, message, read, warned

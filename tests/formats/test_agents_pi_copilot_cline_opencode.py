@@ -6,8 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from cachetop.collectors.formats import cline, copilot, opencode
-from cachetop.collectors.formats.base import BrokenRecord, Context
+from cachetop.collectors.formats.agents import copilot
+from cachetop.collectors.formats.agents.cline import tasks as cline
+from cachetop.collectors.formats.agents.opencode import tables as opencode
+from cachetop.collectors.formats.common.base import BrokenRecord, Context
 from cachetop.domain.calls.records import SessionNames
 from tests.formats.agent_logs import MS, PI_SESSION, Discovered, pi_answer, write
 from tests.formats.logs import MODEL, NOON, addition, at, counts, one, read

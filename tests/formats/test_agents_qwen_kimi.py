@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachetop.collectors.formats import kimi_code, qwen_code
-from cachetop.collectors.formats.base import BrokenRecord
+from cachetop.collectors.formats.agents import kimi_code, qwen_code
+from cachetop.collectors.formats.common.base import BrokenRecord
 from cachetop.domain.calls.records import Addition, SessionNames
 from cachetop.domain.prompts.rules import rules_for
 from tests.formats.agent_logs import MS, Discovered, write

@@ -4,7 +4,7 @@ from base64 import b64encode
 import pytest
 
 from cachetop.collectors.apis.detect import read_response
-from cachetop.collectors.formats.base import BrokenRecord
+from cachetop.collectors.formats.common.base import BrokenRecord
 from cachetop.domain.calls.records import Details, Usage
 from tests.formats.logs import (
     completion,

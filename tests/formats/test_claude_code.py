@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachetop.collectors.follow.reader import Reader
-from cachetop.collectors.formats.base import BrokenRecord, Context
+from cachetop.collectors.follow.framing.reader import Reader
+from cachetop.collectors.formats.common.base import BrokenRecord, Context
 from cachetop.collectors.formats.registry import is_companion
 from cachetop.domain.calls.identity import without_repeats
 from cachetop.domain.calls.sources import Source

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachetop.collectors.follow.reader import Reader
-from cachetop.collectors.formats import claude_code, claude_requests
+from cachetop.collectors.follow.framing.reader import Reader
+from cachetop.collectors.formats.agents.claude_code import requests as claude_requests
+from cachetop.collectors.formats.agents.claude_code import transcript as claude_code
 from cachetop.domain.calls.sources import Source
 from cachetop.domain.prompts.split import split_request
 from tests.formats.logs import MODEL, NOON, at, message

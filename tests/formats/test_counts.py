@@ -5,7 +5,7 @@ import random
 import pytest
 
 from cachetop.collectors.apis.counts import read_counts
-from cachetop.collectors.formats.base import BrokenRecord
+from cachetop.collectors.formats.common.base import BrokenRecord
 from tests.formats.logs import (
     MODEL,
     REQUEST,

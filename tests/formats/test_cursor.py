@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachetop.collectors.formats.base import BrokenRecord, Context
-from cachetop.collectors.formats.cursor_csv import read_row
+from cachetop.collectors.formats.agents.cursor_csv import read_row
+from cachetop.collectors.formats.common.base import BrokenRecord, Context
 from cachetop.domain.pricing.price_list import PriceList
 from tests.formats.logs import counts
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cachetop.collectors.formats.base import BrokenRecord, Context
+from cachetop.collectors.formats.common.base import BrokenRecord, Context
 from cachetop.collectors.formats.registry import read_record
 from tests.formats.logs import (
     MODEL,

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachetop.collectors.formats.base import Context
+from cachetop.collectors.formats.common.base import Context
 from cachetop.collectors.formats.registry import read_record
 from tests.formats.logs import (
     NOON,

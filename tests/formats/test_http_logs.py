@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from cachetop.collectors.formats.base import BrokenRecord, Context
+from cachetop.collectors.formats.common.base import BrokenRecord, Context
 from cachetop.collectors.formats.registry import read_record, read_usual_lines
 from tests.formats.logs import (
     NOON,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cachetop.collectors.formats.base import BrokenRecord, Context
+from cachetop.collectors.formats.common.base import BrokenRecord, Context
 from tests.formats.logs import (
     MODEL,
     NOON,

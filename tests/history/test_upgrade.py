@@ -13,7 +13,7 @@ import pytest
 
 from cachetop.app.options import Selection
 from cachetop.app.traffic import glance_at_traffic, open_traffic
-from cachetop.collectors.follow.cursor import with_cursor
+from cachetop.collectors.follow.framing.cursor import with_cursor
 from cachetop.history.opening import History
 from cachetop.history.postgres_schema import MIGRATIONS
 from cachetop.history.texts import unpacked
@@ -101,7 +101,7 @@ def test_a_log_that_gave_no_call_is_read_again_by_the_new_readers(db, tmp_path):
         write_lines(tmp_path / f"{name}.jsonl", [PI_SESSION, pi_answer(at)]) for at, name in enumerate("ab")
     )
     collect(db, known)
-    with patch("cachetop.collectors.follow.extractor.read_record", return_value=None):
+    with patch("cachetop.collectors.follow.framing.extractor.read_record", return_value=None):
         collect(db, known, unknown)
     with closing(History(db, writable=True)) as history, history.store.writing():
         history.store.write_note("rules", 3)

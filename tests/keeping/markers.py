@@ -7,7 +7,7 @@ import sqlite3
 from contextlib import closing, suppress
 from copy import deepcopy
 
-from cachetop.collectors.formats.base import Context
+from cachetop.collectors.formats.common.base import Context
 from cachetop.collectors.formats.registry import read_record
 from cachetop.history.texts import unpacked
 

@@ -8,7 +8,7 @@ import pytest
 
 from cachetop.collectors.capture.exchanges.exchange import Exchange
 from cachetop.collectors.capture.spool.recorder import Recorder
-from cachetop.collectors.formats import exchange
+from cachetop.collectors.formats.http import exchange
 from cachetop.domain.prompts.limits import DEEPEST_BLOCK, LONGEST_NAME, is_too_deep, shortened
 from cachetop.ingest import writer
 from tests.core.traffic import MARK, Log, cachetop, export, prose, report, request, text, write_lines

@@ -1,0 +1,1 @@
+"""Finds the files to read, and follows them through rotation and compression."""

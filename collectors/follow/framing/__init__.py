@@ -1,0 +1,1 @@
+"""Finds the records in the bytes of one source."""

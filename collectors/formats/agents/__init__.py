@@ -1,0 +1,1 @@
+"""Coding agents' own logs: one module or folder for each agent."""

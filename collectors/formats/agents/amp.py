@@ -1,0 +1,182 @@
+"""Amp's threads. Each is one document."""
+
+from bisect import bisect_left
+from urllib.parse import unquote
+
+from msgspec import Struct
+from msgspec.json import encode
+
+from cachetop.collectors.apis.base import (
+    Count,
+    Json,
+    as_object,
+    checked,
+    dig,
+    elapsed_ms,
+    inclusive_usage,
+    label,
+    objects,
+)
+from cachetop.collectors.formats.agents.common.activity import (
+    name_session,
+    note_blocks,
+    note_event,
+    note_flag,
+    release_label,
+    with_activity,
+)
+from cachetop.collectors.formats.agents.common.calls import provider_of, warn_of_counts
+from cachetop.collectors.formats.agents.common.folders import data_folder, project_name
+from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, opens_with, read_each, time_in
+from cachetop.collectors.times import parse_time
+from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
+
+NAME = "Amp"
+_SAME_MOMENT_SECONDS = 1.0
+"""A call's trace ends within milliseconds of its usage, and the next call takes longer than this."""
+
+
+class _Tokens(Struct, rename="camel"):
+    input_tokens: Count = None
+    output_tokens: Count = None
+    cache_read_input_tokens: Count = None
+    cache_creation_input_tokens: Count = None
+    total_input_tokens: Count = None
+
+    @property
+    def usage(self) -> Usage:
+        """The input leaves out the cached tokens, unless it is the total itself."""
+        read, write = self.cache_read_input_tokens, self.cache_creation_input_tokens
+        if self.input_tokens == self.total_input_tokens or (read is None and write is None):
+            return inclusive_usage(self.input_tokens, read, write, self.output_tokens)
+        return Usage(self.input_tokens or 0, read or 0, write or 0, self.output_tokens or 0)
+
+
+class _LedgerTokens(Struct):
+    input: Count = None
+    output: Count = None
+
+
+def read(record: Record, context: Context) -> list[Call] | None:
+    """Calls are the messages that have `usage`, and the events of older threads' ledgers that belong to none."""
+    if "id" not in record or "model" in record or not opens_with(record.members["messages"], b"["):
+        return None
+    if not str(record.get("id")).startswith("T-") and not ("v" in record and "created" in record):
+        return None
+    thread = _Thread(record, context)
+    calls = read_each("message", objects(record.get("messages")), thread.read_message, context)
+    return calls + read_each("event", thread.ledger, thread.read_event, context)
+
+
+class _Thread:
+    """One thread's messages, read in order, and then its ledger."""
+
+    def __init__(self, document: Record, context: Context) -> None:
+        self._context, self._id = context, label(document.get("id")) or context.path
+        start = as_object(dig(document.get("env"), "initial"))
+        tree = next(iter(objects(start.get("trees"))), {})
+        self._cwd = unquote(str(tree.get("uri") or "")).removeprefix("file://") or None
+        self._version = label(dig(start, "platform", "clientVersion"))
+        tags = start["tags"] if isinstance(start.get("tags"), list) else []
+        self._first_model = next((str(tag)[6:] for tag in tags if str(tag).startswith("model:")), None)
+        traces = (each for each in objects(dig(document.get("meta"), "traces")) if each.get("name") == "inference")
+        spans = ((parse_time(each.get("endTime")), parse_time(each.get("startTime"))) for each in traces)
+        self._spans = sorted((end, begin) for end, begin in spans if end and begin)
+        self.ledger = objects(dig(document.get("usageLedger"), "events"))
+        self._events = {label(each.get("toMessageId")): each for each in self.ledger if _is_a_turn(each)}
+        self._billed: set[str | None] = set()
+        self._counts: set[tuple[int, int]] = set()
+        self._activity: Json = {}
+        self._asked: float | None = None
+        """When the user spoke, if nothing has come since."""
+        self._turn: float | None = None
+        """When the user last spoke."""
+        self._latest = parse_time(document.get("created"))
+        self._parent = label(document.get("mainThreadID"))
+        branch = (label(dig(tree, "repository", "ref")) or "").removeprefix("refs/heads/") or None
+        title = label(document.get("title"))
+        names = SessionNames(session=self._id, title=title, agent=NAME, branch=branch, parent=self._parent)
+        name_session({}, names, context)
+
+    def read_message(self, message: Json) -> list[Call]:
+        asked, self._asked = self._asked, parse_time(dig(message, "meta", "sentAt"))
+        self._turn, self._latest = self._asked or self._turn, self._asked or self._latest
+        calls = self._calls_of(message, asked) if message.get("role") == "assistant" else []
+        note_blocks(self._activity, message, self._cwd, self._context)
+        for block in objects(message.get("content")):
+            if block.get("type") == "summary":
+                note_flag(self._activity, "compacted")
+            elif "run" in block:
+                warn_of_counts(NAME, "tool_result", encode(as_object(block["run"]) | {"result": None}), self._context)
+        if (end := dig(message, "state", "type")) in ("cancelled", "error"):
+            note_event(self._activity, "interrupt" if end == "cancelled" else "api_error")
+        return calls
+
+    def _calls_of(self, message: Json, asked: float | None) -> list[Call]:
+        bill, number = as_object(message.get("usage")), label(message.get("messageId"))
+        tokens = checked(bill, _Tokens)
+        if not (usage := tokens.usage).prompt + usage.output:
+            warn_of_counts(NAME, "assistant", encode(message | {"content": None}), self._context)
+            return []
+        self._billed.add(number)
+        self._counts.add((tokens.input_tokens or 0, usage.output))
+        facts = (bill, message, self._events.get(number, {}) if number else {})
+        model = next(filter(None, (label(each.get("model")) for each in facts)), self._first_model)
+        ended = time_in("timestamp", next(filter(None, (each.get("timestamp") for each in facts)), None))
+        started = self._start_of(ended) or asked
+        details = with_activity(
+            NO_DETAILS,
+            self._activity.pop("pending", None),
+            placeholder_output=dig(message, "state", "type") in ("cancelled", "error", "streaming"),
+        )
+        # A fork copies its parent's messages, with the times at which the user spoke.
+        call = self._call((self._turn or self._id, number or ended, usage.prompt), usage, model, details)
+        call.ts = min(filter(None, (started, ended)), default=self._latest)
+        call.duration_ms, self._latest = elapsed_ms(started, ended), ended or self._latest
+        return [call]
+
+    def _start_of(self, ended: float | None) -> float | None:
+        if ended is None:
+            return None
+        at = bisect_left(self._spans, (ended,))
+        end, start = min(self._spans[max(0, at - 1) : at + 1], key=lambda span: abs(span[0] - ended), default=(0, None))
+        return start if abs(end - ended) <= _SAME_MOMENT_SECONDS else None
+
+    def read_event(self, event: Json) -> list[Call]:
+        """An event has no cache counts. Most repeat a message, and the rest are such calls as that for the title."""
+        tokens = checked(event.get("tokens") or {}, _LedgerTokens)
+        counts, number = (tokens.input or 0, tokens.output or 0), label(event.get("toMessageId"))
+        if not any(counts) or counts in self._counts or (number and number in self._billed and _is_a_turn(event)):
+            return []
+        ended, usage = time_in("timestamp", event.get("timestamp")), inclusive_usage(counts[0], None, None, counts[1])
+        details = Details(side_call=not _is_a_turn(event))
+        call = self._call((event.get("id"), ended, counts), usage, label(event.get("model")), details)
+        call.ts = ended or self._latest
+        return [call]
+
+    def _call(self, identity: object, usage: Usage, model: str | None, details: Details) -> Call:
+        subagent = self._parent and "subagent"
+        return Call(
+            id=f"amp-{content_id(b'', identity)}",
+            restated=True,
+            usage=usage,
+            provider=provider_of(None, model),
+            model=model,
+            service=project_name(self._cwd),
+            session=self._id,
+            threads=(self._id,),
+            details=with_activity(details, None, agent=NAME, subagent=subagent, client_version=self._version),
+            labels=release_label(self._version),
+        )
+
+
+def _is_a_turn(event: Json) -> bool:
+    return event.get("operationType") in (None, "inference")
+
+
+def _roots() -> list[str]:
+    """The folder above holds Amp's key."""
+    return [str(data_folder() / "amp" / "threads")]
+
+
+FORMAT = Format(NAME, read, signs=frozenset({"messages"}), roots=_roots)

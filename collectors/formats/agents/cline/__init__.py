@@ -1,0 +1,1 @@
+"""The logs of Cline and of Roo Code."""

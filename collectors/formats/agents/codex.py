@@ -1,0 +1,271 @@
+"""Codex rollouts, and the totals that `codex exec --json` prints."""
+
+import re
+from collections import namedtuple
+from contextlib import suppress
+from pathlib import Path
+
+from cachetop.collectors.apis.base import Json, as_object, dig, label, tier
+from cachetop.collectors.apis.endpoints import provider_named
+from cachetop.collectors.apis.responses import read_usage
+from cachetop.collectors.formats.agents.common.activity import (
+    name_session,
+    note_addition,
+    note_event,
+    note_flag,
+    note_prompt,
+    note_tool_call,
+    note_tool_result,
+    release_label,
+    settings_of,
+    tool_name_from,
+    with_activity,
+)
+from cachetop.collectors.formats.agents.common.folders import folders_in, project_name
+from cachetop.collectors.formats.common.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, time_in
+from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
+from cachetop.domain.calls.verdict import Trigger
+from cachetop.domain.calls.witness import Witness
+from cachetop.domain.prompts.jsontext import ANY, decode
+
+NAME = "Codex"
+ONLY_TOTALS = "`codex exec --json` gives only totals: a thread whose rollout is not read counts as one request"
+
+_TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted", "token_usage_record")
+_EVENTS: dict[str, Trigger] = {"turn_aborted": "interrupt", "error": "api_error", "stream_error": "api_error"}
+_EXEC = "Codex exec"
+_REPLAY_SECONDS = 1
+_UNPAIRED_KEPT = 32
+_TIME_IN_AN_ID = re.compile(r"([0-9a-f]{8}-[0-9a-f]{4})-7[0-9a-f]{3}-")
+_NOT_FROM_THE_USER = re.compile(rb'"text":\s*"(?:(<skill>)|<[a-z_]+>|# AGENTS\.md instructions)')
+_CountsInIds = namedtuple("Usage", "uncached read write output write_1h reported split")  # type: ignore[name-match]
+
+
+def read(record: Record, context: Context) -> list[Call] | None:
+    """Calls are `token_usage_record` lines and `token_count` events, which newer versions write side by side."""
+    kind = record.get("type")
+    if "payload" not in record:
+        return _read_exec_event(kind, record, context)
+    if kind not in _TYPES:
+        return [] if kind == "world_state" and NAME in context.memory else None
+    state: Json = context.memory.setdefault(NAME, {"unpaired": []})
+    payload, ts = record.child("payload"), time_in("timestamp", record.get("timestamp"))
+    event = str(payload.get("type")) if kind == "event_msg" else ""
+    if kind == "session_meta":
+        _note_session(payload, ts, state, context)
+    elif kind == "turn_context":
+        _note_turn(payload, state)
+    elif kind == "response_item":
+        _note_item(payload, ts, state, context)
+    elif kind == "compacted" or event == "context_compacted":
+        note_flag(state, "compacted")
+    elif kind == "token_usage_record" and payload.get("usage"):
+        return _read_usage_record(payload, ts, state, context)
+    elif event == "token_count":
+        return _read_count(as_object(payload.get("info")), ts, state, context)
+    elif event == "thread_settings_applied":
+        state["tier"] = tier(payload.child("thread_settings").get("service_tier"))
+    elif event == "thread_name_updated" and state.get("session"):
+        name_session(state, SessionNames(session=state["session"], title=label(payload.get("thread_name"))), context)
+    elif event in _EVENTS:
+        note_event(state, _EVENTS[event])
+    return []
+
+
+def _note_session(meta: Record, ts: float | None, state: Json, context: Context) -> None:
+    """A fork's first line is its own. Copies of its ancestors' lines follow."""
+    session, parent = label(meta.get("id")), label(meta.get("forked_from_id"))
+    if "session" not in state:
+        origin = dig(meta.get("source"), "subagent")
+        spawn = as_object(dig(origin, "thread_spawn"))
+        spawner = label(spawn.get("parent_thread_id"))
+        state.update(
+            session=session,
+            project=project_name(label(meta.get("cwd"))),
+            vendor=label(meta.get("model_provider")),
+            version=label(meta.get("cli_version")),
+            subagent=(origin and label(spawn.get("agent_role") or spawn.get("agent_nickname") or origin)) or None,
+            ancestor=parent or spawner or session,
+            forked_at=ts if parent or spawner else None,
+        )
+        if session:
+            branch = label(dig(meta.get("git"), "branch"))
+            context.sessions.append(SessionNames(session=session, agent=NAME, branch=branch, parent=spawner))
+    elif parent and session == state["ancestor"]:
+        state["ancestor"] = parent
+    elif session == state["session"]:
+        note_flag(state, "resumed")
+        state["version"] = label(meta.get("cli_version")) or state.get("version")
+    elif session != state["ancestor"]:  # Several rollouts in one stream.
+        state.clear()
+        state["unpaired"] = []
+        _note_session(meta, ts, state, context)
+
+
+def _note_turn(turn: Record, state: Json) -> None:
+    state.update(model=label(turn.get("model")), turn=label(turn.get("turn_id")), started=None)
+    state["settings"] = {name: label(turn.get(name)) for name in ("effort", "summary", "verbosity")}
+    if "service_tier" in turn:
+        state["tier"] = tier(turn.get("service_tier"))
+
+
+def _note_item(item: Record, ts: float | None, state: Json, context: Context) -> None:
+    """A request starts with the last input before the model's first output.
+
+    A call's counts may be logged after the results of the tools that it asked for, so what is noted from its first
+    output onwards is held apart, for the call after it.
+    """
+    kind, role = str(item.get("type")), item.get("role")
+    if role in ("user", "developer"):
+        state["asked"] = ts
+        _note_message(item, state)
+    elif kind.endswith("_output"):
+        state["asked"] = ts
+        note_tool_result(state, item.get("call_id"), len(item.members.get("output", b"")))
+        if kind == "tool_search_output":
+            note_flag(state, "tool_search")
+    else:
+        if not state.get("started"):
+            state["started"] = state.pop("asked", None)
+        if state["started"] and "marks" not in state:
+            state["marks"] = state.pop("pending", None)
+        if "call_id" in item:
+            name = tool_name_from(item.get("name") or kind, _arguments(item), None, context)
+            note_tool_call(state, item.get("call_id"), name, "subagent" if name[0] == "wait_agent" else "tool_result")
+
+
+def _note_message(item: Record, state: Json) -> None:
+    content = item.members.get("content", b"")
+    injected = _NOT_FROM_THE_USER.search(content, 0, 200)
+    if injected and injected[1]:
+        note_event(state, "skill")
+        note_addition(state, "skill", "", len(content))
+    elif injected or item.get("role") == "developer":
+        note_event(state, "system_message")
+        note_addition(state, "attachment", "instructions and notices", len(content))
+    else:
+        note_prompt(state, len(content))
+
+
+def _arguments(call: Record) -> Json:
+    with suppress(ValueError):
+        return as_object(decode(ANY, str(call.get("arguments")).encode()))
+    return {}
+
+
+def _read_usage_record(record: Record, ts: float | None, state: Json, context: Context) -> list[Call]:
+    usage, call_id = read_usage(record.get("usage")), label(record.get("response_id"))
+    calls = _calls("token_usage_record", usage, call_id, ts, state, context)
+    if state.get("forked_at") and record.get("thread_id") not in (None, state["session"]):
+        context.memory[COUNTS_UNDERSTOOD] = True
+        return []
+    for call in calls:
+        call.model = label(record.get("model")) or call.model
+    return calls
+
+
+def _read_count(info: Json, ts: float | None, state: Json, context: Context) -> list[Call]:
+    if not info.get("last_token_usage"):
+        return []
+    usage = read_usage(info["last_token_usage"])
+    total = repr(_as_in_ids(read_usage(info["total_token_usage"]))) if info.get("total_token_usage") else repr(ts)
+    if total == state.get("total"):
+        return []
+    state["total"] = total
+    # A copy in a fork has the same turn and running total, so it is the same call.
+    call_id = content_id(total.encode(), state.get("ancestor") or context.path, state.get("turn"), _as_in_ids(usage))
+    return _calls("token_count", usage, f"codex-{call_id}", ts, state, context)
+
+
+def _calls(kind: str, usage: Usage, call_id: str | None, ts: float | None, state: Json, context: Context) -> list[Call]:
+    if not usage.prompt + usage.output or _is_second_report(kind, usage, state["unpaired"]):
+        return []
+    started = state.pop("started", None) or state.pop("asked", None) or ts
+    activity = state.pop("marks") if "marks" in state else state.pop("pending", None)
+    if _is_replayed(ts, state):
+        context.memory[COUNTS_UNDERSTOOD] = True
+        return []
+    details = with_activity(
+        NO_DETAILS,
+        activity,
+        tier=state.get("tier"),
+        client_version=state.get("version"),
+        settings=settings_of(**state.get("settings", {}), service_tier=state.get("tier")),
+        agent=NAME,
+        subagent=state.get("subagent"),
+    )
+    call = Call(
+        id=call_id or content_id(b"", state.get("session"), ts, _as_in_ids(usage)),
+        restated=True,
+        usage=usage,
+        ts=started or context.line_ts,
+        provider=provider_named(state.get("vendor")) or "openai",
+        model=state.get("model"),
+        service=state.get("project"),
+        session=state.get("session"),
+        threads=(state.get("session") or context.path,),
+        details=details,
+        labels=release_label(state.get("version")),
+    )
+    return [call]
+
+
+def _as_in_ids(usage: Usage) -> tuple[int, ...]:
+    """Stored ids were made from how `Usage` printed when it had these fields, so that spelling has to stay."""
+    return _CountsInIds(*(getattr(usage, name) for name in _CountsInIds._fields))
+
+
+def _is_replayed(ts: float | None, state: Json) -> bool:
+    """Whether a fork copied this call from its parent: its turn is older than the fork, as their ids show.
+
+    Where the ids hold no time, all that was written in the fork's first second is taken for a copy.
+    """
+    if not state.get("forked_at"):
+        return False
+    turn, session = (_TIME_IN_AN_ID.match(state.get(name) or "") for name in ("turn", "session"))
+    if turn and session:
+        return turn[1] < session[1]
+    return bool(ts and ts < state["forked_at"] + _REPLAY_SECONDS)
+
+
+def _is_second_report(kind: str, usage: Usage, unpaired: list[list[object]]) -> bool:
+    """Newer versions report each call twice, in either order, with nothing but the counts in common."""
+    counts = [usage.prompt, usage.read, usage.output]
+    for report in unpaired:
+        if report[0] != kind and report[1:] == counts:
+            unpaired.remove(report)
+            return True
+    unpaired[:] = [*unpaired[1 - _UNPAIRED_KEPT :], [kind, *counts]]
+    return False
+
+
+def _read_exec_event(kind: object, event: Record, context: Context) -> list[Call] | None:
+    if kind == "thread.started" and "thread_id" in event:
+        context.memory[_EXEC] = label(event.get("thread_id"))
+        return []
+    if kind != "turn.completed" or "cached_input_tokens" not in event.child("usage"):
+        return [] if _EXEC in context.memory and str(kind).startswith(("turn.", "item.")) else None
+    context.warn(ONLY_TOTALS)
+    session = context.memory.get(_EXEC)
+    total = Call(
+        # A resumed thread's totals include its earlier turns, so the fullest stands for them all.
+        id=f"codex-exec-{session}" if session else content_id(event.data),
+        anonymous=not session,
+        restated=bool(session),
+        usage=read_usage(event.get("usage")),
+        ts=context.line_ts,
+        provider="openai",
+        service=context.line_service,
+        session=session,
+        details=Details(agent=NAME, summed_calls=0),
+        witnesses=(Witness(kind=_EXEC, sums=session or ""),),
+    )
+    return [total]
+
+
+def _roots() -> list[str]:
+    homes = folders_in("CODEX_HOME", Path.home() / ".codex")
+    return [str(home / name) for home in homes for name in ("sessions", "archived_sessions")]
+
+
+FORMAT = Format(NAME, read, signs=frozenset({"type"}), closed=True, roots=_roots)

@@ -1,0 +1,1 @@
+"""What the readers of agents' logs share."""

@@ -1,0 +1,48 @@
+"""What the readers of agents' logs share in making a call, and in saying what they could not read."""
+
+import re
+
+from cachetop.collectors.apis.base import label
+from cachetop.collectors.apis.endpoints import maker_of, other_vendor_named, provider_named
+from cachetop.collectors.formats.common.base import Context
+from cachetop.domain.calls.records import Provider
+from cachetop.domain.prompts.jsontext import Bytes
+
+_COUNT = re.compile(rb'"(?:(?:input|prompt)_?(?:token|other)\w*|cache_?read\w*|input)"\s*:\s*[1-9]', re.IGNORECASE)
+_LONGEST_KIND = 40
+
+
+def provider_of(named: object, model: str | None) -> Provider:
+    """The provider that the log names or, where that name does not settle it, the model's maker."""
+    return provider_named(label(named)) or maker_of(model) or "unknown"
+
+
+def vendor_of(named: object) -> str | None:
+    """The seller that the log names, where it is none of the providers. Its prices apply, and not the maker's."""
+    return other_vendor_named(label(named))
+
+
+def with_reasoning(output: int, reasoning: int | None, beyond_prompt: int | None, model: str | None) -> int:
+    """The billed output, for a log that counts reasoning within it or apart, by provider and version.
+
+    `beyond_prompt` is what the log's total leaves after the prompt. With no total, only Gemini's stands apart.
+    """
+    is_apart = maker_of(model) == "google" if beyond_prompt is None else beyond_prompt > output
+    return output + (reasoning or 0) if is_apart else output
+
+
+def warn_of_counts(agent: str, kind: object, data: Bytes, context: Context) -> bool:
+    """Names a kind of record that the reader takes for no call, if it holds token counts. Says whether it does."""
+    if found := _COUNT.search(data) is not None:
+        context.warn(f"{agent}'s records of the kind `{str(kind)[:_LONGEST_KIND]}` hold usage that is not counted")
+    return found
+
+
+def warn_if_newer(agent: str, version: object, known: int, context: Context) -> None:
+    """For a log that states the version of its format, whose first number rises when its meaning changes."""
+    major = re.match(r"\d{1,9}", label(version) or "")
+    if major and int(major[0]) > known:
+        context.warn(
+            f"{agent} wrote this in version {major[0]} of its format, and cachetop knows version {known}, "
+            "so calls may be missing or miscounted"
+        )

@@ -1,0 +1,1 @@
+"""What the formats share in turning a record into a call."""

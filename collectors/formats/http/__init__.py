@@ -1,0 +1,1 @@
+"""Requests and responses, logged as they were on the wire."""

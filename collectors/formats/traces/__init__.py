@@ -1,0 +1,1 @@
+"""Spans, events and runs, as tracing tools keep them."""

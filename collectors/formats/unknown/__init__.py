@@ -1,0 +1,1 @@
+"""Usage in a log of no known format."""
