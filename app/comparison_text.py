@@ -10,12 +10,12 @@ from cachetop.app.problem_text import whereabouts_text
 from cachetop.app.report_content import wasted_text
 from cachetop.domain.problems.problem import Problem
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.advice import diagnose_problem
-from cachetop.explain.causes import problem_label
-from cachetop.explain.comparison import Comparison, OneSided, Part, Side
-from cachetop.explain.spend_change import prompt_tokens
+from cachetop.explain.advice.causes import problem_label
+from cachetop.explain.comparison.sides import Comparison, OneSided, Part, Side
+from cachetop.explain.comparison.spend_change import prompt_tokens
+from cachetop.explain.problem_advice import diagnose_problem
 from cachetop.explain.wording import UNKNOWN, dollars, percent, plural
-from cachetop.history.queries import Queries
+from cachetop.history.reading.queries import Queries
 
 _PROBLEMS_SHOWN = 10
 _REASONS = ("Volume", "Prompt size", "Output", "Model mix", "Caching")

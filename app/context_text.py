@@ -5,7 +5,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cachetop.app.console import terminal
-from cachetop.explain.context import Context, Part, carry_on_sentences
+from cachetop.explain.context.session import Context, Part, carry_on_sentences
 from cachetop.explain.wording import UNKNOWN, dollars, plural, printable, short_count
 
 _PARTS_SHOWN = 15

@@ -6,9 +6,9 @@ from rich.table import Table
 from rich.text import Text
 
 from cachetop.app.console import terminal
-from cachetop.explain.forecast import Forecast, PricedChange, ServiceFacts
+from cachetop.explain.savings.forecast import Forecast, PricedChange, ServiceFacts
 from cachetop.explain.wording import a_month, dollars, percent, plural, printable
-from cachetop.whatif.replay import Calibration
+from cachetop.whatif.simulator.replay import Calibration
 
 _SERVICES_SHOWN = 8
 _SAVINGS_SHOWN = 6

@@ -22,7 +22,7 @@ from cachetop.domain.calls.verdict import CAUSES
 from cachetop.domain.problems.totals import Totals, added
 from cachetop.errors import CachetopError, HistoryUnreachable, reason_for
 from cachetop.explain.wording import UNKNOWN, printable
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 
 MOST_PAIRS = 100
 """Of service and model. The rest are summed under `other`."""

@@ -13,7 +13,7 @@ import click
 
 from cachetop.app.output import warn
 from cachetop.domain.calls.labels import within_limits
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from cachetop.settings import environment_labels
 
 _AGO = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*([smhdw])", re.IGNORECASE)

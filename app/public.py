@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 from cachetop.domain.problems.problem import Problem
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.wording import iso_time
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.results import JudgedCall
 
 Json = dict[str, object]
 

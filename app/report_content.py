@@ -10,15 +10,15 @@ from cachetop.domain.problems.problem import Problem
 from cachetop.domain.problems.totals import Totals
 from cachetop.domain.prompts.prompt import shared_length
 from cachetop.errors import CachetopError
-from cachetop.explain.advice import diagnose_problems
+from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.caveats import caveats, service_warnings
-from cachetop.explain.diagnosis import Diagnosis
-from cachetop.explain.problems import find_problems
+from cachetop.explain.problem_advice import diagnose_problems
+from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.wording import UNKNOWN, dollars, percent, plural, printable, short_count
-from cachetop.history.filters import Filter
-from cachetop.history.periods import PERIODS
-from cachetop.history.queries import Queries
-from cachetop.history.results import Group
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.periods import PERIODS
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.results import Group
 
 FIGURES = ("Requests", "Hit", "Read", "Write", "Uncached", "Output", "Spend", "Wasted")
 """The headings of a group's figures."""

@@ -9,11 +9,11 @@ from cachetop.app.disk import write_fault
 from cachetop.app.options import Selection
 from cachetop.app.report_content import wasted_text
 from cachetop.app.traffic import open_traffic
-from cachetop.explain.causes import problem_label
+from cachetop.explain.advice.causes import problem_label
 from cachetop.explain.caveats import uncounted_caveat
-from cachetop.explain.problems import find_problems
+from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.wording import dollars, percent, plural
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from cachetop.settings import home, spool_path
 
 

@@ -9,10 +9,10 @@ from cachetop.app.problem_text import when_seen, whereabouts_text
 from cachetop.app.report_content import FIGURES, FOOTNOTE, Report, diagnosed, gather_report, group_rows, wasted_text
 from cachetop.app.traffic import Traffic
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.causes import contrast_text
+from cachetop.explain.advice.causes import contrast_text
 from cachetop.explain.wording import dollars, percent, plural
-from cachetop.history.filters import Filter
-from cachetop.history.queries import Queries
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.queries import Queries
 
 GETTING_DATA_IN = (
     ("cachetop demo", "see it on simulated traffic"),

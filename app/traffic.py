@@ -17,7 +17,7 @@ from cachetop.domain.calls.sources import Source
 from cachetop.errors import CachetopError, HistoryBusy
 from cachetop.explain.wording import plural
 from cachetop.history.opening import History, is_history_file, is_url
-from cachetop.history.queries import Queries
+from cachetop.history.reading.queries import Queries
 from cachetop.settings import database_path
 
 if TYPE_CHECKING:

@@ -14,11 +14,11 @@ from cachetop.app.traffic import NothingRecognised, read_traffic
 from cachetop.domain.calls.verdict import CAUSES, TENANT_BLEED
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.advice import diagnose_problems
-from cachetop.explain.causes import contrast_text, problem_label
+from cachetop.explain.advice.causes import contrast_text, problem_label
 from cachetop.explain.caveats import caveats
-from cachetop.explain.comparison import problems_beyond
-from cachetop.explain.problems import find_problems
+from cachetop.explain.comparison.sides import problems_beyond
+from cachetop.explain.problem_advice import diagnose_problems
+from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.wording import dollars, percent, plural
 
 FINDING, NOTHING_TO_JUDGE = 1, 3

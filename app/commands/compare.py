@@ -12,10 +12,10 @@ from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
 from cachetop.domain.problems.problem import Problem
 from cachetop.errors import CachetopError
-from cachetop.explain.advice import diagnose_problem
 from cachetop.explain.caveats import caveats, source_warnings
-from cachetop.explain.comparison import Comparison, OneSided, Part, Side, compare
-from cachetop.history.queries import Queries
+from cachetop.explain.comparison.sides import Comparison, OneSided, Part, Side, compare
+from cachetop.explain.problem_advice import diagnose_problem
+from cachetop.history.reading.queries import Queries
 
 
 class _PartType(click.ParamType[Part]):

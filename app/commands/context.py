@@ -8,7 +8,7 @@ from cachetop.app import public
 from cachetop.app.options import Selection, json_option, selects_traffic
 from cachetop.app.output import show, show_json
 from cachetop.app.traffic import read_traffic
-from cachetop.explain.context import CarryOn, Context, latest_context
+from cachetop.explain.context.session import CarryOn, Context, latest_context
 
 _NOTHING = "No session with a bill for each request. `cachetop doctor` shows where cachetop looked."
 

@@ -11,8 +11,8 @@ from cachetop.app.progress import Progress
 from cachetop.app.traffic import Traffic, open_traffic
 from cachetop.errors import CachetopError
 from cachetop.explain.wording import plural
-from cachetop.history.filters import Filter
 from cachetop.history.opening import History, is_history_file
+from cachetop.history.reading.filters import Filter
 from cachetop.settings import database_path
 
 

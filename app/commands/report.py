@@ -11,8 +11,8 @@ from cachetop.app.report_content import Report, diagnosed, gather_report
 from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
 from cachetop.errors import CachetopError, reason_for
-from cachetop.explain.diagnosis import redacted_path
-from cachetop.history.queries import Queries
+from cachetop.explain.advice.diagnosis import redacted_path
+from cachetop.history.reading.queries import Queries
 
 
 @click.command("report")

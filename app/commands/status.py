@@ -15,7 +15,7 @@ from cachetop.app.options import Selection, json_option, selects_traffic
 from cachetop.app.output import json_text, show
 from cachetop.app.traffic import glance_at_traffic
 from cachetop.errors import HistoryBusy
-from cachetop.explain.causes import label
+from cachetop.explain.advice.causes import label
 from cachetop.explain.status import SessionState, Status, status
 from cachetop.explain.wording import dollars, iso_time, printable, span
 

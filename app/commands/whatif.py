@@ -7,7 +7,7 @@ from cachetop.app.options import Selection, json_option, selects_traffic
 from cachetop.app.output import show_json, warn
 from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
-from cachetop.explain.forecast import Forecast, forecast
+from cachetop.explain.savings.forecast import Forecast, forecast
 
 
 @click.command("whatif")

@@ -13,8 +13,8 @@ from cachetop.errors import CachetopError
 from cachetop.explain.postmortem.load import load_postmortem
 from cachetop.explain.postmortem.model import Postmortem
 from cachetop.explain.wording import plural
-from cachetop.history.filters import Filter
-from cachetop.history.queries import Queries
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.queries import Queries
 
 
 @click.command("why")
@@ -58,7 +58,7 @@ def _full_id(queries: Queries, name: str) -> str:
 
 
 def _with_prediction(queries: Queries, chosen: Filter, post: Postmortem, *, as_json: bool) -> Postmortem:
-    from cachetop.explain.predictions import may_cost_more, predict_fix
+    from cachetop.explain.savings.predictions import may_cost_more, predict_fix
 
     # JSON shows no prediction, so it needs a replay only to learn whether the fix is worth making.
     if post.record.problem is None or (as_json and not may_cost_more(post.record)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from textual.message import Message
 
 from cachetop.app.dashboard.data.pages import Narrowing
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.results import JudgedCall
 
 
 @dataclass

@@ -10,7 +10,7 @@ from rich.text import Text
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.colours import MUTED
 from cachetop.domain.calls.records import SessionNames
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.results import JudgedCall
 
 Row = TypeVar("Row")
 

@@ -6,8 +6,8 @@ from math import floor, log10
 from typing import NamedTuple
 
 from cachetop.domain.problems.problem import ProblemKey
-from cachetop.explain.releases import Release
-from cachetop.explain.trend import Trend
+from cachetop.explain.problems.releases import Release
+from cachetop.explain.problems.trend import Trend
 from cachetop.explain.wording import dollars, percent, plural, span
 
 _MOST_TICKS = 7

@@ -10,17 +10,17 @@ from cachetop.app.problem_text import monthly_text, whereabouts_phrases
 from cachetop.app.report_content import FIGURES, FOOTNOTE, Report, diagnosed, group_rows, wasted_text
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.domain.problems.totals import Totals, added
-from cachetop.explain.case import load_case
-from cachetop.explain.causes import contrast_text
-from cachetop.explain.diagnosis import Diagnosis
-from cachetop.explain.misses import latest_misses
+from cachetop.explain.advice.case import load_case
+from cachetop.explain.advice.causes import contrast_text
+from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.postmortem.load import postmortem_of
 from cachetop.explain.postmortem.model import Postmortem, Span
+from cachetop.explain.problems.misses import latest_misses
 from cachetop.explain.wording import dollars, percent, plural, short_count
-from cachetop.history.filters import Filter
-from cachetop.history.periods import PERIODS
-from cachetop.history.queries import Queries
-from cachetop.history.results import Group
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.periods import PERIODS
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.results import Group
 
 _PROBLEMS_SHOWN = 20
 _GROUPS_SHOWN = 50

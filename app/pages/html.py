@@ -5,9 +5,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from cachetop.app.pages import charts
 from cachetop.app.pages.content import page_of
 from cachetop.app.report_content import Report
-from cachetop.explain.trend import trend
+from cachetop.explain.problems.trend import trend
 from cachetop.explain.wording import printable
-from cachetop.history.queries import Queries
+from cachetop.history.reading.queries import Queries
 
 
 def report_html(queries: Queries, report: Report) -> str:

@@ -6,7 +6,7 @@ from cachetop.app import markdown
 from cachetop.app.markdown import bullets, code, fenced, filled, joined, prose
 from cachetop.app.pages.content import Page, ProblemCard, page_of
 from cachetop.app.report_content import Report
-from cachetop.history.queries import Queries
+from cachetop.history.reading.queries import Queries
 
 
 def report_markdown(queries: Queries, report: Report) -> str:

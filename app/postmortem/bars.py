@@ -6,7 +6,7 @@ from rich.text import Text
 
 from cachetop.explain.postmortem.model import Gauge, Postmortem, Section
 from cachetop.explain.wording import short_count
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.results import JudgedCall
 
 _SECTION_GAP = 1
 

@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from cachetop.history.filters import Filter
-from cachetop.history.queries import Queries
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.results import JudgedCall
 
 QUIET_SECONDS = 1.0
 GROWING_SECONDS = 30.0

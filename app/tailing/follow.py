@@ -20,7 +20,7 @@ from cachetop.app.tailing.signals import Interrupted, OutOfTime, Stopping
 from cachetop.app.tailing.warnings import Warnings
 from cachetop.app.traffic import Traffic, open_traffic
 from cachetop.collectors.listen.inbox import Inbox
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from cachetop.settings import load_settings
 
 Address = tuple[str, int]

@@ -6,9 +6,9 @@ from rich.cells import cell_len, set_cell_size
 
 from cachetop.app.output import style
 from cachetop.collectors.scrape import ServerStats
-from cachetop.explain.causes import record_label
+from cachetop.explain.advice.causes import record_label
 from cachetop.explain.wording import UNKNOWN, dollars, percent, printable, span
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.results import JudgedCall
 
 _TIME_FORMAT = "%b %d %H:%M:%S"
 _TIME_WIDTH, _SERVICE_WIDTH, _MODEL_WIDTH, _OUTCOME_WIDTH, _COUNT_WIDTH = 15, 14, 16, 10, 7

@@ -14,8 +14,8 @@ from cachetop.app.tailing.arrivals import Arrivals, Settling
 from cachetop.app.tailing.lines import request_line
 from cachetop.app.traffic import Traffic
 from cachetop.explain.caveats import unreported_hint
-from cachetop.history.filters import Filter
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.results import JudgedCall
 
 _RECENT_SHOWN = 10
 _LINES_A_WRITE = 200

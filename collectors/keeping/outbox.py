@@ -20,7 +20,7 @@ from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.sources import Reading, Skip, Source, Spooled
 from cachetop.domain.prompts.prompt import digest_of
 from cachetop.errors import CachetopError
-from cachetop.history.texts import packer, unpacked
+from cachetop.history.tables.texts import packer, unpacked
 from cachetop.settings import home
 
 OUTBOX_VERSION = 1

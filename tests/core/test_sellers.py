@@ -5,8 +5,8 @@ import pytest
 from cachetop.domain.pricing.own_prices import ListedPrice
 from cachetop.domain.pricing.price_list import PriceList
 from cachetop.domain.prompts.hashed_text import hash_text
-from cachetop.history.calls import FACT_COLUMNS, call_of
 from cachetop.history.store import DOLLAR_COLUMNS
+from cachetop.history.tables.calls import FACT_COLUMNS, call_of
 from cachetop.ingest.judging import repriced
 from tests.core.test_prices import claude, gemini, of_input, priced, sol, written
 from tests.formats.logs import one, warned

@@ -17,12 +17,12 @@ from hypothesis import strategies as st
 from cachetop.app.options import Selection
 from cachetop.app.traffic import read_traffic
 from cachetop.domain.prompts.blocks import text_of
-from cachetop.history import rollups
 from cachetop.history.engine import FORMAT_VERSION
-from cachetop.history.filters import Filter
+from cachetop.history.engines.sqlite_schema import migrations
 from cachetop.history.opening import History
-from cachetop.history.sqlite_schema import migrations
-from cachetop.history.texts import unpacked
+from cachetop.history.reading.filters import Filter
+from cachetop.history.tables import rollups
+from cachetop.history.tables.texts import unpacked
 from cachetop.settings import database_path, home, spool_path
 from tests.core.traffic import (
     HOUR_MARK,

@@ -12,7 +12,7 @@ from cachetop.app.options import Selection
 from cachetop.app.public import record_json
 from cachetop.app.traffic import open_traffic
 from cachetop.domain.matching.index import keys_of
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from tests.provider import Provider
 
 START = 1_796_115_600.0

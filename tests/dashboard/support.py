@@ -8,7 +8,7 @@ from itertools import count
 from cachetop.app.dashboard.app import Dashboard
 from cachetop.app.options import Selection
 from cachetop.app.traffic import open_traffic
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from screenshots.stage import NOW, settle
 
 _numbers = count()

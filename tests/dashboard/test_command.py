@@ -159,7 +159,7 @@ FAILING_QUERY = """
 import threading
 
 from cachetop.app.cli import main
-from cachetop.history.queries import Queries
+from cachetop.history.reading.queries import Queries
 
 def totals(*arguments, real=Queries.totals):
     if threading.current_thread() is threading.main_thread():  # The first frame.

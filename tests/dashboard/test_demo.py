@@ -3,8 +3,8 @@ from cachetop.app.demo.log import DemoLog
 from cachetop.app.options import Selection
 from cachetop.app.traffic import open_traffic
 from cachetop.explain.caveats import service_warnings
-from cachetop.explain.problems import find_problems
-from cachetop.history.filters import Filter
+from cachetop.explain.problems.finding import find_problems
+from cachetop.history.reading.filters import Filter
 from screenshots.stage import OPENING
 
 

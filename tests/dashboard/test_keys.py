@@ -5,7 +5,7 @@ from textual import events
 
 from cachetop.app.options import Selection
 from cachetop.app.traffic import open_traffic
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from tests.dashboard.support import append, call, conversation, using, watching
 
 
@@ -66,7 +66,7 @@ async def test_enter_on_a_problem_explains_its_latest_miss(demo):
 
 
 async def test_a_prediction_with_a_caveat_is_marked_in_its_row_and_whole_below(demo, monkeypatch):
-    monkeypatch.setattr("cachetop.explain.replays.MOST_REPLAYED_BESIDE_A_PROBLEM", 10)
+    monkeypatch.setattr("cachetop.explain.savings.replays.MOST_REPLAYED_BESIDE_A_PROBLEM", 10)
     async with using(demo) as user:
         await user.press("3", "down")
         assert re.search(r"~\$[\d.]+…", user.line_with("▌"))

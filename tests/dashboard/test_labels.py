@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from cachetop.app.dashboard.charts.plot import Plot
 from cachetop.app.dashboard.data.questions import MOST_GROUPS
 from cachetop.app.dashboard.data.search import searched, with_condition
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from tests.dashboard.support import append, call, using, watching
 
 

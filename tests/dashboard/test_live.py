@@ -5,7 +5,7 @@ import pytest
 
 import cachetop
 from cachetop.app.dashboard.data.servers import Server
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from cachetop.settings import prices_path
 from screenshots.stage import NOW
 from tests.dashboard.support import append, call, chat_completion, conversation, watching

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from cachetop.app.dashboard.session_names import session_name, under_parents
 from cachetop.collectors.collector import Collector
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from screenshots.stage import NOW
 from tests.dashboard.support import append, call, conversation, using, watching
 

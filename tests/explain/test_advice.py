@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cachetop.domain.calls.verdict import CAUSES, TENANT_BLEED
-from cachetop.explain.causes import ENTRIES, label
+from cachetop.explain.advice.causes import ENTRIES, label
 from tests.core.traffic import HOUR_MARK, Log, prose, request, timestamped_log, tool, turns
 from tests.explain.support import answer, chat_with, flowed, output
 

@@ -8,7 +8,7 @@ import pytest
 
 from cachetop.domain.calls.records import Usage
 from cachetop.domain.pricing.prices import Cost
-from cachetop.explain.context_tally import PartName, Tally
+from cachetop.explain.context.tally import PartName, Tally
 from tests.core.traffic import MODEL, START, Log, prose, request, text, tool
 from tests.explain.support import answer, flowed, output
 

@@ -8,8 +8,8 @@ from cachetop.collectors.formats.registry import read_record
 from cachetop.domain.calls.records import Addition
 from cachetop.domain.calls.sources import Reading, Source
 from cachetop.domain.calls.text_keys import keep
-from cachetop.history.filters import Filter
 from cachetop.history.opening import History
+from cachetop.history.reading.filters import Filter
 from cachetop.ingest.writer import Writer
 
 NOON = 1796126400.0

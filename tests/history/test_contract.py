@@ -15,10 +15,11 @@ from cachetop.domain.problems.problem import ProblemKey
 from cachetop.domain.problems.totals import added
 from cachetop.domain.prompts.blocks import text_of
 from cachetop.errors import CachetopError, QueryInterrupted
-from cachetop.history import rollups, word_search
 from cachetop.history.engine import many
-from cachetop.history.filters import Filter
 from cachetop.history.opening import History
+from cachetop.history.reading import word_search
+from cachetop.history.reading.filters import Filter
+from cachetop.history.tables import rollups
 from cachetop.ingest.writer import Writer
 from tests.core.traffic import START, Log, prose, request, timestamped_log, turns, write_lines
 from tests.history.servers import until

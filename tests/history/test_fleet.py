@@ -10,8 +10,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from cachetop.history.filters import Filter
 from cachetop.history.opening import History
+from cachetop.history.reading.filters import Filter
 from tests.core.traffic import cachetop, command, timestamped_log, write_lines
 from tests.history.servers import Server, sql, stored_count, until
 from tests.history.traffic import HOSTS, collect, contents, contents_of_one_file, fleet_lines, of_host, write_by_host

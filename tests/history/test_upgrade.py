@@ -14,9 +14,9 @@ import pytest
 from cachetop.app.options import Selection
 from cachetop.app.traffic import glance_at_traffic, open_traffic
 from cachetop.collectors.follow.framing.cursor import with_cursor
+from cachetop.history.engines.postgres_schema import MIGRATIONS
 from cachetop.history.opening import History
-from cachetop.history.postgres_schema import MIGRATIONS
-from cachetop.history.texts import unpacked
+from cachetop.history.tables.texts import unpacked
 from cachetop.ingest import rejudging
 from cachetop.settings import spool_path
 from tests.core.test_released import RELEASED

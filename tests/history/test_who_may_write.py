@@ -10,7 +10,7 @@ import pytest
 
 from cachetop.app.options import Selection
 from cachetop.app.traffic import glance_at_traffic
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from cachetop.settings import database_path, spool_path
 from tests.core.traffic import Log, cachetop, command, export, report, timestamped_log, write_lines
 from tests.history.traffic import collect, contents

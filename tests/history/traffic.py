@@ -7,7 +7,7 @@ import pytest
 from cachetop.app.options import Selection
 from cachetop.app.public import record_json
 from cachetop.app.traffic import open_traffic, read_traffic
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from tests.core.traffic import Log, prose, request, turns, write_lines
 
 HOSTS = ("a-1", "a-2", "b-3", "b-4")

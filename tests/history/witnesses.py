@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cachetop.app.options import Selection
 from cachetop.app.public import record_json
 from cachetop.app.traffic import open_traffic
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from tests.core.traffic import MODEL, START, write_lines
 from tests.formats.test_traces import pairs
 

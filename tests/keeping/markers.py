@@ -9,7 +9,7 @@ from copy import deepcopy
 
 from cachetop.collectors.formats.common.base import Context
 from cachetop.collectors.formats.registry import read_record
-from cachetop.history.texts import unpacked
+from cachetop.history.tables.texts import unpacked
 
 MARK = "zqx"
 _FOUND = re.compile(rf"{MARK}(\d+)x".encode())

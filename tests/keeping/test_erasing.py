@@ -9,8 +9,8 @@ from unittest.mock import patch
 
 import pytest
 
-from cachetop.history import erasing
 from cachetop.history.opening import History
+from cachetop.history.tables import erasing
 from cachetop.settings import database_path
 from tests.core.traffic import START, cachetop
 from tests.history.servers import until

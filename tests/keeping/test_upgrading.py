@@ -10,7 +10,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from cachetop.history.postgres_schema import MIGRATIONS
+from cachetop.history.engines.postgres_schema import MIGRATIONS
 from tests.core.test_released import RELEASED
 from tests.core.traffic import Log, cachetop, export, prose, write_lines
 from tests.history.servers import sql

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 from cachetop.app.cli import cachetop
 from cachetop.app.options import Selection
 from cachetop.app.traffic import read_traffic
-from cachetop.explain.problems import find_problems
-from cachetop.history.filters import Filter
+from cachetop.explain.problems.finding import find_problems
+from cachetop.history.reading.filters import Filter
 from tests.core.traffic import Log, prose, request
 
 HOSTS = ("a-1", "a-2", "b-1", "b-3")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.spend_change import SpendChange, spend_change
+from cachetop.explain.comparison.spend_change import SpendChange, spend_change
 from tests.core.traffic import Log, cachetop, request, turns
 from tests.reports.support import Fleet, run, run_json
 

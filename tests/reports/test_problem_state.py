@@ -12,7 +12,7 @@ from cachetop.domain.problems.chance import chance_of_at_least
 from cachetop.domain.problems.problem import Contrast, Problem, ProblemKey
 from cachetop.domain.problems.recurrence import Timeline, came_back, has_stopped
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.causes import contrast_text
+from cachetop.explain.advice.causes import contrast_text
 from tests.core.traffic import START, Log, write_lines
 from tests.reports.support import Fleet, problems_of, run, run_json
 

@@ -15,7 +15,7 @@ import pytest
 from cachetop.app.options import Selection
 from cachetop.app.traffic import read_traffic
 from cachetop.explain.status import status
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from cachetop.settings import database_path
 from tests.core.traffic import START, Log, cachetop, command, write_lines
 

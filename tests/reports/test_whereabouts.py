@@ -6,7 +6,7 @@ import pytest
 
 from cachetop.app.problem_text import whereabouts_text
 from cachetop.domain.problems.problem import Whereabouts
-from cachetop.history.queries import Queries
+from cachetop.history.reading.queries import Queries
 from tests.core.traffic import request, turns
 from tests.reports.support import HOSTS, Fleet, problems_of
 

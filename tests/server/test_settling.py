@@ -5,7 +5,7 @@ import pytest
 from cachetop.app.options import Selection
 from cachetop.app.tailing.arrivals import GROWING_SECONDS, QUIET_SECONDS, Arrivals, Settling
 from cachetop.app.traffic import open_traffic
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from tests.server.support import START, append, transcript_line, usage_line
 
 

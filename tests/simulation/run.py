@@ -15,7 +15,7 @@ from typing import NamedTuple
 from cachetop.app.options import Selection
 from cachetop.app.public import record_json
 from cachetop.app.traffic import open_traffic
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 from tests.core.traffic import START, write_lines
 from tests.provider import MODELS, Provider
 from tests.simulation.services import SHARES

@@ -6,9 +6,9 @@ import pytest
 
 from cachetop.app.options import Selection
 from cachetop.app.traffic import read_traffic
-from cachetop.explain import forecast, predictions, replays
-from cachetop.explain.problems import find_problems
-from cachetop.history.filters import Filter
+from cachetop.explain.problems.finding import find_problems
+from cachetop.explain.savings import forecast, predictions, replays
+from cachetop.history.reading.filters import Filter
 from tests.whatif.support import (
     assert_calibrated,
     assert_matches_bill,

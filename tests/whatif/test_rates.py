@@ -3,8 +3,8 @@
 import pytest
 
 from cachetop.domain.pricing.price_list import PriceList
-from cachetop.whatif.replay import Replay
-from cachetop.whatif.requests import BriefVerdict
+from cachetop.whatif.simulator.replay import Replay
+from cachetop.whatif.simulator.requests import BriefVerdict
 from tests.core.test_stated_cost import HITS_THEN_A_MISS, UNLISTED, refusal, router_log
 from tests.core.traffic import prose
 from tests.formats.logs import at, read, response

@@ -17,7 +17,7 @@ from cachetop.app.dashboard.data.scope import Scope
 from cachetop.domain.problems.problem import ProblemKey
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.wording import span
-from cachetop.history.queries import Queries
+from cachetop.history.reading.queries import Queries
 
 _FEWEST_MISSES_SCALED = 4
 _SMALLEST_SCALE = 0.002

@@ -13,9 +13,9 @@ from cachetop.app.dashboard.colours import ACCENT, BAD, MUTED
 from cachetop.app.dashboard.data.pages import Page, page_of
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.session_names import session_name
-from cachetop.history.filters import Filter
-from cachetop.history.queries import Queries
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.results import JudgedCall
 
 _PROMPT_LAYERS = LAYERS[:3]
 _WIDEST_TURN = 10

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.domain.calls.records import SessionNames
 from cachetop.domain.problems.problem import ProblemKey
-from cachetop.history.filters import Filter
-from cachetop.history.listings import Ranking
-from cachetop.history.queries import Queries
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.listings import Ranking
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.results import JudgedCall
 
 PAGE = 150
 RANKED = 500

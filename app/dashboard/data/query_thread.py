@@ -8,7 +8,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.errors import CachetopError, HistoryUnreachable, QueryInterrupted, internal_error
-from cachetop.history.queries import Queries
+from cachetop.history.reading.queries import Queries
 
 Answer = TypeVar("Answer")
 Arguments = ParamSpec("Arguments")

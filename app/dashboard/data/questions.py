@@ -9,19 +9,19 @@ from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.data.search import narrowed
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.advice import diagnose_problem
-from cachetop.explain.case import load_case
+from cachetop.explain.advice.case import load_case
+from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.caveats import caveats, service_warnings
-from cachetop.explain.diagnosis import Diagnosis
-from cachetop.explain.problems import find_problems
-from cachetop.explain.releases import deploys
+from cachetop.explain.problem_advice import diagnose_problem
+from cachetop.explain.problems.finding import find_problems
+from cachetop.explain.problems.releases import deploys
 from cachetop.explain.wording import plural
-from cachetop.history.filters import Filter
-from cachetop.history.queries import Queries
-from cachetop.history.results import Group, JudgedCall, Session
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.results import Group, JudgedCall, Session
 
 if TYPE_CHECKING:
-    from cachetop.explain.predictions import Prediction
+    from cachetop.explain.savings.predictions import Prediction
 
 SESSIONS = 200
 MOST_GROUPS = 200
@@ -160,7 +160,7 @@ def advice(queries: Queries, scope: Scope, problem: Problem) -> Advice:
 
 def prediction(queries: Queries, scope: Scope, key: ProblemKey) -> "Prediction | None":
     """What a problem's fix would save, from a replay."""
-    from cachetop.explain.predictions import predict_fix
+    from cachetop.explain.savings.predictions import predict_fix
 
     # A search may leave out the requests that a miss is judged against.
     chosen = replace(scope.filter, text=None)

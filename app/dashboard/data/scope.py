@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cachetop.app.dashboard.data.search import FIELDS, searched
 from cachetop.explain.wording import local_time
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 
 Clock = Callable[[], float]
 

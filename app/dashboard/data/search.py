@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from cachetop.history.filters import Filter
+from cachetop.history.reading.filters import Filter
 
 FIELDS = ("service", "model", "session", "trigger")
 _WORD = re.compile(r'(?:"(?:\\"|[^"])*"?|[^\s"])+')

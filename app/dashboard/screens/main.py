@@ -29,7 +29,7 @@ from cachetop.app.dashboard.views.view import VIEWS, View, view_class
 from cachetop.cycles import exempt_from_cycle_search
 from cachetop.domain.pricing.published import published_prices
 from cachetop.domain.problems.totals import time_at
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.results import JudgedCall
 
 if TYPE_CHECKING:
     from cachetop.explain.postmortem.model import Postmortem

@@ -23,9 +23,9 @@ from cachetop.app.postmortem.markdown import postmortem_markdown
 from cachetop.app.postmortem.view import postmortem_view
 from cachetop.explain.postmortem.load import load_postmortem
 from cachetop.explain.postmortem.model import Postmortem
-from cachetop.explain.predictions import Prediction
-from cachetop.history.queries import Queries
-from cachetop.history.results import JudgedCall
+from cachetop.explain.savings.predictions import Prediction
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.results import JudgedCall
 
 
 def postmortem_of(

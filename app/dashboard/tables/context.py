@@ -13,9 +13,9 @@ from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.session_names import session_name
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.table import Table
-from cachetop.explain.context import Context, Part, carry_on_sentences, context_of
+from cachetop.explain.context.session import Context, Part, carry_on_sentences, context_of
 from cachetop.explain.wording import dollars, short_count
-from cachetop.history.queries import Queries
+from cachetop.history.reading.queries import Queries
 
 _BAR = 16
 

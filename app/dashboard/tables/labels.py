@@ -14,7 +14,7 @@ from cachetop.app.dashboard.tables.sums import sum_columns
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.wording import printable
-from cachetop.history.results import Group
+from cachetop.history.reading.results import Group
 
 
 def _spend_a_request(totals: Totals) -> float | None:

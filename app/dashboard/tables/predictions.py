@@ -17,7 +17,7 @@ from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.explain.wording import percent
 
 if TYPE_CHECKING:
-    from cachetop.explain.predictions import Prediction
+    from cachetop.explain.savings.predictions import Prediction
 
 _PREDICTION_SECONDS = 60
 

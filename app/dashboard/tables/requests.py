@@ -15,10 +15,10 @@ from cachetop.app.dashboard.session_names import full_name, session_name
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.domain.calls.records import SessionNames
-from cachetop.explain.causes import record_label
+from cachetop.explain.advice.causes import record_label
 from cachetop.explain.wording import dollars, plural, printable, span
-from cachetop.history.listings import Ranking
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.listings import Ranking
+from cachetop.history.reading.results import JudgedCall
 
 _OUTCOMES = {
     "hit": ("✓ hit", GOOD),

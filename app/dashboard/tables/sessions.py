@@ -17,7 +17,7 @@ from cachetop.app.dashboard.tables.table import Table
 from cachetop.domain.calls.records import SessionNames
 from cachetop.domain.problems.totals import Totals, added
 from cachetop.explain.wording import plural, printable
-from cachetop.history.results import Session
+from cachetop.history.reading.results import Session
 
 _SUBAGENTS_LISTED = 3
 

@@ -10,7 +10,7 @@ from cachetop.app.dashboard.messages import Highlighted
 from cachetop.app.dashboard.session_names import session_name
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.requests import RequestTable, cached_count, in_stored_order
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.results import JudgedCall
 
 
 def _maker(row: JudgedCall) -> Text:

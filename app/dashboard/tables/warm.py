@@ -17,8 +17,8 @@ from cachetop.app.dashboard.tables.table import Table
 from cachetop.domain.calls.records import SessionNames
 from cachetop.domain.prompts.rules import rules_for
 from cachetop.explain.wording import dollars, plural, span
-from cachetop.history.listings import MOST_WARM
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.listings import MOST_WARM
+from cachetop.history.reading.results import JudgedCall
 
 _URGENT_SECONDS, _SOON_SECONDS = 30, 90
 _BAR = 8

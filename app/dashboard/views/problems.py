@@ -22,7 +22,7 @@ from cachetop.app.dashboard.views.view import View
 from cachetop.app.problem_text import monthly_text, when_seen, whereabouts_phrases
 from cachetop.app.report_content import wasted_text
 from cachetop.domain.problems.problem import Problem
-from cachetop.explain.causes import contrast_text, problem_label
+from cachetop.explain.advice.causes import contrast_text, problem_label
 from cachetop.explain.wording import plural, printable
 
 

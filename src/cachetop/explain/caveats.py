@@ -12,9 +12,9 @@ from cachetop.domain.calls.uncounted import Gap
 from cachetop.domain.problems.totals import Totals
 from cachetop.domain.prompts.rules import FIVE_MINUTES
 from cachetop.explain.wording import UNKNOWN, dollars, plural
-from cachetop.history.filters import Filter
-from cachetop.history.queries import Queries
-from cachetop.history.results import JudgedCall, Uncounted
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.results import JudgedCall, Uncounted
 
 CAPTURE_HINT = "No prompt bytes were captured. To see the byte, record the program with `cachetop run -- COMMAND`."
 _SERVER_FLAGS = {
@@ -202,9 +202,9 @@ def _ttl_warning(queries: Queries, chosen: Filter, name: str | None) -> str | No
     if not latest or latest[0].agent:
         return None  # An agent's maker chooses its TTLs. `whatif` prices them for a user who asks.
     # Imported late, since most reports replay nothing.
-    from cachetop.explain import replays
-    from cachetop.explain.billed_prices import billed_prices
-    from cachetop.whatif.lifetimes import one_ttl
+    from cachetop.explain.savings import replays
+    from cachetop.explain.savings.billed_prices import billed_prices
+    from cachetop.whatif.options.lifetimes import one_ttl
 
     traffic = replays.service_traffic(chosen, name)
     window = replays.latest_requests(queries, traffic, replays.MOST_REPLAYED_BESIDE_A_PROBLEM)

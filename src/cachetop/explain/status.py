@@ -3,9 +3,9 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cachetop.history.filters import Filter
-from cachetop.history.queries import Queries
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.results import JudgedCall
 
 GOING_COLD_SECONDS = 120
 RECENT_MISS_SECONDS = 3600

@@ -6,10 +6,10 @@ from pathlib import Path
 from cachetop.domain.prompts.prompt import key_of
 from cachetop.errors import CachetopError
 from cachetop.history.engine import Engine
-from cachetop.history.queries import Queries
-from cachetop.history.sqlite import APPLICATION_ID, Sqlite
+from cachetop.history.engines.sqlite import APPLICATION_ID, Sqlite
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.word_search import WordSearch
 from cachetop.history.store import Store
-from cachetop.history.word_search import WordSearch
 from cachetop.settings import database_path, home
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]*)://", re.IGNORECASE)
@@ -101,7 +101,7 @@ def _connect(location: str | None, *, writable: bool, durable: bool, waits: bool
     if scheme[1] not in ("postgresql", "postgres"):
         raise CachetopError(f"--db takes a file or a postgresql:// URL, not {scheme[0]}")
     try:
-        from cachetop.history.postgres import Postgres
+        from cachetop.history.engines.postgres import Postgres
     except ImportError as error:
         raise CachetopError(
             "PostgreSQL needs the extra `fleet`: pip install '/path/to/cachetop[fleet]', or the same from its git URL"

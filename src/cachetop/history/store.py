@@ -5,16 +5,16 @@ from contextlib import contextmanager
 
 from cachetop.domain.calls.records import Call, SessionNames
 from cachetop.domain.calls.text_keys import has_text
-from cachetop.history import rollups
-from cachetop.history.calls import COPIED_COLUMNS, FACT_COLUMNS, Calls, Stored, call_of, fact_row
 from cachetop.history.engine import Engine, Row, Sql, many
-from cachetop.history.key_index import KeyIndex, Order
-from cachetop.history.notes import NEXT_SEQ, PRUNINGS, SET_ASIDE, read_notes, write_note
-from cachetop.history.relatives import Relatives
-from cachetop.history.retention import Retention
-from cachetop.history.session_names import save_names
-from cachetop.history.sources import Sources
-from cachetop.history.texts import Texts
+from cachetop.history.tables import rollups
+from cachetop.history.tables.calls import COPIED_COLUMNS, FACT_COLUMNS, Calls, Stored, call_of, fact_row
+from cachetop.history.tables.key_index import KeyIndex, Order
+from cachetop.history.tables.notes import NEXT_SEQ, PRUNINGS, SET_ASIDE, read_notes, write_note
+from cachetop.history.tables.relatives import Relatives
+from cachetop.history.tables.retention import Retention
+from cachetop.history.tables.session_names import save_names
+from cachetop.history.tables.sources import Sources
+from cachetop.history.tables.texts import Texts
 
 DOLLAR_COLUMNS = (
     "usd_uncached", "usd_read", "usd_write", "usd_output", "saved", "wasted", "long_ttl_gain", "at_risk",

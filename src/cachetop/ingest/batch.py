@@ -12,9 +12,9 @@ from cachetop.domain.matching.index import order_of, whole_prompt
 from cachetop.domain.prompts.joining import join_prompts
 from cachetop.domain.prompts.limits import LONGEST_ID, LONGEST_NAME, shortened
 from cachetop.domain.prompts.prompt import key_of
-from cachetop.history.calls import Stored
 from cachetop.history.engine import without_nul
 from cachetop.history.store import Store
+from cachetop.history.tables.calls import Stored
 from cachetop.ingest.counting_once import Repeat, totals_that_yield, witnesses_to_join
 
 

@@ -8,9 +8,9 @@ from cachetop.domain.calls.records import Call, position_of
 from cachetop.domain.calls.same_call import have_same_counts, moments_of, places_key
 from cachetop.domain.calls.summing import Parts, part_of, sums_of, trace_of
 from cachetop.domain.prompts.prompt import key_of
-from cachetop.history.relatives import Found, size_key
-from cachetop.history.rollups import HOUR
 from cachetop.history.store import Store
+from cachetop.history.tables.relatives import Found, size_key
+from cachetop.history.tables.rollups import HOUR
 
 LONGEST_CALL_SECONDS = 900
 """How long after a call's own last moment another witness of it may end. The SDKs time out after ten minutes."""

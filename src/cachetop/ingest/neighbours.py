@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterable, Mapping
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.matching.index import DEPTH, Earlier, keys_of
-from cachetop.history.calls import Stored
 from cachetop.history.engine import Row
-from cachetop.history.key_index import Entry
 from cachetop.history.store import Store
+from cachetop.history.tables.calls import Stored
+from cachetop.history.tables.key_index import Entry
 
 _ByKey = dict[int, list[Entry]]
 

@@ -13,9 +13,9 @@ from cachetop.domain.calls.sources import Source
 from cachetop.domain.calls.text_keys import has_text, keys_of_text
 from cachetop.domain.calls.verdict import RULES_VERSION
 from cachetop.errors import CachetopError, is_fault_of_a_record
-from cachetop.history.calls import Stored
-from cachetop.history.notes import REJUDGED_POSITION, REJUDGED_TIE, RULES
 from cachetop.history.store import Store
+from cachetop.history.tables.calls import Stored
+from cachetop.history.tables.notes import REJUDGED_POSITION, REJUDGED_TIE, RULES
 from cachetop.ingest.judging import judged_again
 from cachetop.ingest.neighbours import Neighbours
 from cachetop.ingest.pricing import Pricing

@@ -14,9 +14,9 @@ from cachetop.domain.calls.text_keys import Texts
 from cachetop.domain.prompts.limits import LONGEST_ID, shortened
 from cachetop.domain.prompts.prompt import key_of
 from cachetop.errors import is_fault_of_a_record
-from cachetop.history.calls import Stored
 from cachetop.history.engine import WritersCollided, without_nul
 from cachetop.history.store import Judgement, Store
+from cachetop.history.tables.calls import Stored
 from cachetop.ingest.batch import Batch
 from cachetop.ingest.judging import judged, judged_again
 from cachetop.ingest.neighbours import Neighbours

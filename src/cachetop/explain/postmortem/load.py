@@ -8,16 +8,16 @@ from cachetop.domain.causes.loss import tokens_through
 from cachetop.domain.causes.timing import positions_between
 from cachetop.domain.problems.problem import Problem
 from cachetop.domain.prompts.params import SCOPE_PARAMS, changed_params
-from cachetop.explain.case import Case, load_case, setting_of
-from cachetop.explain.diagnosis import diagnose
+from cachetop.explain.advice.case import Case, load_case, setting_of
+from cachetop.explain.advice.diagnosis import diagnose
 from cachetop.explain.postmortem import sentences
 from cachetop.explain.postmortem.model import Gauge, Measure, Postmortem, PromptMap, Step
 from cachetop.explain.postmortem.prompt_map import map_of
 from cachetop.explain.postmortem.steps import steps_between, value_step
-from cachetop.explain.problems import find_problems
+from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.wording import UNKNOWN, dollars, local_time, span
-from cachetop.history.filters import Filter
-from cachetop.history.queries import Queries
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.queries import Queries
 
 
 def load_postmortem(queries: Queries, name: str, now: float | None = None) -> Postmortem | None:

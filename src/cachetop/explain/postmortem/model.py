@@ -6,11 +6,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cachetop.domain.calls.verdict import Kind
-from cachetop.explain.diagnosis import Diagnosis, redacted_path
-from cachetop.history.results import JudgedCall
+from cachetop.explain.advice.diagnosis import Diagnosis, redacted_path
+from cachetop.history.reading.results import JudgedCall
 
 if TYPE_CHECKING:
-    from cachetop.explain.predictions import Prediction
+    from cachetop.explain.savings.predictions import Prediction
 
 
 class Span(NamedTuple):

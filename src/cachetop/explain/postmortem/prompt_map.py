@@ -8,7 +8,7 @@ from cachetop.domain.causes.loss import prefix_usage, read_end, tokens_through
 from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.prompts.prompt import SECTION_NAMES, Prompt
 from cachetop.domain.prompts.rules import CacheRules
-from cachetop.explain.agent_changes import mcp_server_of
+from cachetop.explain.advice.agent_changes import mcp_server_of
 from cachetop.explain.postmortem.model import PromptMap, Section, ToolGroup
 
 

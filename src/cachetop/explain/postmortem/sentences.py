@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from cachetop.domain.calls.uncounted import NO_USAGE
 from cachetop.domain.judge.read_stop import ReadStop
 from cachetop.domain.problems.problem import Problem
-from cachetop.explain.case import Case
-from cachetop.explain.causes import ENTRIES, after_trigger, contrast_text, label, subject
+from cachetop.explain.advice.case import Case
+from cachetop.explain.advice.causes import ENTRIES, after_trigger, contrast_text, label, subject
+from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.caveats import CAPTURE_HINT
-from cachetop.explain.diagnosis import Diagnosis
 from cachetop.explain.wording import dollars, local_time, percent, span
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.results import JudgedCall
 
 _OUTCOMES = {
     "cold": "A cold start: there was nothing to read yet.",

@@ -12,14 +12,14 @@ from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.pricing.prices import wasted
 from cachetop.domain.prompts.prompt import shared_blocks
 from cachetop.domain.prompts.rules import rules_for
-from cachetop.explain.case import Case
-from cachetop.explain.causes import subject
+from cachetop.explain.advice.case import Case
+from cachetop.explain.advice.causes import subject
 from cachetop.explain.postmortem.load import postmortem_of
 from cachetop.explain.postmortem.model import Postmortem
 from cachetop.explain.wording import dollars
-from cachetop.history.results import JudgedCall
+from cachetop.history.reading.results import JudgedCall
 from cachetop.user_prices import load_prices
-from cachetop.whatif.predicted_bills import BYTES_A_TOKEN, Predicted, predict_verdicts
+from cachetop.whatif.simulator.predicted_bills import BYTES_A_TOKEN, Predicted, predict_verdicts
 
 _ESTIMATE = f"There is no bill, so tokens are estimated at {BYTES_A_TOKEN} bytes each."
 

@@ -1,0 +1,1 @@
+"""The words for a cause, and for its fix."""

@@ -1,0 +1,80 @@
+"""What changed in a coding agent's prompt, in the terms that its user knows: MCP servers and instruction files."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cachetop.domain.prompts.blocks import text_of, tool_name
+from cachetop.domain.prompts.prompt import Block, Prompt, shared_length
+from cachetop.explain.advice.case import Case
+
+_INSTRUCTION_FILE = r"(?:AGENTS(?:\.override)?|CLAUDE(?:\.local)?|GEMINI|MEMORY|copilot-instructions)\.md"
+_LANDMARK = re.compile(
+    # A file's text follows a heading that names it. A mention in a sentence is no heading.
+    rf"^(?:#+ |--- |<|Contents of |Instructions from:? )[^\n]{{0,300}}?(?P<file>{_INSTRUCTION_FILE})"
+    r"|^(?P<git>gitStatus:|Current branch:|Recent commits:)"
+    r"|^(?:</[\w-]+>|<env|--- End of|# (?:Environment|currentDate))",
+    re.MULTILINE,
+)
+
+
+class ServerChanges(NamedTuple):
+    """The names of MCP servers, by what happened to their tools."""
+
+    added: list[str]
+    removed: list[str]
+    changed: list[str]
+
+
+def mcp_server_of(block: Block) -> str | None:
+    """The MCP server that a tool comes from, which agents put in its name as `mcp__server__tool`."""
+    prefix, *rest = (tool_name(block) or "").split("__")
+    return rest[0].replace("`", "") if prefix == "mcp" and rest else None
+
+
+def server_changes(case: Case) -> ServerChanges:
+    """How the MCP servers differ from those of the earlier request. Empty without both prompts."""
+    if case.prompt is None or case.baseline is None:
+        return ServerChanges([], [], [])
+    was, now = _tools_by_server(case.baseline.prompt), _tools_by_server(case.prompt)
+    return ServerChanges(
+        added=[name for name in now if name not in was],
+        removed=[name for name in was if name not in now],
+        changed=[name for name in now if name in was and was[name] != now[name]],
+    )
+
+
+def _tools_by_server(prompt: Prompt) -> dict[str, list[bytes]]:
+    servers: dict[str, list[bytes]] = {}
+    for block in prompt.blocks[: prompt.system_start]:
+        if server := mcp_server_of(block):
+            servers.setdefault(server, []).append(block.digest)
+    return servers
+
+
+def instruction_file_in(text: str) -> str | None:
+    """The first instruction file, such as `AGENTS.md`, that a heading in this text names."""
+    return next((found["file"] for found in _LANDMARK.finditer(text) if found["file"]), None)
+
+
+def edited_source(case: Case) -> str | None:
+    """The instruction file in whose text the first difference lies, or `git` for the repository's status."""
+    difference = case.first_difference
+    if difference is None or case.prompt is None or case.baseline is None:
+        return None
+    was = _text_of([case.baseline.prompt.blocks[at] for at in difference.old])
+    now = _text_of([case.prompt.blocks[at] for at in difference.new])
+    at = shared_length(was, now)
+    for text in (now, was):
+        # A heading that starts just after the difference belongs to a file that came or went.
+        landmarks = [found for found in _LANDMARK.finditer(text) if not text[at : found.start()].strip()]
+        for found in reversed(landmarks):
+            if found["file"] or found["git"]:
+                return found["file"] or "git"
+            if found.start() < at - 1:
+                break
+    return None
+
+
+def _text_of(blocks: Sequence[Block]) -> str:
+    return "\n".join(text_of(block) for block in blocks if block.kind == "text")

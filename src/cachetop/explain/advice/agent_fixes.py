@@ -1,0 +1,141 @@
+"""The fix for each cause, for the user of a coding agent, who cannot edit the request but can work differently."""
+
+from cachetop.domain.calls.verdict import TTL_PATH, Finding
+from cachetop.domain.prompts.rules import ONE_HOUR
+from cachetop.explain.advice import fixes
+from cachetop.explain.advice.agent_changes import edited_source, server_changes
+from cachetop.explain.advice.callers import agent_one_hour
+from cachetop.explain.advice.case import Case, setting_of
+from cachetop.explain.wording import span
+
+_WHEN = "at the start of a session or just after compacting, when there is little to write again"
+_SETTINGS = {
+    "effort": "the effort", "reasoning": "the effort", "thinking": "the thinking setting", "speed": "fast mode",
+    "service_tier": "the service tier", "verbosity": "the verbosity",
+}  # fmt: skip
+"""What a user calls a parameter, by a word in its path."""
+_AFTER_TRIGGER = {
+    "microcompact": "{agent} cleared old tool results just before. Compacting at a natural break does that once.",
+    "client_upgrade": "{agent} was upgraded just before. Start a new session after an upgrade, or compact first.",
+    "resume": "The session was resumed just before. Keep a long session open, or compact before you leave it.",
+    "api_error": "It followed an API error. There is nothing for you to change.",
+    "tool_search": "A tool search loaded new tools just before. That happens once for each, so leave it.",
+    "skill": "A skill was loaded just before. Where you can, load skills early in a session.",
+    "slash_command": "A slash command ran just before. Run those that change settings early in a session.",
+    "interrupt": "You interrupted a reply just before. That is usually worth more than the miss, so leave it.",
+    "prompt_shrank": "The prompt shrank, as after a rewind or when {agent} drops old output. Leave it, or compact.",
+}
+
+
+def not_yours(case: Case, finding: Finding) -> str:
+    """For a cause that lies in how the agent builds its requests."""
+    agent = case.agent
+    return f"{agent} builds these requests, so there is nothing for you to change. If it recurs, update or report it."
+
+
+def _after_trigger(case: Case) -> str | None:
+    advice = _AFTER_TRIGGER.get(case.record.trigger or "")
+    return advice and advice.format(agent=case.agent)
+
+
+def changed_model(case: Case, finding: Finding) -> str:
+    """Names the two models, and the cheap moments to switch."""
+    was, now = case.against and case.against.model, case.call.model
+    models = f" from {was} to {now}" if was and now and was != now else ""
+    return f"You switched the model{models}, and each model has a cache of its own. Switch {_WHEN}."
+
+
+def changed_parameter(case: Case, finding: Finding) -> str:
+    """Names the setting as the user knows it, if it is one that a user sets."""
+    path = finding.path or ""
+    if path == "images":
+        return "The session's first image made its messages be written again. That happens once, so leave it."
+    values = [setting_of(call, path) or "" for call in (case.against, case.call)]
+    if setting := next((words for word, words in _SETTINGS.items() if word in path), None):
+        was, now = (_plain_value(value) for value in values)
+        change = f" from {was} to {now}" if was and now and was != now else ""
+        return f"You changed {setting}{change} in the middle of the session. Change it {_WHEN}."
+    return (path != TTL_PATH and _after_trigger(case)) or not_yours(case, finding)
+
+
+def _plain_value(value: str) -> str | None:
+    """`high` from `high`, `"high"` or `{"type":"high"}`. None for anything longer."""
+    word = value.strip("{}").removeprefix('"type":').strip('"')
+    return word if word.isalnum() else None
+
+
+def changed_scope(case: Case, finding: Finding) -> str:
+    """A cache key is the agent's doing, and an account or a gateway the user's."""
+    if finding.path:
+        return _after_trigger(case) or not_yours(case, finding)
+    return "The session went on through another account, gateway or upstream. Stay on one for a whole session."
+
+
+def changed_tools(case: Case, finding: Finding) -> str:
+    """Names the MCP servers that came, went or changed, where the prompts show them."""
+    changes = server_changes(case)
+    events = [
+        f"MCP server `{name}` {what}"
+        for names, what in zip(changes, ("was added", "was removed or disconnected", "changed its tools"), strict=True)
+        for name in names
+    ]
+    if events:
+        more = f", and {len(events) - 3} more changed" if len(events) > 3 else ""
+        return f"{', and '.join(events[:3])}{more}. Connect the servers that you need before a session starts."
+    if finding.kind in ("reordered", "key_order"):
+        return not_yours(case, finding)
+    return _after_trigger(case) or (
+        "The tools changed, as when an MCP server connects or drops, or a mode is switched. "
+        "Settle those before a session starts."
+    )
+
+
+def changed_text(case: Case, finding: Finding) -> str:
+    """For the system prompt and for the history, since agents put instruction files in either."""
+    agent, source = case.agent, edited_source(case)
+    if finding.kind == "timestamp" and source != "git":
+        return f"{agent} puts the date or time in its prompt, and that changed. There is nothing for you to change."
+    if source == "git":
+        return f"{agent} took a new snapshot of the git status. Keep a long session open instead of resuming it."
+    if source:
+        return f"{source} was edited, and {agent} sent the new text in place of the old. Edit it {_WHEN}."
+    if advice := _after_trigger(case):
+        return advice
+    if finding.cause == "messages_changed":
+        return f"{agent} rewrote an earlier part of the session. Unless you rewound it, you have nothing to change."
+    return f"{agent}'s system prompt changed, as when a mode, a setting or an instruction file does. Do that {_WHEN}."
+
+
+def expired(case: Case, finding: Finding) -> str:
+    """Says how long the pause was, and names the agent's setting for 1h where that would have bridged it."""
+    if dropped := fixes.dropped_ttl(case, finding):
+        return dropped
+    gap = case.idle
+    idle = f"The session sat idle for {span(gap)}" if gap else "The session sat idle"
+    lasts = f", and its cache lasts {span(case.ttl)}" if case.ttl else " for longer than its cache lasts"
+    advice = f"{idle}{lasts}. Before a long break, compact or finish the session, so that less is written again."
+    setting = agent_one_hour(case.call)
+    if setting and case.rules.longest_ttl == ONE_HOUR and case.ttl != ONE_HOUR and gap and gap < ONE_HOUR:
+        return f"{advice} {case.agent} asks for a 1h TTL with {setting}; `cachetop whatif` prices that."
+    return advice
+
+
+def sent_together(case: Case, finding: Finding) -> str:
+    """An agent's parallel requests are worth their one extra write."""
+    return f"{case.agent} started several requests at once, as with parallel subagents. Leave it."
+
+
+def missing_breakpoint(case: Case, finding: Finding) -> str:
+    """Agents mark their prompts unless caching is switched off."""
+    agent = case.agent
+    return f"{agent} did not ask to cache this part. Check that caching is not switched off for this model or provider."
+
+
+def unexplained(case: Case, finding: Finding) -> str:
+    """What the user can do about the trigger, which is not stated as the cause."""
+    if advice := _after_trigger(case):
+        return f"The cause is not certain. {advice}"
+    if not case.rules.marked:
+        return "This provider's cache is best effort, and nothing shows that you caused the miss. Leave it."
+    look = " If it recurs, start the agent with `cachetop run --` to see the bytes." if case.prompt is None else ""
+    return f"Nothing shows that you caused the miss.{look}"

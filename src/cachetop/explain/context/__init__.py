@@ -1,0 +1,1 @@
+"""What fills a session's context, and what each part costs."""

@@ -1,0 +1,57 @@
+"""The diagnosis of a whole problem, which is that of its latest miss."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from cachetop.domain.calls.verdict import TENANT_BLEED
+from cachetop.domain.problems.problem import Problem
+from cachetop.explain.advice.case import Case, load_case
+from cachetop.explain.advice.causes import ENTRIES, problem_label
+from cachetop.explain.advice.diagnosis import Diagnosis, diagnose, diagnose_bleed
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.queries import Queries
+
+_MOST_REPLAYS = 2
+"""For one list of problems, so that a report stays quick."""
+_GONE = "Its requests have just been pruned from the history."
+
+
+def diagnose_problem(queries: Queries, problem: Problem) -> Diagnosis:
+    """Quick, since it replays nothing. `with_prediction` adds whether the fix is worth making."""
+    return _diagnosis_of(problem, _latest_case(queries, problem))
+
+
+def diagnose_problems(queries: Queries, chosen: Filter, problems: Sequence[Problem]) -> list[Diagnosis]:
+    """One for each problem. Of the fixes that can cost more than they save, the first few are replayed."""
+    diagnoses, replays_left = [], _MOST_REPLAYS
+    for problem in problems:
+        case = _latest_case(queries, problem)
+        diagnosis = _diagnosis_of(problem, case)
+        if case and replays_left and _is_worth_a_replay(case, diagnosis):
+            # Imported late, since most reports replay nothing.
+            from cachetop.explain.savings.predictions import advice_to_leave
+
+            diagnosis = replace(diagnosis, fix=advice_to_leave(queries, chosen, problem.key, case) or diagnosis.fix)
+            replays_left -= 1
+        diagnoses.append(diagnosis)
+    return diagnoses
+
+
+def _is_worth_a_replay(case: Case, diagnosis: Diagnosis) -> bool:
+    """Without a prompt, the fix for anything but an expiry is only estimated, and an estimate never costs more."""
+    if diagnosis.finding is None or diagnosis.second or case.agent:
+        return False
+    cause = diagnosis.finding.cause
+    return ENTRIES[cause].dearer is not None and (case.prompt is not None or cause == "ttl_expired")
+
+
+def _latest_case(queries: Queries, problem: Problem) -> Case | None:
+    last_seen = problem.totals.last_seen
+    latest = queries.newest(Filter(problem=problem.key, until=last_seen and last_seen + 0.001), 1)
+    return load_case(queries, latest[0].id) if latest else None
+
+
+def _diagnosis_of(problem: Problem, case: Case | None) -> Diagnosis:
+    diagnosis = case and (diagnose_bleed(case) if problem.key.cause == TENANT_BLEED else diagnose(case))
+    return replace(diagnosis or Diagnosis(label="", fix=_GONE), label=problem_label(problem))

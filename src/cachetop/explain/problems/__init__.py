@@ -1,0 +1,1 @@
+"""The problems in a history: their misses, their course and their releases."""

@@ -1,0 +1,189 @@
+"""Which release brought a problem, which fixed it and which brought it back, where the traffic shows it."""
+
+from collections.abc import Sequence
+from itertools import chain, pairwise
+
+from msgspec.structs import replace
+
+from cachetop.domain.calls.verdict import SECTION_CAUSES
+from cachetop.domain.problems.chance import chance_of_at_least
+from cachetop.domain.problems.problem import ProblemKey, Whereabouts, spared
+from cachetop.domain.problems.totals import Totals
+from cachetop.explain.problems.misses import just_after, latest_misses
+from cachetop.explain.problems.releases import RELEASE, Release
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.results import JudgedCall
+
+FEWEST_MISSES = 5
+"""A problem with fewer is never laid at a release's door."""
+_ABSENT_MISSES = 7
+"""A release is free of a problem if, at the rate of one that has it, it would have had this many misses."""
+SAMPLED_SESSIONS = 100
+"""So many misses are looked through to see how many conversations they come from."""
+_SAMPLED = 20
+"""So many of the first and of the last misses are looked through to see what they were judged against."""
+_MOST_EXAMINED = 10
+"""Of more suspect releases than twice this, those in the middle are taken to be faulty, to spare the queries."""
+_CHANCE = 0.001
+_NEARLY = 0.75
+_MOST_REQUESTS = 0.5
+_HOUR = 3600
+_CHANGES = (*SECTION_CAUSES, "model_changed", "params_changed", "scope_changed")
+
+
+def misses_by_itself(queries: Queries, part: Filter, key: ProblemKey, misses: Totals) -> bool:
+    """Whether a release or a period has a problem of its own, judging by a sample of its `misses` there.
+
+    The request that takes a clock out of a prompt misses too, but only against a request from before the fix.
+    """
+    release = dict(part.labels).get(RELEASE)
+    if key.cause not in _CHANGES and not release:
+        return True
+    chosen = replace(part, problem=key, since=misses.first_seen, until=just_after(misses))
+    pages = ((queries.newest, 1), (queries.newest, _SAMPLED), (queries.oldest, _SAMPLED))
+    for miss in chain.from_iterable(page(chosen, count) for page, count in pages):
+        earlier = queries.record(miss.against) if miss.against else None
+        if earlier is None:
+            return True
+        is_inside = earlier.labels.get(RELEASE) == release if release else (earlier.ts or 0) >= (part.since or 0)
+        if is_inside:
+            return True
+    return False
+
+
+def independent_share(misses: Sequence[JudgedCall]) -> float:
+    """The misses of one conversation are one piece of evidence. This is how much of one each of these misses is."""
+    return len({miss.session or miss.id for miss in misses}) / len(misses) if misses else 1.0
+
+
+def is_as_faulty(misses: int, rate: float, worst_rate: float) -> bool:
+    """A faulty canary among sound replicas has no miss against itself, and yet it misses about as often as any."""
+    return misses >= FEWEST_MISSES and rate >= worst_rate * _NEARLY
+
+
+class ReleaseHistory:
+    """One problem in the releases of its service, which come in order of their first request."""
+
+    def __init__(
+        self, queries: Queries, key: ProblemKey, releases: Sequence[Release], misses: dict[str | None, Totals]
+    ) -> None:
+        """`misses` holds the problem's totals by release, and under None those with no release."""
+        self._queries, self._key, self._releases, self._misses = queries, key, releases, misses
+        rates = {
+            each.name: misses[each.name].requests / (misses[each.name].requests + each.spared)
+            for each in releases
+            if each.name in misses
+        }
+        top = max((rate for name, rate in rates.items() if misses[name].requests >= FEWEST_MISSES), default=None)
+        self._rates, self._worst_rate = rates, top or 0.0
+        # A stray miss or two are no sign of the bug, unless they are a good part of the release's few requests.
+        self._suspects = [
+            each
+            for each in releases
+            if top and rates.get(each.name, 0) >= top * (0.01 if misses.get(each.name, Totals()).requests > 2 else 0.1)
+        ]
+        self._shares: dict[str, float] = {}
+        self.affected = self._affected()
+        """The releases that have the bug."""
+
+    def whereabouts(self) -> Whereabouts:
+        """Only its fields about releases are set."""
+        if not self.affected:
+            return Whereabouts()
+        first, last = self.affected[0], self.affected[-1]
+        unlabelled = self._misses.get(None, Totals())
+        was_there = unlabelled.requests > 2 and (unlabelled.first_seen or 0) < first.first_seen
+        returned = [
+            later
+            for earlier, later in pairwise(self.affected)
+            if (fix := self._fix_after(earlier)) and fix.first_seen < later.first_seen
+        ]
+        fix = self._fix_after(last)
+        return Whereabouts(
+            began_with=first.name if not was_there and self._brought_it(first) else None,
+            fixed_in=fix.name if fix else None,
+            regression=bool(returned),
+            came_back_with=returned[-1].name if returned and self._brought_it(returned[-1]) else None,
+        )
+
+    def _affected(self) -> list[Release]:
+        """A chat that moves between a sound release and a faulty one misses on both, so the sound one is let off."""
+        misses = self._misses
+        return [
+            each
+            for index, each in enumerate(self._suspects)
+            if _MOST_EXAMINED <= index < len(self._suspects) - _MOST_EXAMINED
+            or is_as_faulty(misses[each.name].requests, self._rates[each.name], self._worst_rate)
+            or misses_by_itself(self._queries, self._of(each), self._key, misses[each.name])
+        ]
+
+    def _brought_it(self, release: Release) -> bool:
+        """The release before it was free of the problem before it came, and it had the problem from the start."""
+        index = self._releases.index(release)
+        before = self._releases[index - 1] if index else None
+        if before is None or before in self.affected or not self._is_free(before, release):
+            return False
+        onset = self._misses[release.name].first_seen or 0
+        rate = self._rates[release.name] * self._share(release)
+        if rate * self._spared(before, until=release.first_seen) < _ABSENT_MISSES:
+            return False
+        good = self._spared(release, until=onset)
+        is_late = onset - release.first_seen > _HOUR or good * 5 > release.spared + self._misses[release.name].requests
+        return not (is_late and good * self._density(release) > _ABSENT_MISSES)
+
+    def _fix_after(self, faulty: Release) -> Release | None:
+        """The next release that is free of the problem, if the problem lasted until it came."""
+        misses = self._misses[faulty.name]
+        for release in self._releases[self._releases.index(faulty) + 1 :]:
+            if release in self.affected:
+                return None
+            if self._is_free(release, faulty):
+                # At the start of a log, which of two releases came first is a matter of chance.
+                was_established = self._missed_before(faulty, release) >= FEWEST_MISSES - 1
+                good = self._spared(faulty, since=just_after(misses))
+                return release if was_established and good * self._density(faulty) < _ABSENT_MISSES else None
+        return None
+
+    def _is_free(self, release: Release, faulty: Release) -> bool:
+        """Whether it served enough requests for the faulty release's rate of misses to have shown."""
+        if self._misses[faulty.name].requests < FEWEST_MISSES:
+            return False
+        share = self._share(faulty)
+        misses = round(self._misses[faulty.name].requests * share)
+        return (
+            misses >= FEWEST_MISSES
+            and release.spared * self._rates[faulty.name] * share >= _ABSENT_MISSES
+            and chance_of_at_least(misses, misses + faulty.spared, 0, release.spared) < _CHANCE
+        )
+
+    def _share(self, release: Release) -> float:
+        """See `independent_share`. A program that misses on most requests needs no second conversation to show it."""
+        if release.name not in self._shares:
+            sample = latest_misses(
+                self._queries, self._of(release), self._key, self._misses[release.name], SAMPLED_SESSIONS
+            )
+            is_plain = self._rates[release.name] >= _MOST_REQUESTS and not any(miss.agent for miss in sample)
+            self._shares[release.name] = 1.0 if is_plain else independent_share(sample)
+        return self._shares[release.name]
+
+    def _density(self, release: Release) -> float:
+        """The rate from its first miss to its last, which for a burst is far above that of its whole life."""
+        misses = self._misses[release.name]
+        return misses.requests / (misses.requests + self._spared(release, misses.first_seen, misses.last_seen))
+
+    def _spared(self, release: Release, since: float | None = None, until: float | None = None) -> int:
+        start, end = release.first_seen, just_after(release.totals) or 0
+        since, until = max(start, since or start), min(end, until or end)
+        if (since, until) == (start, end) or since >= until:
+            return release.spared if since < until else 0
+        groups = self._queries.grouped(replace(self._of(release), since=since, until=until), ("service", "outcome"))
+        return sum(
+            spared(outcome, totals) for (service, outcome), totals in groups.items() if service == release.service
+        )
+
+    def _missed_before(self, faulty: Release, later: Release) -> int:
+        return self._queries.totals(replace(self._of(faulty), problem=self._key, until=later.first_seen)).requests
+
+    def _of(self, release: Release) -> Filter:
+        return Filter(service=release.service, labels=((RELEASE, release.name),))

@@ -1,0 +1,39 @@
+"""Sums misses by the problem that they belong to, and fetches a problem's latest ones."""
+
+from collections import defaultdict
+from typing import Any
+
+from msgspec.structs import replace
+
+from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, ProblemKey
+from cachetop.domain.problems.totals import Totals, added
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.results import JudgedCall
+
+
+def misses_by_problem(
+    queries: Queries, chosen: Filter, *, by: str | None = None, label: str | None = None, step: int | None = None
+) -> dict[ProblemKey, dict[Any, Totals]]:
+    """Each problem's misses, split in one way: `by` a dimension, by a `label`'s value, or by `step` seconds.
+
+    A step is named by the time at which it starts. With no split, the one part is named None.
+    """
+    dimensions = ("service", "cause", "kind", "place", "trigger", *([by] if by else []))
+    groups = queries.grouped(replace(chosen, misses=True), dimensions, step and step * 10**6, label)
+    found: defaultdict[ProblemKey, dict[Any, Totals]] = defaultdict(dict)
+    for (service, cause, kind, place, trigger, *split), totals in groups.items():
+        parts = found[ProblemKey(service, cause, kind, place, trigger if cause == UNCERTAIN_CAUSE else None)]
+        name = None if not split else split[0] / 1e6 if step else split[0]
+        parts[name] = added((parts[name], totals)) if name in parts else totals
+    return dict(found)
+
+
+def just_after(totals: Totals) -> float | None:
+    """A `Filter.until` that takes in the last of these requests. It spares a listing the scan of all later ones."""
+    return totals.last_seen and totals.last_seen + 0.001
+
+
+def latest_misses(queries: Queries, chosen: Filter, key: ProblemKey, misses: Totals, count: int) -> list[JudgedCall]:
+    """A problem's latest misses among the chosen requests, newest first. `misses` are its totals there."""
+    return queries.newest(replace(chosen, problem=key, until=just_after(misses)), count)

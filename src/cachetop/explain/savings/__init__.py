@@ -1,0 +1,1 @@
+"""What a change would save, from a replay of stored traffic."""

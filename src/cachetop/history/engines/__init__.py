@@ -1,0 +1,1 @@
+"""SQLite and PostgreSQL, with their migrations."""

@@ -1,0 +1,136 @@
+"""A `Filter` as SQL, over calls or over rollups."""
+
+from collections.abc import Iterator
+
+from cachetop.domain.calls.verdict import TENANT_BLEED
+from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, ProblemKey
+from cachetop.history.engine import Engine, Sql, all_of, many
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.word_search import SUMMED_COLUMNS, UNSUMMED_COLUMNS, WordSearch
+from cachetop.history.tables.rollups import COLLECTOR, DAY, DIMENSIONS, HOUR, MINUTE, detailed_hours, has_label
+
+_LAST_CHARACTER = "\U0010ffff"
+
+
+class Conditions:
+    """The conditions of one filter. It looks up what they depend on once, so make one for each query."""
+
+    def __init__(self, engine: Engine, chosen: Filter, search: WordSearch) -> None:
+        self._engine, self._chosen = engine, chosen
+        self._words = (chosen.text or "").split()
+        self._unsummed = search.matches_that_sums_miss(engine, self._words)
+        self._names = list(self._by_name())
+        self.labels = chosen.labels + (() if chosen.collector is None else ((COLLECTOR, str(chosen.collector)),))
+
+    @property
+    def fits_rollups(self) -> bool:
+        """Whether rollups, with `beyond_rollups`, can answer it."""
+        chosen = self._chosen
+        is_bleed = chosen.problem and chosen.problem.cause == TENANT_BLEED
+        is_collector_unsummed = chosen.collector is not None and not self._engine.is_shared
+        by_call = chosen.session or is_bleed or is_collector_unsummed or len(self.labels) > 1
+        return not by_call and self._unsummed is not None
+
+    def over_calls(self, start: int | None = None, end: int | None = None) -> Sql:
+        """Within these positions, or by default the filter's own."""
+        chosen, (first, last) = self._chosen, self._chosen.positions
+        within = (first if start is None else start, last if end is None else end)
+        parts = [Sql("position >= ? AND position < ?", within), *self._names]
+        if chosen.session:
+            exact = self._engine.value("SELECT 1 FROM calls WHERE session = ? LIMIT 1", (chosen.session,))
+            parts.append(Sql("session = ?", (chosen.session,)) if exact else starting_with("session", chosen.session))
+        parts += [has_label(*label) for label in self.labels]
+        parts += [self._engine.holding(word, SUMMED_COLUMNS + UNSUMMED_COLUMNS) for word in self._words]
+        if chosen.problem and chosen.problem.cause == TENANT_BLEED:
+            service = (chosen.problem.service,)
+            parts.append(Sql("bleed_from IS NOT NULL AND service IS NOT DISTINCT FROM ?", service))
+        elif chosen.problem or chosen.misses:
+            parts.append(Sql("outcome = 'miss'"))
+            parts += [Sql(f"{DIMENSIONS[name]} = ?", (value,)) for name, value in _parts_of(chosen.problem)]
+        return all_of(*parts)
+
+    def for_listing(self, start: int | None = None, end: int | None = None) -> tuple[Sql, str]:
+        """`over_calls`, and a hint. A word that few requests hold is looked up, where a list would scan them all."""
+        where = self.over_calls(start, end)
+        if self._words and self._unsummed is not None:
+            for word in self._words:
+                holding = self._engine.holding(word, SUMMED_COLUMNS)
+                summed = f"SELECT 1 FROM rollups WHERE label = '' AND span = {DAY} AND {holding.text} LIMIT 1"
+                if not self._engine.value(summed, holding.values):
+                    return all_of(self._among_unsummed(), where), "NOT INDEXED"
+        return where, ""
+
+    def over_rollups(self, label: str | None, span: int, start: int, end: int) -> Sql:
+        """Over the rows of the filter's label if it has one, else of `label`, else of none."""
+        chosen = self._chosen
+        name, value = self.labels[0] if self.labels else (label or "", None)
+        parts = [Sql("label = ? AND span = ? AND bucket >= ? AND bucket < ?", (name, span, start, end)), *self._names]
+        if value is not None:
+            parts.append(Sql("label_value = ?", (value,)))
+        parts += [self._engine.holding(word, SUMMED_COLUMNS) for word in self._words]
+        if chosen.problem or chosen.misses:
+            parts.append(Sql("outcome = 'miss'"))
+            parts += [Sql(f"{name} = ?", (value,)) for name, value in _parts_of(chosen.problem)]
+        return all_of(*parts)
+
+    def beyond_rollups(self, start: int, end: int) -> Sql | None:
+        """The calls in a summed range that hold the words only in columns that rollups lack."""
+        if not self._unsummed:
+            return None
+        columns = [DIMENSIONS[name] for name in SUMMED_COLUMNS]
+        summed = all_of(*(self._engine.holding(word, columns) for word in self._words))
+        return all_of(self._among_unsummed(), self.over_calls(start, end), Sql(f"NOT ({summed.text})", summed.values))
+
+    def _among_unsummed(self) -> Sql:
+        return Sql("seq IN INTEGERS(?)", (many(self._unsummed or ()),))
+
+    def _by_name(self) -> Iterator[Sql]:
+        chosen = self._chosen
+        if chosen.service:
+            yield Sql("service = ?", (chosen.service,))
+        if chosen.trigger:
+            yield Sql('"trigger" = ?', (chosen.trigger,))
+        if chosen.model:
+            known = "SELECT 1 FROM rollups WHERE label = '' AND span = ? AND model = ? LIMIT 1"
+            exact = self._engine.value(known, (DAY, chosen.model))
+            yield Sql("model = ?", (chosen.model,)) if exact else self._engine.holding(chosen.model, ("model",))
+
+
+def starting_with(column: str, prefix: str) -> Sql:
+    """A condition that an index can answer."""
+    return Sql(f"{column} >= ? AND {column} < ?", (prefix, prefix + _LAST_CHARACTER))
+
+
+def stretches(engine: Engine, start: int, end: int, spans: tuple[int, ...]) -> Iterator[tuple[int, int, int]]:
+    """Covers a range with the longest of these spans that fit, and the rest with single calls, whose span is 0."""
+    if start >= end:
+        return
+    if not spans:
+        yield 0, start, end
+        return
+    span, finer = spans[0], spans[1:]
+    first, last = -(-start // span) * span, end // span * span
+    summed = [(first, last)] if first < last else []
+    if summed and span == MINUTE:
+        summed = [(max(first, begin), min(last, stop)) for begin, stop in _runs(detailed_hours(engine, first, last))]
+    for first, last in summed:
+        yield from stretches(engine, start, first, finer)
+        yield span, first, last
+        start = last
+    yield from stretches(engine, start, end, finer)
+
+
+def _runs(hours: list[int]) -> Iterator[tuple[int, int]]:
+    """The start and the end of each unbroken run of hours."""
+    starts, ends = set(hours), {hour + HOUR for hour in hours}
+    return zip(sorted(starts - ends), sorted(ends - starts), strict=True)
+
+
+def _parts_of(key: ProblemKey | None) -> list[tuple[str, str]]:
+    """The dimensions that pick out a problem's misses, with their values."""
+    if key is None:
+        return []
+    parts = {"service": key.service, "cause": key.cause, "kind": key.kind, "place": key.place}
+    if key.trigger or key.cause == UNCERTAIN_CAUSE:
+        parts['"trigger"'] = key.trigger
+    return [(name, value or "") for name, value in parts.items()]

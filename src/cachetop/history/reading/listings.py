@@ -1,0 +1,105 @@
+"""Lists of single requests: the feed, the costliest, the warm."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from cachetop.history.engine import Engine, Sql, all_of, many
+from cachetop.history.reading.conditions import Conditions, starting_with
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.results import JudgedCall
+from cachetop.history.reading.word_search import WordSearch
+from cachetop.history.tables.rollups import COUNTED
+
+Ranking = Literal["wasted", "spend", "prompt", "ttft_ms"]
+
+_SPEND = "usd_uncached + usd_read + usd_write + usd_output"
+_RANKS = {
+    "wasted": "coalesce(wasted, 0) DESC, lost DESC",
+    "spend": f"{_SPEND} DESC NULLS LAST",
+    "prompt": "uncached + read + write DESC NULLS LAST",
+    "ttft_ms": "ttft_ms DESC NULLS LAST",
+}
+_COLUMN_OF = {"spend": _SPEND, "labels_json": "labels"}
+_COLUMNS = ", ".join(_COLUMN_OF.get(name) or f'"{name}"' for name in JudgedCall.__struct_fields__)
+MOST_WARM = 500
+"""Of more prefixes than this, those with most at risk are listed."""
+_MOST_FOLDED = 20_000
+_CLOCK_SKEW = 120
+_PAGE = 5000
+
+
+class Listings:
+    """The part of `Queries` that returns single requests."""
+
+    _engine: Engine
+    _search: WordSearch
+
+    def record(self, name: str) -> JudgedCall | None:
+        """The request with exactly this id."""
+        return next(iter(self._select(Sql("id = ?", (name,)))), None)
+
+    def starting_with(self, prefix: str, limit: int) -> list[JudgedCall]:
+        """Requests whose id starts like this."""
+        return self._select(starting_with("id", prefix), f"LIMIT {limit}")
+
+    def in_order(self, chosen: Filter) -> Iterator[JudgedCall]:
+        """Oldest first, a page at a time."""
+        page = self.oldest(chosen, _PAGE)
+        while page:
+            yield from page
+            page = self.oldest(chosen, _PAGE, page[-1]) if len(page) == _PAGE else []
+
+    def newest(self, chosen: Filter, limit: int, before: JudgedCall | None = None) -> list[JudgedCall]:
+        """Newest first. Pages by key, so the last page costs what the first does."""
+        return self._page(chosen, limit, before, "<", "DESC")
+
+    def oldest(self, chosen: Filter, limit: int, after: JudgedCall | None = None) -> list[JudgedCall]:
+        """Oldest first."""
+        return self._page(chosen, limit, after, ">", "ASC")
+
+    def ranked(self, chosen: Filter, by: Ranking, limit: int) -> list[JudgedCall]:
+        """The highest first."""
+        where, hint = Conditions(self._engine, chosen, self._search).for_listing()
+        return self._select(where, f"ORDER BY {_RANKS[by]}, position DESC, tie DESC LIMIT {limit}", hint)
+
+    def arrived_after(self, chosen: Filter, seq: int, limit: int) -> list[JudgedCall]:
+        """In order of arrival, which is how `tail` shows each request once."""
+        where = all_of(Sql("seq > ?", (seq,)), Conditions(self._engine, chosen, self._search).over_calls())
+        return self._select(where, f"ORDER BY seq LIMIT {limit}", "NOT INDEXED")
+
+    def count_after(self, chosen: Filter, seq: int) -> int:
+        """How many requests have arrived since the one with this seq, failed ones apart."""
+        conditions = Conditions(self._engine, chosen, self._search)
+        where = all_of(Sql("seq > ?", (seq,)), conditions.over_calls(), COUNTED)
+        return int(self._engine.value(f"SELECT count(*) FROM calls NOT INDEXED WHERE {where.text}", where.values))
+
+    def warm(self, chosen: Filter, now: float) -> list[JudgedCall]:
+        """The latest request on each live prefix, superseded turns folded away. Soonest to expire first."""
+        conditions = Conditions(self._engine, chosen, self._search)
+        where = all_of(Sql("warm_until > ? AND ts <= ?", (now, now + _CLOCK_SKEW)), conditions.over_calls())
+        rows = self._engine.rows_of_integers(
+            ("position", "tie", "seq", "entry", "replaces"),
+            f"FROM calls INDEXED BY calls_warm WHERE {where.text} ORDER BY warm_until DESC LIMIT {_MOST_FOLDED}",
+            where.values,
+        )
+        live: dict[int, int] = {}
+        for _, _, seq, entry, replaces in sorted(rows):
+            live.pop(replaces, None)
+            live[entry] = seq
+        latest = Sql("seq IN INTEGERS(?)", (many(live.values()),))
+        records = self._select(latest, f"ORDER BY at_risk DESC NULLS LAST, seq LIMIT {MOST_WARM}")
+        return sorted(records, key=lambda each: (each.expires_at is None, each.expires_at or -each.position))
+
+    def _page(self, chosen: Filter, limit: int, edge: JudgedCall | None, side: str, direction: str) -> list[JudgedCall]:
+        start, end = chosen.positions
+        beyond = []
+        if edge:
+            start, end = (start, min(end, edge.position + 1)) if side == "<" else (max(start, edge.position), end)
+            beyond = [Sql(f"(position, tie, seq) {side} (?, ?, ?)", (edge.position, edge.tie, edge.seq))]
+        where, hint = Conditions(self._engine, chosen, self._search).for_listing(start, end)
+        ending = f"ORDER BY position {direction}, tie {direction}, seq {direction} LIMIT {limit}"
+        return self._select(all_of(where, *beyond), ending, hint)
+
+    def _select(self, where: Sql, ending: str = "", hint: str = "") -> list[JudgedCall]:
+        rows = self._engine.rows(f"SELECT {_COLUMNS} FROM calls {hint} WHERE {where.text} {ending}", where.values)
+        return [JudgedCall(*row) for row in rows]

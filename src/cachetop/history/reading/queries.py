@@ -1,0 +1,79 @@
+"""Everything that commands and widgets may ask of the history."""
+
+from collections.abc import Collection, Iterator
+
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.sources import Source
+from cachetop.domain.matching.index import Earlier
+from cachetop.history.engine import Engine, Sql, all_of
+from cachetop.history.reading.conditions import Conditions
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.listings import Listings
+from cachetop.history.reading.summaries import Summaries
+from cachetop.history.reading.word_search import WordSearch
+from cachetop.history.tables.calls import Calls
+from cachetop.history.tables.key_index import KeyIndex
+from cachetop.history.tables.notes import NEXT_SEQ, SET_ASIDE, read_notes
+from cachetop.history.tables.sources import read_sources
+from cachetop.history.tables.texts import Texts
+
+_CALLS_PAGE = 500
+
+
+class Queries(Summaries, Listings):
+    """Reads only, for one thread at a time. Every method may raise `CachetopError`."""
+
+    def __init__(self, engine: Engine, search: WordSearch | None = None) -> None:
+        self._engine, self._search = engine, search or WordSearch()
+
+    @property
+    def can_read_text(self) -> bool:
+        """False for a database user who has not been granted the text of prompts."""
+        return self._engine.can_read_text
+
+    def version(self) -> int:
+        """Changes when another connection commits, so an idle screen can skip its queries."""
+        return self._engine.version()
+
+    def interrupt(self) -> None:
+        """From any thread: the query that is running raises `QueryInterrupted`."""
+        self._engine.interrupt()
+
+    def sources(self) -> list[Source]:
+        """Every file and stream that has been read, on any machine."""
+        return sorted(read_sources(self._engine).values(), key=lambda source: source.path)
+
+    def texts(self, keys: Collection[int]) -> dict[int, str]:
+        """The short texts with these keys that are still kept, for a user who may read text."""
+        return Texts(self._engine).load_short(keys)
+
+    def set_aside(self) -> int:
+        """How many records could not be stored."""
+        return read_notes(self._engine, SET_ASIDE)[0] or 0
+
+    def last_arrival(self) -> int:
+        """The `seq` of the request that was stored last, or 0."""
+        return (read_notes(self._engine, NEXT_SEQ)[0] or 1) - 1
+
+    def call_with_past(self, name: str) -> tuple[Call, Earlier] | None:
+        """A call with its prompt, and the view of history that it was judged with."""
+        calls, index = Calls(self._engine), KeyIndex(self._engine)
+        if (stored := calls.named([name]).get(name)) is None:
+            return None
+
+        def earlier(key: int) -> list[Call]:
+            (entries,) = index.before([(key, *stored.call.order)])
+            calls.fetch(seq for _, _, seq in entries)
+            return [calls.at(seq).call for _, _, seq in sorted(entries, reverse=True) if calls.has(seq)]
+
+        return stored.call, earlier
+
+    def calls(self, chosen: Filter) -> Iterator[Call]:
+        """Calls with their prompts, in order of start. Prompts share their blocks."""
+        calls, conditions = Calls(self._engine), Conditions(self._engine, chosen, self._search)
+        where = conditions.over_calls()
+        while page := calls.where(where, f"ORDER BY position, tie, seq LIMIT {_CALLS_PAGE}"):
+            yield from (stored.call for stored in page)
+            last = (*page[-1].call.order, page[-1].seq)
+            where = all_of(conditions.over_calls(last[0]), Sql("(position, tie, seq) > (?, ?, ?)", last))
+            calls.trim()

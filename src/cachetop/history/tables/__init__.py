@@ -1,0 +1,1 @@
+"""Each kind of thing that is stored, as rows and back."""

@@ -1,0 +1,138 @@
+"""Each problem fixed: replayed where there are bytes to change, else estimated from its lost tokens."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from cachetop.domain.calls.verdict import BREAKPOINT_CAUSES, TTL_PATH
+from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.prompts.prompt import SYSTEM, TOOLS
+from cachetop.whatif.options import breakpoint_fixes, steady_blocks, steady_turns
+from cachetop.whatif.options.option import Option, ProblemName
+from cachetop.whatif.options.rewriting import Pair, Rewrites, pairs_in, rewritten
+from cachetop.whatif.simulator.replay import Service
+from cachetop.whatif.simulator.requests import BriefVerdict, Effect, Request
+
+_NO_FIX_OF_ITS_OWN = ("ttl_expired", "unexplained", "compaction", None)
+"""The TTL and keep-warm options answer an expiry."""
+_BREAKPOINT_FIXES = {
+    "no_breakpoint": breakpoint_fixes.add_breakpoints,
+    "below_minimum": breakpoint_fixes.add_breakpoints,
+    "breakpoint_too_late": breakpoint_fixes.mark_before_question,
+    "breakpoint_stuck": breakpoint_fixes.follow_conversation,
+    "lookback_exceeded": breakpoint_fixes.bridge_lookback,
+}
+_NOT_IN_THE_BODY = (TTL_PATH, "images")
+"""Changed parameters that stand for something else than a field to hold."""
+_MOST_REPLAYED = 12
+"""Fixes for each service. The smaller ones are estimated."""
+_ONE_FIX = {"key_order": "reordered", "removed": "added"}
+
+
+def fix_options(service: Service, only: ProblemName | None = None) -> Iterator[Option]:
+    """A fix also mends the losses of its kind that were too small to count as misses."""
+    groups: defaultdict[ProblemName, list[Request]] = defaultdict(list)
+    for request in service.requests:
+        if request.verdict.lost and request.verdict.cause not in _NO_FIX_OF_ITS_OWN:
+            groups[_fix_of(request.verdict)].append(request)
+    pairs = {pair.request.call.id: pair for pair in pairs_in(service.requests)}
+    costliest_first = sorted(groups.items(), key=lambda item: -sum(each.verdict.wasted for each in item[1]))
+    for rank, (fix, losers) in enumerate(costliest_first):
+        if only and only not in _problems(losers):
+            continue
+        misses = [pairs[each.call.id] for each in losers if each.call.id in pairs]
+        fixed = _fixed(service, fix, misses) if rank < _MOST_REPLAYED and len(misses) * 2 > len(losers) else None
+        option = _option(service, losers, fixed)
+        is_problem = fix.cause != "below_minimum" and any(each.verdict.missed for each in losers)
+        if is_problem or (fixed is not None and option.saving > 0):
+            yield option
+
+
+def _option(service: Service, losers: Sequence[Request], fixed: list[Request] | None) -> Option:
+    effect = _from_lost_tokens(losers) if fixed is None else _replayed(service, fixed, losers)
+    problems = _problems(losers)
+    costliest = [each for each in losers if _problem_of(each.verdict) == problems[0]]
+    paths = {each.verdict.path for each in costliest}
+    return Option(
+        change=f"fix:{problems[0].cause}",
+        service=service.name,
+        effect=effect,
+        path=paths.pop() if len(paths) == 1 else problems[0].place,
+        problems=problems,
+        example=next((each for each in reversed(costliest) if each.verdict.missed), costliest[-1]).call.id,
+        is_partial=fixed is not None and effect.read * 2 < sum(each.verdict.lost for each in losers),
+        estimated=fixed is None,
+    )
+
+
+def _problem_of(verdict: BriefVerdict) -> ProblemName:
+    return ProblemName(verdict.cause or "", verdict.kind, verdict.place)
+
+
+def _fix_of(verdict: BriefVerdict) -> ProblemName:
+    """Problems that one change fixes together, such as a shuffle that shows at a different tool each time."""
+    cause, kind, place = problem = _problem_of(verdict)
+    if verdict.inferred or (kind is None and cause.endswith("_changed")):
+        return problem
+    if cause in (*BREAKPOINT_CAUSES, "lookback_exceeded", "messages_changed"):
+        return ProblemName(cause, "edited" if kind else None, None)
+    is_whole_block = (place or "").endswith("]")
+    if kind in ("reordered", "key_order", "added", "removed") and (cause == "tools_changed" or is_whole_block):
+        return ProblemName(cause, _ONE_FIX.get(kind, kind), None)
+    return problem
+
+
+def _problems(losers: Sequence[Request]) -> tuple[ProblemName, ...]:
+    wasted: defaultdict[ProblemName, float] = defaultdict(float)
+    for request in losers:
+        wasted[_problem_of(request.verdict)] += request.verdict.wasted
+    return tuple(sorted(wasted, key=lambda problem: -wasted[problem]))
+
+
+def _from_lost_tokens(losers: Sequence[Request]) -> Effect:
+    missed = [each for each in losers if each.verdict.missed]
+    lost = sum(each.verdict.lost for each in missed)
+    unwritten = sum(min(each.verdict.lost, prefix_usage(each.call).write) for each in missed)
+    recent = sum(each.verdict.wasted for each in missed if each.is_recent)
+    return Effect(-sum(each.verdict.wasted for each in missed), lost, -unwritten, recent_dollars=-recent)
+
+
+def _replayed(service: Service, fixed: Sequence[Request], losers: Sequence[Request]) -> Effect:
+    """What the bills of the misses themselves say no longer binds them."""
+    names = {each.call.id for each in losers}
+    return service.effect(replace(each, ceiling=None) if each.call.id in names else each for each in fixed)
+
+
+def _fixed(service: Service, fix: ProblemName, misses: Sequence[Pair]) -> list[Request] | None:
+    """The service's requests with the fix made. None where the recording does not hold what it would change."""
+    first = misses[0].request
+    if first.verdict.inferred or first.call.details.reshaped or fix.place in _NOT_IN_THE_BODY:
+        return None
+    has_text = all(block.data for block in misses[0].new.blocks)
+    if not has_text and fix.cause in ("tools_changed", "system_changed", "breakpoint_too_late"):
+        return None
+    if fix.cause in _BREAKPOINT_FIXES:
+        return _BREAKPOINT_FIXES[fix.cause](service, misses)
+    if fix.cause == "concurrent_write":
+        return [replace(each, waits=True) for each in service.requests]
+    if fix.cause in ("model_changed", "scope_changed", "params_changed"):
+        return rewritten(service, steady_turns.hold_setting(service.requests, misses, fix.place))
+    if fix.cause == "messages_changed":
+        return rewritten(service, steady_turns.keep_history(service.requests, misses))
+    return rewritten(service, _steady_preamble(service.requests, fix, misses)) if fix.kind else None
+
+
+def _steady_preamble(requests: Sequence[Request], fix: ProblemName, misses: Sequence[Pair]) -> Rewrites:
+    section = TOOLS if fix.cause == "tools_changed" else SYSTEM
+    if fix.kind in ("timestamp", "identifier"):
+        return steady_blocks.move_volatile_spans(requests, misses, fix.kind)
+    if fix.place is None and fix.kind == "reordered":
+        return steady_blocks.sort_section(requests, section)
+    if fix.place is None and section == TOOLS:
+        return steady_blocks.unite_tools(requests, misses)
+    if fix.place is None:
+        return steady_blocks.move_extra_blocks(requests, misses, section)
+    if fix.kind == "edited" and section == SYSTEM:
+        return steady_blocks.move_edits(requests, misses)
+    return steady_blocks.hold_blocks(requests, misses)

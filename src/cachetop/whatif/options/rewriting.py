@@ -1,0 +1,107 @@
+"""Requests with other prompts than were recorded, sized from the bills of the originals."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cachetop.domain.calls.records import Call
+from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.prompts.prompt import MESSAGES, SYSTEM, Block, Breakpoint, Prompt
+from cachetop.domain.prompts.rules import rules_for
+from cachetop.whatif.simulator.from_bytes import pin, set_breakpoints, settle_sizes
+from cachetop.whatif.simulator.replay import Service
+from cachetop.whatif.simulator.requests import Request
+
+
+class Pair(NamedTuple):
+    """A request and the one it was judged against, with both prompts."""
+
+    request: Request
+    new: Prompt
+    earlier: Request
+    old: Prompt
+
+
+class Rewrite(NamedTuple):
+    call: Call
+    moved: bool = False
+    """What left the prompt's blocks is still sent, after the last breakpoint."""
+
+
+Rewrites = Mapping[str, Rewrite]
+"""By the call's id."""
+
+
+def pairs_in(requests: Sequence[Request]) -> Iterator[Pair]:
+    """Each request that has a prompt, with the one it was judged against, if that has one too."""
+    by_id = {request.call.id: request for request in requests if request.call.prompt}
+    for request in requests:
+        earlier = by_id.get(request.against or "")
+        if earlier and request.prompt and earlier.prompt:
+            yield Pair(request, request.prompt, earlier, earlier.prompt)
+
+
+def section_bounds(prompt: Prompt, section: int) -> tuple[int, int]:
+    bounds = (0, prompt.system_start, prompt.messages_start, len(prompt.blocks))
+    return bounds[section], bounds[section + 1]
+
+
+def spliced(prompt: Prompt, start: int, stop: int, blocks: Sequence[Block]) -> Prompt:
+    """With `blocks` in place of those from `start` to `stop`. A breakpoint among them keeps its place or ends them."""
+    whole = (*prompt.blocks[:start], *blocks, *prompt.blocks[stop:])
+    shift = len(whole) - len(prompt.blocks)
+    ttl_at = {
+        breakpoint.end + shift if breakpoint.end >= stop else min(breakpoint.end, stop + shift): breakpoint.ttl
+        for breakpoint in prompt.breakpoints
+    }
+    system_start, messages_start = (
+        next((at for at, block in enumerate(whole) if block.section >= section), len(whole))
+        for section in (SYSTEM, MESSAGES)
+    )
+    return replace(
+        prompt,
+        blocks=whole,
+        digests=b"".join([block.digest for block in whole]),
+        system_start=system_start,
+        messages_start=messages_start,
+        breakpoints=tuple(Breakpoint(end, ttl) for end, ttl in ttl_at.items() if end),
+    )
+
+
+def rewritten(service: Service, rewrites: Rewrites) -> list[Request]:
+    """The service's requests, with these in place of their originals."""
+    tree, changed = service.tree.copy(), {}
+    for request in service.requests:
+        rewrite = rewrites.get(request.call.id)
+        if rewrite is None or (prompt := rewrite.call.prompt) is None:
+            continue
+        new = replace(request, call=rewrite.call)
+        if new.call.model != request.call.model:
+            new.rules = rules_for(new.call.provider, new.call.model)
+            new.minimum = new.rules.minimum or request.minimum
+        new.prefixes = tree.prefixes_of(new, prompt)
+        if not rewrite.moved:
+            new.tokens = max(1, request.tokens + _tokens_added(request, -1, new, -1))
+        # A stated cost sets the rates of its own model alone.
+        rates_of = service.prices.rates if new.call.model == request.call.model else service.prices.listed_rates
+        new.rates = rates_of(new.call, prompt=new.tokens) or request.rates
+        _pin_marked_prefix(request, new, prompt)
+        changed[request.call.id] = new, prompt
+    settle_sizes(new for new, _ in changed.values())
+    for new, prompt in changed.values():
+        set_breakpoints(new, prompt, [breakpoint.ttl for breakpoint in prompt.breakpoints], 0)
+    return [changed[each.call.id][0] if each.call.id in changed else each for each in service.requests]
+
+
+def _pin_marked_prefix(old: Request, new: Request, prompt: Prompt) -> None:
+    cached = prefix_usage(old.call).cached
+    if cached and old.prompt and old.rules.marked and not old.call.details.server_tools:
+        added = _tokens_added(old, old.prompt.marked_end, new, prompt.marked_end)
+        pin(new.prefixes[prompt.marked_end], max(0, cached + added))
+
+
+def _tokens_added(old: Request, old_end: int, new: Request, new_end: int) -> int:
+    """At the original's own rate of tokens to bytes."""
+    weight = new.prefixes[new_end].weight - old.prefixes[old_end].weight
+    return round(weight * old.tokens / max(1, old.prefixes[-1].weight))

@@ -1,0 +1,207 @@
+"""Rewrites that keep the tools and the system prompt the same from one request to the next."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cache
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from cachetop.domain.diff.spans import changed_span, classify, volatile_spans
+from cachetop.domain.prompts.blocks import strings_in, tool_name, value_of
+from cachetop.domain.prompts.prompt import TOOLS, Block, Prompt, digest_of, shared_blocks, shared_length
+from cachetop.whatif.options.rewriting import Pair, Rewrite, Rewrites, section_bounds, spliced
+from cachetop.whatif.simulator.requests import Request
+
+T = TypeVar("T", bound=Hashable)
+_Blocks = tuple[Block, ...]
+
+_TEMPLATES_TRIED = 32
+_MOST_SPANS = 12
+_CONTEXT, _SAMPLE = 400, 30
+_REST_OF_WORD = re.compile(r"[0-9A-Za-z_-]*")
+_SHORT_LINE = 100
+"""A line up to this long moves whole, label and all."""
+
+
+def move_volatile_spans(requests: Sequence[Request], misses: Sequence[Pair], kind: str) -> Rewrites:
+    """Blocks that differ only in times, or only in identifiers, become one block without them."""
+    paths = {now.path for _, now in _changed_blocks(misses)}
+    templates: deque[tuple[Block, str]] = deque(maxlen=_TEMPLATES_TRIED)
+    first_of: dict[Block, Block] = {}
+    cut: dict[Block, int] = {}
+    for block in _blocks_at(requests, paths):
+        text = _text(block)
+        for first, first_text in templates:
+            if (size := _volatile_size(first_text, text, kind)) is not None:
+                first_of[block] = first_of[first] = first
+                cut[first] = max(size, cut.get(first, 0))
+                break
+        else:
+            templates.appendleft((block, text))
+    return _replacing(requests, {block: _without(first, cut[first]) for block, first in first_of.items()}, moved=True)
+
+
+def move_edits(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrites:
+    """The variants of a block become what they have in common, and the rest is sent after the prefix."""
+    steady = {}
+    for variants in _families(_changed_blocks(misses)):
+        steady.update(dict.fromkeys(variants, _without(variants[0], _varying_size(*map(_text, variants)))))
+    return _replacing(requests, steady, moved=True)
+
+
+def hold_blocks(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrites:
+    """The variants of a block are all sent as the first was."""
+    steady = {block: variants[0] for variants in _families(_changed_blocks(misses)) for block in variants}
+    return _replacing(requests, steady, moved=False)
+
+
+def sort_section(requests: Sequence[Request], section: int) -> Rewrites:
+    """Blocks that are equal but for their order, or the order of anything in them, are sent as they first were."""
+    content = cache(lambda block: _unordered(value_of(block)) if block.data else block.digest)
+    first: dict[frozenset[bytes], _Blocks] = {}
+    return _with_section(requests, section, lambda blocks: first.setdefault(frozenset(map(content, blocks)), blocks))
+
+
+def unite_tools(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrites:
+    """Every tool that a conversation will need is sent from its first turn."""
+    steady = {}
+    for lists in _families(_sections(misses, TOOLS)):
+        by_name: dict[Hashable, Block] = {}
+        for block in dict.fromkeys(block for blocks in lists for block in blocks):
+            by_name.setdefault(tool_name(block) or block.digest, block)
+        steady.update(dict.fromkeys(lists, tuple(by_name.values())))
+    return _with_section(requests, TOOLS, lambda blocks: steady.get(blocks, blocks))
+
+
+def move_extra_blocks(requests: Sequence[Request], misses: Sequence[Pair], section: int) -> Rewrites:
+    """Blocks that come and go are sent after the prefix."""
+    steady = {}
+    for lists in _families(_sections(misses, section)):
+        common = set.intersection(*({block.digest for block in blocks} for blocks in lists))
+        steady.update(dict.fromkeys(lists, tuple(block for block in lists[0] if block.digest in common)))
+    return _with_section(requests, section, lambda blocks: steady.get(blocks, blocks), moved=True)
+
+
+def _text(block: Block) -> str:
+    return "\n".join(strings_in(value_of(block)))
+
+
+def _without(block: Block, size: int) -> Block:
+    return replace(block, digest=digest_of(b"steady " + block.digest), weight=max(1, block.weight - size), data=None)
+
+
+def _varying_size(first: str, *others: str) -> int:
+    """The bytes of the first text that some other lacks: one span or whole lines, whichever is less."""
+    spans = [changed_span(first, other) for other in others]
+    span = first[min(start for start, _, _ in spans) : max(end for _, end, _ in spans)]
+    common = set(first.split("\n")).intersection(*(other.split("\n") for other in others))
+    lines = "\n".join(line for line in first.split("\n") if line not in common)
+    return min(len(span.encode()), len(lines.encode()))
+
+
+def _volatile_size(first: str, other: str, kind: str) -> int | None:
+    """The weight that must leave the first text for the two to agree. None if something else differs too."""
+    if not _may_be_alike(first, other):
+        return None
+    size, changes = 0, list[tuple[str, str]]()
+    while first != other:
+        at = shared_length(first, other)
+        first_span, other_span = _span_at(first, at), _span_at(other, at)
+        if not (first_span and other_span) or len(changes) == _MOST_SPANS:
+            return None
+        changes.append((first[: at + _CONTEXT], other[: at + _CONTEXT]))
+        size += _moved_size(first, min(first_span[0], other_span[0]), first_span[1])
+        first, other = first[first_span[1] :], other[other_span[1] :]
+    return size if changes and all(classify(*change) == kind for change in changes) else None
+
+
+def _may_be_alike(first: str, other: str) -> bool:
+    """A quick way to tell most strangers apart."""
+    samples = (first[len(first) * quarter // 4 :][:_SAMPLE] for quarter in (1, 2, 3))
+    return abs(len(first) - len(other)) < _CONTEXT and (len(first) < _CONTEXT or any(s in other for s in samples))
+
+
+def _span_at(text: str, at: int) -> tuple[int, int] | None:
+    """The times or identifiers that touch a position, or else the next one, which a weekday may lead."""
+    spans = sorted(span for span in volatile_spans(text, at) if span[1] >= at)
+    touching = [span for span in spans if span[0] <= at] or [span for span in spans[:1] if span[0] < at + _SAMPLE]
+    word_end = touching and _REST_OF_WORD.match(text, max(end for _, end in touching))
+    return (min(at, touching[0][0]), word_end.end()) if word_end else None
+
+
+def _moved_size(text: str, start: int, end: int) -> int:
+    line_start, line_end = text.rfind("\n", 0, start) + 1, text.find("\n", end)
+    is_short = 0 <= line_end <= min(end + 1, line_start + _SHORT_LINE)
+    moved = text[line_start : line_end + 1] if is_short else text[start:end]
+    # Byte for byte, digits and signs take about twice the tokens of prose.
+    return len(moved.encode()) + sum(not (each.isalpha() or each.isspace()) for each in moved)
+
+
+def _unordered(value: object) -> bytes:
+    if isinstance(value, dict):
+        return b"{%b}" % b",".join(sorted(name.encode() + b":" + _unordered(part) for name, part in value.items()))
+    if isinstance(value, list):
+        return b"[%b]" % b",".join(sorted(map(_unordered, value)))
+    return msgspec.json.encode(value)
+
+
+def _changed_blocks(misses: Iterable[Pair]) -> Iterator[tuple[Block, Block]]:
+    for _, new, _, old in misses:
+        at = shared_blocks(old.digests, new.digests)
+        yield from zip(old.blocks[at : at + 1], new.blocks[at : at + 1], strict=False)
+
+
+def _sections(misses: Iterable[Pair], section: int) -> Iterator[tuple[_Blocks, _Blocks]]:
+    for _, new, _, old in misses:
+        yield old.blocks[slice(*section_bounds(old, section))], new.blocks[slice(*section_bounds(new, section))]
+
+
+def _families(pairs: Iterable[tuple[T, T]]) -> list[list[T]]:
+    """The groups that these pairs join, each led by the member that was named first."""
+    linked: defaultdict[T, list[T]] = defaultdict(list)
+    for one, other in pairs:
+        linked[one].append(other)
+        linked[other].append(one)
+    families, seen = [], set()
+    for first in linked:
+        if first not in seen:
+            seen.add(first)
+            family = [first]
+            for member in family:
+                family += [other for other in dict.fromkeys(linked[member]) if other not in seen]
+                seen.update(linked[member])
+            families.append(family)
+    return [family for family in families if len(family) > 1]
+
+
+def _preambles(requests: Iterable[Request]) -> Iterator[tuple[Request, Prompt, _Blocks]]:
+    return ((each, prompt, prompt.blocks[: prompt.messages_start]) for each in requests if (prompt := each.prompt))
+
+
+def _blocks_at(requests: Iterable[Request], paths: set[str]) -> list[Block]:
+    blocks = (block for _, _, preamble in _preambles(requests) for block in preamble if block.path in paths)
+    return list(dict.fromkeys(blocks))
+
+
+def _replacing(requests: Iterable[Request], steady: dict[Block, Block], *, moved: bool) -> Rewrites:
+    rewrites = {}
+    for request, prompt, preamble in _preambles(requests):
+        if (blocks := tuple(steady.get(block, block) for block in preamble)) != preamble:
+            call = replace(request.call, prompt=spliced(prompt, 0, len(preamble), blocks))
+            rewrites[call.id] = Rewrite(call, moved)
+    return rewrites
+
+
+def _with_section(
+    requests: Iterable[Request], section: int, steady: Callable[[_Blocks], _Blocks], *, moved: bool = False
+) -> Rewrites:
+    rewrites = {}
+    for request, prompt, _ in _preambles(requests):
+        start, stop = section_bounds(prompt, section)
+        if (blocks := steady(prompt.blocks[start:stop])) != prompt.blocks[start:stop]:
+            call = replace(request.call, prompt=spliced(prompt, start, stop, blocks))
+            rewrites[call.id] = Rewrite(call, moved)
+    return rewrites

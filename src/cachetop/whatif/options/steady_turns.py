@@ -1,0 +1,78 @@
+"""Rewrites that a conversation carries on from turn to turn: its history, model, scope and parameters."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from cachetop.domain.calls.records import Call
+from cachetop.domain.matching.baseline import relate
+from cachetop.domain.prompts.prompt import Prompt, shared_blocks
+from cachetop.whatif.options.rewriting import Pair, Rewrite, Rewrites, pairs_in, spliced
+from cachetop.whatif.simulator.requests import Request
+
+
+def keep_history(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrites:
+    """Each turn sends the earlier ones as they were first sent, and then what is new."""
+    missed = {miss.request.call.id for miss in misses}
+    rewrites: dict[str, Rewrite] = {}
+    restored: dict[str, int] = {}
+    for request, new, earlier, old in pairs_in(requests):
+        name, kept = request.call.id, rewrites.get(earlier.call.id)
+        if name in missed and (baseline := relate(request.call, new, earlier.call, old, request.rules)):
+            old_end, new_end = baseline.old_end, baseline.new_end
+        elif kept and (equal := _equal_messages(old, new)) >= restored[earlier.call.id]:
+            old_end, new_end = old.messages_start + equal, new.messages_start + equal
+        else:
+            continue
+        source = (kept and kept.call.prompt) or old
+        history = source.blocks[source.messages_start : old_end + len(source.blocks) - len(old.blocks)]
+        prompt = spliced(new, new.messages_start, max(new_end, new.messages_start), history)
+        rewrites[name] = Rewrite(replace(request.call, prompt=prompt))
+        restored[name] = _changed_messages(new, prompt)
+    return rewrites
+
+
+def _equal_messages(old: Prompt, new: Prompt) -> int:
+    return shared_blocks(*(each.prefix(len(each.blocks), each.messages_start) for each in (old, new)))
+
+
+def _changed_messages(sent: Prompt, restored: Prompt) -> int:
+    """How many message blocks a later request must repeat to carry the same edit, and at least one."""
+    count = len(sent.blocks) - sent.messages_start
+    for was, now in zip(reversed(sent.blocks[sent.messages_start :]), reversed(restored.blocks), strict=False):
+        if was.digest != now.digest:
+            break
+        count -= 1
+    return max(1, count)
+
+
+def hold_setting(requests: Sequence[Request], misses: Sequence[Pair], path: str | None) -> Rewrites:
+    """`path` is `model`, a keyed parameter, or None for the workspace or upstream."""
+    missed = {miss.request.call.id for miss in misses}
+    rewrites: dict[str, Rewrite] = {}
+    for request, new, earlier, _ in pairs_in(requests):
+        call, held = request.call, rewrites.get(earlier.call.id)
+        follows = _setting(call, path) == _setting(earlier.call, path)
+        # A new conversation is free to choose its model.
+        if call.id in missed or (held and follows and (request.verdict.continues or path != "model")):
+            rewrites[call.id] = Rewrite(_with_setting(call, new, held.call if held else earlier.call, path))
+    return rewrites
+
+
+def _setting(call: Call, path: str | None) -> str | None:
+    if path is None:
+        return call.scope
+    if path == "model":
+        return call.model
+    return call.prompt.params.get(path) if call.prompt else None
+
+
+def _with_setting(call: Call, prompt: Prompt, source: Call, path: str | None) -> Call:
+    if path is None:
+        return replace(call, scope=source.scope)
+    if path == "model":
+        return replace(call, model=source.model)
+    params = {name: value for name, value in prompt.params.items() if name != path}
+    if (value := _setting(source, path)) is not None:
+        params[path] = value
+    return replace(call, prompt=replace(prompt, params=params))

@@ -1,0 +1,1 @@
+"""The one simulator of caches, and recorded traffic made ready for it."""

@@ -1,0 +1,147 @@
+"""The prefixes of requests whose bodies are known, sized from the bills."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.causes.timing import positions_between, written_ttl
+from cachetop.domain.matching.index import scope_of
+from cachetop.domain.prompts.params import keyed_params
+from cachetop.domain.prompts.prompt import MESSAGES, SYSTEM, Prompt
+from cachetop.domain.prompts.rules import ONE_HOUR
+from cachetop.whatif.simulator.requests import UNKNOWN_SIZE, Breakpoint, Prefix, Request
+
+_FARTHEST_ESTIMATE = math.log(2)
+"""A billed read is no prefix's size if it is more than twice, or less than half, what the bytes suggest."""
+
+
+class Tree:
+    """Every prefix that was sent. Equal prefixes of different requests are one object."""
+
+    def __init__(self, known: Mapping[object, Prefix] | None = None) -> None:
+        self._prefixes = dict(known or {})
+
+    def copy(self) -> "Tree":
+        return Tree(self._prefixes)
+
+    def prefixes_of(self, request: Request, prompt: Prompt) -> list[Prefix]:
+        known, rules, blocks = self._prefixes, request.rules, prompt.blocks
+        prefix = known.setdefault((request.call.model, scope_of(request.call)), Prefix(tokens=0))
+        params = {prompt.system_start: keyed_params(prompt, SYSTEM)}
+        params[prompt.messages_start] = keyed_params(prompt, MESSAGES)
+        dropped_before = _last_question(prompt) if rules.drops_thinking else 0
+        prefixes = [prefix]
+        for at, block in enumerate(blocks):
+            if at >= dropped_before or block.kind != "thinking":
+                key = (prefix, block.digest, params.get(at))
+                longer = known.get(key)
+                if longer is None:
+                    step = positions_between(prompt, at - 1, at + 1, rules) - 1 if at else 1
+                    longer = known[key] = Prefix(prefix, prefix.position + step, prefix.weight + block.weight)
+                prefix = longer
+            prefixes.append(prefix)
+        return prefixes
+
+
+def _last_question(prompt: Prompt) -> int:
+    """Older models drop the thinking before the last plain user turn."""
+    blocks = prompt.blocks
+    latest_first = range(len(blocks) - 1, 0, -1)
+    return next((at for at in latest_first if blocks[at].role == "user" and blocks[at].kind != "tool_result"), 0)
+
+
+def link_bodies(requests: Sequence[Request], tree: Tree) -> None:
+    """Gives each request with a body its prefixes and breakpoints."""
+    bodies = [(request, prompt) for request in requests if (prompt := request.prompt)]
+    marked: set[Prefix] = set()
+    for request, prompt in bodies:
+        request.prefixes = tree.prefixes_of(request, prompt)
+        marked.update(request.prefixes[breakpoint.end] for breakpoint in prompt.breakpoints)
+        if request.rules.marked and not request.call.details.server_tools:
+            _pin_writes(request, prompt)
+            _pin_read(request, marked)
+    settle_sizes(request for request, _ in bodies)
+    for request, prompt in bodies:
+        usage = prefix_usage(request.call)
+        ttls = [
+            written_ttl(request.call, prompt, breakpoint.end) or breakpoint.ttl for breakpoint in prompt.breakpoints
+        ]
+        set_breakpoints(request, prompt, ttls, usage.cached)
+        if request.rules.marked and request.breakpoints and not usage.cached:
+            request.minimum = max(request.minimum, request.breakpoints[-1].tokens + 1)
+
+
+def set_breakpoints(request: Request, prompt: Prompt, ttls: Sequence[int | None], cached: int) -> None:
+    """`cached` is the size of the longest marked prefix, or 0 where no bill gives it."""
+    if not request.rules.marked:
+        request.breakpoints = (Breakpoint(request.prefixes[-1], request.tokens, None),)
+        return
+    limit = min(cached or request.tokens, request.tokens)
+    breakpoints = []
+    for breakpoint, ttl in zip(prompt.breakpoints, ttls, strict=True):
+        prefix = request.prefixes[breakpoint.end]
+        is_billed = cached and breakpoint.end == prompt.marked_end
+        breakpoints.append(Breakpoint(prefix, limit if is_billed else min(prefix.tokens, limit), ttl))
+    request.breakpoints = tuple(breakpoints)
+
+
+def pin(prefix: Prefix, tokens: int) -> None:
+    if prefix.tokens == UNKNOWN_SIZE:
+        prefix.tokens = tokens
+
+
+def _pin_writes(request: Request, prompt: Prompt) -> None:
+    usage = prefix_usage(request.call)
+    if usage.write or (usage.read and not prompt.automatic_ttl):
+        pin(request.prefixes[prompt.marked_end], usage.cached)
+    hourly = [breakpoint.end for breakpoint in prompt.breakpoints if breakpoint.ttl == ONE_HOUR]
+    if hourly and usage.write_1h:
+        pin(request.prefixes[hourly[-1]], usage.read + usage.write_1h)
+
+
+def _pin_read(request: Request, marked: set[Prefix]) -> None:
+    """A read ends where some request had a breakpoint: at the one whose estimated size is nearest."""
+    read = prefix_usage(request.call).read
+    above, candidates = (request.prefixes[-1].weight, request.tokens), []
+    for prefix in reversed(request.prefixes):
+        if prefix.tokens == UNKNOWN_SIZE:
+            if prefix in marked:
+                candidates.append(prefix)
+        elif prefix.tokens > read:
+            above, candidates = (prefix.weight, prefix.tokens), []
+        else:
+            break
+    below = prefix
+    if below.tokens == read or not candidates:
+        return
+
+    def error(candidate: Prefix) -> float:
+        return abs(math.log(max(1, _between(below, above, candidate.weight)) / read))
+
+    if error(nearest := min(candidates, key=error)) < _FARTHEST_ESTIMATE:
+        nearest.tokens = read
+
+
+def settle_sizes(requests: Iterable[Request]) -> None:
+    """Sizes the prefixes that no bill pins, by weight. Short prompts bound them best, and so go first."""
+    for request in sorted(requests, key=lambda each: (each.call.details.server_tools, each.prefixes[-1].weight)):
+        below, unsettled = request.prefixes[-1], []
+        pin(below, request.tokens)
+        while below.parent and not below.settled:
+            unsettled.append(below)
+            below = below.parent
+        run: list[Prefix] = []
+        for prefix in reversed(unsettled):
+            prefix.settled = True
+            if prefix.tokens == UNKNOWN_SIZE:
+                run.append(prefix)
+                continue
+            for each in run:
+                each.tokens = _between(below, (prefix.weight, prefix.tokens), each.weight)
+            below, run = prefix, []
+
+
+def _between(below: Prefix, above: tuple[int, int], weight: int) -> int:
+    """The tokens at a weight, between a prefix of known size and a longer weight and size."""
+    share = (weight - below.weight) / max(1, above[0] - below.weight)
+    return below.tokens + round(max(0, above[1] - below.tokens) * share)

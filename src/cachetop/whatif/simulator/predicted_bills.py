@@ -1,0 +1,112 @@
+"""Verdicts from requests alone: the bill is predicted, and then judged like any other."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cachetop.domain.calls.records import Call, Usage
+from cachetop.domain.calls.verdict import BREAKPOINT_CAUSES, Verdict
+from cachetop.domain.judge.shadow import Memory, judge
+from cachetop.domain.matching.index import DEPTH, Earlier, scope_of
+from cachetop.domain.pricing.prices import Rates
+from cachetop.domain.prompts.params import keyed_params
+from cachetop.domain.prompts.prompt import MESSAGES, Breakpoint, Prompt, shared_weight
+from cachetop.domain.prompts.rules import FIVE_MINUTES, CacheRules, rules_for
+from cachetop.whatif.simulator.cache import Cache
+from cachetop.whatif.simulator.from_bytes import Tree, set_breakpoints
+from cachetop.whatif.simulator.requests import BriefVerdict, request_of
+
+BYTES_A_TOKEN = 4
+_FREE = Rates(0, 0, 0, 0, 0)
+
+
+class Predicted(NamedTuple):
+    """A request with the bill that it would get, and the verdict on that bill."""
+
+    call: Call
+    """With its predicted usage."""
+    verdict: Verdict
+    rules: CacheRules
+    earlier: Earlier
+    """Holds only until the next call is predicted."""
+
+    @property
+    def would_miss(self) -> bool:
+        findings = self.verdict.findings
+        return bool(findings and self.verdict.lost) and (
+            self.verdict.outcome == "miss" or findings[0].cause not in BREAKPOINT_CAUSES
+        )
+
+
+def predict_verdicts(calls: Sequence[Call]) -> Iterator[Predicted]:
+    """Time plays no part. A change is found even in prompts too short or too bare to be cached, as in tests."""
+    for real, lenient in zip(_replay(calls, lenient=False), _replay(calls, lenient=True), strict=True):
+        findings = lenient.verdict.findings
+        changed = findings and findings[0].cause not in BREAKPOINT_CAUSES
+        real_suffices = real.verdict.outcome == "miss" or (real.verdict.entry and not changed)
+        yield real if real_suffices else _without_breakpoint_miss(lenient)
+
+
+def _without_breakpoint_miss(lenient: Predicted) -> Predicted:
+    """Where breakpoints stand matters only at a size that would really be cached."""
+    verdict = lenient.verdict
+    if verdict.findings and verdict.findings[0].cause in BREAKPOINT_CAUSES:
+        return lenient._replace(verdict=replace(verdict, outcome="cold", findings=(), lost=0))
+    return lenient
+
+
+def _replay(calls: Sequence[Call], *, lenient: bool) -> Iterator[Predicted]:
+    memory, cache, tree = Memory(), Cache(), Tree()
+    sent: list[Call] = []
+
+    def earlier(key: int) -> list[Call]:
+        """A prompt of a few words has nothing to be filed under, so the latest calls are always looked at."""
+        return memory.earlier(key) or sent[: -DEPTH - 1 : -1]
+
+    for index, original in enumerate(calls):
+        assert original.prompt is not None
+        rules, prompt = rules_for(original.provider, original.model), original.prompt
+        if lenient:
+            rules, prompt = replace(rules, minimum=1, slack=0), _marked(prompt)
+        tokens = max(1, prompt.weight() // BYTES_A_TOKEN)
+        call = replace(original, prompt=prompt, usage=Usage(uncached=tokens), ts=None, order=(index, 0))
+        call.usage = (
+            _bill(call, prompt, rules, cache, tree) if rules.marked else _prefix_bill(call, prompt, tokens, sent)
+        )
+        yield Predicted(call, judge(call, earlier, rules), rules, earlier)
+        memory.file(call)
+        sent.append(call)
+
+
+def _marked(prompt: Prompt) -> Prompt:
+    """A prompt with no breakpoint is judged as if it had the usual two."""
+    ends = sorted({prompt.messages_start, len(prompt.blocks)} - {0})
+    return (
+        prompt
+        if prompt.breakpoints
+        else replace(prompt, breakpoints=tuple(Breakpoint(end, FIVE_MINUTES) for end in ends))
+    )
+
+
+def _bill(call: Call, prompt: Prompt, rules: CacheRules, cache: Cache, tree: Tree) -> Usage:
+    request = request_of(call, BriefVerdict(), _FREE)
+    request.start, request.minimum = 0, rules.minimum or request.minimum
+    request.prefixes = tree.prefixes_of(request, prompt)
+    for prefix in request.prefixes:
+        prefix.tokens = prefix.weight // BYTES_A_TOKEN
+    set_breakpoints(request, prompt, [breakpoint.ttl for breakpoint in prompt.breakpoints], 0)
+    bill = cache.serve(request)
+    hourly = all(breakpoint.ttl == rules.longest_ttl for breakpoint in prompt.breakpoints)
+    return Usage(bill.prompt - bill.read - bill.write, bill.read, bill.write, write_1h=bill.write * hourly)
+
+
+def _prefix_bill(call: Call, prompt: Prompt, tokens: int, sent: Sequence[Call]) -> Usage:
+    key = _cache_key(call, prompt)
+    same_cache = (each.prompt for each in sent if each.prompt and _cache_key(each, each.prompt) == key)
+    read = min(tokens, max((shared_weight(old, prompt) for old in same_cache), default=0) // BYTES_A_TOKEN)
+    return Usage(tokens - read, read)
+
+
+def _cache_key(call: Call, prompt: Prompt) -> tuple[object, ...]:
+    return call.model, scope_of(call), keyed_params(prompt, MESSAGES)

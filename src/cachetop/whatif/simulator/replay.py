@@ -1,0 +1,159 @@
+"""Recorded traffic, replayed unchanged and checked against its bills, ready to be replayed with a change."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from heapq import merge
+from itertools import chain
+from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.verdict import SECTION_CAUSES
+from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.matching.index import is_judged
+from cachetop.domain.pricing.price_list import PriceList
+from cachetop.domain.problems.problem import DAY
+from cachetop.whatif.simulator.cache import Cache, effect_of
+from cachetop.whatif.simulator.from_bytes import Tree, link_bodies
+from cachetop.whatif.simulator.from_usage import link_counts
+from cachetop.whatif.simulator.requests import BriefVerdict, Effect, Prefix, Request, request_of
+from cachetop.whatif.simulator.sharing import SharedValues
+
+_TOLERANCE = 0.01
+_TRUSTED_SHARE = 0.9
+
+
+class Calibration(Struct):
+    """How the unchanged replay's reads compare with the billed ones. A read of nothing counts too."""
+
+    reproduced: int = 0
+    read_more: int = 0
+    read_less: int = 0
+    untestable: int = 0
+    """Reads that nothing recorded could predict, such as the first, or a server tool's sum of passes."""
+
+    @property
+    def of(self) -> int:
+        return self.reproduced + self.read_more + self.read_less
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.reproduced >= self.of * _TRUSTED_SHARE
+
+
+class Service(Struct, kw_only=True):
+    name: str | None
+    requests: list[Request]
+    neighbours: list[Request]
+    """The requests of other services that use a prefix of this one's, and so feel its changes."""
+    tree: Tree
+    prices: PriceList
+
+    def effect(self, changed: Iterable[Request]) -> Effect:
+        """Of sending these requests, in order of start, in place of the service's own."""
+        return effect_of(merge(changed, self.neighbours, key=attrgetter("start")) if self.neighbours else changed)
+
+
+class Replay:
+    def __init__(self, traffic: Iterable[tuple[Call, BriefVerdict, str | None]], prices: PriceList) -> None:
+        """`traffic` is each call, its verdict and the id that it was judged against, in order of start."""
+        self.unpriced: Counter[str | None] = Counter()
+        """Requests left out, by model."""
+        self.unreported = 0
+        requests, tree = self._priced(traffic, prices), Tree()
+        link_bodies(requests, tree)
+        link_counts(requests)
+        self.calibration = _calibrate(requests)
+        self.services = _services(requests, tree, prices)
+
+    def _priced(self, traffic: Iterable[tuple[Call, BriefVerdict, str | None]], prices: PriceList) -> list[Request]:
+        requests, shared = [], SharedValues()
+        for call, verdict, against in traffic:
+            if call.usage is None or not is_judged(call):
+                self.unreported += call.usage is not None and not call.details.refused
+                continue
+            rates = prices.rates(call, prompt=prefix_usage(call).prompt)
+            if rates and (not call.details.passes or prices.cost(call)):
+                request = request_of(shared.call(call, call.usage), shared.one(verdict), rates)
+                request.tokens, request.against = shared.one(request.tokens), shared.one(against)
+                requests.append(request)
+            else:
+                self.unpriced[call.model] += 1
+        return requests if all(each.rates.knows_read for each in requests) else self._with_read_rates(requests)
+
+    def _with_read_rates(self, requests: list[Request]) -> list[Request]:
+        """A route's later bills may show the read rate that its first did not. With none, no change can be priced."""
+        known = (each for each in requests if each.rates.knows_read and each.rates.input)
+        shares = {(each.call.model, each.call.scope): each.rates.read / each.rates.input for each in known}
+        kept = []
+        for request in requests:
+            rates, share = request.rates, shares.get((request.call.model, request.call.scope))
+            if not rates.knows_read:
+                if share is None:
+                    self.unpriced[request.call.model] += 1
+                    continue
+                request.rates = replace(rates, read=rates.input * share, knows_read=True)
+            kept.append(request)
+        return kept
+
+
+def _calibrate(requests: Sequence[Request]) -> Calibration:
+    """The bill wins: where it differs from the rules, the request keeps that difference in every replay."""
+    cache, calibration, opened, shared = Cache(), Calibration(), set(), SharedValues()
+    for request in requests:
+        call = request.call
+        billed, expected = prefix_usage(call).read, cache.readable(request)
+        agrees = abs(billed - expected) <= max(request.rules.slack, billed * _TOLERANCE)
+        if billed > expected and not (agrees and request.rules.marked):
+            request.floor = billed
+        elif not agrees:
+            request.ceiling = billed
+        bill = cache.serve(request)
+        request.unchanged = Effect(bill.dollars, shared.one(bill.read), shared.one(bill.write), bill.prompt)
+        opens = (place := (call.service, call.model, call.scope)) not in opened
+        opened.add(place)
+        if agrees or _read_into_next_block(request, expected, billed):
+            calibration.reproduced += 1
+        elif _is_untestable(request) or (opens and billed > expected):
+            calibration.untestable += 1
+        elif billed > expected:
+            calibration.read_more += 1
+        else:
+            calibration.read_less += 1
+    return calibration
+
+
+def _is_untestable(request: Request) -> bool:
+    """Without a body, nothing says how much a new session shares with others, or how much a change spared."""
+    call, verdict = request.call, request.verdict
+    opens_session = request.against is None and bool(call.session or call.threads) and request.floor > 0
+    changed = verdict.cause in (*SECTION_CAUSES, "model_changed", "compaction")
+    return call.details.server_tools or (request.prompt is None and (opens_session or changed))
+
+
+def _read_into_next_block(request: Request, expected: int, billed: int) -> bool:
+    """A longest-prefix cache reads on into the first block that differs, where the replay stops before it."""
+    if request.rules.marked or request.against is None:
+        return False
+    ends = (prefix.tokens for prefix in request.prefixes if prefix.tokens > expected + request.rules.slack)
+    return expected < billed <= next(ends, 0)
+
+
+def _services(requests: Sequence[Request], tree: Tree, prices: PriceList) -> list[Service]:
+    own: defaultdict[str | None, list[Request]] = defaultdict(list)
+    users: defaultdict[Prefix, set[str | None]] = defaultdict(set)
+    for request in requests:
+        own[request.call.service].append(request)
+        for each in request.usable_breakpoints() if request.prefixes else ():
+            users[each.prefix].add(request.call.service)
+    sharers = {frozenset(names) for names in users.values() if len(names) > 1}
+    services = []
+    for name, its_own in own.items():
+        for request in its_own:
+            request.is_recent = request.start >= its_own[-1].start - DAY
+        others = set(chain.from_iterable(names for names in sharers if name in names)) - {name}
+        neighbours = [request for request in requests if request.call.service in others] if others else []
+        services.append(Service(name=name, requests=its_own, neighbours=neighbours, tree=tree, prices=prices))
+    return services
