@@ -9,7 +9,7 @@ from itertools import pairwise
 import click
 
 from cachetop import __version__
-from cachetop.app.output import warn
+from cachetop.app.output.lines import warn
 from cachetop.errors import CachetopError, internal_error
 
 DEFAULT_COMMAND = "top"

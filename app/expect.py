@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import msgspec
 
-from cachetop.app.console import plain_console
+from cachetop.app.output.console import plain_console
 from cachetop.app.postmortem.view import postmortem_view
 from cachetop.app.request_bodies import unbilled_call
 from cachetop.collectors.apis.endpoints import endpoint_of

@@ -16,7 +16,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from cachetop.app.output import warn
+from cachetop.app.output.lines import warn
 from cachetop.app.traffic import Traffic
 from cachetop.domain.calls.verdict import CAUSES
 from cachetop.domain.problems.totals import Totals, added

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from cachetop.app.output import warn
+from cachetop.app.output.lines import warn
 from cachetop.domain.calls.labels import within_limits
 from cachetop.history.reading.filters import Filter
 from cachetop.settings import environment_labels

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from cachetop.app.options import Labels
-from cachetop.app.output import show
+from cachetop.app.output.lines import show
 from cachetop.collectors.capture.spool import unrecorded
 from cachetop.collectors.capture.spool.failures import contained
 from cachetop.collectors.scratch import scratch_folder

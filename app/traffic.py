@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cachetop.app.options import Selection
-from cachetop.app.output import warn
-from cachetop.app.progress import Progress
+from cachetop.app.output.lines import warn
+from cachetop.app.output.progress import Progress
 from cachetop.cycles import without_cycle_search
 from cachetop.domain.calls.sources import Source
 from cachetop.errors import CachetopError, HistoryBusy

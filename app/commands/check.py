@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 import click
 
 from cachetop.app.options import Selection, selects_traffic
-from cachetop.app.output import show, warn
+from cachetop.app.output.lines import show, warn
 from cachetop.app.report_content import wasted_text
 from cachetop.app.traffic import NothingRecognised, read_traffic
 from cachetop.domain.calls.verdict import CAUSES, TENANT_BLEED

@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 from cachetop.app import public
-from cachetop.app.comparison_text import part_name, per_request, print_comparison
 from cachetop.app.options import MOMENT, Selection, json_option, selects_traffic
-from cachetop.app.output import show_json
+from cachetop.app.output.lines import show_json
+from cachetop.app.text.comparison import part_name, per_request, print_comparison
 from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
 from cachetop.domain.problems.problem import Problem

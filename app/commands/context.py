@@ -6,7 +6,7 @@ import click
 
 from cachetop.app import public
 from cachetop.app.options import Selection, json_option, selects_traffic
-from cachetop.app.output import show, show_json
+from cachetop.app.output.lines import show, show_json
 from cachetop.app.traffic import read_traffic
 from cachetop.explain.context.session import CarryOn, Context, latest_context
 
@@ -25,7 +25,7 @@ def command(selection: Selection, as_json: bool) -> None:
     if as_json:
         show_json(_as_json(context))
     elif context:
-        from cachetop.app.context_text import print_context
+        from cachetop.app.text.context import print_context
 
         print_context(context)
 

@@ -5,7 +5,7 @@ import time
 import click
 
 from cachetop.app.options import Selection
-from cachetop.app.output import show
+from cachetop.app.output.lines import show
 
 
 @click.command("demo")

@@ -9,8 +9,8 @@ import click
 from cachetop import __version__
 from cachetop.app.disk import write_fault
 from cachetop.app.options import Selection, selects_traffic
-from cachetop.app.output import show
-from cachetop.app.spool_text import spool_lines
+from cachetop.app.output.lines import show
+from cachetop.app.text.spools import spool_lines
 from cachetop.app.traffic import Traffic, open_traffic
 from cachetop.domain.calls.sources import Source
 from cachetop.explain.caveats import CAPTURE_HINT, caveats

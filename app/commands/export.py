@@ -6,7 +6,7 @@ import sys
 import click
 
 from cachetop.app.options import Selection, selects_traffic
-from cachetop.app.output import json_text
+from cachetop.app.output.lines import json_text
 from cachetop.app.public import RECORD_FIELDS, record_json
 from cachetop.app.traffic import read_traffic
 from cachetop.explain.wording import printable

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from cachetop.app.options import Labels, Selection, db_option, label_option, paths_argument
-from cachetop.app.output import show, warn
-from cachetop.app.progress import Progress
+from cachetop.app.output.lines import show, warn
+from cachetop.app.output.progress import Progress
 from cachetop.app.traffic import Traffic, open_traffic
 from cachetop.errors import CachetopError
 from cachetop.explain.wording import plural

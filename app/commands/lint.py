@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cachetop.app.output import show, warn
+from cachetop.app.output.lines import show, warn
 from cachetop.errors import CachetopError
 from cachetop.explain.wording import plural
 

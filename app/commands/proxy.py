@@ -7,7 +7,7 @@ import socket
 import click
 
 from cachetop.app.options import Labels, label_option
-from cachetop.app.output import show
+from cachetop.app.output.lines import show
 from cachetop.app.recording import counting_unrecorded, given_labels, service_option
 from cachetop.collectors.capture.proxy import upstreams
 from cachetop.collectors.capture.spool.recorder import Recorder

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from cachetop.app.options import MOMENT, Selection, db_option
-from cachetop.app.output import show, warn
-from cachetop.app.spool_text import spools_of_others
+from cachetop.app.output.lines import show, warn
+from cachetop.app.text.spools import spools_of_others
 from cachetop.app.traffic import open_traffic
 from cachetop.errors import CachetopError
 from cachetop.explain.wording import plural

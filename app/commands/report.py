@@ -6,7 +6,7 @@ import click
 
 from cachetop.app import public
 from cachetop.app.options import Selection, json_option, selects_traffic
-from cachetop.app.output import show, show_json
+from cachetop.app.output.lines import show, show_json
 from cachetop.app.report_content import Report, diagnosed, gather_report
 from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
@@ -53,7 +53,7 @@ def command(selection: Selection, by: str, as_json: bool, markdown: bool, html: 
 
             _write(html, report_html(queries, report))
         else:
-            from cachetop.app.summary import report_lines
+            from cachetop.app.text.report import report_lines
 
             show(*report_lines(queries, report))
 

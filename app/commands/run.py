@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from cachetop.app.options import Labels, label_option
-from cachetop.app.output import show
+from cachetop.app.output.lines import show
 from cachetop.app.recording import counting_unrecorded, given_labels, scratch_file, service_option
 from cachetop.collectors.capture.run.child import exit_like
 from cachetop.collectors.capture.run.environment import RunFiles, record_command
@@ -48,7 +48,7 @@ def command(out: Path | None, service: str | None, labels: Labels, program: tupl
 
 def _summarise(logs: list[Path], kept_log: Path | None) -> None:
     with suppress(KeyboardInterrupt), contained("summarise this run"):
-        from cachetop.app.run_summary import summarise_run
+        from cachetop.app.text.run_summary import summarise_run
 
         show(*summarise_run(logs, kept_log), err=True)
 

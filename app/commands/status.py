@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from cachetop.app import public
 from cachetop.app.options import Selection, json_option, selects_traffic
-from cachetop.app.output import json_text, show
+from cachetop.app.output.lines import json_text, show
 from cachetop.app.traffic import glance_at_traffic
 from cachetop.errors import HistoryBusy
 from cachetop.explain.advice.causes import label

@@ -4,7 +4,7 @@ import click
 
 from cachetop.app import public
 from cachetop.app.options import Selection, json_option, selects_traffic
-from cachetop.app.output import show_json, warn
+from cachetop.app.output.lines import show_json, warn
 from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
 from cachetop.explain.savings.forecast import Forecast, forecast
@@ -18,7 +18,7 @@ def command(selection: Selection, as_json: bool) -> None:
     with read_traffic(selection) as traffic, without_cycle_search():
         result = forecast(traffic.queries, selection.filter)
     if not as_json:
-        from cachetop.app.forecast_text import print_forecast
+        from cachetop.app.text.forecast import print_forecast
 
         print_forecast(result)
         return

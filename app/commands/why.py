@@ -6,7 +6,7 @@ import click
 from msgspec.structs import replace
 
 from cachetop.app.options import Selection, selects_traffic
-from cachetop.app.output import show
+from cachetop.app.output.lines import show
 from cachetop.app.postmortem.output import output_options, print_postmortem
 from cachetop.app.traffic import read_traffic
 from cachetop.errors import CachetopError

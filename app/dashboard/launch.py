@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType
 
-from cachetop.app.console import terminal
 from cachetop.app.dashboard.chrome.servers import server_line
 from cachetop.app.dashboard.data.scope import Window
 from cachetop.app.dashboard.data.servers import Server
 from cachetop.app.options import Selection
-from cachetop.app.summary import print_report
+from cachetop.app.output.console import terminal
+from cachetop.app.text.report import print_report
 from cachetop.app.traffic import open_traffic, read_traffic
 from cachetop.cycles import exempt_from_cycle_search, search_cycles_between_keys
 from cachetop.errors import CachetopError

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from cachetop.app.postmortem.glyphs import quoted, step_title
-from cachetop.app.problem_text import monthly_text, whereabouts_phrases
 from cachetop.app.report_content import FIGURES, FOOTNOTE, Report, diagnosed, group_rows, wasted_text
+from cachetop.app.text.problems import monthly_text, whereabouts_phrases
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.domain.problems.totals import Totals, added
 from cachetop.explain.advice.case import load_case

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from cachetop.app import markdown
-from cachetop.app.markdown import bullets, code, fenced, filled, joined, prose
+from cachetop.app.output import markdown
+from cachetop.app.output.markdown import bullets, code, fenced, filled, joined, prose
 from cachetop.app.pages.content import Page, ProblemCard, page_of
 from cachetop.app.report_content import Report
 from cachetop.history.reading.queries import Queries

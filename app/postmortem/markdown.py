@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cachetop.app.markdown import bullets, code, fenced, filled, page, prose
+from cachetop.app.output.markdown import bullets, code, fenced, filled, page, prose
 from cachetop.app.postmortem import bars
 from cachetop.app.postmortem.glyphs import quoted, step_title
 from cachetop.app.postmortem.view import tool_group_names

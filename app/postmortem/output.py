@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from cachetop.app import public
 from cachetop.app.options import Command, json_option
-from cachetop.app.output import show, show_json
+from cachetop.app.output.lines import show, show_json
 from cachetop.explain.postmortem.model import Postmortem
 
 _STEPS_PRINTED = 5
@@ -35,7 +35,7 @@ def print_postmortem(post: Postmortem, *, as_json: bool, markdown: bool, hex_vie
 
 
 def _print_view(post: Postmortem, hex_view: bool) -> None:
-    from cachetop.app.console import terminal
+    from cachetop.app.output.console import terminal
     from cachetop.app.postmortem.view import postmortem_view
 
     if (unshown := len(post.steps) - _STEPS_PRINTED) > 0:

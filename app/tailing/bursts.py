@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from cachetop.app.output import warn
+from cachetop.app.output.lines import warn
 from cachetop.app.tailing.warnings import Warnings
 from cachetop.app.traffic import Traffic
 from cachetop.collectors.listen.inbox import STOPPING, Inbox

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from cachetop.app.metrics import serve_metrics
 from cachetop.app.options import Selection
-from cachetop.app.output import warn
+from cachetop.app.output.lines import warn
 from cachetop.app.tailing.bursts import BurstReader
 from cachetop.app.tailing.leftovers import say_what_is_left
 from cachetop.app.tailing.outages import Outages

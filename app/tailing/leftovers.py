@@ -1,6 +1,6 @@
 """What `tail` says when it has to stop before everything is stored."""
 
-from cachetop.app.output import warn
+from cachetop.app.output.lines import warn
 from cachetop.app.traffic import Traffic
 from cachetop.explain.wording import plural, short_count
 

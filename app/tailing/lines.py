@@ -4,7 +4,7 @@ from datetime import datetime
 
 from rich.cells import cell_len, set_cell_size
 
-from cachetop.app.output import style
+from cachetop.app.output.lines import style
 from cachetop.collectors.scrape import ServerStats
 from cachetop.explain.advice.causes import record_label
 from cachetop.explain.wording import UNKNOWN, dollars, percent, printable, span

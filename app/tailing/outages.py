@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from cachetop.app.output import warn
+from cachetop.app.output.lines import warn
 from cachetop.app.tailing.bursts import BurstReader
 from cachetop.app.tailing.signals import OutOfTime, Stopping
 from cachetop.app.traffic import Traffic

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from msgspec.structs import replace
 
 from cachetop.app import public
-from cachetop.app.output import json_text, show, warn
+from cachetop.app.output.lines import json_text, show, warn
 from cachetop.app.tailing.arrivals import Arrivals, Settling
 from cachetop.app.tailing.lines import request_line
 from cachetop.app.traffic import Traffic

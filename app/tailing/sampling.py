@@ -4,7 +4,7 @@ import threading
 import time
 from queue import SimpleQueue
 
-from cachetop.app.output import show, warn
+from cachetop.app.output.lines import show, warn
 from cachetop.app.tailing.lines import server_line
 from cachetop.collectors.scrape import Scraper, ServerStats
 from cachetop.errors import CachetopError

@@ -3,7 +3,7 @@
 import threading
 import time
 
-from cachetop.app.output import warn
+from cachetop.app.output.lines import warn
 
 _A_MINUTE = 10
 _REMEMBERED = 200

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from cachetop.app.run_summary import summarise_run
+from cachetop.app.text.run_summary import summarise_run
 from cachetop.collectors.formats.common.unfinished import MOST_OPENING_TOKENS
 from tests.core.traffic import cachetop, export, report, write_lines
 from tests.formats.logs import (

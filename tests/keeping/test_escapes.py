@@ -8,9 +8,9 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.text import Text
 
-from cachetop.app.console import plain_console
-from cachetop.app.markdown import bullets, page
-from cachetop.app.output import show, style
+from cachetop.app.output.console import plain_console
+from cachetop.app.output.lines import show, style
+from cachetop.app.output.markdown import bullets, page
 from tests.core.traffic import Log, cachetop, prose, request, tool
 
 EVIL = "\x1b]0;owned\x07\x9b2J\u202e\n# <img src=x onerror=alert(1)>`[a](b)"

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 from rich.cells import cell_len
 
-from cachetop.app.output import unstyled
-from cachetop.app.plain_text import table_lines
+from cachetop.app.output.lines import unstyled
+from cachetop.app.text.tables import table_lines
 from tests.core.traffic import Log, cachetop, command, write_lines
 from tests.reports.support import Fleet, run, run_json
 

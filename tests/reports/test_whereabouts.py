@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from cachetop.app.problem_text import whereabouts_text
+from cachetop.app.text.problems import whereabouts_text
 from cachetop.domain.problems.problem import Whereabouts
 from cachetop.history.reading.queries import Queries
 from tests.core.traffic import request, turns

@@ -7,7 +7,7 @@ from rich.text import Text
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.colours import ACCENT, MUTED
 from cachetop.app.dashboard.panel import Panel
-from cachetop.app.summary import GETTING_DATA_IN
+from cachetop.app.text.report import GETTING_DATA_IN
 from cachetop.explain.wording import printable
 
 _PLACES_SHOWN = 5

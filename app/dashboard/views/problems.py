@@ -19,8 +19,8 @@ from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.panel import Panel, border_title
 from cachetop.app.dashboard.tables.predictions import PredictedProblemTable, Replayed
 from cachetop.app.dashboard.views.view import View
-from cachetop.app.problem_text import monthly_text, when_seen, whereabouts_phrases
 from cachetop.app.report_content import wasted_text
+from cachetop.app.text.problems import monthly_text, when_seen, whereabouts_phrases
 from cachetop.domain.problems.problem import Problem
 from cachetop.explain.advice.causes import contrast_text, problem_label
 from cachetop.explain.wording import plural, printable

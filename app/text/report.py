@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterator, Sequence
 
-from cachetop.app.output import show, style, unstyled
-from cachetop.app.plain_text import screen_width, table_lines, wrapped
-from cachetop.app.problem_text import when_seen, whereabouts_text
+from cachetop.app.output.lines import show, style, unstyled
 from cachetop.app.report_content import FIGURES, FOOTNOTE, Report, diagnosed, gather_report, group_rows, wasted_text
+from cachetop.app.text.problems import when_seen, whereabouts_text
+from cachetop.app.text.tables import screen_width, table_lines, wrapped
 from cachetop.app.traffic import Traffic
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.causes import contrast_text

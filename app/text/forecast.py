@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.table import Table
 from rich.text import Text
 
-from cachetop.app.console import terminal
+from cachetop.app.output.console import terminal
 from cachetop.explain.savings.forecast import Forecast, PricedChange, ServiceFacts
 from cachetop.explain.wording import a_month, dollars, percent, plural, printable
 from cachetop.whatif.simulator.replay import Calibration

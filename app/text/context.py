@@ -4,7 +4,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from cachetop.app.console import terminal
+from cachetop.app.output.console import terminal
 from cachetop.explain.context.session import Context, Part, carry_on_sentences
 from cachetop.explain.wording import UNKNOWN, dollars, plural, printable, short_count
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
-from cachetop.app.output import style
+from cachetop.app.output.lines import style
 from cachetop.explain.wording import printable
 
 _GAP = "  "

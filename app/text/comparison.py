@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from cachetop.app.output import show, style
-from cachetop.app.plain_text import screen_width, table_lines, wrapped
-from cachetop.app.problem_text import whereabouts_text
+from cachetop.app.output.lines import show, style
 from cachetop.app.report_content import wasted_text
+from cachetop.app.text.problems import whereabouts_text
+from cachetop.app.text.tables import screen_width, table_lines, wrapped
 from cachetop.domain.problems.problem import Problem
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.causes import problem_label
