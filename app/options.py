@@ -13,11 +13,12 @@ import click
 
 from cachetop.app.output.lines import warn
 from cachetop.domain.calls.labels import within_limits
+from cachetop.durations import DAY, HOUR
 from cachetop.history.reading.filters import Filter
 from cachetop.settings import environment_labels
 
 _AGO = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*([smhdw])", re.IGNORECASE)
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SECONDS = {"s": 1, "m": 60, "h": HOUR, "d": DAY, "w": 604_800}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 _NAMED_FIELDS = ("model", "service", "session")
 

@@ -4,6 +4,8 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from cachetop.durations import HOUR
+
 _EPOCH, _END = datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 _LATEST = _END.timestamp()
 _from_iso = datetime.fromisoformat
@@ -154,4 +156,4 @@ def _zone_offset(name: str | None, offset: int | None) -> int:
         return offset or 0
     if name not in _ZONE_HOURS:
         raise UnreadableTime("names an ambiguous time zone: write an offset such as +02:00")
-    return _ZONE_HOURS[name] * 3600
+    return _ZONE_HOURS[name] * HOUR

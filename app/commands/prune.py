@@ -9,6 +9,7 @@ from cachetop.app.options import MOMENT, Selection, db_option
 from cachetop.app.output.lines import show, warn
 from cachetop.app.text.spools import spools_of_others
 from cachetop.app.traffic import open_traffic
+from cachetop.durations import DAY
 from cachetop.errors import CachetopError
 from cachetop.explain.wording import plural
 from cachetop.history.opening import is_url
@@ -44,7 +45,7 @@ def command(db: str | None, older_than: str | None, history_before: float | None
         # A spool holds text too, and is emptied by reading it.
         traffic.collector.take_in_spools()
         traffic.catch_up()
-        before = time.time() - load_settings().text_days * 86_400 if older_than is None else MOMENT(older_than)
+        before = time.time() - load_settings().text_days * DAY if older_than is None else MOMENT(older_than)
         traffic.collector.prune_spools(before)
         show(f"Deleted the prompt text of {plural(retention.prune_text(before), 'request')}.")
         if history_before is not None:

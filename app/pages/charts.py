@@ -6,12 +6,13 @@ from math import floor, log10
 from typing import NamedTuple
 
 from cachetop.domain.problems.problem import ProblemKey
+from cachetop.durations import DAY
 from cachetop.explain.problems.releases import Release
 from cachetop.explain.problems.trend import Trend
 from cachetop.explain.wording import dollars, percent, plural, span
 
 _MOST_TICKS = 7
-_TICK_SECONDS = (1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, *(86_400 * days for days in (1, 2, 7, 14)))
+_TICK_SECONDS = (1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, *(DAY * days for days in (1, 2, 7, 14)))
 _MOST_DEPLOYS = 60
 _LABEL_ROWS = 3
 _LONGEST_LABEL = 24

@@ -9,8 +9,9 @@ from pathlib import Path
 from cachetop.collectors.capture.exchanges.jsonbytes import encode
 from cachetop.collectors.capture.exchanges.replies import bill_of, reply_in
 from cachetop.collectors.capture.spool.folder import batches_folder, files_in
+from cachetop.durations import DAY
 
-BATCH_SECONDS = 30 * 86400
+BATCH_SECONDS = 30 * DAY
 """The API keeps a batch's results for 29 days."""
 
 

@@ -13,13 +13,14 @@ from cachetop.collectors.keeping.held_text import forget_batched_text, forget_te
 from cachetop.collectors.keeping.owners import give, owner_of, spools_among
 from cachetop.collectors.keeping.reclaiming import FAILOVER_SECONDS, Committed, close_files, reclaim
 from cachetop.domain.calls.sources import Source, key_of_spool_file
+from cachetop.durations import DAY
 from cachetop.history.opening import History
 from cachetop.settings import Settings, spool_path
 
 if TYPE_CHECKING:
     from cachetop.collectors.keeping.outbox import Outbox
 
-_REMEMBERED_SECONDS = 7 * 86_400
+_REMEMBERED_SECONDS = 7 * DAY
 
 
 class SpoolKeeper:
@@ -64,7 +65,7 @@ class SpoolKeeper:
 
     def expire_held_text(self) -> None:
         for spool in self.owned():
-            forget_batched_text(spool, time.time() - max(1, self._settings.text_days) * 86_400)
+            forget_batched_text(spool, time.time() - max(1, self._settings.text_days) * DAY)
 
     def close_files(self) -> None:
         for spool in (*self.owned(), *([self.outbox.folder] if self.outbox else ())):

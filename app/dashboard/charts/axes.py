@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from cachetop.durations import DAY, HOUR
 from cachetop.explain.wording import short_count
 
 Tick = tuple[float, str]
 
-_HOUR, _DAY = 3600, 86_400
 _TIME_STEPS = (
-    60, 120, 300, 600, 900, 1800, *(_HOUR * n for n in (1, 2, 3, 6, 12)),
-    *(_DAY * n for n in (1, 2, 4, 7, 14, 30, 60, 120, 365, 3650)),
+    60, 120, 300, 600, 900, 1800, *(HOUR * n for n in (1, 2, 3, 6, 12)),
+    *(DAY * n for n in (1, 2, 4, 7, 14, 30, 60, 120, 365, 3650)),
 )  # fmt: skip
 _CELLS_A_LABEL = 11
 
@@ -54,7 +54,7 @@ def time_ticks(start: float, end: float, width: int) -> Iterator[Tick]:
     shift = offset.total_seconds() if offset else 0
     for round_time in range(math.ceil((start + shift) / step) * step, int(end + shift), step):
         # Counted in days, a change to or from summer time must not put a label on the evening before.
-        moment = datetime.fromtimestamp(round_time - shift + (2 * _HOUR if step >= _DAY else 0))
-        is_date = step >= _DAY or (moment.hour, moment.minute) == (0, 0)
-        form = "%b %Y" if step >= 60 * _DAY else "%b %d" if is_date else "%H:%M"
+        moment = datetime.fromtimestamp(round_time - shift + (2 * HOUR if step >= DAY else 0))
+        is_date = step >= DAY or (moment.hour, moment.minute) == (0, 0)
+        form = "%b %Y" if step >= 60 * DAY else "%b %d" if is_date else "%H:%M"
         yield int((round_time - shift - start) / seconds * width) + 0.5, moment.strftime(form)

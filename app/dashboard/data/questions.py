@@ -9,6 +9,7 @@ from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.data.search import narrowed
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.domain.problems.totals import Totals
+from cachetop.durations import DAY, HOUR, MINUTE
 from cachetop.explain.advice.case import load_case
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.caveats import caveats, service_warnings
@@ -26,10 +27,9 @@ if TYPE_CHECKING:
 SESSIONS = 200
 MOST_GROUPS = 200
 
-_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _STEPS = (
-    5, 10, 15, 30, *(_MINUTE * n for n in (1, 2, 3, 5, 10, 15, 20, 30)), *(_HOUR * n for n in (1, 2, 3, 4, 6, 8, 12)),
-    *(_DAY * n for n in (1, 2, 4, 7, 14, 30, 90, 365)),
+    5, 10, 15, 30, *(MINUTE * n for n in (1, 2, 3, 5, 10, 15, 20, 30)), *(HOUR * n for n in (1, 2, 3, 4, 6, 8, 12)),
+    *(DAY * n for n in (1, 2, 4, 7, 14, 30, 90, 365)),
 )  # fmt: skip
 _MOST_SUMMED_ONE_BY_ONE = 20_000
 _SHORTEST_CHART = 300
@@ -124,8 +124,8 @@ def timeline(
         start, end = min(times[0], times[-1] - _SHORTEST_CHART), times[-1] + 1
     fitting = [step for step in _STEPS if -(-end // step) - start // step <= most_buckets] or [_STEPS[-1]]
     step = fitting[0]
-    if step < _MINUTE and queries.totals(replace(chosen, text=None, session=None)).requests > _MOST_SUMMED_ONE_BY_ONE:
-        step = _MINUTE
+    if step < MINUTE and queries.totals(replace(chosen, text=None, session=None)).requests > _MOST_SUMMED_ONE_BY_ONE:
+        step = MINUTE
     chosen = narrowed(chosen, *only) if only else chosen
     series = queries.series(replace(chosen, problem=problem), step)
     starts = range(int(start // step * step), int(-(-end // step) * step), step)

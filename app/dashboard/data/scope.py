@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cachetop.app.dashboard.data.search import FIELDS, searched
+from cachetop.durations import DAY, HOUR
 from cachetop.explain.wording import local_time
 from cachetop.history.reading.filters import Filter
 
@@ -18,16 +19,16 @@ class Window(NamedTuple):
     seconds: int | None
 
 
-LAST_HOUR = Window("1h", "last hour", 3600)
-LAST_DAY = Window("24h", "last 24 hours", 86_400)
+LAST_HOUR = Window("1h", "last hour", HOUR)
+LAST_DAY = Window("24h", "last 24 hours", DAY)
 EVERYTHING = Window("all", "everything", None)
 WINDOWS = (
     Window("15m", "last 15 minutes", 900),
     LAST_HOUR,
-    Window("6h", "last 6 hours", 6 * 3600),
+    Window("6h", "last 6 hours", 6 * HOUR),
     LAST_DAY,
-    Window("7d", "last 7 days", 7 * 86_400),
-    Window("30d", "last 30 days", 30 * 86_400),
+    Window("7d", "last 7 days", 7 * DAY),
+    Window("30d", "last 30 days", 30 * DAY),
     EVERYTHING,
 )
 

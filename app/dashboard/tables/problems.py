@@ -13,10 +13,11 @@ from cachetop.app.dashboard.tables.columns import Column, latest_first
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.app.report_content import wasted_text
 from cachetop.domain.problems.problem import Problem, ProblemKey
+from cachetop.durations import HOUR
 from cachetop.explain.advice.causes import problem_label
 from cachetop.explain.wording import dollars, plural, printable, short_count
 
-_ONGOING_SECONDS = 3600
+_ONGOING_SECONDS = HOUR
 _WIDEST_STATE = 20
 
 

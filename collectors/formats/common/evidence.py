@@ -6,9 +6,8 @@ from cachetop.collectors.apis.base import Response
 from cachetop.collectors.apis.counts import Counts
 from cachetop.collectors.formats.common.base import Context, remember
 from cachetop.domain.calls.records import Usage
-from cachetop.domain.pricing.prices import TWELVE_HOURS
 from cachetop.domain.prompts.prompt import Prompt
-from cachetop.domain.prompts.rules import ONE_HOUR
+from cachetop.domain.prompts.rules import ONE_HOUR, TWELVE_HOURS
 
 _MEMORY = "input counts"
 _MODELS_KEPT = 32

@@ -3,12 +3,13 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cachetop.durations import HOUR
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall
 
 GOING_COLD_SECONDS = 120
-RECENT_MISS_SECONDS = 3600
+RECENT_MISS_SECONDS = HOUR
 _SEARCHED = 200
 """So many of a session's latest requests are searched for one of its own turns."""
 _MOST_SESSIONS = 20

@@ -8,13 +8,12 @@ from cachetop.domain.calls.records import Call, position_of
 from cachetop.domain.calls.same_call import have_same_counts, moments_of, places_key
 from cachetop.domain.calls.summing import Parts, part_of, sums_of, trace_of
 from cachetop.domain.prompts.prompt import key_of
+from cachetop.durations import HOUR, HOUR_MICROS
 from cachetop.history.store import Store
 from cachetop.history.tables.relatives import Found, size_key
-from cachetop.history.tables.rollups import HOUR
 
 LONGEST_CALL_SECONDS = 900
 """How long after a call's own last moment another witness of it may end. The SDKs time out after ten minutes."""
-_HOUR_SECONDS = HOUR // 10**6
 
 Named = tuple[int, str]
 """A call's seq and id."""
@@ -73,10 +72,10 @@ def _stored_alike(store: Store, calls: Found, places: int, follows: Mapping[int,
     for seq, call in calls.items():
         assert call.usage is not None
         start, end = moments_of(call)
-        hours = [*range(int(start // _HOUR_SECONDS), int((end + LONGEST_CALL_SECONDS) // _HOUR_SECONDS) + 1)]
+        hours = [*range(int(start // HOUR), int((end + LONGEST_CALL_SECONDS) // HOUR) + 1)]
         if seq in follows:
             start = min(start, follows[seq] / 1e6)
-            hours += (follows[seq] // HOUR, follows[seq] // HOUR + 1)
+            hours += (follows[seq] // HOUR_MICROS, follows[seq] // HOUR_MICROS + 1)
         since, until = start if start < since else since, end if end > until else until
         for hour in hours:
             prompts.add(key := size_key(hour, call.usage.prompt))
@@ -107,7 +106,7 @@ def _claims_of(call: Call) -> Iterator[int]:
     """Two collectors that each bring a witness of one call wait for each other, and few others do."""
     assert call.usage is not None
     usage, (start, end) = call.usage, moments_of(call)
-    for hour in {int(start // _HOUR_SECONDS), int(end // _HOUR_SECONDS)}:
+    for hour in {int(start // HOUR), int(end // HOUR)}:
         yield key_of(f"bill {hour} {usage.prompt} {usage.output}".encode())
 
 

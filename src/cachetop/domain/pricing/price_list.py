@@ -13,6 +13,7 @@ from cachetop.domain.pricing.published import Prices, find_makers_model, find_mo
 from cachetop.domain.pricing.sellers import has_regional_rates, is_regional, seller_of
 from cachetop.domain.pricing.stated_cost import stated_cost, stated_rates
 from cachetop.domain.prompts.rules import claude_name
+from cachetop.durations import DAY, HOUR
 
 _CLAUDE_WRITE, _HOUR_WRITE, _TWELVE_HOUR_WRITE, _CLAUDE_WEB_SEARCH = 1.25, 2.0, 2.5, 0.01
 _BATCH, _FAST, _REGIONAL, _GOV_CLOUD = 0.5, 2.0, 1.1, 1.2
@@ -20,8 +21,6 @@ _WINDOWS = {"2h completion window": 0.7, "8h completion window": 0.6}
 """OpenAI's tiers for a response that runs in the background."""
 _OTHER_FAST = {"opus-4-6": 6.0, "opus-4-7": None}
 """Fast mode's factor where it is not the usual one. None is unknown."""
-_DAY, _HALF_HOUR = 86_400, 1800
-"""Prices change at midnight or, where there are off-peak rates, on the half hour."""
 
 
 class _Listing(msgspec.Struct, frozen=True, kw_only=True):
@@ -57,7 +56,8 @@ class PriceList:
     def listed_rates(self, call: Call, model: str | None = None, prompt: int | None = None) -> Rates | None:
         """The same, whatever cost the call states."""
         model, details, usage = model or call.model, call.details, call.usage
-        step = _DAY if call.provider == "anthropic" else _HALF_HOUR
+        # Prices change at midnight or, where there are off-peak rates, on the half hour.
+        step = DAY if call.provider == "anthropic" else HOUR // 2
         period = (call.ts or self._now) // step * step
         key = (
             call.provider, model, period, details.tier, details.fast, details.regional, details.gov_cloud,

@@ -3,9 +3,8 @@
 from msgspec import Struct
 
 from cachetop.domain.calls.records import Usage
-from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
+from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR, TWELVE_HOURS
 
-TWELVE_HOURS = 12 * ONE_HOUR
 _GRACE_SECONDS = 10
 """A five-minute entry has been seen to outlive its TTL by a few seconds."""
 

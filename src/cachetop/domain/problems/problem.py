@@ -4,12 +4,12 @@ from msgspec import Struct
 
 from cachetop.domain.problems.chance import chance_of_at_least
 from cachetop.domain.problems.totals import Totals
+from cachetop.durations import DAY, HOUR
 
 UNCERTAIN_CAUSE = "unexplained"
 """Misses with this cause make one problem for each trigger."""
 SPARED_OUTCOMES = ("hit", "uncached")
 """Only these show that a request was free of a problem. One that was cold, or missed for another cause, may hide it."""
-_HOUR, DAY = 3600, 86_400
 _DAYS_A_MONTH = 30
 
 
@@ -91,4 +91,4 @@ def spared(outcome: str, totals: Totals) -> int:
 
 def per_month(usd: float, seconds: float) -> float | None:
     """What was spent in so many seconds of traffic, at that rate over 30 days. None for under an hour."""
-    return usd / seconds * DAY * _DAYS_A_MONTH if seconds >= _HOUR else None
+    return usd / seconds * DAY * _DAYS_A_MONTH if seconds >= HOUR else None

@@ -12,6 +12,7 @@ from cachetop.domain.prompts.limits import DEEPEST_BLOCK, is_too_deep
 from cachetop.domain.prompts.prompt import TOOLS, Block, digest_of
 from cachetop.domain.prompts.protocol_words import OTHER, is_protocol_word
 from cachetop.domain.prompts.rules import FIVE_MINUTES
+from cachetop.durations import HOUR
 
 MEDIA_WEIGHT = 6000
 """An image costs about as many tokens as this many bytes of text, whatever its size."""
@@ -39,7 +40,7 @@ _KINDS = {
 def ttl_of(breakpoint: object, default: int = FIVE_MINUTES) -> int:
     """The seconds that a breakpoint's `ttl` asks for."""
     found = _TTL.fullmatch(str(breakpoint.get("ttl"))) if isinstance(breakpoint, dict) else None
-    return int(found[1]) * {"s": 1, "m": 60, "h": 3600}[found[2]] if found else default
+    return int(found[1]) * {"s": 1, "m": 60, "h": HOUR}[found[2]] if found else default
 
 
 def breakpoint_of(element: object) -> object:

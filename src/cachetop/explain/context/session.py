@@ -13,8 +13,8 @@ from cachetop.domain.calls.text_keys import Texts, keys_of_names
 from cachetop.domain.causes.loss import left_in_cache, prefix_usage
 from cachetop.domain.pricing.price_list import PriceList
 from cachetop.domain.pricing.prices import Cost, cost_of
-from cachetop.domain.problems.problem import DAY
 from cachetop.domain.prompts.rules import rules_for
+from cachetop.durations import DAY
 from cachetop.explain.context.parts import PREAMBLE_KINDS, REPLIES, SUMMARY, Conversation
 from cachetop.explain.context.tally import Account, PartName, Tally
 from cachetop.explain.wording import dollars, plural, short_count, span

@@ -9,6 +9,7 @@ from cachetop.domain.calls.verdict import SECTION_CAUSES
 from cachetop.domain.problems.chance import chance_of_at_least
 from cachetop.domain.problems.problem import ProblemKey, Whereabouts, spared
 from cachetop.domain.problems.totals import Totals
+from cachetop.durations import HOUR
 from cachetop.explain.problems.misses import just_after, latest_misses
 from cachetop.explain.problems.releases import RELEASE, Release
 from cachetop.history.reading.filters import Filter
@@ -28,7 +29,6 @@ _MOST_EXAMINED = 10
 _CHANCE = 0.001
 _NEARLY = 0.75
 _MOST_REQUESTS = 0.5
-_HOUR = 3600
 _CHANGES = (*SECTION_CAUSES, "model_changed", "params_changed", "scope_changed")
 
 
@@ -129,7 +129,7 @@ class ReleaseHistory:
         if rate * self._spared(before, until=release.first_seen) < _ABSENT_MISSES:
             return False
         good = self._spared(release, until=onset)
-        is_late = onset - release.first_seen > _HOUR or good * 5 > release.spared + self._misses[release.name].requests
+        is_late = onset - release.first_seen > HOUR or good * 5 > release.spared + self._misses[release.name].requests
         return not (is_late and good * self._density(release) > _ABSENT_MISSES)
 
     def _fix_after(self, faulty: Release) -> Release | None:

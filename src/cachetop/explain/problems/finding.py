@@ -6,17 +6,10 @@ from math import ceil
 from msgspec.structs import replace
 
 from cachetop.domain.calls.verdict import TENANT_BLEED
-from cachetop.domain.problems.problem import (
-    DAY,
-    SPARED_OUTCOMES,
-    UNCERTAIN_CAUSE,
-    Contrast,
-    Problem,
-    ProblemKey,
-    per_month,
-)
+from cachetop.domain.problems.problem import SPARED_OUTCOMES, UNCERTAIN_CAUSE, Contrast, Problem, ProblemKey, per_month
 from cachetop.domain.problems.recurrence import RECENT_MISSES, Timeline, came_back, has_stopped
 from cachetop.domain.problems.totals import Totals, added
+from cachetop.durations import DAY, HOUR, MINUTE
 from cachetop.explain.problems.blame import SAMPLED_SESSIONS, independent_share
 from cachetop.explain.problems.misses import latest_misses, misses_by_problem
 from cachetop.explain.problems.whereabouts import locate
@@ -24,7 +17,6 @@ from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 
 _STEPS = 60
-_MINUTE, _HOUR = 60, 3600
 _NO_BUG_IN_THE_CODE = ("ttl_expired", "concurrent_write", "compaction", UNCERTAIN_CAUSE)
 """These come and go with the traffic, so their return is no regression unless a release brings it."""
 
@@ -60,7 +52,7 @@ def _misses_by_model(queries: Queries, chosen: Filter) -> dict[ProblemKey, dict[
 
 def _step_for(seconds: float) -> int:
     """Seconds. Whole minutes, hours and days are the quick steps."""
-    unit = _MINUTE if seconds <= 6 * _HOUR else _HOUR if seconds <= _STEPS * DAY else DAY
+    unit = MINUTE if seconds <= 6 * HOUR else HOUR if seconds <= _STEPS * DAY else DAY
     return unit * max(1, ceil(seconds / _STEPS / unit))
 
 
@@ -73,7 +65,7 @@ class _Services:
         self._every = every = replace(chosen, misses=False, problem=None, trigger=None, service=service)
         whole = queries.totals(every)
         self._end = whole.last_seen or 0.0
-        self._step = _step_for(self._end - (whole.first_seen or 0.0)) if whole.first_seen else _HOUR
+        self._step = _step_for(self._end - (whole.first_seen or 0.0)) if whole.first_seen else HOUR
         steps: defaultdict[str | None, defaultdict[int, dict[str, Totals]]] = defaultdict(lambda: defaultdict(dict))
         groups = queries.grouped(every, ("service", "outcome"), self._step * 10**6)
         for (name, outcome, start), totals in groups.items():
@@ -91,7 +83,7 @@ class _Services:
         misses = self._misses.get(key) or self._timeline(replace(self._every, problem=key), key.service, self._step)
         traffic = self._traffic.get(key.service) or Timeline(())
         stopped = has_stopped(misses, traffic)
-        if stopped and traffic.last - misses.last < 2 * self._step and self._step > _MINUTE:
+        if stopped and traffic.last - misses.last < 2 * self._step and self._step > MINUTE:
             stopped = self._has_just_stopped(problem, traffic.last)
         regression = key.cause not in _NO_BUG_IN_THE_CODE and len(misses.steps) > 1 and self._came_back(problem, misses)
         return replace(

@@ -5,13 +5,14 @@ from msgspec.structs import replace
 
 from cachetop.domain.problems.problem import ProblemKey
 from cachetop.domain.problems.totals import Totals
+from cachetop.durations import DAY
 from cachetop.explain.problems.misses import misses_by_problem
 from cachetop.explain.problems.releases import Release, deploys
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 
 _MOST_STEPS = 90
-_STEPS = (1, 5, 15, 60, 120, 300, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400)
+_STEPS = (1, 5, 15, 60, 120, 300, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, DAY)
 
 
 class Trend(Struct, frozen=True):
@@ -34,7 +35,7 @@ def trend(queries: Queries, chosen: Filter, totals: Totals) -> Trend | None:
     """`totals` are those of the chosen requests. None where they do not fill two steps."""
     if totals.last_seen is None:
         return None
-    first = totals.first_seen or queries.totals(replace(chosen, since=totals.last_seen - 3650 * 86_400)).first_seen
+    first = totals.first_seen or queries.totals(replace(chosen, since=totals.last_seen - 3650 * DAY)).first_seen
     needed = (totals.last_seen - (first or totals.last_seen)) / _MOST_STEPS
     step = next((each for each in _STEPS if each >= needed), -int(-needed // _STEPS[-1]) * _STEPS[-1])
     series = queries.series(chosen, step)

@@ -6,8 +6,9 @@ from math import log
 from msgspec.structs import replace
 
 from cachetop.domain.problems.chance import log_choices
-from cachetop.domain.problems.problem import DAY, Problem, ProblemKey, Whereabouts, spared
+from cachetop.domain.problems.problem import Problem, ProblemKey, Whereabouts, spared
 from cachetop.domain.problems.totals import Totals, added
+from cachetop.durations import DAY
 from cachetop.explain.problems.blame import FEWEST_MISSES, SAMPLED_SESSIONS, ReleaseHistory, independent_share
 from cachetop.explain.problems.misses import just_after, latest_misses, misses_by_problem
 from cachetop.explain.problems.releases import MOST_RELEASES, RELEASE, Release, releases

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.pricing.price_list import PriceList
-from cachetop.domain.problems.problem import DAY, per_month
+from cachetop.domain.problems.problem import per_month
 from cachetop.domain.problems.totals import Totals
+from cachetop.durations import DAY, HOUR
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall
@@ -18,7 +19,7 @@ from cachetop.whatif.simulator.requests import BriefVerdict
 
 MOST_REPLAYED_BESIDE_A_PROBLEM = 1000
 _PAGE = 2000
-_SHORTEST_SAMPLE_FOR_A_TTL = 2 * 3600
+_SHORTEST_SAMPLE_FOR_A_TTL = 2 * HOUR
 
 
 class Window(NamedTuple):

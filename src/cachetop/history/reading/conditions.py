@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from cachetop.domain.calls.verdict import TENANT_BLEED
 from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, ProblemKey
+from cachetop.durations import DAY_MICROS, HOUR_MICROS, MINUTE_MICROS
 from cachetop.history.engine import Engine, Sql, all_of, many
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.word_search import SUMMED_COLUMNS, UNSUMMED_COLUMNS, WordSearch
-from cachetop.history.tables.rollups import COLLECTOR, DAY, DIMENSIONS, HOUR, MINUTE, detailed_hours, has_label
+from cachetop.history.tables.rollups import COLLECTOR, DIMENSIONS, detailed_hours, has_label
 
 _LAST_CHARACTER = "\U0010ffff"
 
@@ -55,7 +56,7 @@ class Conditions:
         if self._words and self._unsummed is not None:
             for word in self._words:
                 holding = self._engine.holding(word, SUMMED_COLUMNS)
-                summed = f"SELECT 1 FROM rollups WHERE label = '' AND span = {DAY} AND {holding.text} LIMIT 1"
+                summed = f"SELECT 1 FROM rollups WHERE label = '' AND span = {DAY_MICROS} AND {holding.text} LIMIT 1"
                 if not self._engine.value(summed, holding.values):
                     return all_of(self._among_unsummed(), where), "NOT INDEXED"
         return where, ""
@@ -92,7 +93,7 @@ class Conditions:
             yield Sql('"trigger" = ?', (chosen.trigger,))
         if chosen.model:
             known = "SELECT 1 FROM rollups WHERE label = '' AND span = ? AND model = ? LIMIT 1"
-            exact = self._engine.value(known, (DAY, chosen.model))
+            exact = self._engine.value(known, (DAY_MICROS, chosen.model))
             yield Sql("model = ?", (chosen.model,)) if exact else self._engine.holding(chosen.model, ("model",))
 
 
@@ -111,7 +112,7 @@ def stretches(engine: Engine, start: int, end: int, spans: tuple[int, ...]) -> I
     span, finer = spans[0], spans[1:]
     first, last = -(-start // span) * span, end // span * span
     summed = [(first, last)] if first < last else []
-    if summed and span == MINUTE:
+    if summed and span == MINUTE_MICROS:
         summed = [(max(first, begin), min(last, stop)) for begin, stop in _runs(detailed_hours(engine, first, last))]
     for first, last in summed:
         yield from stretches(engine, start, first, finer)
@@ -122,7 +123,7 @@ def stretches(engine: Engine, start: int, end: int, spans: tuple[int, ...]) -> I
 
 def _runs(hours: list[int]) -> Iterator[tuple[int, int]]:
     """The start and the end of each unbroken run of hours."""
-    starts, ends = set(hours), {hour + HOUR for hour in hours}
+    starts, ends = set(hours), {hour + HOUR_MICROS for hour in hours}
     return zip(sorted(starts - ends), sorted(ends - starts), strict=True)
 
 

@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from cachetop.domain.calls.records import position_of
 from cachetop.domain.problems.problem import ProblemKey
-from cachetop.history.tables.rollups import DAY
+from cachetop.durations import DAY_MICROS
 
-END_OF_TIME = 2**62 // DAY * DAY
+END_OF_TIME = 2**62 // DAY_MICROS * DAY_MICROS
 _FIRST_TIMED_POSITION = 10**12
 
 

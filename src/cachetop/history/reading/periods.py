@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 
+from cachetop.durations import HOUR
+
 PERIODS = ("hour", "day", "week", "month")
 Period = tuple[str, int, int]
 """A name, and the epoch seconds at which it starts and ends."""
@@ -20,7 +22,7 @@ def periods_over(period: str, hours: Iterable[float]) -> list[Period]:
 
 def _hour_at(moment: int) -> Period:
     start = datetime.fromtimestamp(moment).replace(minute=0, second=0)
-    return start.strftime("%Y-%m-%d %H:%M"), int(start.timestamp()), int(start.timestamp()) + 3600
+    return start.strftime("%Y-%m-%d %H:%M"), int(start.timestamp()), int(start.timestamp()) + HOUR
 
 
 def _days_around(period: str, day: date) -> Period:

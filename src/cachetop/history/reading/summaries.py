@@ -10,6 +10,7 @@ from msgspec.structs import astuple, replace
 from cachetop.domain.calls.labels import LONGEST_LABEL
 from cachetop.domain.calls.records import SessionNames
 from cachetop.domain.problems.totals import Totals, added, time_at
+from cachetop.durations import DAY_MICROS, HOUR, HOUR_MICROS, MINUTE_MICROS
 from cachetop.history.engine import Engine, Row, Sql, many
 from cachetop.history.reading.conditions import Conditions, stretches
 from cachetop.history.reading.filters import Filter
@@ -17,7 +18,7 @@ from cachetop.history.reading.periods import PERIODS, periods_over
 from cachetop.history.reading.results import Group, Session, Uncounted
 from cachetop.history.reading.word_search import WordSearch
 from cachetop.history.tables.calls import labels_in
-from cachetop.history.tables.rollups import COUNTED, DAY, DIMENSIONS, HOUR, MINUTE, OF_CALLS, OF_ROLLUPS, SUMS
+from cachetop.history.tables.rollups import COUNTED, DIMENSIONS, OF_CALLS, OF_ROLLUPS, SUMS
 from cachetop.history.tables.session_names import read_names
 
 _Key = tuple[Any, ...]
@@ -151,14 +152,17 @@ class Summaries:
         wanted = dict(conditions.labels)
         quick = conditions.fits_rollups and all(name in _ROLLUP_COLUMN for name in by)
         quick = quick and (not label or not wanted or label in wanted)
-        kept = (DAY, HOUR) if label or wanted else (DAY, HOUR, MINUTE)
+        kept = (DAY_MICROS, HOUR_MICROS) if label or wanted else (DAY_MICROS, HOUR_MICROS, MINUTE_MICROS)
         spans = tuple(span for span in kept if quick and (not step or step % span == 0))
         start, end = chosen.positions
-        if spans == (MINUTE,) and end - start > DAY:
+        if spans == (MINUTE_MICROS,) and end - start > DAY_MICROS:
             # Minutes are slow to go through, so only those between the first and the last request are.
             whole = self.totals(chosen)
             first, last = whole.first_position or 0, whole.last_position or 0
-            start, end = max(start, first // MINUTE * MINUTE), min(end, (last // MINUTE + 1) * MINUTE)
+            start, end = (
+                max(start, first // MINUTE_MICROS * MINUTE_MICROS),
+                min(end, (last // MINUTE_MICROS + 1) * MINUTE_MICROS),
+            )
         return stretches(self._engine, start, end, spans)
 
     def _dearest_values(self, chosen: Filter, label: str, limit: int) -> set[str] | None:
@@ -229,16 +233,16 @@ class Summaries:
 
     def _periods(self, chosen: Filter, period: str) -> list[Group]:
         """A zone may be offset by part of an hour, so a period that splits one is summed between its own ends."""
-        steps = self.grouped(chosen, (), HOUR).items()
+        steps = self.grouped(chosen, (), HOUR_MICROS).items()
         hours = {hour: totals for (position,), totals in steps if (hour := time_at(position))}
         untimed = added(totals for (position,), totals in steps if not time_at(position))
         groups = []
         for name, start, end in periods_over(period, hours):
-            if start % 3600 or end % 3600:
+            if start % HOUR or end % HOUR:
                 within = replace(chosen, since=max(start, chosen.since or start), until=min(end, chosen.until or end))
                 groups.append(Group(name, self.totals(within)))
             else:
-                groups.append(Group(name, added(hours[hour] for hour in range(start, end, 3600) if hour in hours)))
+                groups.append(Group(name, added(hours[hour] for hour in range(start, end, HOUR) if hour in hours)))
         return [group for group in (*groups, Group(None, untimed)) if group.totals.requests]
 
 

@@ -6,13 +6,14 @@ and a page that was split may keep a stale copy of a row until the whole file is
 
 from contextlib import suppress
 
+from cachetop.durations import DAY
 from cachetop.errors import CachetopError
 from cachetop.history.engine import Engine
 from cachetop.history.tables.notes import COPIES_IN_LOG, COPIES_IN_PAGES, read_notes, write_note
 
 QUICK_BYTES = 64 * 2**20
 """A file of this size is written again in about a quarter of a second."""
-PATIENCE_SECONDS = 86_400
+PATIENCE_SECONDS = DAY
 """A larger one holds up its writers for longer, so it is written again only once in this time."""
 
 

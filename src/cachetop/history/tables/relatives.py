@@ -3,16 +3,16 @@
 from collections.abc import Collection
 
 from cachetop.domain.calls.records import Call
+from cachetop.durations import HOUR_MICROS
 from cachetop.history.engine import Engine, Sql, all_of, many
 from cachetop.history.tables.calls import FACT_COLUMNS, call_of
-from cachetop.history.tables.rollups import HOUR
 
 _SIZES = 2**34
 _ENDS = "coalesce(ends, position + 300000000)"
 """The last moment of `moments_of`. Format 2 had no such column."""
 # These are spelled as in the indexes, which find the calls of one size among those that end in one hour.
-_BY_PROMPT = f"({_ENDS} / {HOUR} * {_SIZES} + uncached + read + write)"
-_BY_UNCACHED = f"({_ENDS} / {HOUR} * {_SIZES} + uncached)"
+_BY_PROMPT = f"({_ENDS} / {HOUR_MICROS} * {_SIZES} + uncached + read + write)"
+_BY_UNCACHED = f"({_ENDS} / {HOUR_MICROS} * {_SIZES} + uncached)"
 
 Found = dict[int, Call]
 """By seq, and without their prompts."""

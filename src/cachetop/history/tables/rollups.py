@@ -1,4 +1,4 @@
-"""Sums by the day, the hour and, in busy hours, the minute, so that a total costs the same at any size of history.
+"""Sums by the UTC day, the hour and, in busy hours, the minute, so that any total costs the same.
 
 Each call counts once in the rows with no label, and once more for each of its labels. A change of a stored call
 takes its old figures out of those rows and puts the new ones in, so it costs the same however busy its hour is.
@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from cachetop.durations import DAY_MICROS, HOUR_MICROS, MINUTE_MICROS
 from cachetop.history.engine import Engine, Row, Sql, all_of, many
 from cachetop.history.tables.calls import label_text, labels_in
 
-MINUTE, HOUR, DAY = 60_000_000, 3_600_000_000, 86_400_000_000
-"""In positions, which are microseconds. A day is one of UTC."""
 BUSY = 300
 """Up to this many requests, an hour is summed from its calls about as quickly as from its minutes."""
 COLLECTOR = "\x01collector"
@@ -77,7 +76,9 @@ _ADD_TO_EXISTING = f"ON CONFLICT ({', '.join(_KEY)}) DO UPDATE SET " + ", ".join
         ),
     ]
 )
-_MINUTES_IN_HOUR = f"SELECT 1 FROM rollups WHERE label = '' AND span = {MINUTE} AND bucket >= ? AND bucket < ? LIMIT 1"
+_MINUTES_IN_HOUR = (
+    f"SELECT 1 FROM rollups WHERE label = '' AND span = {MINUTE_MICROS} AND bucket >= ? AND bucket < ? LIMIT 1"
+)
 
 _Sums = dict[Row, Row]
 """The `SUMS` and `EXTREMES` of some calls, for each rollup row that they count in."""
@@ -89,7 +90,7 @@ def changing(engine: Engine, seqs: Collection[int], first_new: int, positions: I
 
     `positions` are those of all these calls, before the change and after it.
     """
-    hours = {position // HOUR * HOUR for position in positions}
+    hours = {position // HOUR_MICROS * HOUR_MICROS for position in positions}
     detailed = _detailed_among(engine, hours)
     changed = [Sql("seq IN INTEGERS(?)", (many(seqs),))] if seqs else []
     removed = _sums_of(engine, changed, detailed)
@@ -109,17 +110,17 @@ def rebuild(engine: Engine) -> None:
         engine.change(f"DELETE FROM {table}")
     for start in range(0, (engine.value("SELECT max(seq) FROM calls") or -1) + 1, _REBUILT_AT_ONCE):
         _add(engine, _sums_of(engine, [Sql("seq >= ? AND seq < ?", (start, start + _REBUILT_AT_ONCE))], ()))
-    hours = engine.rows("SELECT DISTINCT bucket FROM rollups WHERE label = '' AND span = ?", (HOUR,))
+    hours = engine.rows("SELECT DISTINCT bucket FROM rollups WHERE label = '' AND span = ?", (HOUR_MICROS,))
     _detail_if_busy(engine, [hour for (hour,) in hours])
 
 
 def detailed_hours(engine: Engine, start: int, end: int) -> list[int]:
     """The hours that have sums by the minute within a range, in order."""
     query = (
-        f"SELECT DISTINCT bucket / {HOUR} * {HOUR} FROM rollups"
+        f"SELECT DISTINCT bucket / {HOUR_MICROS} * {HOUR_MICROS} FROM rollups"
         " WHERE label = '' AND span = ? AND bucket >= ? AND bucket < ?"
     )
-    return sorted(hour for (hour,) in engine.rows(query, (MINUTE, start, end)))
+    return sorted(hour for (hour,) in engine.rows(query, (MINUTE_MICROS, start, end)))
 
 
 def has_label(name: str, value: str) -> Sql:
@@ -132,16 +133,16 @@ def has_label(name: str, value: str) -> Sql:
 def _sums_of(engine: Engine, selections: Sequence[Sql], detailed: Collection[int]) -> _Sums:
     """The database sums the calls once, and those groups are spread over the spans and labels here."""
     parts: defaultdict[Row, list[Row]] = defaultdict(list)
-    step = MINUTE if detailed else HOUR
+    step = MINUTE_MICROS if detailed else HOUR_MICROS
     for selection in selections:
         for start, names, sums in _grouped(engine, step, selection, "labels", "collector"):
-            (labels, collector), names, hour = names[-2:], names[:-2], start // HOUR * HOUR
+            (labels, collector), names, hour = names[-2:], names[:-2], start // HOUR_MICROS * HOUR_MICROS
             own = [(COLLECTOR, str(collector))] if engine.is_shared else []
             if hour in detailed:
-                parts[("", MINUTE, start, "", *names)].append(sums)
+                parts[("", MINUTE_MICROS, start, "", *names)].append(sums)
             for label, value in (("", ""), *own, *labels_in(labels).items()):
-                parts[(label, HOUR, hour, value, *names)].append(sums)
-                parts[(label, DAY, start // DAY * DAY, value, *names)].append(sums)
+                parts[(label, HOUR_MICROS, hour, value, *names)].append(sums)
+                parts[(label, DAY_MICROS, start // DAY_MICROS * DAY_MICROS, value, *names)].append(sums)
     return {key: rows[0] if len(rows) == 1 else _together(rows) for key, rows in parts.items()}
 
 
@@ -197,14 +198,14 @@ def _find_extremes_again(engine: Engine, key: Row, removed: Row) -> None:
 
 
 def _detailed_among(engine: Engine, hours: Collection[int]) -> set[int]:
-    found = engine.rows_for_each(_MINUTES_IN_HOUR, [(hour, hour + HOUR) for hour in hours])
+    found = engine.rows_for_each(_MINUTES_IN_HOUR, [(hour, hour + HOUR_MICROS) for hour in hours])
     return {hour for hour, rows in zip(hours, found, strict=True) if rows}
 
 
 def _detail_if_busy(engine: Engine, hours: Collection[int]) -> None:
     """Sums by the minute those of these hours that have turned busy. None of them has such sums yet."""
-    query = f"SELECT sum(requests) FROM rollups WHERE label = '' AND span = {HOUR} AND bucket = ?"
+    query = f"SELECT sum(requests) FROM rollups WHERE label = '' AND span = {HOUR_MICROS} AND bucket = ?"
     for hour, ((requests,),) in zip(hours, engine.rows_for_each(query, [(hour,) for hour in hours]), strict=True):
         if (requests or 0) > BUSY:
-            minutes = _grouped(engine, MINUTE, Sql("position >= ? AND position < ?", (hour, hour + HOUR)))
-            _add(engine, {("", MINUTE, start, "", *names): sums for start, names, sums in minutes})
+            minutes = _grouped(engine, MINUTE_MICROS, Sql("position >= ? AND position < ?", (hour, hour + HOUR_MICROS)))
+            _add(engine, {("", MINUTE_MICROS, start, "", *names): sums for start, names, sums in minutes})

@@ -14,7 +14,7 @@ from cachetop.domain.calls.verdict import SECTION_CAUSES
 from cachetop.domain.causes.loss import prefix_usage
 from cachetop.domain.matching.index import is_judged
 from cachetop.domain.pricing.price_list import PriceList
-from cachetop.domain.problems.problem import DAY
+from cachetop.durations import DAY
 from cachetop.whatif.simulator.cache import Cache, effect_of
 from cachetop.whatif.simulator.from_bytes import Tree, link_bodies
 from cachetop.whatif.simulator.from_usage import link_counts
