@@ -90,8 +90,8 @@ class Settling:
 
     def _growing_threads(self, record: JudgedCall) -> frozenset[str] | None:
         """None for a call that is logged once. A capture, which times the first token, is written at the end."""
-        found = self._queries.call_with_past(record.id) if record.ttft_ms is None else None
-        return frozenset(found[0].threads) if found and found[0].restated else None
+        found = self._queries.call_named(record.id) if record.ttft_ms is None else None
+        return frozenset(found.threads) if found and found.restated else None
 
     def _hold(self, record: JudgedCall, threads: frozenset[str] | None, now: float) -> None:
         for earlier in self._held.values():

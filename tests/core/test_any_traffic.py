@@ -57,8 +57,8 @@ def test_a_verdict_fits_the_bill_and_looks_only_under_the_calls_own_keys(seed):
         memory = Memory()
         for call in random_calls(chooser):
             earlier = {key: memory.earlier(key) for key in keys_of(call)}.__getitem__
-            verdict = judge(call, earlier)
+            verdict = (working := judge(call, earlier)).verdict
             assert 0 <= verdict.lost <= call.usage.prompt - call.usage.read
             assert verdict.outcome != "miss" or (verdict.findings and verdict.lost and verdict.against)
-            assert where_read_stopped(call, earlier).tokens == call.usage.read
+            assert where_read_stopped(call, working).tokens == call.usage.read
             memory.file(call)

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from cachetop.domain.judge.read_stop import where_read_stopped
-from cachetop.domain.judge.shadow import judge
 from cachetop.domain.prompts.split import split_request
 from tests.core.traffic import HOUR_MARK, MARK, Log, chat, judged, prose, request, text, tool, turns, verdict
 
@@ -14,8 +13,8 @@ LOCAL = {"model": "hybrid-9b", "url": "http://127.0.0.1:8000/v1/chat/completions
 
 
 def findings(log):
-    call, earlier = judged(log)
-    return [(each.cause, each.path) for each in judge(call, earlier).findings]
+    _, working = judged(log)
+    return [(each.cause, each.path) for each in working.verdict.findings]
 
 
 @pytest.mark.parametrize("model", ["gpt-4o", "gemini-2.5-pro", "deepseek-v4", "kimi-k3"])
@@ -65,7 +64,7 @@ def test_a_head_shorter_than_the_servers_block_is_below_its_minimum(block):
     for index in range(7):
         log.openai(chat(prose("head", block - 300), f"Question {index}?"), block - 280, 0, **LOCAL)
     assert [record["cause"] for record in log.records()[3:]] == [None, *["below_minimum"] * 6]
-    assert judge(*judged(log)).findings[0].minimum == block
+    assert judged(log)[1].verdict.findings[0].minimum == block
 
 
 def test_small_blocks_excuse_no_miss():

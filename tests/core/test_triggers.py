@@ -21,7 +21,7 @@ def verdicts(*calls):
     memory, found = Memory(), []
     for index, each in enumerate(calls):
         placed = replace(each, id=str(index), ts=START + index * 10, order=(index, 0))
-        found.append(judge(placed, memory.earlier))
+        found.append(judge(placed, memory.earlier).verdict)
         memory.file(placed)
     return found
 
@@ -65,7 +65,7 @@ def test_what_a_body_shows(added, trigger):
     log = Log()
     log.send(request(turns(1)))
     log.send(request(turns(1) + added))
-    assert judge(*judged(log)).trigger == trigger
+    assert judged(log)[1].verdict.trigger == trigger
 
 
 def test_a_cleared_context_a_side_call_and_a_subagent_lose_nothing():

@@ -11,7 +11,7 @@ from pathlib import Path
 from cachetop.app.options import Selection
 from cachetop.app.public import record_json
 from cachetop.app.traffic import open_traffic
-from cachetop.domain.matching.index import keys_of
+from cachetop.domain.judge.shadow import judge
 from cachetop.history.reading.filters import Filter
 from tests.provider import Provider
 
@@ -130,13 +130,13 @@ def records_of(*arrivals):
 
 
 def judged(log):
-    """The log's last call as it is stored, and the `Earlier` that it is judged with."""
+    """The log's last call as it is stored, and the judge's working for it."""
     with tempfile.TemporaryDirectory() as folder:
         path = log.write(Path(folder, "log.jsonl"))
         with open_traffic(Selection((str(path),), None)) as traffic:
             traffic.catch_up()
-            call, earlier = traffic.queries.call_with_past(log.lines[-1]["response"]["id"])
-            return call, {key: earlier(key) for key in keys_of(call)}.__getitem__
+            past = traffic.queries.past_of(traffic.queries.record(log.lines[-1]["response"]["id"]))
+            return past.call, judge(past.call, past.earlier)
 
 
 def verdict(record):

@@ -117,4 +117,4 @@ def stored(db, folder, *runs, labels=()):
 
 def call_named(db, name):
     with open_traffic(Selection(db=db)) as traffic:
-        return traffic.queries.call_with_past(name)[0]
+        return traffic.queries.call_named(name)

@@ -96,10 +96,10 @@ def unreported_caveat(queries: Queries, chosen: Filter) -> str:
 
 def unreported_hint(queries: Queries, record: JudgedCall) -> str:
     """The same for one request that has no cache counts, as it arrives."""
-    found = queries.call_with_past(record.id)
-    if found and found[0].usage is None:
+    found = queries.call_named(record.id)
+    if found and found.usage is None:
         return f"Some requests succeed with no usage, and are unpriced.{_ASK_FOR_USAGE}"
-    return " ".join(filter(None, ("Some requests report no cache counts.", found and _server_remedy(found[0]))))
+    return " ".join(filter(None, ("Some requests report no cache counts.", _server_remedy(found) if found else None)))
 
 
 def _server_remedy(call: Call) -> str | None:
@@ -113,8 +113,7 @@ def _example(queries: Queries, chosen: Filter, service: str | None, model: str |
     until = totals.last_seen and totals.last_seen + 0.001
     records = queries.newest(replace(chosen, service=service, model=model, until=until or chosen.until), _SAMPLED)
     record = next((each for each in records if each.outcome == "unreported"), None)
-    found = record and queries.call_with_past(record.id)
-    return found[0] if found else None
+    return queries.call_named(record.id) if record else None
 
 
 def _unpriced(queries: Queries, chosen: Filter, gaps: Sequence[Uncounted]) -> Iterator[str]:
@@ -135,8 +134,8 @@ def _why_unpriced(queries: Queries, chosen: Filter, model: str | None, totals: T
         return "the log names no model"
     records = queries.newest(replace(chosen, model=model), _SAMPLED)
     record = next((each for each in records if each.spend is None and each.output is not None), None)
-    found = record and queries.call_with_past(record.id)
-    details = found[0].details if found else None
+    found = queries.call_named(record.id) if record else None
+    details = found.details if found else None
     if details and details.unpriced:
         return f"no rate is known for {details.unpriced}"
     if details and details.tier:

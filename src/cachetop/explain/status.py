@@ -63,7 +63,7 @@ def _is_going_cold(call: JudgedCall, now: float) -> bool:
 def _latest_turn(queries: Queries, chosen: Filter, session: str) -> JudgedCall | None:
     """Subagents and side calls come and go on prefixes of their own, which the user will not return to."""
     for record in queries.newest(replace(chosen, session=session), _SEARCHED):
-        found = queries.call_with_past(record.id) if record.outcome != "failed" and not record.subagent else None
-        if found and not found[0].details.side_call:
+        found = queries.call_named(record.id) if record.outcome != "failed" and not record.subagent else None
+        if found and not found.details.side_call:
             return record
     return None

@@ -24,7 +24,7 @@ _AGAINST = len(DOLLAR_COLUMNS) + VERDICT_COLUMNS.index("against")
 
 def judged(call: Call, earlier: Earlier, prices: PriceList) -> Judgement:
     """What the shadow cache says of a call, and what it cost."""
-    verdict = judge(call, earlier)
+    verdict = judge(call, earlier).verdict
     ttl, warm_until = verdict.ttl, None
     if call.ts is not None and verdict.entry is not None:
         if call.details.expires_at:

@@ -39,7 +39,7 @@ RULES_VERSION = 5
 """Raise it when a change alters verdicts or index keys: stored calls are then judged again."""
 
 MISS_TOKENS = 2000
-"""From this size a loss is a miss."""
+"""From this size a loss is a miss. A smaller one costs about a cent, and healthy traffic has many."""
 
 
 class Finding(Struct, frozen=True, gc=False):

@@ -2,11 +2,9 @@
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.causes.loss import ESTIMATE_MARGIN, prefix_usage
-from cachetop.domain.matching.index import Earlier, owner_of, prompt_keys, whole_prompt
+from cachetop.domain.causes.prefix_cache import TEMPLATE_TOKENS
+from cachetop.domain.matching.index import Earlier, latest_under, owner_of, prompt_keys, whole_prompt
 from cachetop.domain.prompts.prompt import Prompt, shared_weight
-
-_SMALLEST_BLEED = 64
-"""Tokens. A chat template and a common opening phrase stay below this."""
 
 
 def bleed_source(call: Call, prompt: Prompt, earlier: Earlier) -> str | None:
@@ -16,12 +14,12 @@ def bleed_source(call: Call, prompt: Prompt, earlier: Earlier) -> str | None:
         return None
     tokens_a_byte = usage.prompt / prompt.weight()
     own, others = prompt.weight(0, prompt.messages_start), []
-    for each in {each.id: each for key in prompt_keys(call, prompt) for each in earlier(key)}.values():
-        if (old := whole_prompt(each)) and (each.model, each.scope) == (call.model, call.scope):
-            if owner_of(each) in (owner, None):
+    for other in latest_under(prompt_keys(call, prompt), earlier):
+        if (old := whole_prompt(other)) and (other.model, other.scope) == (call.model, call.scope):
+            if owner_of(other) in (owner, None):
                 own = max(own, shared_weight(old, prompt))
             else:
-                others.append((each, shared_weight(old, prompt)))
-    bound = own * tokens_a_byte * ESTIMATE_MARGIN + _SMALLEST_BLEED
-    sources = [each for each, weight in others if min(weight * tokens_a_byte, usage.read) > bound]
-    return min(sources, key=lambda each: each.order).id if sources else None
+                others.append((other, shared_weight(old, prompt)))
+    bound = own * tokens_a_byte * ESTIMATE_MARGIN + TEMPLATE_TOKENS
+    sources = [other for other, weight in others if min(weight * tokens_a_byte, usage.read) > bound]
+    return min(sources, key=lambda other: other.order).id if sources else None

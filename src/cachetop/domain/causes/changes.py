@@ -18,6 +18,7 @@ _MESSAGES_ONLY = frozenset({"tool_choice", "toolConfig.toolChoice", "images"})
 _MAYBE_KEYED = frozenset({"betas", "context_management"})
 """Documented to lose some of the cache, but they often change without a loss."""
 _TIER_IS_KEYED = ("openai", "azure")
+CONTEXT_EDITED = Finding("messages_changed", "removed", "context_management", inferred=True)
 
 
 def identity_findings(call: Call, earlier: Call) -> Iterator[Finding]:
@@ -30,23 +31,25 @@ def identity_findings(call: Call, earlier: Call) -> Iterator[Finding]:
 
 
 def content_findings(call: Call, prompt: Prompt, baseline: Baseline, rules: CacheRules) -> list[Finding]:
-    """The first differing byte and the changed parameters, in the order in which the key takes them in."""
+    """The first differing byte and the changed parameters, in the order in which the key takes them in.
+
+    A parameter is keyed just before its section. What is only inferred comes last.
+    """
     old = baseline.prompt
-    ranked: list[tuple[float, Finding]] = []
+    deepest = old.blocks[baseline.entry_end - 1].section if baseline.entry_end else TOOLS
+    paths = [p for p in changed_params(old, prompt, call.model) if p not in _MESSAGES_ONLY or deepest == MESSAGES]
+    keyed = [path for path in paths if path in KEYED and path != "images"]
+    by_section = [(first_section_keyed(path), _param_finding(path)) for path in keyed]
     if baseline.relation == "changed" and (first := next(differences(old, prompt, brief=True), None)):
         changed = (*old.blocks[first.old.start : first.old.stop], *prompt.blocks[first.new.start : first.new.stop])
         of_tools = all(block.kind == "additional_tools" for block in changed)
-        ranked.append((first.section, replace(first.finding, cause="tools_changed") if of_tools else first.finding))
-    deepest = old.blocks[baseline.entry_end - 1].section if baseline.entry_end else TOOLS
-    for path in changed_params(old, prompt, call.model):
-        if path not in _MESSAGES_ONLY or deepest == MESSAGES:
-            certain = path in KEYED and path != "images"
-            ranked.append((first_section_keyed(path) - 0.5 if certain else MESSAGES + 1, _param_finding(path)))
+        by_section.append((first.section, replace(first.finding, cause="tools_changed") if of_tools else first.finding))
+    findings = [finding for _, finding in sorted(by_section, key=lambda pair: pair[0])]
     if call.details.context_edited:
-        ranked.append((MESSAGES + 0.5, Finding("messages_changed", "removed", "context_management", inferred=True)))
+        findings.append(CONTEXT_EDITED)
     if rules.drops_thinking and (thinking := _dropped_thinking(prompt, baseline)):
-        ranked.append((MESSAGES + 0.5, Finding("messages_changed", "removed", thinking, inferred=True)))
-    return [finding for _, finding in sorted(ranked, key=lambda pair: pair[0])]
+        findings.append(Finding("messages_changed", "removed", thinking, inferred=True))
+    return findings + [_param_finding(path) for path in paths if path not in keyed]
 
 
 def preamble_findings(old: Prompt, new: Prompt) -> Iterator[Finding]:

@@ -4,13 +4,17 @@ import re
 from collections.abc import Sequence
 
 from cachetop.domain.calls.records import Call
+from cachetop.domain.diff.likeness import MOSTLY
 from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.matching.repeats import holds_a_reply
 from cachetop.domain.prompts.prompt import Block, Prompt
 
 _FEWEST_SUMMARISED = 5
-"""Blocks."""
+"""Blocks. Nobody summarises a shorter history, so replacing one is an edit."""
 _OPENING_BYTES = 400
+"""A summary says what it is within so many bytes. Further on, the words are likely to be a quotation."""
+_OPENING_BLOCKS = 2
+"""A summary is the first new block, or follows one reminder."""
 _ANNOUNCES_SUMMARY = re.compile(
     rb"continued from a previous conversation|produced a summary|<(?:conversation[-_])?summary>|<state_snapshot>"
     rb"|summary of (?:the|our|this) (?:\w+ )?(?:conversation|session)|(?:conversation|session) summary"
@@ -28,7 +32,7 @@ def is_summarised(prompt: Prompt, baseline: Baseline) -> bool:
         return False
     is_new = all(block.digest != prompt.blocks[shared].digest for block in old.blocks)
     kept, held = baseline.new_end - shared, len(old.blocks) - shared
-    is_far_shorter = kept * 2 <= held and prompt.weight(shared, baseline.new_end) * 2 < old.weight(shared)
+    is_far_shorter = kept <= held * MOSTLY and prompt.weight(shared, baseline.new_end) < old.weight(shared) * MOSTLY
     return is_new and is_far_shorter and held >= _FEWEST_SUMMARISED
 
 
@@ -41,10 +45,14 @@ def announces_summary(call: Call, prompt: Prompt, related: Sequence[Baseline]) -
     old, equal = latest.prompt, latest.equal_turns
     history, at = old.blocks[old.messages_start + equal :], prompt.messages_start + equal
     is_its_own = equal or latest.edited or (call.session and call.session == latest.call.session)
-    if not is_its_own or not holds_a_reply(history) or not any(map(_is_a_summary, prompt.blocks[at : at + 2])):
+    if (
+        not is_its_own
+        or not holds_a_reply(history)
+        or not any(map(_is_a_summary, prompt.blocks[at:][:_OPENING_BLOCKS]))
+    ):
         return False
     sent = {block.digest for block in prompt.blocks[at:]}
-    return sum(block.digest in sent for block in history) * 2 <= len(history)
+    return sum(block.digest in sent for block in history) <= len(history) * MOSTLY
 
 
 def _is_a_summary(block: Block) -> bool:

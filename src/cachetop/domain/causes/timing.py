@@ -1,22 +1,39 @@
-"""Causes that leave the bytes alone: the entry had expired, was still being written or lay out of reach."""
+"""The life of an entry: who used it, for how long it was written, and whether it had expired or was not yet there."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.verdict import TTL_PATH, Finding
-from cachetop.domain.causes.loss import left_in_cache, prefix_usage
+from cachetop.domain.causes.loss import Comparison, prefix_usage
 from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.prompts.prompt import Prompt
-from cachetop.domain.prompts.rules import FIVE_MINUTES, HALF_HOUR, ONE_HOUR, TWELVE_HOURS, CacheRules, discards_hit
+from cachetop.domain.prompts.rules import FIVE_MINUTES, HALF_HOUR, ONE_HOUR, TWELVE_HOURS, CacheRules
 
 _MOST_SKEW = 5
 """Seconds by which two hosts' clocks may differ."""
 
 
+class Entry(NamedTuple):
+    """What a request should have read."""
+
+    users: Sequence[Call]
+    """The requests that wrote or read it, newest first."""
+    ttl: int | None
+    """A read renews the lifetime that the writer gave, whatever the reader asks for."""
+    is_cut_short: bool = False
+    """It was billed for less than the TTL that its breakpoint asked for, which would have lasted."""
+
+
 def gap_between(earlier: Call, later: Call) -> float | None:
     """Seconds between two calls' starts, where both are known."""
     return None if earlier.ts is None or later.ts is None else later.ts - earlier.ts
+
+
+def has_expired(earlier: Call, call: Call, ttl: int | None) -> bool:
+    """False where no lifetime is promised, or a time is unknown."""
+    return bool(ttl and (gap_between(earlier, call) or 0) > ttl)
 
 
 def is_in_flight(earlier: Call, call: Call) -> bool:
@@ -28,24 +45,32 @@ def is_in_flight(earlier: Call, call: Call) -> bool:
 def without_early_readers(call: Call, before: Sequence[Call]) -> Sequence[Call]:
     """Leaves out a call that only seems to come first, by its host's clock: it read just what this one wrote."""
     usage = prefix_usage(call)
-    holders = [each for each in before if usage.cached in (prefix_usage(each).read, prefix_usage(each).cached)]
+    holders = [other for other in before if usage.cached in (prefix_usage(other).read, prefix_usage(other).cached)]
     if not usage.write or len(holders) != 1 or prefix_usage(holders[0]).read != usage.cached:
         return before
     gap = gap_between(holders[0], call)
-    return before if gap is None or gap > _MOST_SKEW else [each for each in before if each is not holders[0]]
+    return before if gap is None or gap > _MOST_SKEW else [other for other in before if other is not holders[0]]
 
 
-def users_of_entry(baseline: Baseline, related: Sequence[Baseline]) -> list[Baseline]:
-    """The requests that wrote or read the baseline's entry, newest first."""
-    if baseline.relation == "changed" or not baseline.same_cache:
-        return [baseline]
-    size = prefix_usage(baseline.call).cached
-    users = [
-        each for each in related
-        if each.same_cache and each.shared >= baseline.entry_end
-        and (each.entry_end == baseline.entry_end or prefix_usage(each.call).read == size)
-    ]  # fmt: skip
-    return sorted(users or [baseline], key=lambda each: each.call.order, reverse=True)
+def entry_in(pair: Comparison) -> Entry:
+    """The baseline's entry. Other requests that share it may have renewed it since."""
+    end, users, ttl = pair.baseline.entry_end, _users_of_entry(pair.baseline, pair.related), pair.rules.ttl
+    written = [written_ttl(user.call, user.prompt, end) for user in users]
+    asked = (breakpoint.ttl for user in users for breakpoint in user.prompt.breakpoints if breakpoint.end >= end)
+    return Entry(
+        [user.call for user in users],
+        ttl and (next(filter(None, written), None) or next(asked, ttl)),
+        _asked_for_longer(users[0], pair.call),
+    )
+
+
+def timing_findings(pair: Comparison, entry: Entry) -> list[Finding]:
+    """Why the entry was not there to be read, even with the same bytes."""
+    alive = [user for user in entry.users if not has_expired(user, pair.call, entry.ttl)]
+    if not alive:
+        return [Finding("ttl_expired", path=TTL_PATH if entry.is_cut_short else None)]
+    is_too_early = all(is_in_flight(user, pair.call) and _had_to_write(user, pair) for user in alive)
+    return [Finding("concurrent_write")] if is_too_early else []
 
 
 def written_ttl(call: Call, prompt: Prompt, end: int) -> int | None:
@@ -60,51 +85,7 @@ def written_ttl(call: Call, prompt: Prompt, end: int) -> int | None:
         return asked
     if end == prompt.marked_end:
         return ONE_HOUR if usage.write_1h == usage.write else FIVE_MINUTES
-    return asked if usage.read or usage.write_1h or asked == FIVE_MINUTES else FIVE_MINUTES
-
-
-def entry_ttl(users: Sequence[Baseline], end: int, rules: CacheRules) -> int | None:
-    """A read renews the lifetime that the writer gave, whatever the reader asks for."""
-    written = (written_ttl(each.call, each.prompt, end) for each in users)
-    asked = (breakpoint.ttl for each in users for breakpoint in each.prompt.breakpoints if breakpoint.end >= end)
-    return rules.ttl and (next(filter(None, written), None) or next(asked, rules.ttl))
-
-
-def timing_findings(
-    call: Call, prompt: Prompt, baseline: Baseline, related: Sequence[Baseline], rules: CacheRules
-) -> Iterator[Finding]:
-    """Why the baseline's entry could not have been read even with the same bytes."""
-    users = users_of_entry(baseline, related)
-    ttl = entry_ttl(users, baseline.entry_end, rules)
-    alive = [each.call for each in users if not ttl or (gap_between(each.call, call) or 0) <= ttl]
-    if not alive:
-        yield Finding("ttl_expired", path=TTL_PATH if _asked_for_longer(users[0], call) else None)
-    elif all(is_in_flight(each, call) and _had_to_write(each, call, rules) for each in alive):
-        yield Finding("concurrent_write")
-    if not rules.marked or baseline.relation == "changed" or call.details.reshaped:
-        return
-    following = next((breakpoint for breakpoint in prompt.breakpoints if breakpoint.end >= baseline.entry_end), None)
-    if following is None:
-        yield Finding("breakpoint_stuck" if prompt.breakpoints else "no_breakpoint")
-    elif rules.lookback and positions_between(prompt, baseline.entry_end, following.end, rules) >= rules.lookback:
-        yield Finding("lookback_exceeded", path=prompt.blocks[baseline.entry_end - 1].path)
-    elif discards_hit(ttl, following.ttl) and not _asked_for_longer(users[0], call):
-        yield Finding("params_changed", path=TTL_PATH)
-
-
-def _asked_for_longer(writer: Baseline, call: Call) -> bool:
-    """Whether an entry was billed for less than the TTL that its breakpoint asked for, which would have lasted."""
-    asked = next((each.ttl for each in writer.prompt.breakpoints if each.end == writer.entry_end), 0)
-    billed = written_ttl(writer.call, writer.prompt, writer.entry_end)
-    return billed is not None and billed < asked and (gap_between(writer.call, call) or 0) <= asked
-
-
-def _had_to_write(earlier: Call, call: Call, rules: CacheRules) -> bool:
-    """If it read more than this request did, the entry was there already."""
-    read = prefix_usage(earlier).read
-    return read <= prefix_usage(call).read or (
-        read < left_in_cache(earlier, rules) and bool(prefix_usage(earlier).write)
-    )
+    return asked if usage.read or usage.write_1h else FIVE_MINUTES
 
 
 def positions_between(prompt: Prompt, start: int, end: int, rules: CacheRules) -> int:
@@ -113,3 +94,27 @@ def positions_between(prompt: Prompt, start: int, end: int, rules: CacheRules) -
     if not rules.folds_tool_runs:
         return len(kinds)
     return sum(1 if kind in ("tool_use", "tool_result") else len(list(run)) for kind, run in groupby(kinds))
+
+
+def _users_of_entry(baseline: Baseline, related: Sequence[Baseline]) -> list[Baseline]:
+    if baseline.relation == "changed" or not baseline.same_cache:
+        return [baseline]
+    size = prefix_usage(baseline.call).cached
+    users = [
+        other for other in related
+        if other.same_cache and other.shared >= baseline.entry_end
+        and (other.entry_end == baseline.entry_end or prefix_usage(other.call).read == size)
+    ]  # fmt: skip
+    return sorted(users or [baseline], key=lambda user: user.call.order, reverse=True)
+
+
+def _asked_for_longer(writer: Baseline, call: Call) -> bool:
+    asked = next((mark.ttl for mark in writer.prompt.breakpoints if mark.end == writer.entry_end), 0)
+    billed = written_ttl(writer.call, writer.prompt, writer.entry_end)
+    return billed is not None and billed < asked and not has_expired(writer.call, call, asked)
+
+
+def _had_to_write(earlier: Call, pair: Comparison) -> bool:
+    """If it read more than this request did, the entry was there already, unless it paid to write the rest."""
+    usage = prefix_usage(earlier)
+    return usage.read <= pair.usage.read or bool(usage.write)

@@ -10,7 +10,11 @@ from cachetop.domain.prompts.hashed_text import SKETCH_SIZE, read_hashed, sketch
 from cachetop.domain.prompts.prompt import SYSTEM, Block, shared_ends
 
 MOSTLY, NEARLY_ALL = 0.5, 0.9
-"""Shares of a text."""
+"""Shares of a text: from the first on it is the same text, and from the second the same but for a small edit."""
+SUBSTANTIAL = 1000
+"""Bytes. Less than this is shared by strangers: a greeting, or "You are a helpful assistant"."""
+STOCK_PHRASE = 200
+"""Bytes. A block up to this size, such as "Done." or "continue", does not tell one conversation from another."""
 _PAIRS_COMPARED = 4
 _SHORT_TEXT = 4000
 _FEW_WORDS = 120

@@ -1,15 +1,18 @@
 """Where a request's billed read ended, which shows where its prefix broke even when no body was logged."""
 
+from bisect import bisect_right
+from itertools import accumulate
 from typing import Literal
 
 from msgspec import Struct
 
 from cachetop.domain.calls.records import Call
-from cachetop.domain.causes.loss import ESTIMATE_MARGIN, TEMPLATE_TOKENS, left_in_cache, prefix_usage, read_end
-from cachetop.domain.judge.by_usage import thread_before
-from cachetop.domain.matching.index import Earlier, is_judged, thread_keys, whole_prompt
+from cachetop.domain.causes.loss import ESTIMATE_MARGIN, prefix_usage, reads_all_of
+from cachetop.domain.causes.marked_reads import read_end
+from cachetop.domain.judge.working import Working, kind_of
+from cachetop.domain.matching.index import whole_prompt
 from cachetop.domain.prompts.prompt import Prompt
-from cachetop.domain.prompts.rules import CacheRules, rules_for
+from cachetop.domain.prompts.rules import CacheRules
 
 
 class ReadStop(Struct, frozen=True, gc=False):
@@ -26,30 +29,26 @@ class ReadStop(Struct, frozen=True, gc=False):
     """Without a body: the read is what the thread's call this many before left in the cache."""
 
 
-def where_read_stopped(call: Call, earlier: Earlier) -> ReadStop | None:
-    """The end of the read, placed in the prompt or in the call's thread. None for a call that is not judged."""
-    if not is_judged(call):
-        return None
-    rules, read = rules_for(call.provider, call.model), prefix_usage(call).read
-    if read <= (0 if rules.marked else TEMPLATE_TOKENS):
-        return ReadStop("nothing", read)
+def where_read_stopped(call: Call, working: Working) -> ReadStop:
+    """The end of a judged call's read, placed in its prompt or in its thread."""
+    usage, rules = prefix_usage(call), working.rules
+    if usage.read <= kind_of(rules).TEMPLATE_TOKENS:
+        return ReadStop("nothing", usage.read)
     if prompt := whole_prompt(call):
         return _within_prompt(call, prompt, rules)
-    before = thread_before(thread_keys(call), earlier)
-    for back, each in enumerate(before, 1):
-        if each.model == call.model and 0 <= left_in_cache(each, rules) - read <= rules.slack:
-            return ReadStop("turn", read, calls_back=back)
-    return ReadStop("part", read)
+    for back, earlier in enumerate(working.thread, 1):
+        if earlier.model == call.model and reads_all_of(usage, earlier, rules):
+            return ReadStop("turn", usage.read, calls_back=back)
+    return ReadStop("part", usage.read)
 
 
 def _within_prompt(call: Call, prompt: Prompt, rules: CacheRules) -> ReadStop:
     usage = prefix_usage(call)
     if rules.marked and not call.details.reshaped:
-        end = read_end(call, prompt, None)
+        end = read_end(call, prompt)
     else:
-        weight, end = (usage.read * ESTIMATE_MARGIN) * prompt.weight() / usage.prompt, 0
-        while end < len(prompt.blocks) and (weight := weight - prompt.blocks[end].weight) >= 0:
-            end += 1
+        weight = usage.read * ESTIMATE_MARGIN * prompt.weight() / usage.prompt
+        end = bisect_right(list(accumulate(block.weight for block in prompt.blocks)), weight)
     if not end:
         return ReadStop("part", usage.read)
     path = prompt.blocks[end - 1].path

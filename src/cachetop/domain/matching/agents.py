@@ -28,9 +28,8 @@ def is_side_call(old: Prompt, new: Prompt, repeat_end: int) -> bool:
 
     Such a call has a system prompt of its own, and either carries no reply to the other or lacks the other's tools.
     """
-    systems = [each.blocks[each.system_start : each.messages_start] for each in (old, new)]
     goes_on = holds_a_reply(new.blocks[repeat_end:]) and bool(old.system_start) == bool(new.system_start)
-    return not goes_on and all(systems) and resent_share(*systems) < MOSTLY
+    return not goes_on and bool(old.system and new.system) and resent_share(old.system, new.system) < MOSTLY
 
 
 def is_subagent(call: Call, new: Prompt, earlier: Call, old: Prompt) -> bool:

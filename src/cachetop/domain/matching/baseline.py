@@ -1,16 +1,15 @@
-"""How a request relates to an earlier one, and which earlier one it is judged against."""
+"""How a request relates to an earlier one."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from cachetop.domain.calls.records import Call
-from cachetop.domain.diff.likeness import MOSTLY, NEARLY_ALL, resent_share
+from cachetop.domain.diff.likeness import MOSTLY, NEARLY_ALL, SUBSTANTIAL, resent_share
 from cachetop.domain.matching.agents import is_side_call, is_subagent
+from cachetop.domain.matching.entries import cached_end_of, deepest_entry, has_fixed_head
 from cachetop.domain.matching.index import scope_of
 from cachetop.domain.matching.repeats import (
-    SUBSTANTIAL,
     Repeat,
     holds_a_reply,
     preamble_likeness,
@@ -18,7 +17,7 @@ from cachetop.domain.matching.repeats import (
     text_before_question,
 )
 from cachetop.domain.matching.small_changes import resumes_after_a_small_change
-from cachetop.domain.prompts.prompt import Block, Prompt, shared_blocks, shared_ends, shared_weight
+from cachetop.domain.prompts.prompt import Prompt, shared_blocks, shared_ends
 from cachetop.domain.prompts.rules import CacheRules
 
 
@@ -76,44 +75,18 @@ def relate(call: Call, new: Prompt, earlier: Call, old: Prompt, rules: CacheRule
         return None
     if not baseline.same_cache and not baseline.continues and not _moved_scope(call, baseline):
         return None
-    if rules.marked:
-        ends = [breakpoint.end for breakpoint in old.breakpoints if breakpoint.end <= min(baseline.old_end, cached_end)]
-        baseline.entry_end = ends[-1] if ends else 0
-    if not rules.marked or (baseline.relation == "changed" and baseline.entry_end <= shared):
-        baseline.entry_end = baseline.old_end
+    baseline.entry_end = deepest_entry(old, min(baseline.old_end, cached_end), rules)
+    if baseline.relation == "changed" and baseline.entry_end <= shared:
+        baseline.entry_end = baseline.old_end  # The change lies within an entry that goes on past the repeat.
     return baseline if baseline.new_end or baseline.shared_text else None
 
 
-def cached_end_of(call: Call, prompt: Prompt, rules: CacheRules) -> int:
-    """How many of a request's blocks it left in the cache."""
-    if not rules.marked:
-        return len(prompt.blocks)
-    return prompt.marked_end if call.usage and call.usage.cached else 0
-
-
-def best(call: Call, baselines: Sequence[Baseline]) -> Baseline:
-    """The baseline that left the most to read, then the most alike, then the newest."""
-    if len(baselines) == 1:
-        return baselines[0]
-    exact_end = max((each.shared for each in baselines if each.relation != "changed" and each.same_cache), default=0)
-    # Once a variant has been sent, its other variants explain nothing.
-    fair = [each for each in baselines if each.relation != "changed" or each.new_end > exact_end]
-    # Nor does a conversation that parts from this one before the end of a turn that this one repeats.
-    repeated = max((each.equal_turns for each in baselines if each.is_repeated_whole), default=0)
-    fair = [each for each in fair if not (each.relation == "changed" and each.edited and each.equal_turns < repeated)]
-    # Nor an edit of one that a later request, which agrees with this one for longer, has already left behind.
-    closest = max(baselines, key=lambda each: (each.equal_turns, each.call.order))
-    fair = [
-        each for each in fair
-        if not (each.edited and each.equal_turns < closest.equal_turns and each.call.order < closest.call.order)
-    ] or fair  # fmt: skip
-    return max(
-        fair,
-        key=lambda each: (
-            each.readable_end, each.new_end, each.same_cache, each.relation == "extends",
-            round(each.likeness, 1), each.call.service == call.service, each.call.order,
-        ),
-    )  # fmt: skip
+def as_changed(new: Prompt, earlier: Call, old: Prompt) -> Baseline:
+    """For two requests that must be compared, though they may be strangers: one is the other, changed."""
+    shared, end = shared_blocks(old.digests, new.digests), len(old.blocks)
+    return Baseline(
+        call=earlier, prompt=old, relation="changed", shared=shared, old_end=end, new_end=len(new.blocks), entry_end=end
+    )
 
 
 def _moved_scope(call: Call, baseline: Baseline) -> bool:
@@ -156,18 +129,9 @@ def _shares_an_entry(old: Prompt, shared: int) -> bool:
 def _mostly_resent(old: Prompt, new: Prompt, start: int, repeat: Repeat, rules: CacheRules) -> bool:
     """Whether a system prompt comes again after its change. Retrieved passages after a fixed head do not."""
     was, now = old.blocks[start : repeat.old_end], new.blocks[start : repeat.new_end]
-    weight = sum(block.weight for block in was)
-    if weight < SUBSTANTIAL:
+    if old.weight(start, repeat.old_end) < SUBSTANTIAL:
         return True
-    if rules.marked:
-        has_head = any(old.system_start < breakpoint.end <= start for breakpoint in old.breakpoints)
-    else:
-        has_head = shared_weight(old, new) - old.weight(0, old.system_start) >= SUBSTANTIAL
-    if has_head and len(was) == len(now) and was[0].weight >= SUBSTANTIAL:
-        return resumes_after_a_small_change(was, now) or _ends_alike(was[0], now[0])
+    if len(was) == len(now) and was[0].weight >= SUBSTANTIAL and has_fixed_head(old, new, start, rules):
+        unchanged_ends = sum(shared_ends(was[0].data or b"", now[0].data or b""))
+        return unchanged_ends > NEARLY_ALL * was[0].weight or resumes_after_a_small_change(was, now)
     return resent_share(was, now) >= MOSTLY
-
-
-def _ends_alike(old: Block, new: Block) -> bool:
-    """Whether all but a tenth of a block stands unchanged at its two ends."""
-    return bool(old.data and new.data) and sum(shared_ends(old.data or b"", new.data or b"")) > NEARLY_ALL * old.weight

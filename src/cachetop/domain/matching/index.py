@@ -14,19 +14,32 @@ from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.verdict import MISS_TOKENS
+from cachetop.domain.diff.likeness import MOSTLY, STOCK_PHRASE
+from cachetop.domain.matching.entries import entry_ends
 from cachetop.domain.matching.landmarks import document_landmarks, preamble_landmarks
 from cachetop.domain.prompts.prompt import CONVERSATION, Block, Breakpoint, Prompt, key_of
 from cachetop.domain.prompts.rules import ONE_HOUR, rules_for
 
 DEPTH = 4
-_SKETCHED_WEIGHT = 200
-_SIGNED = 2**63 - 1
+"""Calls that are looked at under one key. They are enough for a few prompts that take turns, and keep judging quick."""
 _SERVER_KEYS = 8
+"""Keys over which a server's calls that read nothing are spread, so that its readers stay in sight for longer."""
 _LONGEST_ENDING = 12
-"""Blocks."""
+"""Blocks that are searched back for a long one. A longer run of short turns names its conversation by itself."""
+_TURNS_FILED = 2
+"""Earlier turns by which a call finds its conversation, so that one turn may be missing from the log."""
+_SIGNED = 2**63 - 1
 
 Earlier = Callable[[int], Sequence[Call]]
 """The latest `DEPTH` requests under a key that started before this one, newest first."""
+
+
+def latest_under(keys: Sequence[int], earlier: Earlier) -> Sequence[Call]:
+    """The earlier calls under any of these keys, newest first."""
+    if len(keys) == 1:
+        return earlier(keys[0])
+    calls = {call.id: call for key in keys for call in earlier(key)}
+    return sorted(calls.values(), key=attrgetter("order"), reverse=True)
 
 
 def order_of(call: Call, position: int) -> tuple[int, int]:
@@ -47,7 +60,7 @@ def whole_prompt(call: Call) -> Prompt | None:
 def _marked_as_billed(call: Call, prompt: Prompt) -> Prompt:
     """A logger drops the breakpoints. The last one stood where the bill's uncached tokens begin."""
     usage, rules = call.usage, rules_for(call.provider, call.model)
-    if usage is None or not usage.cached or not rules.marked or not rules.ttl:
+    if usage is None or not usage.cached or not rules.ttl:
         return prompt
     cached = prompt.weight() * usage.cached / usage.prompt
     weights = enumerate(accumulate(block.weight for block in prompt.blocks), 1)
@@ -152,11 +165,9 @@ def owner_of(call: Call) -> str | None:
 def prompt_keys(call: Call, prompt: Prompt) -> list[int]:
     """The keys of a prompt's entries, and of the parts by which it is known again after a change."""
     blocks, start, end = prompt.blocks, prompt.messages_start, len(prompt.blocks)
-    turns = prompt.turn_ends(2)
-    marked = (
-        [breakpoint.end for breakpoint in prompt.breakpoints] if rules_for(call.provider, call.model).marked else []
-    )
-    keys = [entry_key(call, prompt, stop) for stop in {*marked, *turns[:1], start, end} if stop]
+    turns = prompt.turn_ends(_TURNS_FILED)
+    entries = entry_ends(prompt, rules_for(call.provider, call.model))
+    keys = [entry_key(call, prompt, stop) for stop in {*entries, *turns[:1], start, end} if stop]
     if end > start:
         # The conversation under any preamble, and its landmarks after any edit.
         keys += [key_of(b"talk " + prompt.prefix(stop, start)) for stop in (end, *turns)]
@@ -171,16 +182,16 @@ def prompt_keys(call: Call, prompt: Prompt) -> list[int]:
             keys.append(key_of(f"section {call.model} ".encode() + section))
     bulk = _heaviest(blocks[prompt.system_start : start]) or _heaviest(blocks[: prompt.system_start])
     document = _heaviest(blocks[start:])
-    if document and document.weight > prompt.weight(0, start) and document.weight * 2 > prompt.weight(start):
+    if document and document.weight > prompt.weight(0, start) and document.weight > prompt.weight(start) * MOSTLY:
         keys += [_block_key(document), *_landmark_keys(call, document, document_landmarks)]
     return keys + (_landmark_keys(call, bulk, preamble_landmarks) if bulk else [])
 
 
 def _ending_key(prompt: Prompt, end: int) -> int | None:
     """Names a turn that ends in a few words, which many chats share, by the last long block before them."""
-    if prompt.blocks[end - 1].weight < _SKETCHED_WEIGHT:
+    if prompt.blocks[end - 1].weight < STOCK_PHRASE:
         for start in range(end - 2, max(prompt.messages_start, end - _LONGEST_ENDING) - 1, -1):
-            if prompt.blocks[start].weight >= _SKETCHED_WEIGHT:
+            if prompt.blocks[start].weight >= STOCK_PHRASE:
                 return key_of(b"ending " + prompt.prefix(end, start))
     return None
 
@@ -194,7 +205,7 @@ def _block_key(block: Block) -> int:
 
 
 def _landmark_keys(call: Call, block: Block, landmarks: Callable[[Block], Sequence[int]]) -> list[int]:
-    found, model = landmarks(block) if block.weight >= _SKETCHED_WEIGHT else (), _named_key(f"sketch {call.model}")
+    found, model = landmarks(block) if block.weight >= STOCK_PHRASE else (), _named_key(f"sketch {call.model}")
     return [model ^ (each & _SIGNED) for each in found]
 
 

@@ -5,20 +5,21 @@ from itertools import product, takewhile
 
 from msgspec import Struct
 
-from cachetop.domain.diff.likeness import MOSTLY, NEARLY_ALL, block_likeness, resent_share
+from cachetop.domain.diff.likeness import MOSTLY, NEARLY_ALL, STOCK_PHRASE, SUBSTANTIAL, block_likeness, resent_share
 from cachetop.domain.diff.spans import changed_span
+from cachetop.domain.matching.entries import entry_ends, may_end_one_entry
 from cachetop.domain.matching.landmarks import are_strangers
-from cachetop.domain.matching.small_changes import is_own_task, is_renamed, resumes_after_a_small_change
+from cachetop.domain.matching.small_changes import PROBE, is_own_task, is_renamed, resumes_after_a_small_change
 from cachetop.domain.prompts.blocks import holds_media, text_of, tool_name
 from cachetop.domain.prompts.prompt import Block, Prompt, shared_blocks, shared_length
 from cachetop.domain.prompts.rules import CacheRules
 
-SUBSTANTIAL = 1000
-"""Bytes. Less than this is shared by strangers: a greeting, or "You are a helpful assistant"."""
-_STOCK_PHRASES = 200
+_SAMPLED_AT = 3
+"""Texts that share their first half agree a third of the way in, and looking there spares decoding the others."""
 _LAST_BLOCKS = 4
-_LONGEST_TRAILER = 200
-"""Characters of fixed text that may follow a varying question in the same block."""
+"""Blocks at the end of a turn among which its question is looked for. Comparing each with each is slow."""
+_SEVERAL_BLOCKS = 4
+"""This many different blocks in common are a history, however short each is."""
 
 
 class Repeat(Struct, frozen=True):
@@ -35,8 +36,7 @@ class Repeat(Struct, frozen=True):
 def preamble_likeness(old: Prompt, new: Prompt) -> float:
     """How alike two preambles are, from 0 to 1. Where both the tools and the system prompt differ, it is 0."""
     old_tools, new_tools = old.blocks[: old.system_start], new.blocks[: new.system_start]
-    old_system = old.blocks[old.system_start : old.messages_start]
-    new_system = new.blocks[new.system_start : new.messages_start]
+    old_system, new_system = old.system, new.system
     system = resent_share(old_system, new_system)
     if _digests(old_tools) == _digests(new_tools):
         return system
@@ -46,11 +46,6 @@ def preamble_likeness(old: Prompt, new: Prompt) -> float:
         return max(tools, MOSTLY) if substantial else tools
     same_names = list(map(tool_name, old_tools)) == list(map(tool_name, new_tools))
     return system if same_names and min(tools, system) >= NEARLY_ALL else 0.0
-
-
-def system_likeness(old: Prompt, new: Prompt) -> float:
-    """The share of the old system prompt that the new one repeats."""
-    return resent_share(*(each.blocks[each.system_start : each.messages_start] for each in (old, new)))
 
 
 def _digests(blocks: Sequence[Block]) -> list[bytes]:
@@ -67,12 +62,13 @@ def text_before_question(old: Prompt, new: Prompt, shared: int) -> int:
     if not len(old.blocks) == len(new.blocks) == shared + 1 or old.blocks[shared].weight < SUBSTANTIAL:
         return 0
     data, other = old.blocks[shared].data or b"", new.blocks[shared].data or b""
-    third = slice(len(data) // 3, len(data) // 3 + 64)
-    if data[third] != other[third]:
+    sample = slice(at := len(data) // _SAMPLED_AT, at + PROBE)
+    if data[sample] != other[sample]:
         return 0
     was, now = text_of(old.blocks[shared]), text_of(new.blocks[shared])
     start, old_end, _ = changed_span(was, now)
-    varies_at_end = len(was) / 2 < start < len(was) and len(was) - old_end <= _LONGEST_TRAILER
+    # A stock phrase, such as "Answer briefly", may follow the question.
+    varies_at_end = len(was) * MOSTLY < start < len(was) and len(was) - old_end <= STOCK_PHRASE
     return shared_length(was.encode(), now.encode()) if varies_at_end else 0
 
 
@@ -120,31 +116,34 @@ def _rewritten_in_place(was: Sequence[Block], now: Sequence[Block], *, known: bo
     if known and any(old.digest == new.digest and old.kind == "tool_use" for old, new in pairs[1:]):
         return True
     ends = pairs[-1:] if known else (pairs[0], pairs[-1])
-    return was[-1].weight > _STOCK_PHRASES and all(block_likeness(*pair) >= MOSTLY for pair in ends)
+    return was[-1].weight > STOCK_PHRASE and all(block_likeness(*pair) >= MOSTLY for pair in ends)
 
 
 def _later_turns_resent(was: Sequence[Block], now: Sequence[Block], *, known: bool) -> bool:
-    """`known` says that the two open alike. Stock phrases ("Done.", "continue") alone are no evidence."""
+    """Whether the turns after the first difference come again. `known` says that the two open alike."""
     digests = set(_digests(now))
     again = [block for block in was[1:] if block.digest in digests]
     asked_again = sum(block.role != "assistant" for block in again)
     if was[-1].digest not in digests:
         is_resent = bool(asked_again) and holds_a_reply(again) and resent_share(was, now) >= MOSTLY
         return is_resent and not _are_chosen_examples(was, now)
-    if block_likeness(was[0], now[0]) >= MOSTLY or len({block.digest for block in again}) > 3:
+    weights = {block.digest: block.weight for block in again}
+    if block_likeness(was[0], now[0]) >= MOSTLY or len(weights) >= _SEVERAL_BLOCKS:
         return True
-    slid = now[0].digest in _digests(again)
-    return sum({block.digest: block.weight for block in again}.values()) > _STOCK_PHRASES and (
-        known or slid or asked_again > 1 or holds_a_reply(again) or resent_share(was, now) >= MOSTLY
-    )
+    if sum(weights.values()) <= STOCK_PHRASE:
+        return False
+    # One block alone may be the closing note that every request has, so it needs another sign.
+    has_slid = now[0].digest in weights
+    return known or has_slid or asked_again > 1 or holds_a_reply(again) or resent_share(was, now) >= MOSTLY
 
 
 def _are_chosen_examples(was: Sequence[Block], now: Sequence[Block]) -> bool:
     """Whether the turns in common are examples picked for each question: the old question has become no history."""
     if len(now) > len(was) or any(block.kind == "tool_use" for block in was):
         return False
-    if was[0].weight <= _STOCK_PHRASES >= now[0].weight and _digests(was[1:-1]) == _digests(now[1:-1]):
-        return False
+    open_with_a_line = max(was[0].weight, now[0].weight) <= STOCK_PHRASE
+    if open_with_a_line and _digests(was[1:-1]) == _digests(now[1:-1]):
+        return False  # The examples are fixed, and that line is what changes.
     asked = list(takewhile(lambda block: block.role != "assistant", reversed(was)))
     later = [block for block in now[:-1] if block.role != "assistant"][-_LAST_BLOCKS:]
     pairs = [(was[0], now[0]), *product(asked[-_LAST_BLOCKS:], later)]
@@ -173,12 +172,11 @@ def _repeated_document(
         return branch
     if len(was) == len(now) == 1 and are_strangers(was[0], now[0]):
         return branch
-    ends = [breakpoint.end - branch.old_end for breakpoint in old.breakpoints] if rules.marked else [len(was)]
-    for end in sorted((end for end in ends if 0 < end <= len(was)), reverse=True):
+    for end in [end - branch.old_end for end in reversed(entry_ends(old, rules)) if end > branch.old_end]:
         kept = max(1, len(now) - (len(was) - end))
         if not resumes_after_a_small_change(was[:end], now[:kept]) or is_own_task(was, now):
             continue
-        closes_alike = not rules.marked or block_likeness(was[end - 1], now[kept - 1]) >= MOSTLY
+        closes_alike = may_end_one_entry(was[end - 1], now[kept - 1], rules)
         if closes_alike and sum(block.weight for block in was[:end]) >= SUBSTANTIAL:
             return Repeat(branch.old_end + end, branch.new_end + kept, branch.continues, branch.equal, edited=True)
     return branch

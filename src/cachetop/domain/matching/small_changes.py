@@ -14,9 +14,14 @@ from cachetop.domain.prompts.prompt import Block, shared_length
 
 _SMALL = 400
 """Bytes: a clock, an id, a name or a title, with the words round it."""
-_PROBE = 64
+PROBE = 64
+"""Bytes. Two texts that agree for so long do not do so by chance."""
 _LONG_RUN = 0.8
+"""The share of a text that comes again in one run. Passages that are retrieved again make up less."""
 _SHORTEST_ID = 8
+"""Characters. A shorter value that varies, such as a ticket's number, is what the request asks about."""
+_FIRST_BLOCKS = 4
+"""A document is looked for in so many blocks from the change on, since only a clock or a title comes before it."""
 
 
 def resumes_after_a_small_change(was: Sequence[Block], now: Sequence[Block]) -> bool:
@@ -57,7 +62,7 @@ def is_own_task(was: Sequence[Block], now: Sequence[Block]) -> bool:
 
 
 def _first_long(blocks: Sequence[Block]) -> int | None:
-    return next((at for at, block in enumerate(blocks[:4]) if block.weight > _SMALL), None)
+    return next((at for at, block in enumerate(blocks[:_FIRST_BLOCKS]) if block.weight > _SMALL), None)
 
 
 def _run_after_change(old: Block, new: Block) -> tuple[float, bool]:
@@ -69,10 +74,10 @@ def _run_after_change(old: Block, new: Block) -> tuple[float, bool]:
         return (old.weight, True) if alike else (0, False)
     head = shared_length(old.data, new.data)
     resumes = head + _SMALL
-    if resumes + _PROBE > len(old.data):
+    if resumes + PROBE > len(old.data):
         is_text = old.weight == len(old.data)
         return (old.weight, True) if is_text or is_renamed(old, new) else (0, False)
-    found = new.data.find(old.data[resumes : resumes + _PROBE], head, resumes + _SMALL + _PROBE)
+    found = new.data.find(old.data[resumes : resumes + PROBE], head, resumes + _SMALL + PROBE)
     if found < 0:
         return (old.weight, True) if _is_respelled(old, new) else (0, False)
     end = resumes + shared_length(old.data[resumes:], new.data[found:])

@@ -95,6 +95,11 @@ class Prompt(Struct, frozen=True, kw_only=True, gc=False):
         return ends
 
     @property
+    def system(self) -> tuple[Block, ...]:
+        """The blocks of the system prompt."""
+        return self.blocks[self.system_start : self.messages_start]
+
+    @property
     def marked_end(self) -> int:
         """How many blocks lie before the last breakpoint."""
         return self.breakpoints[-1].end if self.breakpoints else 0

@@ -1,23 +1,19 @@
 """The facts about one request from which its diagnosis and its post-mortem are written."""
 
 import re
-from collections.abc import Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.verdict import Finding
-from cachetop.domain.causes.timing import entry_ttl, gap_between, users_of_entry
+from cachetop.domain.causes.timing import gap_between
 from cachetop.domain.diff.difference import Difference, differences
-from cachetop.domain.judge.by_bytes import choose_baseline, related_requests
-from cachetop.domain.judge.by_usage import thread_before, thread_ttl
 from cachetop.domain.judge.read_stop import ReadStop, where_read_stopped
 from cachetop.domain.judge.shadow import judge
-from cachetop.domain.matching.baseline import Baseline
-from cachetop.domain.matching.index import Earlier, is_judged, thread_keys, whole_prompt
+from cachetop.domain.judge.working import Working
+from cachetop.domain.matching.index import whole_prompt
 from cachetop.domain.prompts.prompt import Block
-from cachetop.domain.prompts.rules import CacheRules, rules_for
 from cachetop.explain.advice.callers import agent_of
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall
@@ -26,51 +22,32 @@ _EFFORT = re.compile(r'"effort":"(\w+)"')
 
 
 class Case:
-    """A request, its verdict, and the earlier request that it was judged against."""
+    """A request, its stored verdict, the earlier request that it was judged against, and the judge's working."""
 
-    def __init__(
-        self,
-        record: JudgedCall,
-        call: Call,
-        against: Call | None,
-        findings: Sequence[Finding],
-        earlier: Earlier,
-        rules: CacheRules | None = None,
-    ) -> None:
-        self.record, self.call, self.against = record, call, against
-        self.prompt = prompt = whole_prompt(call)
-        self.rules = rules = rules or rules_for(call.provider, call.model)
+    def __init__(self, record: JudgedCall, call: Call, against: Call | None, working: Working) -> None:
+        self.record, self.call, self.against, self._working = record, call, against, working
+        self.prompt, self.rules, self.baseline = whole_prompt(call), working.rules, working.baseline
         self.agent = agent_of(call)
-        finding = _stored_finding(record, findings)
+        finding = _stored_finding(record, working.verdict.findings)
         self.finding = _in_users_terms(finding, call, against) if self.agent else finding
         """The cause, or None for a request that has none."""
-        self.others = tuple(each for each in findings if each.cause != record.cause)
+        self.others = tuple(other for other in working.verdict.findings if other.cause != record.cause)
         """Whatever else would have stopped the read."""
-        self._read_stop = where_read_stopped(call, earlier) if record.outcome == "miss" else None
+        self.ttl = working.entry.ttl if working.entry else None
+        """The lifetime of the entry that it should have read."""
+        self.last_use = working.entry.users[0] if working.entry else against
+        """The latest request that wrote or read that entry."""
         self.may_read_text = True
         """False for a database role that has not been granted the text of prompts."""
-        self.baseline: Baseline | None = None
-        self.ttl: int | None = None
-        """The lifetime of the entry that it should have read."""
-        self.last_use = against
-        """The latest request that wrote or read that entry."""
-        if not is_judged(call) or against is None:
-            return
-        if prompt and (related := related_requests(call, prompt, earlier, rules)):
-            self.baseline = choose_baseline(call, prompt, related, rules)
-            users = users_of_entry(self.baseline, related)
-            self.ttl, self.last_use = entry_ttl(users, self.baseline.entry_end, rules), users[0].call
-        else:
-            self.ttl = thread_ttl(thread_before(thread_keys(call), earlier) or [against], rules)
 
     @property
     def read_stop(self) -> ReadStop | None:
         """Where a miss's read ended. Its place is estimated from bytes, so one past the change is not believed."""
-        stop, difference = self._read_stop, self.first_difference
+        if self.record.outcome != "miss":
+            return None
+        stop, difference = where_read_stopped(self.call, self._working), self.first_difference
         changed = self.prompt.blocks[difference.new.start :] if self.prompt and difference else ()
-        if stop and any(block.path == stop.path for block in changed):
-            return ReadStop("part", stop.tokens)
-        return stop
+        return ReadStop("part", stop.tokens) if any(block.path == stop.path for block in changed) else stop
 
     @property
     def idle(self) -> float | None:
@@ -106,18 +83,16 @@ def setting_of(call: Call | None, path: str | None) -> str | None:
 
 
 def load_case(queries: Queries, name: str) -> Case | None:
-    """Judges the stored request with this id again, to recover the working. None for an unknown id."""
-    record, found = queries.record(name), queries.call_with_past(name)
-    if record is None or found is None:
+    """Has the judge set a stored request against its stored baseline, for the working. None for an unknown id."""
+    record = queries.record(name)
+    if record is None or (past := queries.past_of(record)) is None:
         return None
-    call, earlier = found
-    against = queries.call_with_past(record.against) if record.against else None
-    case = Case(record, call, against[0] if against else None, judge(call, earlier).findings, earlier)
+    case = Case(record, past.call, past.against, judge(past.call, past.earlier, against=past.against))
     case.may_read_text = queries.can_read_text
     return case
 
 
-def _stored_finding(record: JudgedCall, findings: Sequence[Finding]) -> Finding | None:
+def _stored_finding(record: JudgedCall, findings: tuple[Finding, ...]) -> Finding | None:
     """The stored verdict wins, since the text that it rests on may have been pruned."""
     if record.cause is None:
         return None

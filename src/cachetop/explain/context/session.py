@@ -95,8 +95,8 @@ def latest_context(queries: Queries, chosen: Filter, now: float) -> Context | No
     if sessions := queries.sessions(chosen, 1):
         return context_of(queries, sessions[0].session, now)
     record, chain = next(iter(queries.newest(chosen, 1)), None), list[Call]()
-    while record and len(chain) < _LONGEST_CHAIN and (found := queries.call_with_past(record.id)):
-        chain.append(found[0])
+    while record and len(chain) < _LONGEST_CHAIN and (found := queries.call_named(record.id)):
+        chain.append(found)
         record = queries.record(record.against) if record.against and record.replaces is not None else None
     return _context(queries, reversed(chain), now)
 

@@ -89,8 +89,8 @@ def _steps(case: Case) -> list[Step]:
         return steps + params
     old = baseline.prompt
     content = steps_between(old, prompt, baseline.old_end) if baseline.relation == "changed" else []
-    if record.cause == "breakpoint_too_late":
-        # Where the questions part is where the breakpoint belongs.
+    # Where the questions part is where a breakpoint belongs. An earlier release may also have blamed that place.
+    if record.cause == "breakpoint_too_late" or (record.cause in SECTION_CAUSES and not (content or record.inferred)):
         content = steps_between(old, prompt, min(baseline.shared + 1, len(old.blocks)))[:1]
     return steps + (content + params if record.cause in SECTION_CAUSES else params + content)
 
@@ -98,7 +98,7 @@ def _steps(case: Case) -> list[Step]:
 def _gauge(case: Case) -> Gauge | None:
     call, cause, prompt, rules = case.call, case.record.cause, case.prompt, case.rules
     gap = case.idle
-    if "ttl_expired" in (cause, *(each.cause for each in case.others)) and gap and case.ttl:
+    if "ttl_expired" in (cause, *(other.cause for other in case.others)) and gap and case.ttl and gap > case.ttl:
         return Gauge(Measure("idle since last use", gap, span(gap)), Measure("TTL", case.ttl, span(case.ttl)))
     if cause == "concurrent_write" and gap is not None and case.last_use and case.last_use.ttft_ms:
         wait = case.last_use.ttft_ms / 1000

@@ -4,7 +4,8 @@ from collections import defaultdict
 from itertools import pairwise
 
 from cachetop.domain.calls.records import Call
-from cachetop.domain.causes.loss import prefix_usage, read_end, tokens_through
+from cachetop.domain.causes.loss import prefix_usage, tokens_through
+from cachetop.domain.causes.marked_reads import read_end
 from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.prompts.prompt import SECTION_NAMES, Prompt
 from cachetop.domain.prompts.rules import CacheRules

@@ -8,9 +8,9 @@ from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.verdict import Finding, Verdict
 from cachetop.domain.causes.changes import content_findings, identity_findings
 from cachetop.domain.causes.loss import left_in_cache
-from cachetop.domain.matching.baseline import Baseline
+from cachetop.domain.judge.working import Working
+from cachetop.domain.matching.baseline import as_changed
 from cachetop.domain.pricing.prices import wasted
-from cachetop.domain.prompts.prompt import shared_blocks
 from cachetop.domain.prompts.rules import rules_for
 from cachetop.explain.advice.case import Case
 from cachetop.explain.advice.causes import subject
@@ -45,23 +45,17 @@ def _as_strangers(written: Predicted, read: Predicted) -> Postmortem:
     old, new = written.call.prompt, read.call.prompt
     assert old is not None
     assert new is not None
-    end = len(old.blocks)
-    baseline = Baseline(
-        call=written.call, prompt=old, relation="changed", shared=shared_blocks(old.digests, new.digests),
-        old_end=end, new_end=len(new.blocks), entry_end=end,
-    )  # fmt: skip
-    findings = (*identity_findings(read.call, written.call), *content_findings(read.call, new, baseline, read.rules))
-    lost = min(left_in_cache(written.call, written.rules), read.call.usage.prompt if read.call.usage else 0)
-    verdict = Verdict(outcome="miss", findings=findings, against=written.call.id, lost=max(1, lost))
-    outcome = verdict if findings else replace(read.verdict, against=written.call.id)
-    return _postmortem(read._replace(verdict=outcome), written.call, baseline)
+    baseline, rules = as_changed(new, written.call, old), read.working.rules
+    findings = (*identity_findings(read.call, written.call), *content_findings(read.call, new, baseline, rules))
+    lost = min(left_in_cache(written.call, written.working.rules), read.call.usage.prompt if read.call.usage else 0)
+    verdict = Verdict(outcome="miss", findings=findings, lost=max(1, lost)) if findings else read.verdict
+    verdict = replace(verdict, against=written.call.id)
+    return _postmortem(Predicted(read.call, verdict, Working(verdict, rules, baseline)), written.call)
 
 
-def _postmortem(predicted: Predicted, against: Call, baseline: Baseline | None = None) -> Postmortem:
-    """`baseline` stands in where the shadow cache relates the two requests in no way."""
+def _postmortem(predicted: Predicted, against: Call) -> Postmortem:
     call, record = predicted.call, _record_of(predicted)
-    case = Case(record, call, against, predicted.verdict.findings, predicted.earlier, predicted.rules)
-    case.baseline = baseline or case.baseline
+    case = Case(record, call, against, replace(predicted.working, verdict=predicted.verdict))
     post = postmortem_of(case, None, 0)
     minimum = rules_for(call.provider, call.model).minimum
     notes, headline = [*post.evidence, _ESTIMATE], _headline(record, case.finding, against.id)

@@ -1,5 +1,6 @@
 """Named numbers that the history keeps about itself."""
 
+from cachetop.domain.calls.verdict import RULES_VERSION
 from cachetop.history.engine import Engine
 
 NEXT_SEQ = "next_seq"
@@ -20,6 +21,11 @@ def read_notes(engine: Engine, *names: str) -> list[int | None]:
     query = f"SELECT name, value FROM notes WHERE name IN ({', '.join('?' * len(names))})"
     rows: dict[str, int | None] = dict(engine.rows(query, names))
     return [rows.get(name) for name in names]
+
+
+def has_our_rules(engine: Engine) -> bool:
+    """Whether every stored call has been filed and judged by today's rules."""
+    return read_notes(engine, RULES, REJUDGED_POSITION) == [RULES_VERSION, None]
 
 
 def write_note(engine: Engine, name: str, value: int | None) -> None:

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from cachetop.domain.calls.records import Call, Usage
 from cachetop.domain.calls.verdict import BREAKPOINT_CAUSES, Verdict
 from cachetop.domain.judge.shadow import Memory, judge
-from cachetop.domain.matching.index import DEPTH, Earlier, scope_of
+from cachetop.domain.judge.working import Working
+from cachetop.domain.matching.index import DEPTH, scope_of
 from cachetop.domain.pricing.prices import Rates
 from cachetop.domain.prompts.params import keyed_params
 from cachetop.domain.prompts.prompt import MESSAGES, Breakpoint, Prompt, shared_weight
@@ -27,9 +28,7 @@ class Predicted(NamedTuple):
     call: Call
     """With its predicted usage."""
     verdict: Verdict
-    rules: CacheRules
-    earlier: Earlier
-    """Holds only until the next call is predicted."""
+    working: Working
 
     @property
     def would_miss(self) -> bool:
@@ -74,7 +73,8 @@ def _replay(calls: Sequence[Call], *, lenient: bool) -> Iterator[Predicted]:
         call.usage = (
             _bill(call, prompt, rules, cache, tree) if rules.marked else _prefix_bill(call, prompt, tokens, sent)
         )
-        yield Predicted(call, judge(call, earlier, rules), rules, earlier)
+        working = judge(call, earlier, rules)
+        yield Predicted(call, working.verdict, working)
         memory.file(call)
         sent.append(call)
 
