@@ -17,21 +17,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks import generate
+from benchmarks.timing import keep_compiled_modules, scratch_variables
+from cachetop.durations import DAY
 from tests.dashboard.terminal import CACHETOP, Terminal
 
 SIZE = (140, 42)
-DAY = 86_400
 
 
 def answer(project: str) -> str:
     """One call of a session in this project, made just now."""
-    usage = {
-        "input_tokens": 3,
-        "cache_read_input_tokens": 0,
-        "cache_creation_input_tokens": 30_000,
-        "output_tokens": 200,
-    }
-    message = {"id": f"msg_{project}", "role": "assistant", "model": generate.MODELS[1], "content": [], "usage": usage}
+    message = generate.response(project, generate.MODELS[1], 0, 30_000) | {"role": "assistant", "content": []}
     line = {"parentUuid": None, "type": "assistant", "cwd": f"/home/dev/{project}", "sessionId": f"session-{project}"}
     return json.dumps({**line, "timestamp": datetime.now(UTC).isoformat(), "message": message}) + "\n"
 
@@ -56,9 +51,8 @@ def run(logs: Path, home: Path) -> tuple[float, float]:
     (project := logs / "projects" / "-home-dev-zz").mkdir(parents=True, exist_ok=True)
     (project / "idle.jsonl").write_text("")
     (project / "live.jsonl").write_text(answer("zzlive"))
-    scratch = dict.fromkeys(("HOME", "CACHETOP_HOME", "CODEX_HOME"), str(home)) | {"CLAUDE_CONFIG_DIR": str(logs)}
     started = time.monotonic()
-    with Terminal(CACHETOP, SIZE, env=scratch) as terminal:
+    with Terminal(CACHETOP, SIZE, env=scratch_variables(home, logs)) as terminal:
         terminal.wait_for("zzlive")
         first = time.monotonic() - started
         terminal.read_for(0.5)
@@ -75,13 +69,11 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        # Every run starts from compiled modules, as an installed package does.
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "compiled")
+        keep_compiled_modules(folder)
         backlogs = write_backlogs(folder, options.scale)
         run(backlogs["none"], folder / "home")
         rounds = [{name: run(logs, folder / "home") for name, logs in backlogs.items()} for _ in range(options.runs)]
-    medians = {name: [statistics.median(each[name][at] for each in rounds) for at in (0, 1)] for name in backlogs}
+    medians = {name: [statistics.median(times[name][at] for times in rounds) for at in (0, 1)] for name in backlogs}
     for name, (first, later) in medians.items():
         print(f"backlog {name}: a live session on screen in {first:.2f} s", end=" ")
         print(f"({first / medians['none'][0]:.2f}x, target 1.5); a later call in {later * 1000:.0f} ms")

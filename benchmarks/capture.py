@@ -31,13 +31,13 @@ import requests
 from aiohttp import web
 
 import cachetop
+from benchmarks.timing import CACHETOP
 from cachetop.collectors.capture.spool import run_plan
 from cachetop.settings import spool_path
 
 BODY_BYTES = 200_000
 PAIRS = 200
 STREAMS = 100
-CACHETOP = [sys.executable, "-c", "from cachetop.app.cli import main; main()"]
 USAGE = {"input_tokens": 10, "output_tokens": 2, "cache_read_input_tokens": 50_000}
 REPLY = {"id": "msg_1", "type": "message", "model": "claude-sonnet-4-6", "content": [], "usage": USAGE}
 EVENT = f"event: message_start\ndata: {json.dumps({'type': 'message_start', 'message': REPLY})}\n\n".encode()
@@ -92,7 +92,7 @@ def upstream() -> Iterator[str]:
 
 @contextmanager
 def proxy(url: str) -> Iterator[str]:
-    command = [*CACHETOP, "proxy", "--port", "0", "--upstream", url]
+    command = [CACHETOP, "proxy", "--port", "0", "--upstream", url]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield process.stderr.readline().split()[2].rstrip(",")
@@ -253,7 +253,7 @@ def records() -> int:
 
 def proxy_calls(url: str, body: bytes) -> None:
     with proxy(url) as proxied:
-        direct, through = (http.client.HTTPConnection(each.removeprefix("http://")) for each in (url, proxied))
+        direct, through = (http.client.HTTPConnection(base.removeprefix("http://")) for base in (url, proxied))
         compare("proxy, first byte", partial(first_byte, direct, body), partial(first_byte, through, body), None)
     before = records()
     with proxy(url) as proxied:

@@ -4,7 +4,6 @@ python -m benchmarks.dashboard [--requests N] [--keep FOLDER] [--idle SECONDS] [
 """
 
 import argparse
-import json
 import os
 import random
 import statistics
@@ -15,8 +14,11 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
+from benchmarks.generate import append, conversations, recent_history
+from benchmarks.timing import keep_compiled_modules, scratch_variables
 from tests.dashboard.terminal import CACHETOP, Terminal
 
 EMPTY_APP = """
@@ -40,31 +42,6 @@ KEYS = (
 """Each key, with what shows that it has been answered."""
 
 
-def lines(times: Iterator[float], name: str) -> Iterator[str]:
-    """Conversations of 40 turns in 12 services, 50 at a time, with one turn in 25 a miss."""
-    chance, sizes = random.Random(name), [0] * 50
-    for number, ts in enumerate(times):
-        slot, (round_number, turn) = number % 50, divmod(number // 50, 40)
-        before = sizes[slot] if turn else 0
-        sizes[slot] = (before or 20_000) + chance.randint(200, 3000)
-        read = 0 if chance.random() < 0.04 else before
-        usage = {
-            "input_tokens": 4,
-            "cache_read_input_tokens": read,
-            "cache_creation_input_tokens": sizes[slot] - read,
-            "output_tokens": 300,
-        }
-        response = {"id": f"msg_{name}_{number}", "type": "message", "model": "claude-sonnet-5-5", "usage": usage}
-        names = {"service": f"{name}-{slot % 12}", "session": f"{name}-{round_number}-{slot}"}
-        yield json.dumps({"ts": ts, "ttft_ms": 400 if read else 2100, **names, "response": response}) + "\n"
-
-
-def write_history(log: Path, requests: int, days: float, name: str) -> None:
-    start = time.time() - days * 86_400
-    with log.open("w") as file:
-        file.writelines(lines((start + days * 86_400 * at / requests for at in range(requests)), name))
-
-
 def first_frames(db: Path | str, target: int = 2) -> None:
     runs: dict[str, list[float]] = {"empty": [], "cachetop": []}
     for _ in range(1 + RUNS):
@@ -76,7 +53,7 @@ def first_frames(db: Path | str, target: int = 2) -> None:
             with Terminal(command, SIZE) as terminal:
                 terminal.wait_for(*marks)
                 runs[name].append(time.monotonic() - started)
-    empty, ours = (statistics.median(each[1:]) for each in runs.values())
+    empty, ours = (statistics.median(times[1:]) for times in runs.values())
     print(f"first frame with data: {ours:.2f} s, empty app {empty:.2f} s, ratio {ours / empty:.2f} (target {target})")
 
 
@@ -88,7 +65,7 @@ def keys(terminal: Terminal, when: str) -> None:
         terminal.press(key)
         terminal.wait_for(mark)
         times.append((round((time.monotonic() - started) * 1000), key))
-    median = statistics.median(each for each, _ in times)
+    median = statistics.median(milliseconds for milliseconds, _ in times)
     print(f"keys {when}: median {median:.0f} ms, slowest {sorted(times, reverse=True)[:6]} (target 100)")
 
 
@@ -98,8 +75,7 @@ def appended(terminal: Terminal, log: Path, when: str) -> None:
         terminal.read_for(random.uniform(0.4, 0.9))
         # A little ahead, so that it stays on top of a busy feed.
         name, started = f"new{time.monotonic_ns() % 10**6}", time.monotonic()
-        with log.open("a") as file:
-            file.write(next(lines(iter([time.time() + 1]), name)))
+        append(log, conversations([time.time() + 1], name))
         terminal.wait_for(name)
         times.append((time.monotonic() - started) * 1000)
     print(f"line to screen {when}: median {statistics.median(times):.0f} ms, slowest {max(times):.0f} (target 300)")
@@ -124,11 +100,10 @@ def flood(log: Path, rate: int) -> Iterator[None]:
     stop = threading.Event()
 
     def write() -> None:
-        source, started, written = lines(iter(time.time, None), f"busy{os.getpid()}"), time.monotonic(), 0
+        source, started, written = conversations(iter(time.time, None), f"busy{os.getpid()}"), time.monotonic(), 0
         while not stop.wait(0.02):
             due = int((time.monotonic() - started) * rate) - written
-            with log.open("a") as file:
-                file.write("".join(next(source) for _ in range(due)))
+            append(log, islice(source, due))
             written += due
 
     thread = threading.Thread(target=write)
@@ -141,16 +116,12 @@ def flood(log: Path, rate: int) -> Iterator[None]:
 
 
 def measure(folder: Path, requests: int, idle_seconds: float, url: str | None) -> None:
-    os.environ.update(
-        {name: str(folder / name) for name in ("HOME", "CACHETOP_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME")}
-    )
-    # Both sides start from compiled modules, as an installed package does.
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "compiled")
+    os.environ.update(scratch_variables(folder / "home"))
+    keep_compiled_modules(folder)
     db, history, live = folder / "history.db", folder / "history.jsonl", folder / f"live-{os.getpid()}.jsonl"
     if not history.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        write_history(history, requests, 30, "stored")
+        recent_history(history, requests, 30, "stored")
     subprocess.run([*CACHETOP, "ingest", str(history), "--db", url or str(db)], check=True)
     if url:
         first_frames(url, target=3)

@@ -4,11 +4,9 @@ python -m benchmarks.fleet [--requests 60000] [--history 10]
 """
 
 import argparse
-import os
 import resource
 import socket
 import statistics
-import subprocess
 import tempfile
 import threading
 import time
@@ -19,9 +17,8 @@ from pathlib import Path
 
 import psycopg
 
-from benchmarks import generate
-from benchmarks.dashboard import write_history
-from benchmarks.ingest import CACHETOP
+from benchmarks.generate import chats, recent_history
+from benchmarks.timing import CACHETOP, start
 from tests.history.servers import Server, sql
 
 COLLECTORS = 4
@@ -30,14 +27,7 @@ COLLECTORS = 4
 def ingest(db: object, groups: Sequence[Sequence[Path]]) -> float:
     """The seconds until one collector for each group of logs has stored it."""
     started = time.perf_counter()
-    processes = [
-        subprocess.Popen(
-            [CACHETOP, "ingest", *logs, "--db", str(db)],
-            env={"PATH": os.environ["PATH"], "HOME": f"{logs[0]}.home"},
-            stdout=subprocess.DEVNULL,
-        )
-        for logs in groups
-    ]
+    processes = [start([CACHETOP, "ingest", *logs, "--db", db], logs[0].with_suffix(".home")) for logs in groups]
     if any([process.wait() for process in processes]):  # noqa: C419 - every one is waited for
         raise SystemExit("a collector failed")
     return time.perf_counter() - started
@@ -51,7 +41,7 @@ def collectors_cpu() -> float:
 def throughput(server: Server, folder: Path, requests: int) -> None:
     apart = [folder / f"service{index}.jsonl" for index in range(COLLECTORS)]
     for log in apart:
-        write_history(log, requests // COLLECTORS, 1, log.stem)
+        recent_history(log, requests // COLLECTORS, 1, log.stem)
     lines = [line for log in apart for line in log.read_text().splitlines(keepends=True)]
     crossing = [folder / f"replica{index}.jsonl" for index in range(COLLECTORS)]
     for index, log in enumerate(crossing):
@@ -71,7 +61,7 @@ def throughput(server: Server, folder: Path, requests: int) -> None:
 
 def one_collector(server: Server, folder: Path, requests: int) -> None:
     """What each request costs the primary. The step that collectors take in turn is timed by sampling its lock."""
-    write_history(log := folder / "alone.jsonl", requests, 1, log.stem)
+    recent_history(log := folder / "alone.jsonl", requests, 1, log.stem)
     url, written = server.new_database(), "SELECT pg_current_wal_lsn() - '0/0'"
     held = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = 2 AND granted"
     log_start, samples = sql(url, written)[0][0], []
@@ -80,16 +70,16 @@ def one_collector(server: Server, folder: Path, requests: int) -> None:
         while not running.done():
             samples.append(connection.execute(held).fetchall()[0][0])
             time.sleep(0.01)
-    each = running.result() / requests * 1e6
+    cost = running.result() / requests * 1e6
     print(
-        f"One on PostgreSQL: {each:.0f} µs a request, {each * statistics.mean(samples):.0f} of them in its turn;"
+        f"One on PostgreSQL: {cost:.0f} µs a request, {cost * statistics.mean(samples):.0f} of them in its turn;"
         f" {(sql(url, written)[0][0] - log_start) / requests:,.0f} bytes of write-ahead log a request"
     )
 
 
 def bytes_sent(server: Server, folder: Path) -> None:
     """Through a relay that counts what goes to the server."""
-    generate.chats(log := folder / "chats.jsonl")
+    chats(log := folder / "chats.jsonl")
     sent = [0]
 
     def carry(source: socket.socket, sink: socket.socket, counts: bool) -> None:
@@ -112,11 +102,11 @@ def bytes_sent(server: Server, folder: Path) -> None:
 def growth(server: Server, folder: Path, requests: int, factor: int) -> None:
     urls = {size: server.new_database() for size in (requests, requests * factor)}
     for size, url in urls.items():
-        write_history(log := folder / f"past{size}.jsonl", size, 30, "past")
+        recent_history(log := folder / f"past{size}.jsonl", size, 30, "past")
         ingest(url, [[log]])
     seconds = dict.fromkeys(urls, 0.0)
     for turn in range(3):
-        write_history(log := folder / f"new{turn}.jsonl", requests // 3, 0.1, log.stem)
+        recent_history(log := folder / f"new{turn}.jsonl", requests // 3, 0.1, log.stem)
         for size, url in urls.items():
             seconds[size] += ingest(url, [[log]])
     print(f"With {factor} times the history, a collector takes {seconds[requests * factor] / seconds[requests]:.2f}x")

@@ -2,10 +2,13 @@
 
 import json
 import random
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+
+from cachetop.durations import DAY
 
 START = 1_793_500_000
 MODELS = ("claude-opus-5-5", "claude-sonnet-4-6", "claude-haiku-4-5-20251001")
@@ -48,6 +51,37 @@ def _usage(read: int, write: int, output: int) -> dict[str, object]:
     }
 
 
+def response(name: str, model: str, read: int, write: int, output: int = 300, uncached: int = 4) -> Line:
+    """A response of the Messages API that has only its bill."""
+    usage = {"input_tokens": uncached, "cache_read_input_tokens": read, "cache_creation_input_tokens": write}
+    return {"id": f"msg_{name}", "type": "message", "model": model, "usage": usage | {"output_tokens": output}}
+
+
+def append(log: Path, lines: Iterable[Line]) -> Path:
+    with log.open("a") as file:
+        file.writelines(json.dumps(line) + "\n" for line in lines)
+    return log
+
+
+def conversations(times: Iterable[float], name: str) -> Iterator[Line]:
+    """Conversations of 40 turns in 12 services, 50 at a time and without bodies, with one turn in 25 a miss."""
+    chance, sizes = random.Random(name), [0] * 50
+    for number, ts in enumerate(times):
+        slot, (round_number, turn) = number % 50, divmod(number // 50, 40)
+        before = sizes[slot] if turn else 0
+        sizes[slot] = (before or 20_000) + chance.randint(200, 3000)
+        read = 0 if chance.random() < 0.04 else before
+        billed = response(f"{name}_{number}", "claude-sonnet-5-5", read, sizes[slot] - read)
+        names = {"service": f"{name}-{slot % 12}", "session": f"{name}-{round_number}-{slot}"}
+        yield {"ts": ts, "ttft_ms": 400 if read else 2100, **names, "response": billed}
+
+
+def recent_history(log: Path, requests: int, days: float, name: str) -> None:
+    """Conversations that are spread evenly over the latest days."""
+    start = time.time() - days * DAY
+    append(log, conversations((start + days * DAY * at / requests for at in range(requests)), name))
+
+
 def transcripts(folder: Path, scale: int = 1) -> None:
     """Claude Code transcripts: for each unit of scale, 470 files with 30k calls in about 500 MB."""
     writer = Writer(1)
@@ -64,7 +98,7 @@ class _Session:
 
     def __init__(self, writer: Writer, name: str, index: int) -> None:
         self._writer, self._name, self._index = writer, name, index
-        self._now: float = START + index * 5400 % (45 * 86_400)
+        self._now: float = START + index * 5400 % (45 * DAY)
         self._parent: str | None = None
         self._cached = 0
 
@@ -153,8 +187,8 @@ def chats(path: Path, scale: int = 1) -> None:
                     body = {"model": MODELS[1], "tools": tools, "system": system, "messages": [*history, asked]}
                     cached = 7000 + 350 + 470 * turn
                     read = 0 if turn % 50 == 49 else cached - 470 if turn else 7000
-                    response = {"id": f"msg_{group}_{chat}_{turn}", "type": "message", "model": MODELS[1]}
-                    response |= {"content": reply, "usage": _usage(read, cached - read, 120)}
+                    answer = {"id": f"msg_{group}_{chat}_{turn}", "type": "message", "model": MODELS[1]}
+                    answer |= {"content": reply, "usage": _usage(read, cached - read, 120)}
                     ts = START + group * 4000 + turn * 20 + chat
-                    file.write(_line({"ts": ts, "ttft_ms": 700, "request": body, "response": response}))
+                    file.write(_line({"ts": ts, "ttft_ms": 700, "request": body, "response": answer}))
                     history += [{"role": "user", "content": [question]}, {"role": "assistant", "content": reply}]

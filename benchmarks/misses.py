@@ -4,17 +4,15 @@ python -m benchmarks.misses [--runs 5] [--requests 3000]
 """
 
 import argparse
-import json
 import random
-import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks.ingest import CACHETOP, JSON_LOOP, Job, rounds
+from benchmarks.generate import START, Line, append, response
+from benchmarks.timing import CACHETOP, JSON_LOOP, Job, compare, rounds
 
-START = 1_796_115_600
 MARK = {"type": "ephemeral"}
 LETTERS = "etaoinshrdlucmfwyp"
 
@@ -23,10 +21,10 @@ def prose(chooser: random.Random, size: int) -> str:
     """Sentences of made-up words, in paragraphs."""
     words = ["".join(chooser.choices(LETTERS, k=chooser.randint(2, 9))) for _ in range(max(20, size // 40))]
     sentences = (" ".join(chooser.choices(words, k=14)).capitalize() for _ in range(size // 60 + 1))
-    return "".join(each + chooser.choice((". ", ". ", ". ", ".\n\n")) for each in sentences)[:size]
+    return "".join(sentence + chooser.choice((". ", ". ", ". ", ".\n\n")) for sentence in sentences)[:size]
 
 
-def exchange(index: int, system: str, asked: dict[str, object], read: int, write: int) -> dict[str, object]:
+def exchange(index: int, system: str, asked: dict[str, object], read: int, write: int) -> Line:
     model = "claude-sonnet-4-6"
     request = {
         "model": model,
@@ -34,17 +32,15 @@ def exchange(index: int, system: str, asked: dict[str, object], read: int, write
         "system": [{"type": "text", "text": system, "cache_control": MARK}],
         "messages": [{"role": "user", "content": [{"type": "text", **asked}]}],
     }
-    usage = {"input_tokens": 20, "cache_read_input_tokens": read, "cache_creation_input_tokens": write}
-    response = {"id": f"msg_{index:08}", "type": "message", "model": model, "usage": usage | {"output_tokens": 200}}
     return {
         "ts": START + index,
         "url": "https://api.anthropic.com/v1/messages",
         "request": request,
-        "response": response,
+        "response": response(f"{index:08}", model, read, write, output=200, uncached=20),
     }
 
 
-def timestamped(count: int) -> Iterator[dict[str, object]]:
+def timestamped(count: int) -> Iterator[Line]:
     """Each request has the time above a system prompt of 45 KB, and misses."""
     chooser = random.Random(1)
     instructions = prose(chooser, 45_000)
@@ -53,7 +49,7 @@ def timestamped(count: int) -> Iterator[dict[str, object]]:
         yield exchange(index, system, {"text": prose(chooser, 80)}, 0, len(system) // 4)
 
 
-def retrieval(count: int) -> Iterator[dict[str, object]]:
+def retrieval(count: int) -> Iterator[Line]:
     """Each request reads a cached system prompt of 11 KB, and then sends 4 of 200 passages of 4 KB and a question."""
     chooser = random.Random(2)
     system, passages = prose(chooser, 11_000), [prose(chooser, 4000) for _ in range(200)]
@@ -64,34 +60,19 @@ def retrieval(count: int) -> Iterator[dict[str, object]]:
         yield exchange(index, system, {"text": asked, "cache_control": MARK}, read, write)
 
 
-WORKLOADS: dict[str, Callable[[int], Iterator[dict[str, object]]]] = {"timestamp": timestamped, "retrieval": retrieval}
-
-
-def write_log(path: Path, workload: str, count: int) -> Path:
-    with path.open("w") as file:
-        file.writelines(json.dumps(line) + "\n" for line in WORKLOADS[workload](count))
-    return path
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--requests", type=int, default=3000)
     options = parser.parse_args()
-    for workload in WORKLOADS:
+    for workload in (timestamped, retrieval):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            log = write_log(folder / "log.jsonl", workload, options.requests)
-            jobs = {
-                "json.loads": Job([sys.executable, "-c", JSON_LOOP, log], folder),
-                "ingest": Job([CACHETOP, "ingest", log], folder),
-            }
-            bare, ours = rounds(jobs, options.runs).values()
-            print(
-                f"{workload}: {options.requests:,} requests, {log.stat().st_size / 1e6:.0f} MB;",
-                f"json.loads {bare.seconds:.2f} s, ingest {ours.seconds:.2f} s in {ours.megabytes:.0f} MB:",
-                f"{ours.seconds / bare.seconds:.1f}x",
-            )
+            log = append(folder / "log.jsonl", workload(options.requests))
+            jobs = {"loop": Job([*JSON_LOOP, log], folder), "ingest": Job([CACHETOP, "ingest", log], folder)}
+            runs = rounds(jobs, options.runs)
+            work = f"{workload.__name__}, {options.requests:,} requests in {log.stat().st_size / 1e6:.0f} MB"
+            compare(work, runs["ingest"], "json.loads", runs["loop"])
 
 
 if __name__ == "__main__":

@@ -1,26 +1,28 @@
-"""The commands of docs/deploys.md on a million stored requests, and a table of 30,000 sessions beside its JSON.
+"""The commands of docs/deploys.md beside a bare SQL sum, and a table of 30,000 sessions beside its JSON.
 
-python -m benchmarks.reports [--requests N] [--sessions N] [--against CACHETOP] [--keep FOLDER]
+python -m benchmarks.reports [--requests N] [--sessions N] [--keep FOLDER]
 
 Storing a million requests takes some minutes. With --keep, a second run takes under one.
 """
 
 import argparse
-import json
 import random
-import statistics
+import sqlite3
+import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-from benchmarks.generate import START
-from benchmarks.ingest import CACHETOP, Job, Run, compare, run
+from benchmarks.generate import START, Line, append, response
+from benchmarks.timing import CACHETOP, Job, compare, rounds, run
+from cachetop.durations import DAY
 
-WEEK = 7 * 86_400
+WEEK = 7 * DAY
 AFTER_THE_FIX = datetime.fromtimestamp(START + WEEK - 80_000).isoformat()
 RUNS = 5
-MONDAY = {
+COMMANDS = {
     "report": "report",
     "the dearest tenant": "report --by tenant",
     "the releases": "report --by release",
@@ -31,9 +33,15 @@ MONDAY = {
     "Markdown": "report --markdown",
     "HTML": "report --html -",
 }
+BARE_SUM = f"""
+import sqlite3, sys
+sums = "count(*), sum(uncached), sum(read), sum(write), sum(output)"
+print(*sqlite3.connect(sys.argv[1]).execute(f"SELECT ts / {DAY}, {{sums}} FROM requests GROUP BY 1"))
+"""
+"""The yardstick shares no code and no table with cachetop, so it does not slow down when cachetop does."""
 
 
-def lines(requests: int, turns: int) -> Iterator[str]:
+def week(requests: int, turns: int) -> Iterator[Line]:
     """A week of chats in 3 services on 4 hosts, with 40 tenants and a user for each chat.
 
     One turn in 50 misses. In one service, v42 switches the model on every turn, and one host never gets v43.
@@ -48,52 +56,46 @@ def lines(requests: int, turns: int) -> Iterator[str]:
         read = 0 if chance.random() < 0.02 else before
         model = "claude-opus-5-5" if release == "v42" and turn % 2 else "claude-sonnet-5-5"
         read = 0 if release == "v42" else read
-        usage = {"input_tokens": 4, "cache_read_input_tokens": read, "output_tokens": 300}
-        usage["cache_creation_input_tokens"] = sizes[slot] - read
         chat = f"{round_number}-{slot}"
         labels = {"release": release, "host": host, "tenant": f"t{(round_number * 7 + slot) % 40}", "user": f"u{chat}"}
-        response = {"id": f"msg_{number}", "type": "message", "model": model, "usage": usage}
+        billed = response(str(number), model, read, sizes[slot] - read)
         names = {"service": service, "session": f"chat-{chat}", "labels": labels}
-        yield json.dumps({"ts": START + WEEK * number / requests, **names, "response": response}) + "\n"
+        yield {"ts": START + WEEK * number / requests, **names, "response": billed}
 
 
-def stored(program: str, db: Path, requests: int, turns: int) -> Path:
-    """The database, filled unless it is there already."""
+def stored(db: Path, lines: Iterator[Line]) -> Path:
+    """A database of cachetop's, filled unless it is there already."""
     if not db.exists():
-        log = db.with_suffix(".jsonl")
-        with log.open("w") as file:
-            file.writelines(lines(requests, turns))
-        run(Job([program, "ingest", log, "--db", db], db.parent))
+        log = append(db.with_suffix(".jsonl"), lines)
+        run(Job([CACHETOP, "ingest", log, "--db", db], db.parent))
         log.unlink()
     return db
 
 
-def medians(commands: dict[str, list[object]], folder: Path) -> dict[str, Run]:
-    """The commands take turns, so that a busy moment slows them all alike."""
-    rounds = [[run(Job(command, folder)) for command in commands.values()] for _ in range(RUNS)]
-    return {
-        name: Run(*map(statistics.median, zip(*runs, strict=True)))
-        for name, runs in zip(commands, zip(*rounds, strict=True), strict=True)
-    }
+def bare_table(db: Path, lines: Iterator[Line]) -> Path:
+    """A database with only each request's time and counts, filled unless it is there already."""
+    if not db.exists():
+        rows = ((int(line["ts"]), *line["response"]["usage"].values()) for line in lines)
+        with closing(sqlite3.connect(db)) as connection, connection:
+            connection.execute("CREATE TABLE requests (ts, uncached, read, write, output)")
+            connection.executemany("INSERT INTO requests VALUES (?, ?, ?, ?, ?)", rows)
+    return db
 
 
-def measure_monday(folder: Path, requests: int, against: str | None) -> None:
-    db = stored(CACHETOP, folder / f"week-{requests}.db", requests, turns=10)
-    commands: dict[str, list[object]] = {name: [CACHETOP, *line.split(), "--db", db] for name, line in MONDAY.items()}
-    peer = "report"
-    if against:
-        peer = "the other report"
-        commands[peer] = [against, "report", "--db", stored(against, folder / f"other-{requests}.db", requests, 10)]
-    runs = medians(commands, folder)
-    print(f"{requests:,} stored requests (target 3x)")
-    for name in MONDAY:
-        compare(f"  {name}", runs[name], peer, runs[peer])
+def measure_week(folder: Path, requests: int) -> None:
+    db = stored(folder / f"week-{requests}.db", week(requests, turns=10))
+    bare = bare_table(folder / f"bare-{requests}.db", week(requests, turns=10))
+    jobs = {name: Job([CACHETOP, *line.split(), "--db", db], folder) for name, line in COMMANDS.items()}
+    runs = rounds(jobs | {"sum": Job([sys.executable, "-c", BARE_SUM, bare], folder)}, RUNS)
+    print(f"{requests:,} stored requests (target 2x at a million)")
+    for name in COMMANDS:
+        compare(f"  {name}", runs[name], "the bare sum", runs["sum"])
 
 
 def measure_sessions(folder: Path, sessions: int) -> None:
-    db = stored(CACHETOP, folder / f"sessions-{sessions}.db", sessions * 2, turns=2)
-    table: list[object] = [CACHETOP, "report", "--by", "session", "--db", db]
-    runs = medians({"table": table, "json": [*table, "--json"]}, folder)
+    db = stored(folder / f"sessions-{sessions}.db", week(sessions * 2, turns=2))
+    table = [CACHETOP, "report", "--by", "session", "--db", db]
+    runs = rounds({"table": Job(table, folder), "json": Job([*table, "--json"], folder)}, RUNS)
     compare(f"{sessions:,} sessions as a table (target 1.5x)", runs["table"], "--json", runs["json"])
 
 
@@ -101,16 +103,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=1_000_000, help="0 skips the week")
     parser.add_argument("--sessions", type=int, default=30_000, help="0 skips the table")
-    parser.add_argument(
-        "--against", metavar="CACHETOP", help="another version's command, whose report is the yardstick"
-    )
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the databases here, and use them again")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         if options.requests:
-            measure_monday(folder, options.requests, options.against)
+            measure_week(folder, options.requests)
         if options.sessions:
             measure_sessions(folder, options.sessions)
 

@@ -4,43 +4,37 @@ python -m benchmarks.whatif [--only speed|memory] [--requests 300000]
 """
 
 import argparse
-import json
 import random
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import generate
-from benchmarks.ingest import CACHETOP, Job, compare, rounds, run
+from benchmarks.timing import CACHETOP, Job, compare, rounds, run
 
 RUNS = 3
-START = 1_796_115_600
 TURNS = 20
 
 
-def usage_only(path: Path, requests: int) -> None:
+def usage_only(requests: int) -> Iterator[generate.Line]:
     """One service's chats, which share a preamble. One pause in twenty outlasts the TTL."""
-    rng = random.Random(0)
-    with path.open("w") as file:
-        for chat in range(requests // TURNS):
-            ts, cached = START + chat * 40.0, 3000
-            for turn in range(TURNS):
-                pause = 600 if rng.random() < 0.05 else rng.uniform(5, 60)
-                ts, grown = ts + pause, rng.randrange(200, 2000)
-                read = 3000 if pause > 300 else cached
-                cached += grown
-                usage = {
-                    "input_tokens": 4, "cache_read_input_tokens": read, "cache_creation_input_tokens": cached - read,
-                    "output_tokens": rng.randrange(50, 500),
-                }  # fmt: skip
-                response = {"id": f"msg_{chat:012}{turn:012}", "type": "message", "model": "claude-sonnet-4-6"}
-                line = {"ts": ts, "service": "chat", "session": f"{chat:036}", "response": response | {"usage": usage}}
-                file.write(json.dumps(line) + "\n")
+    chance = random.Random(0)
+    for chat in range(requests // TURNS):
+        ts, cached = generate.START + chat * 40.0, 3000
+        for turn in range(TURNS):
+            pause = 600 if chance.random() < 0.05 else chance.uniform(5, 60)
+            ts += pause
+            read = 3000 if pause > 300 else cached
+            cached += chance.randrange(200, 2000)
+            output = chance.randrange(50, 500)
+            billed = generate.response(f"{chat:012}{turn:012}", "claude-sonnet-4-6", read, cached - read, output)
+            yield {"ts": ts, "service": "chat", "session": f"{chat:036}", "response": billed}
 
 
 def memory(requests: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         log, db = Path(folder) / "usage.jsonl", Path(folder) / "usage.db"
-        usage_only(log, requests)
+        generate.append(log, usage_only(requests))
         run(Job([CACHETOP, "ingest", log, "--db", db], Path(folder)))
         seconds, megabytes = run(Job([CACHETOP, "whatif", "--db", db, "--json"], Path(folder)))
         print(f"whatif on {requests:,} stored usage-only requests: {megabytes:.0f} MB, {seconds:.1f} s")
