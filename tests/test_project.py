@@ -1,5 +1,6 @@
 """The package, the docs and the README's walk-through agree with the code."""
 
+import importlib
 import json
 import os
 import re
@@ -17,7 +18,7 @@ from cachetop.domain.calls.verdict import CAUSES, TENANT_BLEED
 from tests.core.traffic import report
 from tests.provider import Provider, serve
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).resolve().parent.parent
 README = (ROOT / "README.md").read_text()
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"))}
 
@@ -44,10 +45,33 @@ def test_every_cause_is_documented():
     assert [cause for cause in (*CAUSES, TENANT_BLEED) if f"`{cause}`" not in PAGES[ROOT / "docs/causes.md"]] == []
 
 
-def test_every_page_is_listed_and_every_link_leads_somewhere():
+def test_every_page_is_listed():
     assert [path.name for path in ROOT.glob("docs/*.md") if f"docs/{path.name}" not in README] == []
-    links = [path.parent / link for path, text in PAGES.items() for link in re.findall(r"\]\((?!http|#)([^)#]+)", text)]
-    assert [link for link in links if not link.exists()] == []
+
+
+def anchors(page):
+    """As GitHub makes them from the headings. A comment in a block of code is no heading."""
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?s)```.*?```", "", PAGES[page]))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        target = (page.parent / name).resolve() if name else page
+        assert target.exists(), name
+        assert not anchor or anchors(target).count(anchor) == 1, f"{name}#{anchor}"
+
+
+def test_every_file_that_a_page_names_from_the_root_exists():
+    pattern = r"`((?:app|collectors|examples|src|tests)/[\w/-]+\.\w+)`"
+    assert [name for text in PAGES.values() for name in re.findall(pattern, text) if not (ROOT / name).exists()] == []
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("benchmarks/*.py")))
+def test_every_benchmark_imports_and_has_its_command_documented(name):
+    if hasattr(importlib.import_module(f"benchmarks.{name}"), "main"):
+        assert f"python -m benchmarks.{name}" in PAGES[ROOT / "docs/performance.md"]
 
 
 def test_the_readmes_walk_through(tmp_path):
