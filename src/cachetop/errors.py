@@ -16,6 +16,10 @@ class HistoryBusy(CachetopError):
     """Another process is writing, and the history was opened not to wait for it."""
 
 
+class HistoryReadOnly(CachetopError):
+    """The file or its folder cannot be written."""
+
+
 class ValueRefused(CachetopError):
     """The database cannot hold one of the values that it was given. Trying them again would fail again."""
 

@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import sqlite3
+import subprocess
 import sys
 import tempfile
 from contextlib import closing
@@ -21,7 +22,7 @@ from cachetop.collectors.follow.framing.reader import Reader
 from cachetop.collectors.keeping.outbox import OUTBOX_VERSION, Outbox
 from cachetop.domain.calls.sources import Source
 from cachetop.history.engine import FORMAT_VERSION
-from tests.core.traffic import Log, cachetop, export, prose, request, turns, write_lines
+from tests.core.traffic import Log, cachetop, command, export, prose, request, turns, write_lines
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -49,6 +50,24 @@ def test_a_released_database_opens_whole(version, tmp_path, monkeypatch):
 
     *old, new = export(write_lines(tmp_path / "again.jsonl", traffic()), "--db", db)
     assert (len(old), new["outcome"], new["against"]) == (len(then), "hit", "msg_turn2")
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("folder_mode", [0o555, 0o755])
+def test_a_read_only_database_shows_the_diff_whatever_its_keys(version, folder_mode, tmp_path):
+    db = tmp_path / "old.db"
+    with closing(sqlite3.connect(db)) as connection:
+        connection.executescript((RELEASED / f"{version}.sql").read_text())
+        connection.executescript(f"DELETE FROM {'filings' if version == 1 else 'call_keys'}; PRAGMA journal_mode = WAL")
+    stored = db.read_bytes()
+    db.chmod(0o444)
+    tmp_path.chmod(folder_mode)
+    bound_by_modes = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] * (os.geteuid() == 0)
+    why = [*bound_by_modes, *command("why", "--db", db, "--id", "msg_turn2")]
+    shown = subprocess.run(why, capture_output=True, text=True, check=True).stdout
+    assert "was  14:32:07" in shown
+    assert "now  14:32:41" in shown
+    assert db.read_bytes() == stored
 
 
 def dump():

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from cachetop.domain.prompts.prompt import key_of
-from cachetop.errors import CachetopError
+from cachetop.errors import CachetopError, HistoryReadOnly
 from cachetop.history.engine import Engine
 from cachetop.history.engines.sqlite import APPLICATION_ID, Sqlite
 from cachetop.history.reading.queries import Queries
@@ -97,7 +97,13 @@ def _connect(location: str | None, *, writable: bool, durable: bool, waits: bool
     scheme = _URL.match(location or "")
     if location is None or scheme is None:
         path = None if location is None else Path(location)
-        return Sqlite(path, writable=writable, durable=durable, waits=waits, copied=copied)
+        try:
+            return Sqlite(path, writable=writable, durable=durable, waits=waits, copied=copied)
+        except HistoryReadOnly:
+            if writable or copied:
+                raise
+            # Even reading needs side files, and an earlier format needs a migration.
+            return Sqlite(path, writable=False, waits=waits, copied=True)
     if scheme[1] not in ("postgresql", "postgres"):
         raise CachetopError(f"--db takes a file or a postgresql:// URL, not {scheme[0]}")
     try:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from cachetop.errors import CachetopError, HistoryBusy, QueryInterrupted
+from cachetop.errors import CachetopError, HistoryBusy, HistoryReadOnly, QueryInterrupted
 from cachetop.history.engine import FORMAT_VERSION, Engine, Row, Sql, Values, like_pattern, newer_format
 
 APPLICATION_ID = b"ctop"
@@ -21,6 +21,10 @@ _MOMENT_SECONDS = 0.05
 _READER_SECONDS = 10
 _ROWS_AT_ONCE = 64
 _LARGEST_CHECKED = 64 * 2**20
+_ERRORS = {
+    sqlite3.SQLITE_INTERRUPT: QueryInterrupted, sqlite3.SQLITE_BUSY: HistoryBusy,
+    sqlite3.SQLITE_READONLY: HistoryReadOnly, sqlite3.SQLITE_CANTOPEN: HistoryReadOnly,
+}  # fmt: skip
 _LIST = re.compile(r"(?:INTEGERS|TEXTS)\(\?\)")
 _SPELLINGS = {"least(": "min(", "greatest(": "max(", "strpos(": "instr(", "IS NOT DISTINCT FROM": "IS"}
 
@@ -162,8 +166,7 @@ class Sqlite(Engine):
     def _in_words(self, error: sqlite3.DatabaseError) -> Exception:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if isinstance(error, sqlite3.OperationalError):
-            kinds = {sqlite3.SQLITE_INTERRUPT: QueryInterrupted, sqlite3.SQLITE_BUSY: HistoryBusy}
-            return kinds.get(code, CachetopError)(f"cannot use {self.name}: {error}")
+            return _ERRORS.get(code, CachetopError)(f"cannot use {self.name}: {error}")
         return self._damaged(str(error)) if type(error) is sqlite3.DatabaseError else error
 
     def _damaged(self, reason: str) -> CachetopError:
