@@ -14,9 +14,9 @@ _PAGE = 16
 
 
 def block_size(call: Call, others: Iterable[Call], rules: CacheRules) -> int:
-    """Tokens, where the reads on the call's server show blocks larger than its rules allow for, or else 0.
+    """The tokens in one of the server's blocks, where its reads show more than the slack allows for. Otherwise 0.
 
-    One read alone is a block or several, so it is believed only of the call that made it, on a server of one's own.
+    A single read may be many blocks, so it is taken for one only in the call that made it, on a server of one's own.
     """
     same_server = (other for other in others if (other.model, other.scope) == (call.model, call.scope))
     reads = {prefix_usage(reader).read for reader in (call, *same_server)} - {0}

@@ -9,6 +9,9 @@ from cachetop.domain.matching.repeats import holds_a_reply
 from cachetop.domain.matching.retrieval import is_chance_overlap
 from cachetop.domain.prompts.rules import HIGHEST_MINIMUM, discards_hit
 
+_WELL_PAST_A_READ = ESTIMATE_MARGIN**2
+"""A marked part may be just what was read unless it is this many times as long: two margins, to be safe."""
+
 
 def placement_finding(pair: Comparison) -> tuple[Finding, Loss] | None:
     """A repeated prefix that this request's own breakpoints keep out of the cache."""
@@ -18,15 +21,14 @@ def placement_finding(pair: Comparison) -> tuple[Finding, Loss] | None:
     gap, end = gap_between(baseline.call, pair.call) or 0, baseline.shared
     if gap > (rules.longest_ttl or 0):
         return None
-    if _should_have_written(pair) and (ignored := _live_marked_tokens(pair, gap)):
-        path = prompt.blocks[prompt.marked_end - 1].path
-        return Finding("breakpoint_ignored", path=path), Loss(ignored - usage.read, True)
+    last_marked = prompt.blocks[prompt.marked_end - 1].path if prompt.breakpoints else None
+    if _should_have_written(pair) and (live_tokens := _live_marked_tokens(pair, gap)):
+        return Finding("breakpoint_ignored", path=last_marked), Loss(live_tokens - usage.read, True)
     loss = _unread_repeat(pair)
     cacheable = loss.tokens > 0 and loss.tokens + usage.read >= (rules.minimum or 0)
     repeat_ends = prompt.blocks[min(end if baseline.shared_text else end - 1, len(prompt.blocks) - 1)].path
     if not prompt.breakpoints:
         return (Finding("no_breakpoint", path=repeat_ends), loss) if cacheable else None
-    last_marked = prompt.blocks[prompt.marked_end - 1].path
     grows = baseline.relation == "extends" and len(prompt.blocks) > end
     if cacheable and grows and prompt.marked_end < end and prompt.marked_end <= baseline.prompt.marked_end:
         return Finding("breakpoint_stuck", path=last_marked), loss
@@ -77,10 +79,10 @@ def _should_have_written(pair: Comparison) -> bool:
     if usage.write or own_breakpoints < 1 or pair.call.details.server_tools:
         return False
     marked = usage.prompt * prompt.weight(0, prompt.marked_end) / prompt.weight()
-    surely = marked if prompt.marked_end == len(prompt.blocks) else marked / ESTIMATE_MARGIN
+    at_least = marked if prompt.marked_end == len(prompt.blocks) else marked / ESTIMATE_MARGIN
     if usage.read:
-        return surely >= usage.read * ESTIMATE_MARGIN**2 + MISS_TOKENS
-    return surely >= (rules.minimum or HIGHEST_MINIMUM)
+        return at_least >= usage.read * _WELL_PAST_A_READ + MISS_TOKENS
+    return at_least >= (rules.minimum or HIGHEST_MINIMUM)
 
 
 def _live_marked_tokens(pair: Comparison, gap: float) -> int:
@@ -109,7 +111,7 @@ def _is_below_minimum(pair: Comparison) -> bool:
 
 
 def _is_by_chance(pair: Comparison, loss: Loss) -> bool:
-    """A repeat is in doubt only past a breakpoint that works: one that was read, or that is long enough to be."""
+    """Whether a repeat is only passages that happen to recur, after a head that was read or is long enough to be."""
     usage, prompt, head = pair.usage, pair.prompt, pair.usage.read
     if not head:
         ends = (mark.end for mark in prompt.breakpoints if mark.end <= pair.baseline.shared)

@@ -14,7 +14,7 @@ from cachetop.domain.prompts.prompt import MESSAGES, TOOLS, Prompt
 from cachetop.domain.prompts.rules import CacheRules
 
 _MESSAGES_ONLY = frozenset({"tool_choice", "toolConfig.toolChoice", "images"})
-"""The others reach further back on some models."""
+"""Parameters whose change spares the tools and the system prompt. On some models, the others do not."""
 _MAYBE_KEYED = frozenset({"betas", "context_management"})
 """Documented to lose some of the cache, but they often change without a loss."""
 _TIER_IS_KEYED = ("openai", "azure")
@@ -55,7 +55,7 @@ def content_findings(call: Call, prompt: Prompt, baseline: Baseline, rules: Cach
 def preamble_findings(old: Prompt, new: Prompt) -> Iterator[Finding]:
     """What changed between two turns of a conversation that the server keeps, whose history we cannot see."""
     if conversation_in(old) and conversation_in(new):
-        was, now = (replace(each, blocks=each.blocks[: each.messages_start + 1]) for each in (old, new))
+        was, now = (replace(turn, blocks=turn.blocks[: turn.messages_start + 1]) for turn in (old, new))
         first = next(differences(was, now), None)
         if first and first.section < MESSAGES:
             yield first.finding
@@ -83,7 +83,7 @@ def _param_finding(path: str) -> Finding:
 
 
 def _dropped_thinking(prompt: Prompt, baseline: Baseline) -> str | None:
-    """Older models drop the thinking of a tool loop at the next plain user turn."""
+    """The path of a tool loop's first thinking block, which older models drop at the next plain user turn."""
     last_reply = (prompt.turn_ends(1) or [len(prompt.blocks)])[0]
     asked = [block for block in prompt.blocks[last_reply:] if block.role == "user"]
     if not asked or any(block.kind == "tool_result" for block in asked):

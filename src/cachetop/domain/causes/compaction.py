@@ -37,19 +37,16 @@ def is_summarised(prompt: Prompt, baseline: Baseline) -> bool:
 
 
 def announces_summary(call: Call, prompt: Prompt, related: Sequence[Baseline]) -> bool:
-    """The first new block says that it is a summary, and most of the conversation before it is gone.
+    """One of the first new blocks says that it is a summary, and at least half of the history is gone.
 
     A summary that rolls on with every turn keeps most of the history after it, and does lose the cache.
     """
-    latest = max(related, key=lambda each: (each.equal_turns, each.call.order))
+    latest = max(related, key=lambda other: (other.equal_turns, other.call.order))
     old, equal = latest.prompt, latest.equal_turns
     history, at = old.blocks[old.messages_start + equal :], prompt.messages_start + equal
-    is_its_own = equal or latest.edited or (call.session and call.session == latest.call.session)
-    if (
-        not is_its_own
-        or not holds_a_reply(history)
-        or not any(map(_is_a_summary, prompt.blocks[at:][:_OPENING_BLOCKS]))
-    ):
+    is_same_chat = equal or latest.edited or (call.session and call.session == latest.call.session)
+    opening = prompt.blocks[at : at + _OPENING_BLOCKS]
+    if not (is_same_chat and holds_a_reply(history) and any(map(_is_a_summary, opening))):
         return False
     sent = {block.digest for block in prompt.blocks[at:]}
     return sum(block.digest in sent for block in history) <= len(history) * MOSTLY

@@ -17,7 +17,7 @@ UNEXPLAINED = Finding("unexplained")
 
 
 class Evidence(NamedTuple):
-    """Bytes come before the clock, and the clock before anything that is only suspected."""
+    """Findings in their order of blame: what certainly changed, then the timing, then what is only suspected."""
 
     certain: list[Finding]
     timing: list[Finding]
@@ -76,7 +76,7 @@ def _suspects(pair: Comparison, doubtful: Sequence[Finding]) -> list[Finding]:
 
 
 def _changed_harmlessly(path: str, related: Sequence[Baseline], rules: CacheRules) -> bool:
-    """Whether an earlier request, with a value of the parameter that none before it had, read its predecessor."""
+    """Whether an earlier request gave the parameter a new value, and still read what the one before it had left."""
     in_order = sorted((other for other in related if other.same_cache), key=lambda other: other.call.order)
     values = [other.prompt.params.get(path) for other in in_order]
     return any(

@@ -11,9 +11,9 @@ from cachetop.domain.prompts.prompt import Prompt
 from cachetop.domain.prompts.rules import CacheRules
 
 ESTIMATE_MARGIN = 1.15
-"""How far a count that is estimated from bytes may be out."""
+"""A count that is estimated from bytes may be out by this factor, either way."""
 DATA_DENSITY = 2
-"""Data has up to this many times the tokens of as many bytes of prose, so a short part's estimate is less sure."""
+"""Data has up to this many times the tokens a byte of prose, so at worst a part's estimate is out by this factor."""
 _ANSWERS = ("message", "fallback_message")
 
 
@@ -42,7 +42,7 @@ def prefix_usage(call: Call) -> Usage:
     assert call.usage is not None
     if not call.details.passes:
         return call.usage
-    return next((each.usage for each in reversed(call.details.passes) if each.kind in _ANSWERS), call.usage)
+    return next((step.usage for step in reversed(call.details.passes) if step.kind in _ANSWERS), call.usage)
 
 
 def left_in_cache(call: Call, rules: CacheRules) -> int:

@@ -21,7 +21,7 @@ _AGREEMENT = 0.03
 
 
 def as_billed(pair: Comparison) -> CacheRules:
-    """A billed write proves the minimum, where none is listed or the list is wrong."""
+    """The rules, with a lower minimum where either bill cached fewer tokens than the listed or assumed one."""
     cached, rules, earlier = pair.usage.cached, pair.rules, pair.baseline.call
     if earlier.model == pair.call.model:
         cached = min(cached, prefix_usage(earlier).cached or cached)
@@ -63,11 +63,8 @@ def diagnose(pair: Comparison, earlier: Earlier) -> tuple[Loss, list[Finding]]:
         # A note that was part of a lasting message has been edited out of it. One that stood alone has not.
         stood_alone = pair.baseline.prompt.blocks[pair.baseline.shared].path.endswith("[0]")
         certain.insert(edit if stood_alone else edit + 1, note)
-    if placement and (
-        not pair.prompt.breakpoints
-        or unmarked.tokens - loss.tokens >= MISS_TOKENS
-        or (placement.cause == "breakpoint_ignored" and not timing)
-    ):
+    loses_more = not pair.prompt.breakpoints or unmarked.tokens - loss.tokens >= MISS_TOKENS
+    if placement and (loses_more or (placement.cause == "breakpoint_ignored" and not timing)):
         loss = loss if certain else max(loss, unmarked)
         certain.append(placement)
     return loss, evidence.in_order(stopped_short=bool(evidence.changes) and not timing and _stopped_short(pair, loss))
@@ -78,13 +75,13 @@ def _loss_of_last_entry(pair: Comparison) -> Loss:
     # After a change, nothing beyond the request's own last breakpoint was there to be read.
     ceiling = usage.cached if usage.cached and baseline.relation == "changed" else usage.prompt
     billed = Loss(max(0, min(prefix_usage(baseline.call).cached, ceiling) - usage.read))
-    read_own_variant = usage.read and (
+    read_another_preamble = usage.read and (
         not baseline.same_cache
         or (baseline.shared < start and usage.read * ESTIMATE_MARGIN >= tokens_through(pair.call, pair.prompt, start))
     )
-    if not read_own_variant:
+    if not read_another_preamble:
         return billed
-    # The baseline's bill is then for another preamble or tokeniser.
+    # It read a preamble that is not the baseline's, or is counted by another tokeniser, so the two bills may not agree.
     estimate = unread_through(pair, baseline.readable_end)
     return billed if math.isclose(estimate.tokens, billed.tokens, rel_tol=_AGREEMENT) else estimate
 
@@ -96,5 +93,5 @@ def _stopped_short(pair: Comparison, loss: Loss) -> bool:
     if pair.usage.read or not end:
         return False
     unchanged = tokens_through(pair.call, pair.prompt, end)
-    surely = lowest_estimate(unchanged, pair.usage)
-    return surely >= (pair.rules.minimum or ASSUMED_MINIMUM) and surely > loss.tokens - unchanged
+    at_least = lowest_estimate(unchanged, pair.usage)
+    return at_least >= (pair.rules.minimum or ASSUMED_MINIMUM) and at_least > loss.tokens - unchanged

@@ -8,7 +8,7 @@ from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.prompts.prompt import Prompt
 
 _TURNS_TRIED = 8
-"""Earlier turns at whose end a read may have stopped. The lookback seldom reaches more."""
+"""Earlier turns at whose end a read may have stopped. That is about as many as one lookback reaches."""
 
 
 def read_end(call: Call, prompt: Prompt, baseline: Baseline | None = None) -> int:

@@ -14,15 +14,15 @@ from cachetop.domain.prompts.prompt import shared_weight
 from cachetop.domain.prompts.rules import ASSUMED_MINIMUM, CacheRules
 
 TEMPLATE_TOKENS = 64
-"""The chat template's opening is read even when the prompt shares nothing."""
+"""A read of up to so many tokens may be only the chat template's opening, which every prompt shares."""
 _MOST_BYTES_A_TOKEN = 5
 """Plain prose has about four, so a head that is measured by this is not overstated."""
-_DWARFS = 4
-"""A shortfall that units could explain still clears a change, where it is this many times what the change lost."""
+_FAR_MORE = 4
+"""A change is not to blame where this many times more went unread before it than after it, even within the slack."""
 
 
 def as_billed(pair: Comparison) -> CacheRules:
-    """Units excuse no shortfall where a change lies well before the end of the repeat."""
+    """The rules, with no slack where enough for a miss is sent again after a change: units do not explain that."""
     prompt, baseline = pair.prompt, pair.baseline
     if baseline.relation != "changed":
         return pair.rules
@@ -67,12 +67,12 @@ def _stopped_short(pair: Comparison, loss: Loss, block: int) -> bool:
     # A chat template may put the system prompt before the tools, so neither vouches for the other.
     tools = prompt.weight(0, prompt.system_start) if prompt.system_start <= shared < prompt.messages_start else 0
     unchanged = _tokens_in_head(pair, shared_weight(pair.baseline.prompt, prompt) - tools, shared)
-    surely = lowest_estimate(unchanged, usage)
-    if not _is_clearly_unread(unchanged, usage) or surely < max(rules.minimum or ASSUMED_MINIMUM, block):
+    at_least = lowest_estimate(unchanged, usage)
+    if not _is_clearly_unread(unchanged, usage) or at_least < max(rules.minimum or ASSUMED_MINIMUM, block):
         return False
-    shortfall, after_change = surely - usage.read, loss.tokens + usage.read - unchanged
+    shortfall, after_change = at_least - usage.read, loss.tokens + usage.read - unchanged
     is_large = shortfall >= (ASSUMED_MINIMUM if usage.read <= TEMPLATE_TOKENS else MISS_TOKENS)
-    return is_large and (shortfall > max(rules.slack, block) or shortfall > after_change * _DWARFS)
+    return is_large and (shortfall > max(rules.slack, block) or shortfall > after_change * _FAR_MORE)
 
 
 def _tokens_in_head(pair: Comparison, weight: int, end: int) -> int:

@@ -115,6 +115,6 @@ def _asked_for_longer(writer: Baseline, call: Call) -> bool:
 
 
 def _had_to_write(earlier: Call, pair: Comparison) -> bool:
-    """If it read more than this request did, the entry was there already, unless it paid to write the rest."""
+    """Whether the earlier call was making the entry. One that read more than this one, and wrote nothing, found it."""
     usage = prefix_usage(earlier)
     return usage.read <= pair.usage.read or bool(usage.write)

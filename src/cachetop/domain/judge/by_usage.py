@@ -19,7 +19,7 @@ from cachetop.domain.prompts.prompt import key_of
 from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR, TWELVE_HOURS, CacheRules
 
 _SMALLEST_SHARE = 0.05
-"""Of what could have been read. Agents rewrite the tail of a long prompt, and counts cannot tell that from a loss."""
+"""A miss loses more than this share of what could be read. Less may be only a tail that an agent has rewritten."""
 
 
 def judge_by_usage(call: Call, earlier: Earlier, working: Working, against: Call | None) -> None:
@@ -53,7 +53,7 @@ def judge_by_usage(call: Call, earlier: Earlier, working: Working, against: Call
 
 
 def _may_follow_a_stranger(call: Call, keys: Sequence[int], earlier: Earlier, rules: CacheRules) -> bool:
-    """A call that continues none may have lost what another session left, and counts cannot show it."""
+    """Whether a call that continues none may have lost what another session left, which counts cannot show."""
     if not keys:
         return bool(earlier(unthreaded_keys(call)[0]))
     others = latest_under(cold_start_keys(call), earlier)
@@ -61,7 +61,7 @@ def _may_follow_a_stranger(call: Call, keys: Sequence[int], earlier: Earlier, ru
 
 
 def _thread_ttl(calls: Sequence[Call], rules: CacheRules) -> int | None:
-    """The lifetime of a thread's newest entry, from its latest write. The shorter tier comes last."""
+    """The lifetime of a thread's newest entry, from its latest write. Of two in one write, the shorter is newer."""
     for call in calls if rules.ttl else ():
         if (usage := prefix_usage(call)).write:
             if rules.longest_ttl != ONE_HOUR:

@@ -14,10 +14,10 @@ from cachetop.domain.prompts.params import keyed_params
 from cachetop.domain.prompts.prompt import Prompt, shared_blocks
 from cachetop.domain.prompts.rules import CacheRules
 
-_ALL_BUT_A_LINE = 0.95
-"""Preambles as alike as this are variants of one, such as with another time in it. The newest stands for the rest."""
+_VARIANT_LIKENESS = 0.95
+"""Preambles more alike than this are one, with another time or id in it. To save time, only the newest is compared."""
 _LIKENESS_DIGITS = 1
-"""Likeness is rough, so baselines that agree in it to this many decimals are told apart by service and time."""
+"""Likeness is rough, so it is rounded to so many decimals, and service and time decide between equals."""
 
 
 def related_requests(call: Call, prompt: Prompt, earlier: Earlier, rules: CacheRules) -> list[Baseline]:
@@ -53,7 +53,7 @@ def _choose(call: Call, prompt: Prompt, related: Sequence[Baseline], rules: Cach
     turn = _best(call, read)
 
     def is_rival(other: Baseline) -> bool:
-        """An opening such as "Hi" is every chat's, so the one that was read need not be this chat's."""
+        """It may be the true previous turn: many chats open with "Hi", so the one that was read may be another's."""
         shares_turn = other.same_cache and other.shared >= turn.shared
         may_follow = other.edited or other.call.order > turn.call.order
         return shares_turn and may_follow and keyed_params(other.prompt) == params
@@ -126,10 +126,10 @@ def _relate_all(call: Call, prompt: Prompt, newest_first: Sequence[Call], rules:
 
 
 def _is_a_variant(prompt: Prompt, baseline: Baseline) -> bool:
-    """Whether a request has none of this one's conversation, and its preamble but for a line."""
+    """Whether a request has nearly the same preamble as this one, and none of its conversation."""
     if baseline.relation != "changed" or baseline.equal_turns or baseline.continues or baseline.edited:
         return False
-    return baseline.likeness > _ALL_BUT_A_LINE and not differs_in_hashes_after_a_head(prompt, baseline)
+    return baseline.likeness > _VARIANT_LIKENESS and not differs_in_hashes_after_a_head(prompt, baseline)
 
 
 def _is_an_older_variant(prompt: Prompt, earlier: Call, old: Prompt, variant: Baseline) -> bool:

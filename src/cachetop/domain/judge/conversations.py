@@ -19,13 +19,13 @@ _LEAST_RETOKENISED, MOST_RETOKENISED = 0.7, 1.6
 _SAME_SIZE = 0.005
 """One prefix, with a new time or id in it, is as long as before to within this share."""
 _CLEAR_GROWTH = 1.8
-"""What follows a head has grown this many times over, which retrieved passages seldom do by chance."""
+"""What follows a head is a history once it is this many times as long as it was. Passages seldom vary so much."""
 _CLEARLY_LONGER = 1.1
-"""A call that has never read may be another prompt if it is this much longer. One more turn usually adds less."""
+"""Before a session's first read, a call this many times the last may be another prompt. A turn usually adds less."""
 _MORE_THAN_PASSAGES = 20_000
 """Tokens. Retrieval seldom sends this many, and agents usually do."""
-_LONG_TAIL, _TAIL_TIMES = 500, 4
-"""After their last breakpoints, one prompt's questions differ by less than so many times and so many tokens more."""
+_TAIL_TIMES, _TAIL_TOKENS = 4, 500
+"""Questions to one prompt vary: what follows its last breakpoint may be so many times another, plus so many tokens."""
 
 
 def is_one_conversation(call: Call) -> bool:
@@ -107,7 +107,7 @@ def _only_grows(call: Call, past: Sequence[Call], rules: CacheRules) -> bool:
 
 
 def _is_more_than_passages(at_first: int, now: int) -> bool:
-    """By the tokens after the head, in the earliest call at hand and in this one."""
+    """Whether the tokens after the head, in the earliest call at hand and in this one, are those of a history."""
     return at_first >= _MORE_THAN_PASSAGES or now >= at_first * _CLEAR_GROWTH
 
 
@@ -124,7 +124,7 @@ def _hold_their_replies(newest_first: Sequence[Call]) -> bool:
 def _is_marked_as_another_prompt(usage: Usage, last: Usage) -> bool:
     """It read everything that it marked, or it leaves a very different amount after its last breakpoint."""
     short_tail, long_tail = sorted((usage.uncached, last.uncached))
-    marked_elsewhere = usage.cached and last.cached and long_tail > _LONG_TAIL + short_tail * _TAIL_TIMES
+    marked_elsewhere = usage.cached and last.cached and long_tail > short_tail * _TAIL_TIMES + _TAIL_TOKENS
     return bool((usage.read and not usage.write) or marked_elsewhere)
 
 
