@@ -174,6 +174,12 @@ def test_a_breakpoint_is_blamed_before_the_clock_if_it_loses_2000_tokens_more(to
     assert cause_of(sent([SYSTEM], first), sent([SYSTEM], first, REPLY, QUESTION, ts=600)) == cause
 
 
+@pytest.mark.parametrize(("added", "cause"), [(19, "unexplained"), (20, "lookback_exceeded")])
+def test_the_lookback_explains_an_unread_entry_from_twenty_blocks_back(added, cause):
+    first = block("first", 3000)
+    assert cause_of(sent([], marked(first)), sent([], first, talk(added - 1), marked(QUESTION))) == cause
+
+
 # A read that stopped short of a change.
 
 

@@ -123,7 +123,7 @@ def test_what_follows_a_head_is_a_history_from_20000_tokens(first_read, after_he
     assert outcome_of(counted(5000 + after_head, first_read), counted(26_000, 5000)) == outcome
 
 
-@pytest.mark.parametrize(("calls", "outcome"), [(4, "hit"), (5, "miss")])
+@pytest.mark.parametrize(("calls", "outcome"), [(4, "hit"), (5, "miss"), (6, "miss")])
 def test_what_follows_a_head_is_a_history_once_it_has_grown_four_times_in_a_row(calls, outcome):
     assert outcome_of(*(counted(10_000 + turn * 100, 5000) for turn in range(calls))) == outcome
 
