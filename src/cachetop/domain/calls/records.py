@@ -40,6 +40,11 @@ class Usage(Struct, frozen=True, array_like=True, gc=False):
     def cached(self) -> int:
         return self.read + self.write
 
+    @property
+    def long_write(self) -> int:
+        """The part of `write` billed for the longer of its cache's two TTLs."""
+        return self.write_1h + self.write_12h
+
 
 class Pass(Struct, frozen=True, gc=False):
     """One entry of `usage.iterations`."""

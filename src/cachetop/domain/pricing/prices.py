@@ -28,6 +28,9 @@ class Rates(Struct, frozen=True, gc=False):
         return self.write_1h if ttl == ONE_HOUR else self.write_12h if ttl == TWELVE_HOURS else self.write
 
 
+FREE = Rates(0.0, 0.0, 0.0, 0.0, 0.0)
+
+
 class Cost(Struct, frozen=True, gc=False):
     """Dollars by token class. Web searches count with the output."""
 
@@ -49,7 +52,7 @@ class Cost(Struct, frozen=True, gc=False):
 
 def cost_of(usage: Usage, rates: Rates, web_searches: int = 0) -> Cost:
     """What these tokens and searches cost at these rates."""
-    read, short = usage.read * rates.read, usage.write - usage.write_1h - usage.write_12h
+    read, short = usage.read * rates.read, usage.write - usage.long_write
     write = usage.write_12h * rates.write_12h + usage.write_1h * rates.write_1h + short * rates.write
     output = usage.output * rates.output + web_searches * rates.web_search
     return Cost(usage.uncached * rates.input, read, write, output, usage.cached * rates.input - read - write)

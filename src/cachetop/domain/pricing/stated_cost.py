@@ -3,9 +3,8 @@
 from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Details, ShownRates, Usage
-from cachetop.domain.pricing.prices import Cost, Rates, cost_of
+from cachetop.domain.pricing.prices import FREE, Cost, Rates, cost_of
 
-_FREE = Rates(0.0, 0.0, 0.0, 0.0, 0.0)
 _EVEN = Rates(1.0, 1.0, 1.0, 1.0, 1.0, write_12h=1.0, knows_read=False)
 """Where nothing tells the classes apart, every token has an equal share."""
 
@@ -14,7 +13,7 @@ def stated_rates(listed: Rates | None, usage: Usage, details: Details) -> Rates:
     """Rates at which the call's prompt costs what was billed for it."""
     total, for_prompt = details.billed_usd or 0.0, details.billed_prompt_usd
     if not total:
-        return _FREE
+        return FREE
     is_usable = listed is not None and listed.input > 0
     rates = listed if listed and is_usable else _EVEN
     if details.shown_rates:

@@ -76,7 +76,7 @@ def rewritten(service: Service, rewrites: Rewrites) -> list[Request]:
         rewrite = rewrites.get(request.call.id)
         if rewrite is None or (prompt := rewrite.call.prompt) is None:
             continue
-        new = replace(request, call=rewrite.call)
+        new = replace(request, call=rewrite.call, prompt=prompt)
         if new.call.model != request.call.model:
             new.rules = rules_for(new.call.provider, new.call.model)
             new.minimum = new.rules.minimum or request.minimum
@@ -90,7 +90,7 @@ def rewritten(service: Service, rewrites: Rewrites) -> list[Request]:
         changed[request.call.id] = new, prompt
     settle_sizes(new for new, _ in changed.values())
     for new, prompt in changed.values():
-        set_breakpoints(new, prompt, [breakpoint.ttl for breakpoint in prompt.breakpoints], 0)
+        set_breakpoints(new, prompt)
     return [changed[each.call.id][0] if each.call.id in changed else each for each in service.requests]
 
 

@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from cachetop.domain.causes.loss import prefix_usage
-from cachetop.domain.causes.timing import positions_between, written_ttl
+from cachetop.domain.causes.timing import positions_between
 from cachetop.domain.matching.index import scope_of
 from cachetop.domain.prompts.params import keyed_params
 from cachetop.domain.prompts.prompt import MESSAGES, SYSTEM, Prompt
-from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.whatif.simulator.requests import UNKNOWN_SIZE, Breakpoint, Prefix, Request
 
 _FARTHEST_ESTIMATE = math.log(2)
@@ -26,7 +25,9 @@ class Tree:
 
     def prefixes_of(self, request: Request, prompt: Prompt) -> list[Prefix]:
         known, rules, blocks = self._prefixes, request.rules, prompt.blocks
-        prefix = known.setdefault((request.call.model, scope_of(request.call)), Prefix(tokens=0))
+        # On a longest-prefix cache, a keyed parameter comes before the first block.
+        cache = request.call.model, scope_of(request.call), () if rules.marked else keyed_params(prompt)
+        prefix = known.setdefault(cache, Prefix(tokens=0))
         params = {prompt.system_start: keyed_params(prompt, SYSTEM)}
         params[prompt.messages_start] = keyed_params(prompt, MESSAGES)
         dropped_before = _last_question(prompt) if rules.drops_thinking else 0
@@ -62,26 +63,23 @@ def link_bodies(requests: Sequence[Request], tree: Tree) -> None:
             _pin_read(request, marked)
     settle_sizes(request for request, _ in bodies)
     for request, prompt in bodies:
-        usage = prefix_usage(request.call)
-        ttls = [
-            written_ttl(request.call, prompt, breakpoint.end) or breakpoint.ttl for breakpoint in prompt.breakpoints
-        ]
-        set_breakpoints(request, prompt, ttls, usage.cached)
-        if request.rules.marked and request.breakpoints and not usage.cached:
+        cached = prefix_usage(request.call).cached
+        set_breakpoints(request, prompt, cached)
+        if request.rules.marked and request.breakpoints and not cached:
             request.minimum = max(request.minimum, request.breakpoints[-1].tokens + 1)
 
 
-def set_breakpoints(request: Request, prompt: Prompt, ttls: Sequence[int | None], cached: int) -> None:
+def set_breakpoints(request: Request, prompt: Prompt, cached: int = 0) -> None:
     """`cached` is the size of the longest marked prefix, or 0 where no bill gives it."""
     if not request.rules.marked:
         request.breakpoints = (Breakpoint(request.prefixes[-1], request.tokens, None),)
         return
     limit = min(cached or request.tokens, request.tokens)
     breakpoints = []
-    for breakpoint, ttl in zip(prompt.breakpoints, ttls, strict=True):
+    for breakpoint in prompt.breakpoints:
         prefix = request.prefixes[breakpoint.end]
         is_billed = cached and breakpoint.end == prompt.marked_end
-        breakpoints.append(Breakpoint(prefix, limit if is_billed else min(prefix.tokens, limit), ttl))
+        breakpoints.append(Breakpoint(prefix, limit if is_billed else min(prefix.tokens, limit), breakpoint.ttl))
     request.breakpoints = tuple(breakpoints)
 
 
@@ -94,9 +92,9 @@ def _pin_writes(request: Request, prompt: Prompt) -> None:
     usage = prefix_usage(request.call)
     if usage.write or (usage.read and not prompt.automatic_ttl):
         pin(request.prefixes[prompt.marked_end], usage.cached)
-    hourly = [breakpoint.end for breakpoint in prompt.breakpoints if breakpoint.ttl == ONE_HOUR]
-    if hourly and usage.write_1h:
-        pin(request.prefixes[hourly[-1]], usage.read + usage.write_1h)
+    long = [breakpoint.end for breakpoint in prompt.breakpoints if breakpoint.ttl == request.rules.longest_ttl]
+    if long and usage.long_write:
+        pin(request.prefixes[long[-1]], usage.read + usage.long_write)
 
 
 def _pin_read(request: Request, marked: set[Prefix]) -> None:

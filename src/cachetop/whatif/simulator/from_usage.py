@@ -9,12 +9,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from cachetop.domain.causes.loss import left_in_cache, prefix_usage
-from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
-from cachetop.whatif.simulator.requests import Breakpoint, Prefix, Request
+from cachetop.whatif.simulator.requests import Breakpoint, Prefix, Request, Route
 from cachetop.whatif.simulator.sharing import SharedValues
 
 _SAME_BYTES = (None, "ttl_expired", "concurrent_write", "unexplained")
-_Place = tuple[str | None, str | None, str]
 
 
 def link_counts(requests: Sequence[Request]) -> None:
@@ -25,13 +23,9 @@ def link_counts(requests: Sequence[Request]) -> None:
             request.breakpoints = linker.breakpoints(request, by_id.get(request.against or ""))
 
 
-def _place(request: Request) -> _Place:
-    return request.call.service, request.call.model, request.call.scope
-
-
 class _Linker:
     def __init__(self, requests: Sequence[Request]) -> None:
-        self._by_size: defaultdict[_Place, dict[int, Prefix]] = defaultdict(dict)
+        self._by_size: defaultdict[Route, dict[int, Prefix]] = defaultdict(dict)
         self._ttl: dict[Prefix, int | None] = {}
         self._last_use: dict[Prefix, float] = {}
         self._shared = SharedValues()
@@ -44,7 +38,7 @@ class _Linker:
         preamble = self._preamble(request, left, size)
         parent = left[-1].prefix if left else preamble
         if usage.read > (parent.tokens if parent else 0):
-            parent = self._by_size[_place(request)].get(usage.read, parent)
+            parent = self._by_size[request.route].get(usage.read, parent)
         end = self._end(request, parent, size)
         ttl = request.verdict.ttl or request.rules.ttl
         if usage.write or end not in self._ttl:
@@ -53,17 +47,18 @@ class _Linker:
         if preamble is None or preamble.tokens >= size:
             return (last,)
         self._last_use[preamble] = request.start
-        if usage.write_1h and preamble.tokens > usage.read:
-            self._ttl[preamble] = ONE_HOUR
-        first_ttl = ONE_HOUR if self._ttl.get(preamble) == ONE_HOUR else last.ttl
+        longest = request.rules.longest_ttl
+        if usage.long_write and preamble.tokens > usage.read:
+            self._ttl[preamble] = longest
+        first_ttl = longest if self._ttl.get(preamble) == longest else last.ttl
         return self._shared.one(Breakpoint(preamble, preamble.tokens, first_ttl)), last
 
     def _preamble(self, request: Request, left: Sequence[Breakpoint], size: int) -> Prefix | None:
         usage = prefix_usage(request.call)
         if not request.rules.marked:
             return None
-        if 0 < usage.write_1h < usage.write and not request.call.details.server_tools:
-            return self._sized(request, usage.read + usage.write_1h)
+        if 0 < usage.long_write < usage.write and not request.call.details.server_tools:
+            return self._sized(request, usage.read + usage.long_write)
         if usage.read and (not left or request.verdict.cause == "ttl_expired"):
             return self._sized(request, usage.read)
         if left:
@@ -72,7 +67,7 @@ class _Linker:
 
     def _likely_preamble(self, request: Request, size: int) -> Prefix | None:
         """A cold start wrote the preamble that its service reads next, unless that was warm and it did not read it."""
-        reads = self._preambles.get(_place(request))
+        reads = self._preambles.get(request.route)
         if not reads:
             return None
         _, tokens = reads[min(bisect_left(reads, (request.start, 0)), len(reads) - 1)]
@@ -80,7 +75,7 @@ class _Linker:
             return None
         preamble = self._sized(request, tokens)
         last_use = self._last_use.get(preamble)
-        was_warm = last_use is not None and request.start - last_use <= (request.verdict.ttl or FIVE_MINUTES)
+        was_warm = last_use is not None and request.start - last_use <= (request.verdict.ttl or request.rules.ttl or 0)
         return None if was_warm else preamble
 
     def _end(self, request: Request, parent: Prefix | None, size: int) -> Prefix:
@@ -89,11 +84,11 @@ class _Linker:
         return parent if parent.tokens == size else self._new(request, size, parent)
 
     def _sized(self, request: Request, tokens: int) -> Prefix:
-        return self._by_size[_place(request)].get(tokens) or self._new(request, tokens)
+        return self._by_size[request.route].get(tokens) or self._new(request, tokens)
 
     def _new(self, request: Request, tokens: int, parent: Prefix | None = None) -> Prefix:
         parent = parent or Prefix(tokens=0)
-        prefix = self._by_size[_place(request)][tokens] = Prefix(parent, parent.position + 1, tokens=tokens)
+        prefix = self._by_size[request.route][tokens] = Prefix(parent, parent.position + 1, tokens=tokens)
         return prefix
 
 
@@ -105,11 +100,11 @@ def _extends(request: Request, previous: Request, size: int) -> bool:
     return prefix_usage(request.call).read * 2 > left or (request.verdict.cause in _SAME_BYTES and left <= size)
 
 
-def _preamble_reads(requests: Sequence[Request]) -> dict[_Place, list[tuple[float, int]]]:
+def _preamble_reads(requests: Sequence[Request]) -> dict[Route, list[tuple[float, int]]]:
     """The time and size of each read that opens a conversation or outlasts its expiry."""
     reads = defaultdict(list)
     for request in requests:
         opens = request.against is None or request.verdict.cause == "ttl_expired"
         if opens and (read := prefix_usage(request.call).read):
-            reads[_place(request)].append((request.start, read))
+            reads[request.route].append((request.start, read))
     return reads

@@ -9,17 +9,15 @@ from cachetop.domain.calls.records import Call, Usage
 from cachetop.domain.calls.verdict import BREAKPOINT_CAUSES, Verdict
 from cachetop.domain.judge.shadow import Memory, judge
 from cachetop.domain.judge.working import Working
-from cachetop.domain.matching.index import DEPTH, scope_of
-from cachetop.domain.pricing.prices import Rates
-from cachetop.domain.prompts.params import keyed_params
-from cachetop.domain.prompts.prompt import MESSAGES, Breakpoint, Prompt, shared_weight
+from cachetop.domain.matching.index import DEPTH
+from cachetop.domain.pricing.prices import FREE
+from cachetop.domain.prompts.prompt import Breakpoint, Prompt, shared_weight
 from cachetop.domain.prompts.rules import FIVE_MINUTES, CacheRules, rules_for
 from cachetop.whatif.simulator.cache import Cache
 from cachetop.whatif.simulator.from_bytes import Tree, set_breakpoints
-from cachetop.whatif.simulator.requests import BriefVerdict, request_of
+from cachetop.whatif.simulator.requests import BriefVerdict, Request, request_of
 
 BYTES_A_TOKEN = 4
-_FREE = Rates(0, 0, 0, 0, 0)
 
 
 class Predicted(NamedTuple):
@@ -57,11 +55,11 @@ def _without_breakpoint_miss(lenient: Predicted) -> Predicted:
 
 def _replay(calls: Sequence[Call], *, lenient: bool) -> Iterator[Predicted]:
     memory, cache, tree = Memory(), Cache(), Tree()
-    sent: list[Call] = []
+    sent: list[Request] = []
 
     def earlier(key: int) -> list[Call]:
         """A prompt of a few words has nothing to be filed under, so the latest calls are always looked at."""
-        return memory.earlier(key) or sent[: -DEPTH - 1 : -1]
+        return memory.earlier(key) or [request.call for request in sent[: -DEPTH - 1 : -1]]
 
     for index, original in enumerate(calls):
         assert original.prompt is not None
@@ -70,13 +68,12 @@ def _replay(calls: Sequence[Call], *, lenient: bool) -> Iterator[Predicted]:
             rules, prompt = replace(rules, minimum=1, slack=0), _marked(prompt)
         tokens = max(1, prompt.weight() // BYTES_A_TOKEN)
         call = replace(original, prompt=prompt, usage=Usage(uncached=tokens), ts=None, order=(index, 0))
-        call.usage = (
-            _bill(call, prompt, rules, cache, tree) if rules.marked else _prefix_bill(call, prompt, tokens, sent)
-        )
+        request = _sized_by_bytes(call, prompt, rules, tree, sent)
+        call.usage = cache.serve(request)
         working = judge(call, earlier, rules)
         yield Predicted(call, working.verdict, working)
         memory.file(call)
-        sent.append(call)
+        sent.append(request)
 
 
 def _marked(prompt: Prompt) -> Prompt:
@@ -89,24 +86,14 @@ def _marked(prompt: Prompt) -> Prompt:
     )
 
 
-def _bill(call: Call, prompt: Prompt, rules: CacheRules, cache: Cache, tree: Tree) -> Usage:
-    request = request_of(call, BriefVerdict(), _FREE)
-    request.start, request.minimum = 0, rules.minimum or request.minimum
-    request.prefixes = tree.prefixes_of(request, prompt)
+def _sized_by_bytes(call: Call, prompt: Prompt, rules: CacheRules, tree: Tree, sent: Sequence[Request]) -> Request:
+    request = request_of(call, BriefVerdict(), FREE)
+    request.minimum, request.prefixes = rules.minimum or request.minimum, tree.prefixes_of(request, prompt)
     for prefix in request.prefixes:
         prefix.tokens = prefix.weight // BYTES_A_TOKEN
-    set_breakpoints(request, prompt, [breakpoint.ttl for breakpoint in prompt.breakpoints], 0)
-    bill = cache.serve(request)
-    hourly = all(breakpoint.ttl == rules.longest_ttl for breakpoint in prompt.breakpoints)
-    return Usage(bill.prompt - bill.read - bill.write, bill.read, bill.write, write_1h=bill.write * hourly)
-
-
-def _prefix_bill(call: Call, prompt: Prompt, tokens: int, sent: Sequence[Call]) -> Usage:
-    key = _cache_key(call, prompt)
-    same_cache = (each.prompt for each in sent if each.prompt and _cache_key(each, each.prompt) == key)
-    read = min(tokens, max((shared_weight(old, prompt) for old in same_cache), default=0) // BYTES_A_TOKEN)
-    return Usage(tokens - read, read)
-
-
-def _cache_key(call: Call, prompt: Prompt) -> tuple[object, ...]:
-    return call.model, scope_of(call), keyed_params(prompt, MESSAGES)
+    set_breakpoints(request, prompt)
+    if not rules.marked:
+        # A longest-prefix cache reads on into the first block that differs, where the simulator stops before it.
+        same_cache = (old.prompt for old in sent if old.prompt and old.prefixes[0] is request.prefixes[0])
+        request.floor = max((shared_weight(old, prompt) for old in same_cache), default=0) // BYTES_A_TOKEN
+    return request

@@ -14,6 +14,7 @@ from cachetop.domain.calls.verdict import SECTION_CAUSES
 from cachetop.domain.causes.loss import prefix_usage
 from cachetop.domain.matching.index import is_judged
 from cachetop.domain.pricing.price_list import PriceList
+from cachetop.domain.pricing.prices import cost_of
 from cachetop.durations import DAY
 from cachetop.whatif.simulator.cache import Cache, effect_of
 from cachetop.whatif.simulator.from_bytes import Tree, link_bodies
@@ -103,17 +104,17 @@ def _calibrate(requests: Sequence[Request]) -> Calibration:
     """The bill wins: where it differs from the rules, the request keeps that difference in every replay."""
     cache, calibration, opened, shared = Cache(), Calibration(), set(), SharedValues()
     for request in requests:
-        call = request.call
-        billed, expected = prefix_usage(call).read, cache.readable(request)
+        billed, expected = prefix_usage(request.call).read, cache.readable(request)
         agrees = abs(billed - expected) <= max(request.rules.slack, billed * _TOLERANCE)
         if billed > expected and not (agrees and request.rules.marked):
             request.floor = billed
         elif not agrees:
             request.ceiling = billed
-        bill = cache.serve(request)
-        request.unchanged = Effect(bill.dollars, shared.one(bill.read), shared.one(bill.write), bill.prompt)
-        opens = (place := (call.service, call.model, call.scope)) not in opened
-        opened.add(place)
+        usage = cache.serve(request)
+        dollars = cost_of(usage, request.rates).spend
+        request.unchanged = Effect(dollars, shared.one(usage.read), shared.one(usage.write), request.tokens)
+        opens = request.route not in opened
+        opened.add(request.route)
         if agrees or _read_into_next_block(request, expected, billed):
             calibration.reproduced += 1
         elif _is_untestable(request) or (opens and billed > expected):

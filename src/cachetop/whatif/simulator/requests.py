@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.causes.timing import written_ttl
 from cachetop.domain.matching.index import whole_prompt
 from cachetop.domain.pricing.prices import Rates
 from cachetop.domain.prompts.prompt import Prompt
 from cachetop.domain.prompts.rules import ONE_HOUR, CacheRules, minimum_for, rules_for
 
 UNKNOWN_SIZE = -1
+Route = tuple[str | None, str | None, str]
+"""A service, a model and a scope."""
 
 
 class BriefVerdict(Struct, frozen=True, kw_only=True, gc=False):
@@ -34,7 +38,7 @@ class BriefVerdict(Struct, frozen=True, kw_only=True, gc=False):
 class Prefix:
     """The start of a prompt. Two requests hold the same object exactly when one could read it from the other."""
 
-    __slots__ = ("parent", "position", "settled", "tokens", "weight")
+    __slots__ = ("__weakref__", "parent", "position", "settled", "tokens", "weight")
 
     def __init__(
         self, parent: "Prefix | None" = None, position: int = 0, weight: int = 0, tokens: int = UNKNOWN_SIZE
@@ -54,6 +58,10 @@ class Breakpoint(Struct, frozen=True, gc=False):
     prefix: Prefix
     tokens: int
     ttl: int | None
+
+    def tokens_of(self, shorter: Prefix) -> int:
+        """The size, in this request, of the marked prefix or one within it."""
+        return self.tokens if shorter is self.prefix else min(shorter.tokens, self.tokens)
 
 
 class Effect(Struct, frozen=True, gc=False):
@@ -78,6 +86,8 @@ class Request(Struct, kw_only=True, gc=False):
     tokens: int
     output: int
     minimum: int
+    prompt: Prompt | None
+    """Its breakpoints have the TTLs that were billed, where those differ from the ones asked for."""
     against: str | None = None
     """The id of the request that it was judged against."""
     prefixes: Sequence[Prefix] = ()
@@ -95,8 +105,8 @@ class Request(Struct, kw_only=True, gc=False):
     """Its bill in the unchanged replay. Predictions are differences from it, so errors common to both cancel."""
 
     @property
-    def prompt(self) -> Prompt | None:
-        return whole_prompt(self.call)
+    def route(self) -> Route:
+        return self.call.service, self.call.model, self.call.scope
 
     @property
     def is_tunable(self) -> bool:
@@ -104,7 +114,7 @@ class Request(Struct, kw_only=True, gc=False):
         return self.rules.marked and self.rules.longest_ttl == ONE_HOUR
 
     def usable_breakpoints(self) -> list[Breakpoint]:
-        return [each for each in self.breakpoints if each.tokens >= self.minimum]
+        return [breakpoint for breakpoint in self.breakpoints if breakpoint.tokens >= self.minimum]
 
     def breakpoint_at(self, end: int, ttl: int | None) -> Breakpoint:
         prefix = self.prefixes[end]
@@ -114,14 +124,11 @@ class Request(Struct, kw_only=True, gc=False):
 
 def request_of(call: Call, verdict: BriefVerdict, rates: Rates) -> Request:
     """With no prefixes yet. Calls with no time all start at once, so that nothing expires between them."""
-    usage, rules = prefix_usage(call), rules_for(call.provider, call.model)
+    usage, rules, prompt = prefix_usage(call), rules_for(call.provider, call.model), whole_prompt(call)
+    if prompt:
+        billed = (replace(at, ttl=written_ttl(call, prompt, at.end) or at.ttl) for at in prompt.breakpoints)
+        prompt = replace(prompt, breakpoints=tuple(billed))
     return Request(
-        call=call,
-        verdict=verdict,
-        rules=rules,
-        rates=rates,
-        start=call.ts or 0.0,
-        tokens=usage.prompt,
-        output=usage.output,
-        minimum=minimum_for(rules, usage.cached),
-    )
+        call=call, verdict=verdict, rules=rules, rates=rates, start=call.ts or 0.0, tokens=usage.prompt,
+        output=usage.output, minimum=minimum_for(rules, usage.cached), prompt=prompt,
+    )  # fmt: skip

@@ -28,7 +28,7 @@ class SharedValues:
             details = replace(details, additions=(), events=())
         counts = replace(
             usage, uncached=one(usage.uncached), read=one(usage.read), write=one(usage.write), output=one(usage.output),
-            write_1h=one(usage.write_1h),
+            write_1h=one(usage.write_1h), write_12h=one(usage.write_12h),
         )  # fmt: skip
         return replace(
             call, id=one(call.id), usage=counts, duration_ms=None, provider=one(call.provider), model=one(call.model),
