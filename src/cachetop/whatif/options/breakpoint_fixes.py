@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from cachetop.domain.matching.repeats import holds_a_reply
 from cachetop.domain.prompts.blocks import text_of
 from cachetop.domain.prompts.prompt import Block, Prompt, digest_of, shared_blocks
 from cachetop.domain.prompts.rules import MAX_BREAKPOINTS
@@ -46,7 +47,7 @@ def mark_before_question(service: Service, misses: Sequence[Pair]) -> list[Reque
     for request in service.requests:
         prompt = request.prompt
         end = spot.end_in(prompt) if prompt else 0
-        if prompt and 0 < end < prompt.marked_end and not _holds_a_reply(prompt, end):
+        if prompt and 0 < end < prompt.marked_end and not holds_a_reply(prompt.blocks[end:]):
             earlier = {breakpoint.end: breakpoint.ttl for breakpoint in prompt.breakpoints if breakpoint.end < end}
             request = marked(request, {**earlier, end: prompt.breakpoints[-1].ttl})
         requests.append(request)
@@ -79,10 +80,6 @@ def _cut(prompt: Prompt, head: bytes, size: int) -> Prompt:
 
 def _grows(miss: Pair) -> bool:
     return miss.new.digests.startswith(miss.old.digests) and len(miss.new.blocks) > len(miss.old.blocks)
-
-
-def _holds_a_reply(prompt: Prompt, start: int) -> bool:
-    return any(block.role == "assistant" for block in prompt.blocks[start:])
 
 
 def _shared_spot(misses: Sequence[Pair]) -> Spot:

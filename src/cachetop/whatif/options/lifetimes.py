@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
+from cachetop.domain.pricing.prices import at_risk
 from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
 from cachetop.whatif.options.option import TTL_NAMES, Option
 from cachetop.whatif.simulator.replay import Service
@@ -140,7 +141,7 @@ def _net_cost(pause: _Pause, most: int) -> float:
     ttl = end.ttl or FIVE_MINUTES
     cost = pings * (end.tokens * rates.read + (pause.request.tokens - end.tokens) * rates.input)
     rescued = pause.reused and ttl < pause.seconds <= pings * pause.interval + ttl
-    return cost - (end.tokens * (rates.write_for(ttl) - rates.read) if rescued else 0)
+    return cost - (at_risk(end.tokens, ttl, rates) or 0) if rescued else cost
 
 
 def _ping_times(pause: _Pause, most: int) -> Iterator[float]:

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.matching.baseline import relate
-from cachetop.domain.prompts.prompt import Prompt, shared_blocks
+from cachetop.domain.matching.repeats import repeated_messages
+from cachetop.domain.prompts.prompt import Prompt
 from cachetop.whatif.options.rewriting import Pair, Rewrite, Rewrites, pairs_in, spliced
 from cachetop.whatif.simulator.requests import Request
 
@@ -20,7 +21,7 @@ def keep_history(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrite
         name, kept = request.call.id, rewrites.get(earlier.call.id)
         if name in missed and (baseline := relate(request.call, new, earlier.call, old, request.rules)):
             old_end, new_end = baseline.old_end, baseline.new_end
-        elif kept and (equal := _equal_messages(old, new)) >= restored[earlier.call.id]:
+        elif kept and (equal := repeated_messages(old, new, request.rules).equal) >= restored[earlier.call.id]:
             old_end, new_end = old.messages_start + equal, new.messages_start + equal
         else:
             continue
@@ -30,10 +31,6 @@ def keep_history(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrite
         rewrites[name] = Rewrite(replace(request.call, prompt=prompt))
         restored[name] = _changed_messages(new, prompt)
     return rewrites
-
-
-def _equal_messages(old: Prompt, new: Prompt) -> int:
-    return shared_blocks(*(each.prefix(len(each.blocks), each.messages_start) for each in (old, new)))
 
 
 def _changed_messages(sent: Prompt, restored: Prompt) -> int:
