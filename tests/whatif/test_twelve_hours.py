@@ -15,7 +15,6 @@ from cachetop.app.traffic import read_traffic
 from cachetop.explain.savings.replays import replay_of
 from cachetop.explain.wording import a_month
 from cachetop.history.reading.filters import Filter
-from cachetop.user_prices import load_prices
 from tests.explain.support import flowed, output
 from tests.whatif.support import START, option, prose, usage_only, whatif, write_log
 
@@ -83,7 +82,7 @@ def with_a_clock(first, last):
 def test_the_unchanged_replay_gives_each_bill(tmp_path, ttls, logged):
     lines = billed(chat(turn, *ttls) for turn in range(len(PAUSES)))
     with read_traffic(Selection((str(write_log(tmp_path, logged(lines))),))) as traffic:
-        replay = replay_of(traffic.queries, Filter(), load_prices())
+        replay = replay_of(traffic.queries, Filter())
     (service,) = replay.services
     assert [request.unchanged.dollars for request in service.requests] == pytest.approx(list(map(cost, lines)))
     assert replay.calibration.reproduced == len(lines)

@@ -202,15 +202,14 @@ def _ttl_warning(queries: Queries, chosen: Filter, name: str | None) -> str | No
         return None  # An agent's maker chooses its TTLs. `whatif` prices them for a user who asks.
     # Imported late, since most reports replay nothing.
     from cachetop.explain.savings import replays
-    from cachetop.explain.savings.billed_prices import billed_prices
     from cachetop.whatif.options.lifetimes import one_ttl
 
     traffic = replays.service_traffic(chosen, name)
     window = replays.latest_requests(queries, traffic, replays.MOST_REPLAYED_BESIDE_A_PROBLEM)
     if not replays.shows_lifetimes(queries, window):
         return None
-    replay = replays.replay_of(queries, window.filter, billed_prices(queries, window.filter))
-    service = replays.service_in(replay, name)
+    replay = replays.replay_of(queries, window.filter)
+    service = replay.service(name)
     if service is None or not replay.calibration.is_trusted:
         return None
     saving = one_ttl(service, FIVE_MINUTES).saving

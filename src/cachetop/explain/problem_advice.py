@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from cachetop.domain.calls.verdict import TENANT_BLEED
 from cachetop.domain.problems.problem import Problem
+from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.explain.advice.case import Case, load_case
 from cachetop.explain.advice.causes import ENTRIES, problem_label
 from cachetop.explain.advice.diagnosis import Diagnosis, diagnose, diagnose_bleed
@@ -39,11 +40,16 @@ def diagnose_problems(queries: Queries, chosen: Filter, problems: Sequence[Probl
 
 
 def _is_worth_a_replay(case: Case, diagnosis: Diagnosis) -> bool:
-    """Without a prompt, the fix for anything but an expiry is only estimated, and an estimate never costs more."""
-    if diagnosis.finding is None or diagnosis.second or case.agent:
+    """A replay loads the published prices, which takes as long as the rest of a repeated report.
+
+    Only the 1h TTL and its pings answer an expiry. With no prompt, other fixes are estimated, and so never cost more.
+    """
+    finding = diagnosis.finding
+    if finding is None or ENTRIES[finding.cause].dearer is None or diagnosis.second or case.agent:
         return False
-    cause = diagnosis.finding.cause
-    return ENTRIES[cause].dearer is not None and (case.prompt is not None or cause == "ttl_expired")
+    if finding.cause == "tools_changed" and finding.kind in ("reordered", "key_order"):
+        return False  # A steady order makes no prompt longer.
+    return case.rules.longest_ttl == ONE_HOUR if finding.cause == "ttl_expired" else case.prompt is not None
 
 
 def _latest_case(queries: Queries, problem: Problem) -> Case | None:

@@ -15,7 +15,6 @@ from cachetop.explain.savings.predictions import leave_it
 from cachetop.explain.wording import UNKNOWN, plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
-from cachetop.user_prices import load_prices
 from cachetop.whatif.options.lifetimes import Payback, payback
 from cachetop.whatif.options.menu import options_for
 from cachetop.whatif.options.option import Option, ProblemName
@@ -81,7 +80,7 @@ def forecast(queries: Queries, chosen: Filter) -> Forecast:
     window = replays.Window(chosen)
     if baseline.requests > MOST_REPLAYED:
         window = replays.latest_requests(queries, chosen, MOST_REPLAYED)
-    replay = replays.replay_of(queries, window.filter, load_prices())
+    replay = replays.replay_of(queries, window.filter)
     keys = (problem.key for problem in find_problems(queries, chosen, located=False) if not problem.stopped)
     ongoing = {(key.service, ProblemName(key.cause, key.kind, key.place)) for key in keys}
     changes = []

@@ -1,27 +1,21 @@
 """What the fix for one problem would save, from a replay of its service's latest requests."""
 
-from typing import NamedTuple
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cachetop.domain.calls.verdict import TTL_PATH
-from cachetop.domain.pricing.price_list import PriceList
 from cachetop.domain.problems.problem import ProblemKey
-from cachetop.domain.problems.totals import Totals
 from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.explain.advice.callers import agent_one_hour
 from cachetop.explain.advice.case import Case, load_case
 from cachetop.explain.advice.causes import ENTRIES
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.savings import replays
-from cachetop.explain.savings.billed_prices import billed_prices
 from cachetop.explain.savings.replays import Window
 from cachetop.explain.wording import a_month, dollars, percent, plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall
-from cachetop.user_prices import load_prices
 from cachetop.whatif.options.menu import option_for
 from cachetop.whatif.options.option import Option, ProblemName
 
@@ -64,16 +58,6 @@ class Prediction(Struct, frozen=True, kw_only=True):
         return f"with {self.remedy}: hit ratio ~{percent(self.hit_ratio)}, {self.amount}{extent}{caveat}"
 
 
-class _Trial(NamedTuple):
-    """One fix, replayed on one window."""
-
-    option: Option
-    baseline: Totals
-    is_trusted: bool
-    extent: str
-    leave_it: str | None
-
-
 def predict_fix(queries: Queries, chosen: Filter, key: ProblemKey) -> Prediction | None:
     """Replays the problem's fix. None where it has no fix that can be priced, or that its caller could make."""
     traffic = replays.service_traffic(chosen, key.service)
@@ -85,47 +69,45 @@ def predict_fix(queries: Queries, chosen: Filter, key: ProblemKey) -> Prediction
     if case.agent and not (key.cause == "ttl_expired" and case.ttl != ONE_HOUR and agent_one_hour(case.call)):
         return None
     window = _window_around(queries, traffic, case.record, replays.MOST_REPLAYED_BESIDE_A_PROBLEM)
-    if (trial := _trial(queries, window, key, case, load_prices())) is None:
+    if (replayed := _replay_fix(queries, window, key, case)) is None:
         return None
-    option = trial.option
-    has_stopped = any(each.stopped for each in find_problems(queries, misses, located=False))
+    prediction, option = replayed
+    has_stopped = any(problem.stopped for problem in find_problems(queries, misses, located=False))
     (monthly,) = replays.monthly_savings(queries, traffic, window, key.service, [option])
-    doubt = "" if trial.is_trusted else "rough: the replay differs from the bills"
-    return Prediction(
-        remedy=_REMEDIES.get(option.change, "the fix"),
-        hit_ratio=replays.hit_ratio(trial.baseline, option),
-        saving=option.saving,
-        usd_per_month=None if has_stopped or abs(monthly or 0) < _CENT else monthly,
-        extent=trial.extent,
-        caveat="estimated from lost tokens" if option.estimated else doubt,
-        leave_it=trial.leave_it if _can_tell(queries, window, key) else None,
-    )
+    return prediction if has_stopped or abs(monthly or 0) < _CENT else replace(prediction, usd_per_month=monthly)
 
 
 def advice_to_leave(queries: Queries, chosen: Filter, key: ProblemKey, case: Case) -> str | None:
-    """`Prediction.leave_it` alone, from a shorter replay at the billed prices. `case` is the problem's latest miss."""
+    """`Prediction.leave_it` alone, from a shorter replay. `case` is the problem's latest miss."""
     window = _window_around(queries, replays.service_traffic(chosen, key.service), case.record, _MOST_FOR_A_REPORT)
-    if not _can_tell(queries, window, key):
-        return None
-    trial = _trial(queries, window, key, case, billed_prices(queries, window.filter))
-    return trial.leave_it if trial else None
+    is_open = may_cost_more(case.record) and _can_tell(queries, window, key)
+    return replayed[0].leave_it if is_open and (replayed := _replay_fix(queries, window, key, case)) else None
 
 
 def _can_tell(queries: Queries, window: Window, key: ProblemKey) -> bool:
     return key.cause != "ttl_expired" or replays.shows_lifetimes(queries, window)
 
 
-def _trial(queries: Queries, window: Window, key: ProblemKey, case: Case, prices: PriceList) -> _Trial | None:
-    replay = replays.replay_of(queries, window.filter, prices)
-    service = replays.service_in(replay, key.service)
+def _replay_fix(queries: Queries, window: Window, key: ProblemKey, case: Case) -> tuple[Prediction, Option] | None:
+    """The prediction has no monthly figure yet."""
+    replay = replays.replay_of(queries, window.filter)
+    service = replay.service(key.service)
     option = service and option_for(service, ProblemName(key.cause, key.kind, key.place), can_ping=not case.agent)
     if not option:
         return None
     baseline = queries.grouped(window.filter, ("service",))[key.service,]
     is_trusted, extent = replay.calibration.is_trusted, _extent(window, baseline.requests)
     is_dearer = is_trusted and not replay.unpriced and -option.saving > (baseline.spend or 0) * _CLEARLY_DEARER
-    advice = leave_it(case.record, option, extent) if is_dearer and not case.agent else None
-    return _Trial(option, baseline, is_trusted, extent, advice)
+    should_leave = is_dearer and not case.agent and _can_tell(queries, window, key)
+    doubt = "" if is_trusted else "rough: the replay differs from the bills"
+    return Prediction(
+        remedy=_REMEDIES.get(option.change, "the fix"),
+        hit_ratio=replays.hit_ratio(baseline, option),
+        saving=option.saving,
+        extent=extent,
+        caveat="estimated from lost tokens" if option.estimated else doubt,
+        leave_it=leave_it(case.record, option, extent) if should_leave else None,
+    ), option
 
 
 def may_cost_more(miss: JudgedCall) -> bool:

@@ -6,15 +6,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call
-from cachetop.domain.pricing.price_list import PriceList
 from cachetop.domain.problems.problem import per_month
 from cachetop.domain.problems.totals import Totals
 from cachetop.durations import DAY, HOUR
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall
+from cachetop.user_prices import load_prices
 from cachetop.whatif.options.option import Option
-from cachetop.whatif.simulator.replay import Replay, Service
+from cachetop.whatif.simulator.replay import Replay
 from cachetop.whatif.simulator.requests import BriefVerdict
 
 MOST_REPLAYED_BESIDE_A_PROBLEM = 1000
@@ -57,14 +57,9 @@ def shows_lifetimes(queries: Queries, window: Window) -> bool:
     return (totals.last_seen or 0) - (totals.first_seen or 0) >= _SHORTEST_SAMPLE_FOR_A_TTL
 
 
-def replay_of(queries: Queries, chosen: Filter, prices: PriceList) -> Replay:
-    """The chosen requests, replayed unchanged."""
-    return Replay(_with_verdicts(queries, chosen), prices)
-
-
-def service_in(replay: Replay, name: str | None) -> Service | None:
-    """None where none of the service's requests has both a price and cache counts."""
-    return next((each for each in replay.services if each.name == name), None)
+def replay_of(queries: Queries, chosen: Filter) -> Replay:
+    """The chosen requests, replayed unchanged at today's price list."""
+    return Replay(_with_verdicts(queries, chosen), load_prices())
 
 
 def _with_verdicts(queries: Queries, chosen: Filter) -> Iterator[tuple[Call, BriefVerdict, str | None]]:

@@ -69,6 +69,10 @@ class Replay:
         self.calibration = _calibrate(requests)
         self.services = _services(requests, tree, prices)
 
+    def service(self, name: str | None) -> Service | None:
+        """None where none of the service's requests has both a price and cache counts."""
+        return next((service for service in self.services if service.name == name), None)
+
     def _priced(self, traffic: Iterable[tuple[Call, BriefVerdict, str | None]], prices: PriceList) -> list[Request]:
         requests, shared = [], SharedValues()
         for call, verdict, against in traffic:
