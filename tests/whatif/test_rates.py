@@ -2,9 +2,13 @@
 
 import pytest
 
+from cachetop.domain.calls.records import Call, Usage
 from cachetop.domain.pricing.price_list import PriceList
+from cachetop.domain.pricing.prices import FREE
+from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
+from cachetop.whatif.simulator.cache import Cache
 from cachetop.whatif.simulator.replay import Replay
-from cachetop.whatif.simulator.requests import BriefVerdict
+from cachetop.whatif.simulator.requests import Breakpoint, BriefVerdict, Prefix, request_of
 from tests.core.test_stated_cost import HITS_THEN_A_MISS, UNLISTED, refusal, router_log
 from tests.core.traffic import prose
 from tests.formats.logs import at, read, response
@@ -39,3 +43,11 @@ def test_a_write_for_twelve_hours_has_its_own_rate():
 def test_an_unbilled_refusal_is_no_gap_in_the_replay():
     _, result = replay({"ts": at(0), "response": refusal("cyber")})
     assert (result.services, result.unreported, result.unpriced) == ([], 0, {})
+
+
+@pytest.mark.parametrize("last_ttl", [ONE_HOUR, FIVE_MINUTES])
+def test_an_estimate_that_overshoots_bills_no_more_than_is_written(last_ttl):
+    call = Call(id="a", usage=Usage(uncached=5000), model="claude-sonnet-4-6")
+    request, first = request_of(call, BriefVerdict(), FREE), Prefix(Prefix(), 1)
+    request.breakpoints = Breakpoint(first, 5002, ONE_HOUR), Breakpoint(Prefix(first, 2), 5000, last_ttl)
+    assert Cache().serve(request) == Usage(write=5000, write_1h=5000, split=True)

@@ -122,17 +122,11 @@ def _title(option: Option) -> str:
 def _fix_advice(queries: Queries, option: Option) -> str:
     """The fix that `why` gives for the latest miss, and what the replay adds to it."""
     case = load_case(queries, option.example) if option.example else None
-    diagnosis = diagnose(case) if case else None
-    if (
-        case
-        and diagnosis
-        and not (case.agent or diagnosis.second)
-        and option.saving < 0
-        and (advice := leave_it(case.record, option))
-    ):
-        return advice
-    note = _ESTIMATE if option.estimated else _PARTIAL if option.is_partial else None
-    return " ".join(filter(None, (diagnosis.fix if diagnosis else None, note)))
+    note = _ESTIMATE if option.estimated else _PARTIAL if option.is_partial else ""
+    if not (case and (diagnosis := diagnose(case))):
+        return note
+    advice = leave_it(case.record, option) if option.saving < 0 and not (case.agent or diagnosis.second) else None
+    return advice or " ".join(filter(None, (diagnosis.fix, note)))
 
 
 def _caller_advice(option: Option, service: Service) -> str:

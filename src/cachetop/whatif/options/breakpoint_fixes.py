@@ -10,7 +10,7 @@ from cachetop.domain.prompts.blocks import text_of
 from cachetop.domain.prompts.prompt import Block, Prompt, digest_of, shared_blocks
 from cachetop.domain.prompts.rules import MAX_BREAKPOINTS
 from cachetop.whatif.options.placement import NEWEST, Spot, marked, spot_at
-from cachetop.whatif.options.rewriting import Pair, Rewrite, pairs_in, rewritten, spliced
+from cachetop.whatif.options.rewriting import Pair, pairs_in, rewritten, spliced
 from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Request
 
@@ -66,7 +66,7 @@ def _split_question(service: Service, offsets: Sequence[tuple[Block, int]]) -> l
         prompt = request.prompt
         if prompt and prompt.blocks[-1].path == path and (text := text_of(prompt.blocks[-1]).encode()):
             head = text[: cuts.get(text[:shortest])]
-            rewrites[request.call.id] = Rewrite(replace(request.call, prompt=_cut(prompt, head, len(text))))
+            rewrites[request.call.id] = replace(request.call, prompt=_cut(prompt, head, len(text)))
     return rewritten(service, rewrites)
 
 

@@ -10,7 +10,7 @@ from cachetop.domain.causes.loss import prefix_usage
 from cachetop.domain.prompts.prompt import SYSTEM, TOOLS
 from cachetop.whatif.options import breakpoint_fixes, steady_blocks, steady_turns
 from cachetop.whatif.options.option import Option, ProblemName
-from cachetop.whatif.options.rewriting import Pair, Rewrites, pairs_in, rewritten
+from cachetop.whatif.options.rewriting import Pair, pairs_in
 from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import BriefVerdict, Effect, Request
 
@@ -117,22 +117,22 @@ def _fixed(service: Service, fix: ProblemName, misses: Sequence[Pair]) -> list[R
     if fix.cause == "concurrent_write":
         return [replace(each, waits=True) for each in service.requests]
     if fix.cause in ("model_changed", "scope_changed", "params_changed"):
-        return rewritten(service, steady_turns.hold_setting(service.requests, misses, fix.place))
+        return steady_turns.hold_setting(service, misses, fix.place)
     if fix.cause == "messages_changed":
-        return rewritten(service, steady_turns.keep_history(service.requests, misses))
-    return rewritten(service, _steady_preamble(service.requests, fix, misses)) if fix.kind else None
+        return steady_turns.keep_history(service, misses)
+    return _steady_preamble(service, fix, misses) if fix.kind else None
 
 
-def _steady_preamble(requests: Sequence[Request], fix: ProblemName, misses: Sequence[Pair]) -> Rewrites:
+def _steady_preamble(service: Service, fix: ProblemName, misses: Sequence[Pair]) -> list[Request]:
     section = TOOLS if fix.cause == "tools_changed" else SYSTEM
     if fix.kind in ("timestamp", "identifier"):
-        return steady_blocks.move_volatile_spans(requests, misses, fix.kind)
+        return steady_blocks.move_volatile_spans(service, misses, fix.kind)
     if fix.place is None and fix.kind == "reordered":
-        return steady_blocks.sort_section(requests, section)
+        return steady_blocks.sort_section(service, section)
     if fix.place is None and section == TOOLS:
-        return steady_blocks.unite_tools(requests, misses)
+        return steady_blocks.unite_tools(service, misses)
     if fix.place is None:
-        return steady_blocks.move_extra_blocks(requests, misses, section)
+        return steady_blocks.move_extra_blocks(service, misses, section)
     if fix.kind == "edited" and section == SYSTEM:
-        return steady_blocks.move_edits(requests, misses)
-    return steady_blocks.hold_blocks(requests, misses)
+        return steady_blocks.move_edits(service, misses)
+    return steady_blocks.hold_blocks(service, misses)

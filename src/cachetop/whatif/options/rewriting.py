@@ -9,7 +9,7 @@ from cachetop.domain.calls.records import Call
 from cachetop.domain.causes.loss import prefix_usage
 from cachetop.domain.prompts.prompt import MESSAGES, SYSTEM, Block, Breakpoint, Prompt
 from cachetop.domain.prompts.rules import rules_for
-from cachetop.whatif.simulator.from_bytes import pin, set_breakpoints, settle_sizes
+from cachetop.whatif.simulator.from_bytes import pin, prefixes_of, set_breakpoints, settle_sizes
 from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Request
 
@@ -21,16 +21,6 @@ class Pair(NamedTuple):
     new: Prompt
     earlier: Request
     old: Prompt
-
-
-class Rewrite(NamedTuple):
-    call: Call
-    moved: bool = False
-    """What left the prompt's blocks is still sent, after the last breakpoint."""
-
-
-Rewrites = Mapping[str, Rewrite]
-"""By the call's id."""
 
 
 def pairs_in(requests: Sequence[Request]) -> Iterator[Pair]:
@@ -69,25 +59,28 @@ def spliced(prompt: Prompt, start: int, stop: int, blocks: Sequence[Block]) -> P
     )
 
 
-def rewritten(service: Service, rewrites: Rewrites) -> list[Request]:
-    """The service's requests, with these in place of their originals."""
+def rewritten(service: Service, calls: Mapping[str, Call], *, moved: bool = False) -> list[Request]:
+    """The service's requests, with these calls in place of the ones with their ids.
+
+    With `moved`, what left a prompt's blocks is still sent, after the last breakpoint.
+    """
     tree, changed = service.tree.copy(), {}
     for request in service.requests:
-        rewrite = rewrites.get(request.call.id)
-        if rewrite is None or (prompt := rewrite.call.prompt) is None:
+        call = calls.get(request.call.id)
+        if call is None or (prompt := call.prompt) is None:
             continue
-        new = replace(request, call=rewrite.call, prompt=prompt)
-        if new.call.model != request.call.model:
-            new.rules = rules_for(new.call.provider, new.call.model)
+        new = replace(request, call=call, prompt=prompt)
+        if call.model != request.call.model:
+            new.rules = rules_for(call.provider, call.model)
             new.minimum = new.rules.minimum or request.minimum
-        new.prefixes = tree.prefixes_of(new, prompt)
-        if not rewrite.moved:
+        new.prefixes = prefixes_of(new, prompt, tree)
+        if not moved:
             new.tokens = max(1, request.tokens + _tokens_added(request, -1, new, -1))
         # A stated cost sets the rates of its own model alone.
-        rates_of = service.prices.rates if new.call.model == request.call.model else service.prices.listed_rates
-        new.rates = rates_of(new.call, prompt=new.tokens) or request.rates
+        rates_of = service.prices.rates if call.model == request.call.model else service.prices.listed_rates
+        new.rates = rates_of(call, prompt=new.tokens) or request.rates
         _pin_marked_prefix(request, new, prompt)
-        changed[request.call.id] = new, prompt
+        changed[call.id] = new, prompt
     settle_sizes(new for new, _ in changed.values())
     for new, prompt in changed.values():
         set_breakpoints(new, prompt)

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from cachetop.domain.diff.spans import changed_span, classify, volatile_spans
 from cachetop.domain.prompts.blocks import strings_in, tool_name, value_of
-from cachetop.domain.prompts.prompt import TOOLS, Block, Prompt, digest_of, shared_blocks, shared_length
-from cachetop.whatif.options.rewriting import Pair, Rewrite, Rewrites, section_bounds, spliced
+from cachetop.domain.prompts.prompt import SYSTEM, TOOLS, Block, digest_of, shared_blocks, shared_length
+from cachetop.whatif.options.rewriting import Pair, rewritten, section_bounds, spliced
+from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Request
 
 T = TypeVar("T", bound=Hashable)
@@ -26,13 +27,13 @@ _SHORT_LINE = 100
 """A line up to this long moves whole, label and all."""
 
 
-def move_volatile_spans(requests: Sequence[Request], misses: Sequence[Pair], kind: str) -> Rewrites:
+def move_volatile_spans(service: Service, misses: Sequence[Pair], kind: str) -> list[Request]:
     """Blocks that differ only in times, or only in identifiers, become one block without them."""
     paths = {now.path for _, now in _changed_blocks(misses)}
     templates: deque[tuple[Block, str]] = deque(maxlen=_TEMPLATES_TRIED)
     first_of: dict[Block, Block] = {}
     cut: dict[Block, int] = {}
-    for block in _blocks_at(requests, paths):
+    for block in _blocks_at(service, paths):
         text = _text(block)
         for first, first_text in templates:
             if (size := _volatile_size(first_text, text, kind)) is not None:
@@ -41,31 +42,31 @@ def move_volatile_spans(requests: Sequence[Request], misses: Sequence[Pair], kin
                 break
         else:
             templates.appendleft((block, text))
-    return _replacing(requests, {block: _without(first, cut[first]) for block, first in first_of.items()}, moved=True)
+    return _replacing(service, {block: _without(first, cut[first]) for block, first in first_of.items()}, moved=True)
 
 
-def move_edits(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrites:
+def move_edits(service: Service, misses: Sequence[Pair]) -> list[Request]:
     """The variants of a block become what they have in common, and the rest is sent after the prefix."""
     steady = {}
     for variants in _families(_changed_blocks(misses)):
         steady.update(dict.fromkeys(variants, _without(variants[0], _varying_size(*map(_text, variants)))))
-    return _replacing(requests, steady, moved=True)
+    return _replacing(service, steady, moved=True)
 
 
-def hold_blocks(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrites:
+def hold_blocks(service: Service, misses: Sequence[Pair]) -> list[Request]:
     """The variants of a block are all sent as the first was."""
     steady = {block: variants[0] for variants in _families(_changed_blocks(misses)) for block in variants}
-    return _replacing(requests, steady, moved=False)
+    return _replacing(service, steady, moved=False)
 
 
-def sort_section(requests: Sequence[Request], section: int) -> Rewrites:
+def sort_section(service: Service, section: int) -> list[Request]:
     """Blocks that are equal but for their order, or the order of anything in them, are sent as they first were."""
     content = cache(lambda block: _unordered(value_of(block)) if block.data else block.digest)
     first: dict[frozenset[bytes], _Blocks] = {}
-    return _with_section(requests, section, lambda blocks: first.setdefault(frozenset(map(content, blocks)), blocks))
+    return _changing(service, [section], lambda blocks: first.setdefault(frozenset(map(content, blocks)), blocks))
 
 
-def unite_tools(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrites:
+def unite_tools(service: Service, misses: Sequence[Pair]) -> list[Request]:
     """Every tool that a conversation will need is sent from its first turn."""
     steady = {}
     for lists in _families(_sections(misses, TOOLS)):
@@ -73,16 +74,16 @@ def unite_tools(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrites
         for block in dict.fromkeys(block for blocks in lists for block in blocks):
             by_name.setdefault(tool_name(block) or block.digest, block)
         steady.update(dict.fromkeys(lists, tuple(by_name.values())))
-    return _with_section(requests, TOOLS, lambda blocks: steady.get(blocks, blocks))
+    return _changing(service, [TOOLS], lambda blocks: steady.get(blocks, blocks))
 
 
-def move_extra_blocks(requests: Sequence[Request], misses: Sequence[Pair], section: int) -> Rewrites:
+def move_extra_blocks(service: Service, misses: Sequence[Pair], section: int) -> list[Request]:
     """Blocks that come and go are sent after the prefix."""
     steady = {}
     for lists in _families(_sections(misses, section)):
         common = set.intersection(*({block.digest for block in blocks} for blocks in lists))
         steady.update(dict.fromkeys(lists, tuple(block for block in lists[0] if block.digest in common)))
-    return _with_section(requests, section, lambda blocks: steady.get(blocks, blocks), moved=True)
+    return _changing(service, [section], lambda blocks: steady.get(blocks, blocks), moved=True)
 
 
 def _text(block: Block) -> str:
@@ -177,31 +178,23 @@ def _families(pairs: Iterable[tuple[T, T]]) -> list[list[T]]:
     return [family for family in families if len(family) > 1]
 
 
-def _preambles(requests: Iterable[Request]) -> Iterator[tuple[Request, Prompt, _Blocks]]:
-    return ((each, prompt, prompt.blocks[: prompt.messages_start]) for each in requests if (prompt := each.prompt))
+def _blocks_at(service: Service, paths: set[str]) -> list[Block]:
+    preambles = (prompt.blocks[: prompt.messages_start] for request in service.requests if (prompt := request.prompt))
+    return list(dict.fromkeys(block for preamble in preambles for block in preamble if block.path in paths))
 
 
-def _blocks_at(requests: Iterable[Request], paths: set[str]) -> list[Block]:
-    blocks = (block for _, _, preamble in _preambles(requests) for block in preamble if block.path in paths)
-    return list(dict.fromkeys(blocks))
+def _replacing(service: Service, steady: dict[Block, Block], *, moved: bool) -> list[Request]:
+    return _changing(service, [TOOLS, SYSTEM], lambda blocks: tuple(map(steady.get, blocks, blocks)), moved=moved)
 
 
-def _replacing(requests: Iterable[Request], steady: dict[Block, Block], *, moved: bool) -> Rewrites:
-    rewrites = {}
-    for request, prompt, preamble in _preambles(requests):
-        if (blocks := tuple(steady.get(block, block) for block in preamble)) != preamble:
-            call = replace(request.call, prompt=spliced(prompt, 0, len(preamble), blocks))
-            rewrites[call.id] = Rewrite(call, moved)
-    return rewrites
-
-
-def _with_section(
-    requests: Iterable[Request], section: int, steady: Callable[[_Blocks], _Blocks], *, moved: bool = False
-) -> Rewrites:
-    rewrites = {}
-    for request, prompt, _ in _preambles(requests):
-        start, stop = section_bounds(prompt, section)
-        if (blocks := steady(prompt.blocks[start:stop])) != prompt.blocks[start:stop]:
-            call = replace(request.call, prompt=spliced(prompt, start, stop, blocks))
-            rewrites[call.id] = Rewrite(call, moved)
-    return rewrites
+def _changing(
+    service: Service, sections: Sequence[int], steady: Callable[[_Blocks], _Blocks], *, moved: bool = False
+) -> list[Request]:
+    """With the blocks of these sections, which adjoin, made steady in every request."""
+    calls = {}
+    for request in service.requests:
+        if prompt := request.prompt:
+            start, stop = section_bounds(prompt, sections[0])[0], section_bounds(prompt, sections[-1])[1]
+            if (blocks := steady(prompt.blocks[start:stop])) != prompt.blocks[start:stop]:
+                calls[request.call.id] = replace(request.call, prompt=spliced(prompt, start, stop, blocks))
+    return rewritten(service, calls, moved=moved)

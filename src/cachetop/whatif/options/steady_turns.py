@@ -8,16 +8,17 @@ from cachetop.domain.calls.records import Call
 from cachetop.domain.matching.baseline import relate
 from cachetop.domain.matching.repeats import repeated_messages
 from cachetop.domain.prompts.prompt import Prompt
-from cachetop.whatif.options.rewriting import Pair, Rewrite, Rewrites, pairs_in, spliced
+from cachetop.whatif.options.rewriting import Pair, pairs_in, rewritten, spliced
+from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Request
 
 
-def keep_history(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrites:
+def keep_history(service: Service, misses: Sequence[Pair]) -> list[Request]:
     """Each turn sends the earlier ones as they were first sent, and then what is new."""
     missed = {miss.request.call.id for miss in misses}
-    rewrites: dict[str, Rewrite] = {}
+    rewrites: dict[str, Call] = {}
     restored: dict[str, int] = {}
-    for request, new, earlier, old in pairs_in(requests):
+    for request, new, earlier, old in pairs_in(service.requests):
         name, kept = request.call.id, rewrites.get(earlier.call.id)
         if name in missed and (baseline := relate(request.call, new, earlier.call, old, request.rules)):
             old_end, new_end = baseline.old_end, baseline.new_end
@@ -25,12 +26,12 @@ def keep_history(requests: Sequence[Request], misses: Sequence[Pair]) -> Rewrite
             old_end, new_end = old.messages_start + equal, new.messages_start + equal
         else:
             continue
-        source = (kept and kept.call.prompt) or old
+        source = (kept and kept.prompt) or old
         history = source.blocks[source.messages_start : old_end + len(source.blocks) - len(old.blocks)]
         prompt = spliced(new, new.messages_start, max(new_end, new.messages_start), history)
-        rewrites[name] = Rewrite(replace(request.call, prompt=prompt))
+        rewrites[name] = replace(request.call, prompt=prompt)
         restored[name] = _changed_messages(new, prompt)
-    return rewrites
+    return rewritten(service, rewrites)
 
 
 def _changed_messages(sent: Prompt, restored: Prompt) -> int:
@@ -43,17 +44,17 @@ def _changed_messages(sent: Prompt, restored: Prompt) -> int:
     return max(1, count)
 
 
-def hold_setting(requests: Sequence[Request], misses: Sequence[Pair], path: str | None) -> Rewrites:
+def hold_setting(service: Service, misses: Sequence[Pair], path: str | None) -> list[Request]:
     """`path` is `model`, a keyed parameter, or None for the workspace or upstream."""
     missed = {miss.request.call.id for miss in misses}
-    rewrites: dict[str, Rewrite] = {}
-    for request, new, earlier, _ in pairs_in(requests):
+    rewrites: dict[str, Call] = {}
+    for request, new, earlier, _ in pairs_in(service.requests):
         call, held = request.call, rewrites.get(earlier.call.id)
         follows = _setting(call, path) == _setting(earlier.call, path)
         # A new conversation is free to choose its model.
         if call.id in missed or (held and follows and (request.verdict.continues or path != "model")):
-            rewrites[call.id] = Rewrite(_with_setting(call, new, held.call if held else earlier.call, path))
-    return rewrites
+            rewrites[call.id] = _with_setting(call, new, held or earlier.call, path)
+    return rewritten(service, rewrites)
 
 
 def _setting(call: Call, path: str | None) -> str | None:

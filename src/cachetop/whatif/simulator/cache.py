@@ -68,7 +68,7 @@ class Cache:
         for breakpoint in breakpoints:
             self._write(request, breakpoint, paid=breakpoint.tokens > read)
         cached, long = breakpoints[-1].tokens, _last_with_long_ttl(breakpoints)
-        ttl, tokens = (long.ttl, max(0, long.tokens - read)) if long else (None, 0)
+        ttl, tokens = (long.ttl, max(0, min(long.tokens, cached) - read)) if long else (None, 0)
         return Usage(
             request.tokens - cached, read, cached - read, request.output, split=True,
             write_1h=tokens if ttl == ONE_HOUR else 0, write_12h=tokens if ttl == TWELVE_HOURS else 0,

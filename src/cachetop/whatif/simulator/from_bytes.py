@@ -1,7 +1,7 @@
 """The prefixes of requests whose bodies are known, sized from the bills."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from cachetop.domain.causes.loss import prefix_usage
 from cachetop.domain.causes.timing import positions_between
@@ -13,35 +13,28 @@ from cachetop.whatif.simulator.requests import UNKNOWN_SIZE, Breakpoint, Prefix,
 _FARTHEST_ESTIMATE = math.log(2)
 """A billed read is no prefix's size if it is more than twice, or less than half, what the bytes suggest."""
 
+Tree = dict[object, Prefix]
+"""Every prefix that was sent. Equal prefixes of different requests are one object."""
 
-class Tree:
-    """Every prefix that was sent. Equal prefixes of different requests are one object."""
 
-    def __init__(self, known: Mapping[object, Prefix] | None = None) -> None:
-        self._prefixes = dict(known or {})
-
-    def copy(self) -> "Tree":
-        return Tree(self._prefixes)
-
-    def prefixes_of(self, request: Request, prompt: Prompt) -> list[Prefix]:
-        known, rules, blocks = self._prefixes, request.rules, prompt.blocks
-        # On a longest-prefix cache, a keyed parameter comes before the first block.
-        cache = request.call.model, scope_of(request.call), () if rules.marked else keyed_params(prompt)
-        prefix = known.setdefault(cache, Prefix(tokens=0))
-        params = {prompt.system_start: keyed_params(prompt, SYSTEM)}
-        params[prompt.messages_start] = keyed_params(prompt, MESSAGES)
-        dropped_before = _last_question(prompt) if rules.drops_thinking else 0
-        prefixes = [prefix]
-        for at, block in enumerate(blocks):
-            if at >= dropped_before or block.kind != "thinking":
-                key = (prefix, block.digest, params.get(at))
-                longer = known.get(key)
-                if longer is None:
-                    step = positions_between(prompt, at - 1, at + 1, rules) - 1 if at else 1
-                    longer = known[key] = Prefix(prefix, prefix.position + step, prefix.weight + block.weight)
-                prefix = longer
-            prefixes.append(prefix)
-        return prefixes
+def prefixes_of(request: Request, prompt: Prompt, tree: Tree) -> list[Prefix]:
+    """One for each number of blocks, from none to all. Those that are new join the tree."""
+    rules = request.rules
+    # On a longest-prefix cache, a keyed parameter comes before the first block.
+    cache = request.call.model, scope_of(request.call), () if rules.marked else keyed_params(prompt)
+    prefix = tree.setdefault(cache, Prefix(tokens=0))
+    params = {prompt.system_start: keyed_params(prompt, SYSTEM), prompt.messages_start: keyed_params(prompt, MESSAGES)}
+    dropped_before = _last_question(prompt) if rules.drops_thinking else 0
+    prefixes = [prefix]
+    for at, block in enumerate(prompt.blocks):
+        if at >= dropped_before or block.kind != "thinking":
+            key = (prefix, block.digest, params.get(at))
+            if (longer := tree.get(key)) is None:
+                step = positions_between(prompt, at - 1, at + 1, rules) - 1 if at else 1
+                longer = tree[key] = Prefix(prefix, prefix.position + step, prefix.weight + block.weight)
+            prefix = longer
+        prefixes.append(prefix)
+    return prefixes
 
 
 def _last_question(prompt: Prompt) -> int:
@@ -56,7 +49,7 @@ def link_bodies(requests: Sequence[Request], tree: Tree) -> None:
     bodies = [(request, prompt) for request in requests if (prompt := request.prompt)]
     marked: set[Prefix] = set()
     for request, prompt in bodies:
-        request.prefixes = tree.prefixes_of(request, prompt)
+        request.prefixes = prefixes_of(request, prompt, tree)
         marked.update(request.prefixes[breakpoint.end] for breakpoint in prompt.breakpoints)
         if request.rules.marked and not request.call.details.server_tools:
             _pin_writes(request, prompt)

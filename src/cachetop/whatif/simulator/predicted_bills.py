@@ -14,7 +14,7 @@ from cachetop.domain.pricing.prices import FREE
 from cachetop.domain.prompts.prompt import Breakpoint, Prompt, shared_weight
 from cachetop.domain.prompts.rules import FIVE_MINUTES, CacheRules, rules_for
 from cachetop.whatif.simulator.cache import Cache
-from cachetop.whatif.simulator.from_bytes import Tree, set_breakpoints
+from cachetop.whatif.simulator.from_bytes import Tree, prefixes_of, set_breakpoints
 from cachetop.whatif.simulator.requests import BriefVerdict, Request, request_of
 
 BYTES_A_TOKEN = 4
@@ -79,21 +79,17 @@ def _replay(calls: Sequence[Call], *, lenient: bool) -> Iterator[Predicted]:
 def _marked(prompt: Prompt) -> Prompt:
     """A prompt with no breakpoint is judged as if it had the usual two."""
     ends = sorted({prompt.messages_start, len(prompt.blocks)} - {0})
-    return (
-        prompt
-        if prompt.breakpoints
-        else replace(prompt, breakpoints=tuple(Breakpoint(end, FIVE_MINUTES) for end in ends))
-    )
+    return replace(prompt, breakpoints=prompt.breakpoints or tuple(Breakpoint(end, FIVE_MINUTES) for end in ends))
 
 
 def _sized_by_bytes(call: Call, prompt: Prompt, rules: CacheRules, tree: Tree, sent: Sequence[Request]) -> Request:
     request = request_of(call, BriefVerdict(), FREE)
-    request.minimum, request.prefixes = rules.minimum or request.minimum, tree.prefixes_of(request, prompt)
+    request.minimum, request.prefixes = rules.minimum or request.minimum, prefixes_of(request, prompt, tree)
     for prefix in request.prefixes:
         prefix.tokens = prefix.weight // BYTES_A_TOKEN
     set_breakpoints(request, prompt)
     if not rules.marked:
         # A longest-prefix cache reads on into the first block that differs, where the simulator stops before it.
-        same_cache = (old.prompt for old in sent if old.prompt and old.prefixes[0] is request.prefixes[0])
+        same_cache = (old.call.prompt for old in sent if old.call.prompt and old.prefixes[0] is request.prefixes[0])
         request.floor = max((shared_weight(old, prompt) for old in same_cache), default=0) // BYTES_A_TOKEN
     return request
