@@ -4,8 +4,8 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from cachetop.collectors.batching import in_batches
-from cachetop.collectors.follow.discovery import agent_log_roots
 from cachetop.collectors.follow.follower import Follower
+from cachetop.collectors.formats.registry import agent_log_roots
 from cachetop.collectors.keeping.in_transit import InTransit
 from cachetop.collectors.keeping.keeper import SpoolKeeper
 from cachetop.collectors.progress import Commit, Unstored, commit_of

@@ -1,26 +1,45 @@
-"""Recognises a JSON record by its content, wherever in a structured log it stands."""
+"""Every format that cachetop reads. A new one takes one module or folder, and one line here."""
 
-import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from pathlib import Path
 
-from msgspec import ValidationError
-
-from cachetop.collectors.formats.agents import listed as agents
-from cachetop.collectors.formats.common.base import FAULTS_OF_READERS, BrokenRecord, Context, Format, Record, read_each
-from cachetop.collectors.formats.common.nesting import MAX_DEPTH, inner_records, kind_of
-from cachetop.collectors.formats.common.places import name_place, without_repeated_state
+from cachetop.collectors.formats.agents import (
+    amp,
+    codex,
+    copilot,
+    cursor_csv,
+    gemini_cli,
+    kimi_code,
+    mini_swe_agent,
+    openclaw,
+    pi,
+    qwen_code,
+)
+from cachetop.collectors.formats.agents.claude_code import raw_bodies
+from cachetop.collectors.formats.agents.claude_code import transcript as claude_code
+from cachetop.collectors.formats.agents.cline import sessions as cline_sessions
+from cachetop.collectors.formats.agents.cline import tasks as cline_tasks
+from cachetop.collectors.formats.agents.opencode import version_1 as opencode_1
+from cachetop.collectors.formats.agents.opencode import version_2 as opencode_2
+from cachetop.collectors.formats.common.base import Record
 from cachetop.collectors.formats.gateways import bedrock_log, helicone, litellm
 from cachetop.collectors.formats.http import bare, batch, claude_tap, exchange, har, http_log
 from cachetop.collectors.formats.traces import inspect_log, langfuse, langsmith, otel, otel_events
-from cachetop.collectors.formats.unknown import loose_usage
-from cachetop.domain.calls.records import Call
-from cachetop.errors import internal_error
 
-# The first to claim a record has it, so formats that hold a response come before the response itself.
 FORMATS = (
-    *agents.FORMATS,
+    qwen_code.FORMAT,  # Claude Code's reader would claim its lines.
+    claude_code.FORMAT,
+    codex.FORMAT,
+    gemini_cli.FORMAT,
+    pi.FORMAT,
+    openclaw.ARCHIVE,
+    copilot.FORMAT,
+    kimi_code.FORMAT,
+    kimi_code.OLDER_FORMAT,
+    cline_sessions.FORMAT,
+    mini_swe_agent.FORMAT,
+    amp.FORMAT,
+    raw_bodies.FORMAT,
     har.FORMAT,
     litellm.FORMAT,
     bedrock_log.FORMAT,
@@ -35,117 +54,25 @@ FORMATS = (
     http_log.FORMAT,
     bare.FORMAT,
 )
-_BUNDLES: dict[str, Callable[[Record], Iterator[Record]]] = {
+"""Those of JSON records. The first to claim one has it, so formats that hold a response come before the response."""
+BUNDLES: dict[str, Callable[[Record], Iterator[Record]]] = {
     claude_tap.SIGN: claude_tap.records_in,
     **dict.fromkeys(otel_events.SIGNS, otel_events.records_in),
 }
 """Documents that hold records of any format, by the member that shows it."""
-_FAST_PATHS = {each.name: each.read_lines for each in FORMATS if each.read_lines}
-_CLOSED = "closed"
-"""In the memory of a source whose own lines are of a closed format."""
-_COUNT = re.compile(rb'"(?:input|prompt)_?[tT]okens?\w*"\s*:\s*[1-9]')
-_MOST_MEMBERS_CACHED = 100
+DATABASES = (opencode_1.FORMAT, opencode_2.FORMAT, openclaw.FORMAT)
+DOCUMENTS = (cline_tasks.FORMAT,)
+read_row = cursor_csv.read_row
+"""The one format of lines that are not JSON."""
+_MOST_USED_FIRST = (*FORMATS[1:], *DOCUMENTS, FORMATS[0], *DATABASES)
+"""The order in which their folders are shown, where only the first few fit."""
 
 
-def read_record(data: bytes | memoryview, context: Context) -> list[Call] | None:
-    """The calls in one JSON object, or None where it holds nothing of ours.
-
-    Raises `BrokenRecord` for one of ours that cannot be used, and another `ValueError` for text that is not
-    one JSON object.
-    """
-    context.faults.clear()
-    try:
-        record = Record.parse(data)
-    except ValidationError:
-        raise ValueError("not a JSON object") from None
-    try:
-        return _read(record, context)
-    except ValidationError as error:
-        raise BrokenRecord(str(error)) from None
-    except RecursionError:
-        raise BrokenRecord("the record is nested too deeply") from None
-    except FAULTS_OF_READERS as error:
-        raise BrokenRecord(internal_error(error)) from None
-
-
-def read_usual_lines(chunk: bytes, at: int, context: Context, calls: list[Call]) -> tuple[int, int]:
-    """Take the fast path of the source's format, if it has one. Returns the new offset and the number of lines read."""
-    for name, read_lines in _FAST_PATHS.items():
-        if name in context.memory:
-            end, count = read_lines(chunk, at, context, calls)
-            if count:
-                return end, count
-    return at, 0
-
-
-def log_roots() -> list[str]:
-    """Where the formats' logs are kept on this computer: paths or glob patterns, which need not exist yet."""
-    return [root for each in agents.BY_USE if each.roots for root in each.roots()]
+def agent_log_roots() -> list[str]:
+    """Files, folders and patterns with `*`, which need not exist yet. Settings and credentials lie outside them."""
+    return [str(root) for log_format in _MOST_USED_FIRST for root in log_format.roots()]
 
 
 def is_companion(path: Path) -> bool:
     """Whether a scan of a folder should pass over this file without a word."""
-    return any(each.is_companion(path) for each in FORMATS if each.is_companion)
-
-
-def _read(record: Record, context: Context) -> list[Call] | None:
-    if _CLOSED not in context.memory:
-        calls = _search(record, context, MAX_DEPTH)
-        return _loose_calls(record, context, MAX_DEPTH) if calls is None else calls
-    calls = _search(record, context, 0)
-    if calls is None and _COUNT.search(record.data):
-        kind = kind_of(record)
-        context.warn(f"records of {f'the kind `{kind}`' if kind else 'another kind'} hold usage that is not counted")
-    return calls
-
-
-def _search(record: Record, context: Context, depth: int) -> list[Call] | None:
-    """The calls in the record, or in the objects within it, that a format claims."""
-    names = tuple(record.members)
-    for log_format in _formats_for(names) if len(names) < _MOST_MEMBERS_CACHED else _formats_for.__wrapped__(names):
-        if (calls := log_format.read(record, context)) is not None:
-            context.met(log_format.name)
-            if log_format.closed and record.outer is None:
-                context.memory[_CLOSED] = True
-            name_place(calls, log_format.name)
-            return calls
-    for sign, records_in in _BUNDLES.items():
-        if sign in record and record.outer is None:
-            return _read_bundle(list(records_in(record)), context)
-    found = None
-    for inner in inner_records(record, depth, without="usage"):
-        if (calls := _search_each(inner, context, depth)) is not None:
-            found = found or []
-            found += calls
-    return found
-
-
-def _search_each(records: list[Record], context: Context, depth: int) -> list[Call] | None:
-    """Rows of one table that lack the response which others have are read for their counts."""
-    results = [_search(each, context, depth - 1 - each.listed) for each in records]
-    columns = {tuple(each.members) for each, calls in zip(records, results, strict=True) if calls}
-    found = None
-    for each, calls in zip(records, results, strict=True):
-        is_a_row = calls is None and tuple(each.members) in columns and "prompt_tokens" in each
-        if (read := _loose_calls(each, context, 1) if is_a_row else calls) is not None:
-            found = found or []
-            found += read
-    return found
-
-
-def _read_bundle(records: list[Record], context: Context) -> list[Call] | None:
-    calls = read_each("record", records, lambda each: _read(each, context) or [], context)
-    return calls if context.formats else None
-
-
-def _loose_calls(record: Record, context: Context, depth: int) -> list[Call] | None:
-    found = loose_usage.read_calls(record, context, depth)
-    if not found:
-        return None
-    context.met(loose_usage.NAME)
-    return without_repeated_state(found, context)
-
-
-@lru_cache(maxsize=256)
-def _formats_for(names: tuple[str, ...]) -> list[Format]:
-    return [each for each in FORMATS if not each.signs or not each.signs.isdisjoint(names)]
+    return any(log_format.is_companion(path) for log_format in _MOST_USED_FIRST if log_format.is_companion)

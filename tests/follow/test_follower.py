@@ -11,10 +11,10 @@ from contextlib import closing
 import pytest
 
 from cachetop.collectors.follow import follower
-from cachetop.collectors.follow.discovery import agent_log_roots
 from cachetop.collectors.follow.files import filepass
 from cachetop.collectors.follow.files import logs as files
 from cachetop.collectors.follow.framing import json_records as framing
+from cachetop.collectors.formats.registry import agent_log_roots
 from cachetop.domain.calls.sources import Skip
 from cachetop.errors import CachetopError
 from tests.follow.logs import Tail, append, docker, indented, lines, record

@@ -3,9 +3,9 @@
 import json
 from contextlib import closing
 
-from cachetop.collectors.follow.discovery import agent_log_roots
 from cachetop.collectors.follow.follower import Follower
 from cachetop.collectors.follow.framing.cursor import cursor_of, with_cursor
+from cachetop.collectors.formats.registry import agent_log_roots
 from tests.formats.logs import MODEL, NOON, at
 
 MS = int(NOON * 1000)

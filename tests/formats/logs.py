@@ -4,7 +4,7 @@ import json
 from contextlib import closing
 
 from cachetop.collectors.formats.common.base import Context
-from cachetop.collectors.formats.registry import read_record
+from cachetop.collectors.formats.search import read_record
 from cachetop.domain.calls.records import Addition
 from cachetop.domain.calls.sources import Reading, Source
 from cachetop.domain.calls.text_keys import keep

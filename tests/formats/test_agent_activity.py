@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from cachetop.collectors.follow.discovery import agent_log_roots
 from cachetop.collectors.formats.agents import codex
 from cachetop.collectors.formats.agents.common.folders import project_name
 from cachetop.collectors.formats.common.base import Context
+from cachetop.collectors.formats.registry import agent_log_roots
 from cachetop.domain.calls.records import SessionNames
 from tests.formats.logs import (
     NOON,

@@ -6,7 +6,7 @@ from copy import deepcopy
 import pytest
 
 from cachetop.collectors.formats.common.base import BrokenRecord, Context
-from cachetop.collectors.formats.registry import read_record
+from cachetop.collectors.formats.search import read_record
 from tests.formats import test_agents_documents as documents
 from tests.formats import test_agents_qwen_kimi as lines
 from tests.formats.agent_logs import PI_SESSION, pi_answer

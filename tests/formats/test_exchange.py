@@ -3,7 +3,7 @@ import json
 import pytest
 
 from cachetop.collectors.formats.common.base import BrokenRecord, Context
-from cachetop.collectors.formats.registry import read_record
+from cachetop.collectors.formats.search import read_record
 from tests.formats.logs import (
     MODEL,
     NOON,

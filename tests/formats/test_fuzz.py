@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cachetop.collectors.formats.common.base import Context
-from cachetop.collectors.formats.registry import read_record
+from cachetop.collectors.formats.search import read_record
 from tests.formats.logs import (
     NOON,
     REQUEST,

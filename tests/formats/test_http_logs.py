@@ -6,7 +6,7 @@ import random
 import pytest
 
 from cachetop.collectors.formats.common.base import BrokenRecord, Context
-from cachetop.collectors.formats.registry import read_record, read_usual_lines
+from cachetop.collectors.formats.search import read_record, read_usual_lines
 from tests.formats.logs import (
     NOON,
     REQUEST,

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from copy import deepcopy
 
 from cachetop.collectors.formats.common.base import Context
-from cachetop.collectors.formats.registry import read_record
+from cachetop.collectors.formats.search import read_record
 from cachetop.history.tables.texts import unpacked
 
 MARK = "zqx"

@@ -21,7 +21,7 @@ from cachetop.collectors.follow.framing.refusals import HEAD_BYTES, SQLITE
 from cachetop.collectors.formats.common.base import FAULTS_OF_READERS, BrokenRecord
 from cachetop.collectors.formats.common.revisions import note_revision
 from cachetop.collectors.formats.common.whole_files import DatabaseFormat, DocumentFormat
-from cachetop.collectors.formats.whole_file_registry import DATABASES, DOCUMENTS
+from cachetop.collectors.formats.registry import DATABASES, DOCUMENTS
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.sources import Reading, Skip, Source
 from cachetop.errors import internal_error

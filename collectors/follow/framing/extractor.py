@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from cachetop.collectors.follow.framing.refusals import refusal_of_heading
 from cachetop.collectors.follow.framing.wrappers import MAY_BE_WRAPPED
-from cachetop.collectors.formats.agents.cursor_csv import read_row
 from cachetop.collectors.formats.common.base import BrokenRecord, Context
-from cachetop.collectors.formats.registry import read_record, read_usual_lines
+from cachetop.collectors.formats.registry import read_row
+from cachetop.collectors.formats.search import read_record, read_usual_lines
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.sources import Skip
 
@@ -62,7 +62,7 @@ class Extractor:
         self._read(read_record, data, place)
 
     def row(self, text: str, place: Place) -> None:
-        """Offers a line that is not JSON to the CSV format."""
+        """Offers a line that is not JSON to the format of rows."""
         self._read(read_row, text, place)
 
     def first_line(self, text: str) -> None:

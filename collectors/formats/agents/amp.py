@@ -1,6 +1,7 @@
 """Amp's threads. Each is one document."""
 
 from bisect import bisect_left
+from pathlib import Path
 from urllib.parse import unquote
 
 from msgspec import Struct
@@ -174,9 +175,9 @@ def _is_a_turn(event: Json) -> bool:
     return event.get("operationType") in (None, "inference")
 
 
-def _roots() -> list[str]:
+def _roots() -> list[Path]:
     """The folder above holds Amp's key."""
-    return [str(data_folder() / "amp" / "threads")]
+    return [data_folder() / "amp" / "threads"]
 
 
 FORMAT = Format(NAME, read, signs=frozenset({"messages"}), roots=_roots)

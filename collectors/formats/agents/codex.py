@@ -263,9 +263,9 @@ def _read_exec_event(kind: object, event: Record, context: Context) -> list[Call
     return [total]
 
 
-def _roots() -> list[str]:
+def _roots() -> list[Path]:
     homes = folders_in("CODEX_HOME", Path.home() / ".codex")
-    return [str(home / name) for home in homes for name in ("sessions", "archived_sessions")]
+    return [home / name for home in homes for name in ("sessions", "archived_sessions")]
 
 
 FORMAT = Format(NAME, read, signs=frozenset({"type"}), closed=True, roots=_roots)

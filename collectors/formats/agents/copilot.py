@@ -190,9 +190,9 @@ def _carries_on(totals: dict[str, list[int]], earlier: dict[str, list[int]], ans
     return abs(requests - before - answers) <= abs(requests - answers)
 
 
-def _roots() -> list[str]:
+def _roots() -> list[Path]:
     homes = folders_in("COPILOT_HOME", Path.home() / ".copilot")
-    return [str(home / "session-state" / "*" / "events.jsonl") for home in homes]
+    return [home / "session-state" / "*" / "events.jsonl" for home in homes]
 
 
 FORMAT = Format(NAME, read, signs=frozenset({"data"}), closed=True, roots=_roots)

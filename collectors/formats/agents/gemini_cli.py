@@ -151,9 +151,9 @@ def _project(path: str) -> str | None:
     return (name[:8] if len(name) == _HASH_LENGTH else name) or None
 
 
-def _roots() -> list[str]:
+def _roots() -> list[Path]:
     """The follower expands the star, so it also finds projects that begin later."""
-    return [str(home / ".gemini" / "tmp" / "*" / "chats") for home in folders_in("GEMINI_CLI_HOME", Path.home())]
+    return [home / ".gemini" / "tmp" / "*" / "chats" for home in folders_in("GEMINI_CLI_HOME", Path.home())]
 
 
 FORMAT = Format(NAME, read, signs=frozenset({"type", "sessionId", "$set"}) | _EDITS, closed=True, roots=_roots)

@@ -237,10 +237,10 @@ def _is_companion(path: Path) -> bool:
     return any((folder / "agents" / _MAIN / _FILE).exists() or (folder / _FILE).exists() for folder in folders)
 
 
-def _roots() -> list[str]:
+def _roots() -> list[Path]:
     home = Path.home()
     homes = (*folders_in("KIMI_CODE_HOME", home / ".kimi-code"), *folders_in("KIMI_SHARE_DIR", home / ".kimi"))
-    return [str(folder / "sessions") for folder in homes]
+    return [folder / "sessions" for folder in homes]
 
 
 FORMAT = Format(NAME, read, signs=frozenset({"type"}), closed=True, roots=_roots, is_companion=_is_companion)

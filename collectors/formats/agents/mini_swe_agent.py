@@ -1,5 +1,7 @@
 """The trajectories of mini-swe-agent. Each is one document, with the whole response to each call."""
 
+from pathlib import Path
+
 from msgspec.json import encode
 from msgspec.structs import replace
 
@@ -97,10 +99,10 @@ class _Run:
         return [replace(call, anonymous=False, threads=(self._session,), details=details)]
 
 
-def _roots() -> list[str]:
+def _roots() -> list[Path]:
     """Only the latest run is kept there, and the folder also holds keys."""
     folders = folders_in("MSWEA_GLOBAL_CONFIG_DIR", settings_folder() / NAME)
-    return [str(folder / "last_mini_run.traj.json") for folder in folders]
+    return [folder / "last_mini_run.traj.json" for folder in folders]
 
 
 FORMAT = Format(NAME, read, signs=frozenset({"trajectory_format"}), roots=_roots)

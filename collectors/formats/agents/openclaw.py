@@ -1,6 +1,7 @@
 """OpenClaw's database, whose rows are pi's entries. It also holds credentials, so only the transcripts are queried."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import ValidationError
@@ -77,9 +78,9 @@ def read_archived(record: Record, context: Context) -> list[Call] | None:
     return read_entry(entry, state, context) or []
 
 
-def _roots() -> list[str]:
-    return [str(folder / "agent" / _FILE) for folder in openclaw_agents()]
+def _roots() -> list[Path]:
+    return [folder / "agent" / _FILE for folder in openclaw_agents()]
 
 
-FORMAT = DatabaseFormat(OPENCLAW, frozenset({"transcript_events"}), read, _FILE, _roots)
+FORMAT = DatabaseFormat(OPENCLAW, frozenset({"transcript_events"}), read, _FILE, roots=_roots)
 ARCHIVE = Format(OPENCLAW, read_archived, signs=frozenset({"row"}), closed=True)

@@ -185,9 +185,9 @@ def openclaw_agents() -> list[Path]:
     return [home / "agents" / "*" for home in folders_in("OPENCLAW_STATE_DIR", Path.home() / ".openclaw")]
 
 
-def _roots() -> list[str]:
+def _roots() -> list[Path]:
     homes = (*folders_in("PI_CODING_AGENT_DIR", Path.home() / ".pi" / "agent"), *openclaw_agents())
-    return list(map(str, (*(home / "sessions" for home in homes), *folders_in("PI_CODING_AGENT_SESSION_DIR"))))
+    return [*(home / "sessions" for home in homes), *folders_in("PI_CODING_AGENT_SESSION_DIR")]
 
 
 def _is_companion(path: Path) -> bool:

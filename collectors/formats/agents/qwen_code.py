@@ -242,10 +242,10 @@ def _is_companion(path: Path) -> bool:
     return path.parent.parent.name == "subagents" and _chat_of(path, path.parent.name) is not None
 
 
-def _roots() -> list[str]:
+def _roots() -> list[Path]:
     homes = folders_in("QWEN_RUNTIME_DIR", *folders_in("QWEN_HOME", Path.home() / ".qwen"))
     # Early versions wrote Gemini CLI's documents, under `tmp`.
-    return [str(home / folder / "*" / "chats") for home in homes for folder in ("projects", "tmp")]
+    return [home / folder / "*" / "chats" for home in homes for folder in ("projects", "tmp")]
 
 
 FORMAT = Format(NAME, read, signs=frozenset({"sessionId"}), closed=True, roots=_roots, is_companion=_is_companion)

@@ -109,26 +109,31 @@ class Record(Struct, frozen=True):
         return {name: decode(ANY, member) for name, member in self.members.items()}
 
 
-class Format(Struct, frozen=True):
-    """One kind of log: how to read it and, for an agent's, where to find it. `registry.FORMATS` lists them all."""
+class BaseFormat(Struct, frozen=True, kw_only=True):
+    """Where an agent's files are found, whatever their kind. `formats/registry.py` lists every format."""
+
+    roots: Callable[[], Iterable[Path]] = tuple
+    """Paths or glob patterns on this computer. They need not exist yet, and must hold no credentials."""
+    is_companion: Callable[[Path], bool] | None = None
+    """Whether a file only accompanies them, so that a scan of a folder passes over it without a word."""
+
+
+class Format(BaseFormat, frozen=True):
+    """A log of JSON records."""
 
     name: str
     read: Callable[[Record, Context], list[Call] | None]
     """The calls in one JSON record. None means that the record is not of this format."""
+    signs: frozenset[str]
+    """`read` is offered only the records that have one of these members."""
     read_lines: Callable[[bytes, int, Context, list[Call]], tuple[int, int]] | None = None
     """A fast path, for a source that has `name` in `Context.memory`.
 
     Given a chunk and an offset, it appends the calls of whole lines until one needs `read`, and returns the offset
     at which it stopped and the number of lines read.
     """
-    signs: frozenset[str] = frozenset()
-    """If given, `read` is offered only records that have one of these members."""
     closed: bool = False
     """Once a line of a source is of this format, records that no format claims are not searched for calls."""
-    roots: Callable[[], Iterable[str]] | None = None
-    """Where such logs are kept on this computer: paths or glob patterns, which need not exist yet."""
-    is_companion: Callable[[Path], bool] | None = None
-    """Whether a file only accompanies such a log, so that a scan of a folder passes over it without a word."""
 
 
 def read_each(noun: str, parts: Iterable[T], read: Callable[[T], list[Call]], context: Context) -> list[Call]:

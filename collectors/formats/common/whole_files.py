@@ -4,12 +4,10 @@ Either may report a call again, so each call needs an id that stays the same, an
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct
-
-from cachetop.collectors.formats.common.base import Context
+from cachetop.collectors.formats.common.base import BaseFormat, Context
 from cachetop.domain.calls.records import Call
 
 Query = Callable[[str, Sequence[object]], list[Any]]
@@ -19,7 +17,7 @@ It has the function `unzstd(blob)`, which gives NULL for data that is damaged or
 """
 
 
-class DatabaseFormat(Struct, frozen=True):
+class DatabaseFormat(BaseFormat, frozen=True):
     """A SQLite database that its program may be writing to. It is opened read-only."""
 
     name: str
@@ -32,11 +30,9 @@ class DatabaseFormat(Struct, frozen=True):
     """
     file_name: str = ""
     """A pattern such as `agent*.db`, by which it is found in a folder. One given as a path may have any name."""
-    roots: Callable[[], Iterable[str]] = tuple
-    """Where it is kept on this computer. Name the file, since its folder may hold credentials."""
 
 
-class DocumentFormat(Struct, frozen=True):
+class DocumentFormat(BaseFormat, frozen=True):
     """A file that its program writes again from the top whenever anything in it changes."""
 
     name: str

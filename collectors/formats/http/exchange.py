@@ -177,4 +177,4 @@ def _threads(line: _Line) -> tuple[str, ...]:
     return (thread,) if line.thread and (thread := label(line.thread)) else ()
 
 
-FORMAT = Format(NAME, read, read_usual_lines, signs=_PARTS)
+FORMAT = Format(NAME, read, signs=_PARTS, read_lines=read_usual_lines)

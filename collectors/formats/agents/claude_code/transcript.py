@@ -317,15 +317,15 @@ def _earliest(*stamps: object) -> float | None:
     return min(filter(None, [time_in("timestamp", stamp) for stamp in stamps]), default=None)
 
 
-def _roots() -> list[str]:
+def _roots() -> list[Path]:
     homes = folders_in("CLAUDE_CONFIG_DIR", Path.home() / ".claude", config_folder() / "claude")
-    return [str(home / "projects") for home in homes]
+    return [home / "projects" for home in homes]
 
 
 FORMAT = Format(
     NAME,
     read,
-    read_usual_lines,
+    read_lines=read_usual_lines,
     signs=frozenset({"type", "parentUuid", "leafUuid", "total_cost_usd"}),
     closed=True,
     roots=_roots,

@@ -165,9 +165,9 @@ def _is_companion(path: Path) -> bool:
     return in_a_session and path.with_name(path.parent.name + _ENDING).exists()
 
 
-def _roots() -> list[str]:
+def _roots() -> list[Path]:
     data = folders_in("CLINE_DATA_DIR", *(home / "data" for home in folders_in("CLINE_DIR", Path.home() / ".cline")))
-    return list(map(str, folders_in("CLINE_SESSION_DATA_DIR", *(folder / "sessions" for folder in data))))
+    return folders_in("CLINE_SESSION_DATA_DIR", *(folder / "sessions" for folder in data))
 
 
 FORMAT = Format(

@@ -27,7 +27,7 @@ from cachetop.collectors.formats.agents.common.folders import (
     project_name,
     settings_folder,
 )
-from cachetop.collectors.formats.common.base import Context, Format, content_id, time_in
+from cachetop.collectors.formats.common.base import Context, content_id, time_in
 from cachetop.collectors.formats.common.whole_files import DocumentFormat
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
@@ -215,17 +215,13 @@ def _is_companion(path: Path) -> bool:
     return path.parent.parent.name == "tasks" and path.name != _FILE and path.with_name(_FILE).exists()
 
 
-def _roots() -> list[str]:
+def _roots() -> list[Path]:
     """The extensions' storage in VS Code and in every editor that is built on it, and that of Cline's CLI before 3."""
     home = Path.home()
     editors = (Path(os.environ.get("APPDATA") or settings_folder()) / "*", home / ".vscode-server" / "data")
     storage = [editor / "User" / "globalStorage" / name for editor in editors for name in _EXTENSIONS]
     storage += [folder / "data" for folder in folders_in("CLINE_DIR", home / ".cline")]
-    return [str(folder / "tasks") for folder in storage]
+    return [folder / "tasks" for folder in storage]
 
 
-FORMAT = DocumentFormat(NAME, _FILE, read, _OPENING)
-TASK_FILES = Format(
-    NAME, lambda record, context: None, signs=frozenset({"say"}), roots=_roots, is_companion=_is_companion
-)
-"""It reads no line of a log: it says where tasks are kept, and which of their files to pass over."""
+FORMAT = DocumentFormat(NAME, _FILE, read, _OPENING, roots=_roots, is_companion=_is_companion)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, ValidationError
@@ -149,6 +150,6 @@ def call_of(row: Row, answer: Answer, activity: Json | None) -> Call:
     )
 
 
-def roots() -> list[str]:
+def roots() -> list[Path]:
     """The database itself, and not its folder, which also holds credentials."""
-    return [str(data_folder() / "opencode" / FILE_NAME)]
+    return [data_folder() / "opencode" / FILE_NAME]

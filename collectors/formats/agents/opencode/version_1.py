@@ -172,4 +172,4 @@ def _note_parts(parts: list[Any], message: _Message, thread: Json, cwd: str | No
             note_addition(thread, "tool_result", named, size, text)
 
 
-FORMAT = DatabaseFormat(NAME, frozenset({"session", "message", "part"}), read, FILE_NAME, roots)
+FORMAT = DatabaseFormat(NAME, frozenset({"session", "message", "part"}), read, FILE_NAME, roots=roots)
