@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from cachetop.collectors.batching import in_batches
 from cachetop.collectors.follow.follower import Follower
+from cachetop.collectors.follow.revisions import is_outdated
 from cachetop.collectors.formats.registry import agent_log_roots
 from cachetop.collectors.keeping.in_transit import InTransit
 from cachetop.collectors.keeping.keeper import SpoolKeeper
@@ -223,7 +224,8 @@ class Collector:
             self._keeper.reclaim(self._sources())
 
     def _keep_up(self, writer: Writer) -> Iterator[Commit]:
-        for progress in rejudge(self._store, self._history.collector, writer.pricing, self._settings.text_days):
+        text_days = self._settings.text_days
+        for progress in rejudge(self._store, self._history.collector, writer.pricing, text_days, is_outdated):
             self._must_resume = True  # An upgrade may have marked some logs as unread.
             yield Commit(0, 0, [], rejudged=progress)
         writer.pricing.refresh()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import json, structs
+from msgspec import structs
 
 from cachetop.collectors.follow.files.filepass import FilePass
 from cachetop.collectors.follow.files.known_sources import KnownSources, new_source
@@ -28,7 +28,7 @@ from cachetop.collectors.follow.files.whole_files import SETTLING_NS, WholeFile,
 from cachetop.collectors.follow.framing.cursor import Cursor, Stamp, cursor_of, with_cursor, with_skips
 from cachetop.collectors.follow.framing.reader import Reader
 from cachetop.collectors.follow.framing.refusals import SQLITE, UTF16
-from cachetop.collectors.formats.common.revisions import is_current, is_revised
+from cachetop.collectors.follow.revisions import reopened_if_outdated
 from cachetop.collectors.formats.registry import is_companion
 from cachetop.domain.calls.labels import as_utf8
 from cachetop.domain.calls.sources import Reading, Skip, Source
@@ -51,7 +51,7 @@ class Files:
 
     def resume(self, known: Iterable[Source]) -> None:
         """Goes on from these positions, in place of its own."""
-        self._known = KnownSources(map(_reopened_if_outdated, known))
+        self._known = KnownSources(map(reopened_if_outdated, known))
         self._unfinished: dict[str, Reader] = {}
         """Readers that hold part of a record, kept so that it need not be read again."""
         self._listing.changed.update(self._listing.files)
@@ -242,16 +242,6 @@ class Files:
         if start := cursor_of(source).replay:
             reader.replay(start, file.chunks(start[0], source.offset))
         return reader
-
-
-def _reopened_if_outdated(source: Source) -> Source:
-    """A source in which an earlier reader may have missed calls is read again, though its file has not changed."""
-    cursor = cursor_of(source)
-    if not (cursor.is_database or is_revised(source.formats)) or is_current(json.decode(cursor.memory)):
-        return source
-    if not cursor.seen.size:  # A database or a document, whose reader knows where to go on.
-        return with_cursor(source, stamp=None)
-    return Source(key=source.key, path=source.path, not_before=source.not_before)
 
 
 def _is_rewritten(file: LogFile, before: Cursor, *, was_rotated: bool) -> bool:

@@ -19,7 +19,6 @@ from cachetop.collectors.follow.framing.json_records import TOO_DEEP, TOO_LONG
 from cachetop.collectors.follow.framing.reader import context_of
 from cachetop.collectors.follow.framing.refusals import HEAD_BYTES, SQLITE
 from cachetop.collectors.formats.common.base import FAULTS_OF_READERS, BrokenRecord
-from cachetop.collectors.formats.common.revisions import note_revision
 from cachetop.collectors.formats.common.whole_files import DatabaseFormat, DocumentFormat
 from cachetop.collectors.formats.registry import DATABASES, DOCUMENTS
 from cachetop.domain.calls.records import Call
@@ -97,7 +96,7 @@ class WholeFile:
             yield self._failure(internal_error(error))
         else:
             self._context.met(document.name)
-            note_revision(self._context.memory)
+            self._context.note_revision()
             self._source = structs.replace(self._source, records=0, with_bodies=0, skipped=0, skips=())
             self._source = with_cursor(self._source, provisional_skips=0)
             yield self._reading(calls, is_last=True)
@@ -121,7 +120,7 @@ class WholeFile:
         except FAULTS_OF_READERS as error:
             yield self._failure(internal_error(error))
         else:
-            note_revision(self._context.memory)
+            self._context.note_revision()
             yield self._reading([], is_last=True)
 
     def _pages(self, connection: sqlite3.Connection, tables: set[str]) -> Iterator[list[Call]]:

@@ -24,7 +24,6 @@ from cachetop.collectors.formats.agents.common.activity import (
 from cachetop.collectors.formats.agents.common.calls import provider_of, vendor_of, warn_if_newer, warn_of_counts
 from cachetop.collectors.formats.agents.common.folders import folders_in
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, time_in
-from cachetop.collectors.formats.common.revisions import note_revision
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
 from cachetop.domain.calls.verdict import Trigger
@@ -58,7 +57,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
         holder = record.child("message") if kind == "message" else record
         if not is_header and (kind not in ("message", "usage") or "cacheRead" not in holder.child("usage")):
             return None
-        note_revision(context.memory)
+        context.note_revision()
     if is_header or NAME not in context.memory:
         context.memory[NAME] = {"agent": OPENCLAW} if "openclaw/" in context.path.replace("\\", "/") else {}
     return read_entry(record, context.memory[NAME], context)

@@ -21,6 +21,8 @@ COUNTS_UNDERSTOOD = "counts understood"
 """In `Context.memory`, it says that the source's counts were read and rightly gave no call, as a fork's copies do."""
 FAULTS_OF_READERS = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError)
 """What a record that no reader foresaw may raise. It is skipped, and must not stop those after it."""
+REVISION = 1
+"""Raise it when a reader learns to find more in what it has already passed. See `follow/revisions.py`."""
 _WARNINGS_KEPT = 20
 _FIGURES = re.compile(r"(?:[-+:.,/ 0-9TZe]|[AP]M){1,40}")
 """Words in the place of a time may be text, and a skip's reason is stored."""
@@ -63,6 +65,10 @@ class Context(Struct, kw_only=True):
         """The `sessions` and `texts` so far. With `keep_text` off, a session has no title and no branch."""
         sessions, texts, self.sessions, self.texts = self.sessions, self.texts, [], {}
         return sessions if self.keep_text else list(map(without_title, sessions)), texts
+
+    def note_revision(self) -> None:
+        """Note that today's readers have read the source from its start."""
+        self.memory["revision"] = REVISION
 
     def met(self, name: str) -> None:
         """Note that the source holds records of this format."""

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,8 +24,9 @@ from cachetop.ingest.text_lifetime import end_of_text
 PAGE = 1000
 _BEFORE_ALL = -1
 _FORMAT_1_COLLECTOR = 0
-_FORMAT_1_AGENTS = frozenset({"Claude Code", "Codex", "Gemini CLI"})
-_READ_AGAIN = frozenset({"pi", "Cline", "opencode"})
+
+IsOutdated = Callable[[Source, bool], bool]
+"""Whether today's readers would find more in a source, given whether format 1 stored it."""
 
 
 class Rejudged(NamedTuple):
@@ -48,13 +49,15 @@ def is_up_to_date(store: Store) -> bool:
     return store.notes(RULES, REJUDGED_POSITION) == [RULES_VERSION, None]
 
 
-def rejudge(store: Store, collector: int, pricing: Pricing, text_days: int) -> Iterator[Rejudged]:
+def rejudge(
+    store: Store, collector: int, pricing: Pricing, text_days: int, is_outdated: IsOutdated
+) -> Iterator[Rejudged]:
     """Does what is left of it, if anything. Collectors that start meanwhile share the work, and then collect."""
     if is_up_to_date(store):
         return
     with store.writing(alone=True):
         require_our_rules(store)
-        _begin(store, collector)
+        _begin(store, collector, is_outdated)
     done, total = 0, None
     while True:
         with store.writing(alone=True):
@@ -73,16 +76,13 @@ def rejudge(store: Store, collector: int, pricing: Pricing, text_days: int) -> I
             yield Rejudged(done, max(done, total))
 
 
-def _begin(store: Store, collector: int) -> None:
+def _begin(store: Store, collector: int, is_outdated: IsOutdated) -> None:
     (rules,) = store.notes(RULES)
     if rules == RULES_VERSION:
         return
     if rules is None:
         store.give_calls(_FORMAT_1_COLLECTOR, collector)
-        _mark_agent_logs_unread(store)
-    # Today's readers may find calls in a source that gave none, and nothing can count twice.
-    store.sources.drop([key for key, each in store.sources.all().items() if not each.records and _is_a_file(each)])
-    _keep_deleted_calls_away(store)
+    _prepare_sources(store, is_outdated, is_of_format_1=rules is None)
     # The keys are made again in the order of the replay, so each call finds all that came before it.
     store.keys.clear()
     store.write_note(RULES, RULES_VERSION)
@@ -90,31 +90,22 @@ def _begin(store: Store, collector: int) -> None:
         _note_place(store, _BEFORE_ALL, 0)
 
 
-def _mark_agent_logs_unread(store: Store) -> None:
-    """Format 1 passed over some of their calls, and all titles, events and prompts. Calls keep their ids.
-
-    It is not done where requests have been deleted, since those would come back.
-    """
-    if not _has_deleted_calls(store):
-        logs = (each for each in store.sources.all().values() if not _FORMAT_1_AGENTS.isdisjoint(each.formats))
-        store.sources.drop([each.key for each in logs if _is_a_file(each)])
-
-
-def _has_deleted_calls(store: Store) -> bool:
-    return store.count_after((_BEFORE_ALL, 0)) < store.next_seq() - 1
-
-
-def _is_a_file(source: Source) -> bool:
-    return (path := Path(source.path)).is_absolute() and path.is_file()
-
-
-def _keep_deleted_calls_away(store: Store) -> None:
-    """A new reader may read a source again. What it gave before the oldest stored call has been deleted since."""
-    if _has_deleted_calls(store):
+def _prepare_sources(store: Store, is_outdated: IsOutdated, *, is_of_format_1: bool) -> None:
+    """Lets today's readers read sources again, in such a way that no deleted call comes back."""
+    sources = store.sources.all().values()
+    # They may find calls in a source that gave none, and nothing can count twice.
+    unread = [source for source in sources if not source.records]
+    if store.count_after((_BEFORE_ALL, 0)) < store.next_seq() - 1:  # Calls have been deleted.
         oldest = store.oldest_start() or time.time()
-        sources = store.sources.stored([key for key, each in store.sources.all().items() if each.records])
-        read_again = (pair for pair in sources.values() if not _READ_AGAIN.isdisjoint(pair[0].formats))
-        store.sources.save([(replace(source, not_before=oldest), position) for source, position in read_again])
+        outdated = store.sources.stored(
+            [source.key for source in sources if source.records and is_outdated(source, False)]
+        )
+        store.sources.save([(replace(source, not_before=oldest), position) for source, position in outdated.values()])
+    elif is_of_format_1:  # Its sources do not show their age, so the follower would not reopen them.
+        unread += [source for source in sources if is_outdated(source, True)]
+    store.sources.drop(
+        [source.key for source in unread if (path := Path(source.path)).is_absolute() and path.is_file()]
+    )
 
 
 def _note_place(store: Store, position: int | None, tie: int | None) -> None:
