@@ -1,4 +1,4 @@
-"""OpenAI Responses and Realtime. Codex and LangChain spell their usage in much the same way."""
+"""OpenAI Responses and Realtime. Some agents and frameworks spell their usage in much the same way."""
 
 from cachetop.collectors.apis.base import (
     Json,
@@ -10,7 +10,7 @@ from cachetop.collectors.apis.base import (
 )
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.wire import assembly
-from cachetop.domain.calls.records import Details, Usage
+from cachetop.domain.calls.records import Details
 
 _CAUSES = {
     "model_changed": "model_changed",
@@ -27,12 +27,6 @@ _INCLUSIVE_SIGNS = ("input_tokens_details", "cached_input_tokens", "input_token_
 _SERVER_ITEMS = (
     "web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call",
 )  # fmt: skip
-
-
-def read_usage(usage: object) -> Usage:
-    """The counts of a usage object whose input includes the cached tokens, as Codex also writes it."""
-    counts = read_counts(usage, "inclusive")
-    return counts.usage if counts else Usage(reported=False)
 
 
 def diagnosis_of(body: Json) -> str | None:

@@ -1,4 +1,4 @@
-"""What the APIs look like on the wire: their paths, their streams and AWS's frames.
+"""What calls look like on the wire: the APIs' paths and streams, AWS's frames, and the marks of coding agents.
 
 The hook, the proxy and the readers share these modules, so they import only the standard library.
 """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cachetop.collectors.capture.exchanges.agent_headers import agent_in
+from cachetop.collectors.wire.agents import agent_in
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,11 @@ from operator import attrgetter
 from typing import Literal
 
 from cachetop.collectors.capture.exchanges import replies
-from cachetop.collectors.capture.exchanges.agent_headers import agent_in, is_side_call
 from cachetop.collectors.capture.exchanges.compression import plain_body
 from cachetop.collectors.capture.exchanges.hashing import hashed_request
 from cachetop.collectors.capture.exchanges.jsonbytes import encode, one_line
 from cachetop.collectors.capture.exchanges.scrubbing import bare_url, scrub
+from cachetop.collectors.wire.agents import agent_in, is_side_call
 from cachetop.collectors.wire.endpoints import CallKind
 
 SPOOL_VERSION = 1

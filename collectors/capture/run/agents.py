@@ -4,18 +4,44 @@ import os
 import re
 import shutil
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cachetop.collectors.capture.proxy import upstreams
+from cachetop.collectors.capture.spool.failures import say_once
 from cachetop.errors import CachetopError
 
 _PACKAGES = {"@openai/codex": "codex", "@google/gemini-cli": "gemini", "@anthropic-ai/claude-code": "claude"}
 _PACKAGE_RUNNERS = ("npx", "bunx", "pnpx")
 _GEMINI_AUTH = re.compile(r'"selected(?:Auth)?Type"\s*:\s*"([\w-]+)"')
 _FIRST_PARTY = "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"
+
+
+def may_set(variable: str, command: Sequence[str]) -> bool:
+    """Whether a base URL that is unset may be given to the command. Some agents would stop."""
+    reason = variable == "GOOGLE_GEMINI_BASE_URL" and why_gemini_takes_no_base_url(command)
+    if reason and position_of("gemini", command) is not None:
+        say_once(f"Gemini CLI's requests are not recorded: {reason}")
+    return not reason
+
+
+def prepared(command: Sequence[str], proxied: Collection[str], stand_in_for: Callable[..., str]) -> Sequence[str]:
+    """The command to run, given the variables that name proxies. `stand_in_for` makes one more, for a URL."""
+    is_as_before = os.environ.get("ANTHROPIC_BASE_URL") or os.environ.get(_FIRST_PARTY)
+    if position_of("claude", command) is not None and "ANTHROPIC_BASE_URL" in proxied and not is_as_before:
+        say_once(
+            "behind any base URL, this proxy included, Claude Code asks for neither the global cache scope nor "
+            "cache diagnostics, so a new session may write more than usual"
+        )
+    if (at := position_of("codex", command)) is not None:
+        try:
+            server = codex_server(command[at + 1 :])
+            return server.command_with(stand_in_for(upstreams.parse_upstream(server.url), server.route), command, at)
+        except CachetopError as error:
+            say_once(f"Codex's requests are not recorded: {error}; point it at `cachetop proxy`")
+    return command
 
 
 def position_of(agent: str, command: Sequence[str]) -> int | None:
@@ -118,13 +144,3 @@ def _gemini_auth_type() -> str | None:
             if found := _GEMINI_AUTH.search((folder / ".gemini/settings.json").read_text()):
                 return found[1]
     return None
-
-
-def claude_code_caveat(command: Sequence[str]) -> str | None:
-    """What recording changes, where the command is a Claude Code that had no base URL of its own."""
-    if position_of("claude", command) is None or os.environ.get("ANTHROPIC_BASE_URL") or os.environ.get(_FIRST_PARTY):
-        return None
-    return (
-        "behind any base URL, this proxy included, Claude Code asks for neither the global cache scope nor "
-        "cache diagnostics, so a new session may write more than usual"
-    )

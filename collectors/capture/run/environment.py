@@ -28,15 +28,14 @@ from cachetop.settings import Settings, spool_path
 class _BaseUrl(NamedTuple):
     variable: str
     default: str
-    rivals: tuple[str, ...]
+    rivals: tuple[str, ...] = ()
     """Other ways to choose a server, which setting `variable` would overrule."""
 
 
-_GEMINI = _BaseUrl("GOOGLE_GEMINI_BASE_URL", upstreams.GEMINI, ())
 _BASE_URLS = (
     _BaseUrl("ANTHROPIC_BASE_URL", upstreams.ANTHROPIC, ("ANTHROPIC_PROFILE",)),
     _BaseUrl("OPENAI_BASE_URL", f"{upstreams.OPENAI}/v1", ("OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT")),
-    _GEMINI,
+    _BaseUrl("GOOGLE_GEMINI_BASE_URL", upstreams.GEMINI),
 )
 
 
@@ -72,9 +71,7 @@ def record_command(command: Sequence[str], files: RunFiles, settings: Settings, 
     with ExitStack() as stack:
         listeners = _Listeners(stack)
         proxied = {variable: listeners.stand_in_for(url) for variable, url in _base_urls_to_proxy(command)}
-        if "ANTHROPIC_BASE_URL" in proxied and (caveat := agents.claude_code_caveat(command)):
-            say_once(caveat)
-        command = _with_codex_proxied(command, listeners)
+        command = agents.prepared(command, proxied, listeners.stand_in_for)
         plan = RunPlan(
             package=cachetop.__file__,
             spool=str(spool_path().absolute()),
@@ -104,27 +101,11 @@ def _base_urls_to_proxy(command: Sequence[str]) -> Iterator[tuple[str, SplitResu
         url = _own_value(base.variable)
         if not url and (rival := _rival_of(base, command)):
             say_once(f"leaving {base.variable} unset because of {rival}; only Python clients are recorded")
-        elif not url and base is _GEMINI and (reason := agents.why_gemini_takes_no_base_url(command)):
-            if agents.position_of("gemini", command) is not None:
-                say_once(f"Gemini CLI's requests are not recorded: {reason}")
-        else:
+        elif url or agents.may_set(base.variable, command):
             try:
                 yield base.variable, upstreams.parse_upstream(url or base.default)
             except CachetopError:
                 say_once(f"{base.variable} is not an http or https URL; only Python clients are recorded")
-
-
-def _with_codex_proxied(command: Sequence[str], listeners: _Listeners) -> Sequence[str]:
-    at = agents.position_of("codex", command)
-    if at is None:
-        return command
-    try:
-        server = agents.codex_server(command[at + 1 :])
-        url = listeners.stand_in_for(upstreams.parse_upstream(server.url), server.route)
-    except CachetopError as error:
-        say_once(f"Codex's requests are not recorded: {error}; point it at `cachetop proxy`")
-        return command
-    return server.command_with(url, command, at)
 
 
 def _rival_of(base: _BaseUrl, command: Sequence[str]) -> str | None:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from cachetop.collectors.apis.base import Json, as_object, dig, label, tier
+from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.apis.endpoints import provider_named
-from cachetop.collectors.apis.responses import read_usage
 from cachetop.collectors.formats.agents.common.activity import (
     name_session,
     note_addition,
@@ -154,7 +154,7 @@ def _arguments(call: Record) -> Json:
 
 
 def _read_usage_record(record: Record, ts: float | None, state: Json, context: Context) -> list[Call]:
-    usage, call_id = read_usage(record.get("usage")), label(record.get("response_id"))
+    usage, call_id = _usage_of(record.get("usage")), label(record.get("response_id"))
     calls = _calls("token_usage_record", usage, call_id, ts, state, context)
     if state.get("forked_at") and record.get("thread_id") not in (None, state["session"]):
         context.memory[COUNTS_UNDERSTOOD] = True
@@ -167,8 +167,8 @@ def _read_usage_record(record: Record, ts: float | None, state: Json, context: C
 def _read_count(info: Json, ts: float | None, state: Json, context: Context) -> list[Call]:
     if not info.get("last_token_usage"):
         return []
-    usage = read_usage(info["last_token_usage"])
-    total = repr(_as_in_ids(read_usage(info["total_token_usage"]))) if info.get("total_token_usage") else repr(ts)
+    usage = _usage_of(info["last_token_usage"])
+    total = repr(_as_in_ids(_usage_of(info["total_token_usage"]))) if info.get("total_token_usage") else repr(ts)
     if total == state.get("total"):
         return []
     state["total"] = total
@@ -208,6 +208,11 @@ def _calls(kind: str, usage: Usage, call_id: str | None, ts: float | None, state
         labels=release_label(state.get("version")),
     )
     return [call]
+
+
+def _usage_of(usage: object) -> Usage:
+    counts = read_counts(usage, "inclusive")
+    return counts.usage if counts else Usage(reported=False)
 
 
 def _as_in_ids(usage: Usage) -> tuple[int, ...]:
@@ -252,7 +257,7 @@ def _read_exec_event(kind: object, event: Record, context: Context) -> list[Call
         id=f"codex-exec-{session}" if session else content_id(event.data),
         anonymous=not session,
         restated=bool(session),
-        usage=read_usage(event.get("usage")),
+        usage=_usage_of(event.get("usage")),
         ts=context.line_ts,
         provider="openai",
         service=context.line_service,

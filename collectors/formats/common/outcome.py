@@ -13,11 +13,12 @@ from cachetop.collectors.formats.common.calls import Envelope, make_call
 from cachetop.collectors.formats.common.gemini_caches import note_expiry
 from cachetop.collectors.formats.common.places import on_the_wire
 from cachetop.collectors.formats.common.unfinished import note_gap, with_prompt_estimated
+from cachetop.collectors.wire.agents import AGENTS
 from cachetop.domain.calls.records import Call
 from cachetop.domain.prompts.jsontext import ANY, decode
 
 UNREADABLE = "the response of a model's API is compressed, cut short or otherwise unreadable"
-_SESSION_HEADERS = ("x-claude-code-session-id", "x-opencode-session-id", "session-id", "session_id")
+_SESSION_HEADERS = [name for agent in AGENTS for name in agent.session_headers]
 
 
 def request_body(request: Raw | None) -> bytes | Raw | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cachetop.collectors.apis.base import Json, as_object, dig, label, objects
 from cachetop.collectors.formats.common.base import Context, Format, Record
-from cachetop.collectors.formats.traces.otel_span import AGENTS, Span, has_counts
+from cachetop.collectors.formats.traces.otel_span import AGENT_EVENTS, Span, has_counts
 from cachetop.collectors.formats.traces.span_tree import read_spans
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import Call
@@ -121,7 +121,9 @@ def _plain_span(record: Record, context: Context) -> Span | None:
     span |= as_object(span.get("context"))
     inner = _first(span, _ATTRIBUTES)
     attributes = attributes_of(inner or {name.removeprefix("attributes."): value for name, value in span.items()})
-    is_conventional = any(name.startswith(_NAMESPACES) for name in attributes) or label(span.get("name")) in AGENTS
+    is_conventional = (
+        any(name.startswith(_NAMESPACES) for name in attributes) or label(span.get("name")) in AGENT_EVENTS
+    )
     if not (has_counts(attributes) or (is_whole and (has_context or is_conventional or NAME in context.formats))):
         return None
     trace, start = _first(span, _TRACE_IDS), _first(span, _STARTS)

@@ -6,7 +6,7 @@ from cachetop.collectors.apis.base import as_object, dig, label, milliseconds, o
 from cachetop.collectors.formats.common.base import Context, Format, Record
 from cachetop.collectors.formats.common.surroundings import Surroundings
 from cachetop.collectors.formats.traces.otel import any_value, attributes_of
-from cachetop.collectors.formats.traces.otel_span import AGENTS, NO_SERVICE, Span, call_of, has_counts
+from cachetop.collectors.formats.traces.otel_span import AGENT_EVENTS, NO_SERVICE, Span, call_of, has_counts
 from cachetop.domain.calls.records import Call
 
 SIGNS = ("resourceLogs", "resource_logs")
@@ -32,10 +32,10 @@ def records_in(batch: Record) -> Iterator[Record]:
 
 def read(record: Record, context: Context) -> list[Call] | None:
     name = str(record.get("event.name"))
-    if name not in AGENTS and _CONVENTIONAL.isdisjoint(record.members) and "gen_ai" not in record:
+    if name not in AGENT_EVENTS and _CONVENTIONAL.isdisjoint(record.members) and "gen_ai" not in record:
         return None
     attributes = attributes_of({key: value for key, value in record.whole().items() if key != _RESOURCE})
-    if name not in AGENTS and not has_counts(attributes):
+    if name not in AGENT_EVENTS and not has_counts(attributes):
         return None
     around, duration_ms = Surroundings(record), milliseconds(attributes.get("duration_ms"))
     started = around.start(context, duration_ms, None)

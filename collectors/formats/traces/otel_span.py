@@ -14,18 +14,12 @@ from cachetop.collectors.formats.common.base import Context, Record, time_in
 from cachetop.collectors.formats.common.calls import Envelope, make_call
 from cachetop.collectors.formats.common.surroundings import usual_labels, with_usual_labels
 from cachetop.collectors.formats.traces.span_prompt import prompt_of
+from cachetop.collectors.wire.agents import AGENTS
 from cachetop.domain.calls.error_kinds import kind_of_error
 from cachetop.domain.calls.records import Call, Details
 from cachetop.domain.calls.witness import Witness
 
-AGENTS: dict[str, tuple[str, InputKind]] = {
-    "api_request": ("Claude Code", "exclusive"),
-    "claude_code.api_request": ("Claude Code", "exclusive"),
-    "claude_code.llm_request": ("Claude Code", "exclusive"),
-    "codex.sse_event": ("Codex", "inclusive"),
-    "gemini_cli.api_response": ("Gemini CLI", "inclusive"),
-}
-"""The events and spans in which agents count tokens under names of their own."""
+AGENT_EVENTS = {event: agent for agent in AGENTS for event in agent.events}
 _OTHER_COUNTS = re.compile(r"(?:input|prompt)[_.]?tokens?(?:_count)?$|token_?usage$|usage_details$", re.IGNORECASE)
 _USAGE = ("gen_ai.usage.", "llm.token_count.", "ai.usage.", "llm.usage.", "anthropic.usage.")
 _REQUEST_MODEL = ("gen_ai.request.model", "llm.request.model_name", "llm.model_name", "ai.model.id")
@@ -101,7 +95,7 @@ def call_of(span: Span, record: Record, context: Context, *, has_calls_below: bo
         api="chat", usage=None, details=Details(tier=_tier(span), fast=span.text("speed") == "fast")
     ).billed(counts)
     response.id = span.text("gen_ai.response.id", "ai.response.id") or response.id or span.id or None
-    if span.name in AGENTS:
+    if span.name in AGENT_EVENTS:
         _note_agent(response, span, context)
     response.model = span.text(*_RESPONSE_MODEL) or response.model
     if span.failed:
@@ -117,13 +111,13 @@ def call_of(span: Span, record: Record, context: Context, *, has_calls_below: bo
 
 
 def _note_agent(response: Response, span: Span, context: Context) -> None:
-    agent = AGENTS[span.name][0]
-    response.details = replace(response.details, agent=agent, subagent=span.text("agent.name"))
+    agent = AGENT_EVENTS[span.name]
+    response.details = replace(response.details, agent=agent.name, subagent=span.text("agent.name"))
     # An event and a span about one call have only this id in common.
     response.id = span.text("gen_ai.response.id", "request_id") or response.id
-    if agent == "Claude Code" and response.usage and response.usage.write:
+    if agent.omits_ttl and response.usage and response.usage.write:
         context.warn(
-            "Claude Code's telemetry gives no TTL, so without its transcript a write is priced at five minutes"
+            f"{agent.name}'s telemetry gives no TTL, so without its transcript a write is priced at five minutes"
         )
 
 
@@ -156,9 +150,9 @@ def _counts(span: Span, model: str | None) -> Counts | None:
     usage = {name: value for name, value in attributes.items() if name.startswith(_USAGE)}
     if span.usage is not None:
         usage = span.usage
-    elif not usage and span.name in AGENTS:
+    elif not usage and span.name in AGENT_EVENTS:
         usage = {name: value for name, value in attributes.items() if name.endswith(("_tokens", "_token_count"))}
-        kind = AGENTS[span.name][1]
+        kind = AGENT_EVENTS[span.name].input_kind
     elif "ai.usage.cachedInputTokens" in usage and "ai.usage.inputTokenDetails.cacheReadTokens" not in usage:
         # The Vercel AI SDK 5 leaves Anthropic's cached tokens out of its input count.
         raw = as_object(dig(parsed(attributes.get("ai.response.providerMetadata")), "anthropic", "usage"))

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from cachetop.domain.prompts.blocks import text_of, tool_name
 from cachetop.domain.prompts.prompt import Block, Prompt, shared_length
+from cachetop.explain.advice.callers import INSTRUCTION_FILES
 from cachetop.explain.advice.case import Case
 
-_INSTRUCTION_FILE = r"(?:AGENTS(?:\.override)?|CLAUDE(?:\.local)?|GEMINI|MEMORY|copilot-instructions)\.md"
+_INSTRUCTION_FILE = "|".join(map(re.escape, INSTRUCTION_FILES))
 _LANDMARK = re.compile(
     # A file's text follows a heading that names it. A mention in a sentence is no heading.
     rf"^(?:#+ |--- |<|Contents of |Instructions from:? )[^\n]{{0,300}}?(?P<file>{_INSTRUCTION_FILE})"

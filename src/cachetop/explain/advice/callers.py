@@ -25,6 +25,15 @@ class Options(NamedTuple):
     """What asks for the one-hour TTL."""
 
 
+class _Agent(NamedTuple):
+    introduction: str | None = None
+    """A pattern for the opening of its system prompt."""
+    instruction_files: tuple[str, ...] = ()
+    one_hour: str | None = None
+    subagent_one_hour: str | None = None
+    """Set where its subagents do not follow `one_hour`."""
+
+
 _FRAMEWORKS = {
     "langchain": Options(
         "LangChain",
@@ -51,14 +60,22 @@ _FRAMEWORKS = {
 }
 _SPEAKS_CONVERSE = ("strands",)
 """The others' options are for Anthropic's own API, and do nothing on Bedrock's."""
-_AGENTS_ONE_HOUR = {"Claude Code": '`"promptCacheTtl": "1h"` in its settings', "pi": "`PI_CACHE_RETENTION=long`"}
-_INTRODUCTIONS = {
-    "Claude Code": re.compile(r"You are (?:Claude Code|a Claude agent, built on)"),
-    "Codex": re.compile(r"You are (?:Codex|[^.\n]{0,80} running in the Codex CLI)"),
-    "Gemini CLI": re.compile(r"You are Gemini CLI"),
-    "opencode": re.compile(r"You are [Oo]pen[Cc]ode"),
-    "Cline": re.compile(r"You are Cline"),
+_AGENTS = {
+    "Claude Code": _Agent(
+        "You are (?:Claude Code|a Claude agent, built on)",
+        instruction_files=("CLAUDE.md", "CLAUDE.local.md", "MEMORY.md"),
+        one_hour='`"promptCacheTtl": "1h"` in its settings',
+        subagent_one_hour='`"subagentPromptCacheTtl": "1h"` in its settings',
+    ),
+    "Codex": _Agent(r"You are (?:Codex|[^.\n]{0,80} running in the Codex CLI)", ("AGENTS.md", "AGENTS.override.md")),
+    "Gemini CLI": _Agent("You are Gemini CLI", ("GEMINI.md",)),
+    "opencode": _Agent("You are [Oo]pen[Cc]ode"),
+    "Cline": _Agent("You are Cline"),
+    "Copilot CLI": _Agent(instruction_files=("copilot-instructions.md",)),
+    "pi": _Agent(one_hour="`PI_CACHE_RETENTION=long`"),
 }
+INSTRUCTION_FILES = [name for agent in _AGENTS.values() for name in agent.instruction_files]
+_INTRODUCTIONS = {name: re.compile(agent.introduction) for name, agent in _AGENTS.items() if agent.introduction}
 
 
 def agent_of(call: Call) -> str | None:
@@ -80,10 +97,8 @@ def framework_options(call: Call, rules: CacheRules) -> Options | None:
 
 def agent_one_hour(call: Call) -> str | None:
     """What the user of a coding agent sets to get the one-hour TTL, where that agent has such a setting."""
-    agent = agent_of(call)
-    if call.details.subagent and agent == "Claude Code":
-        return '`"subagentPromptCacheTtl": "1h"` in its settings'
-    return _AGENTS_ONE_HOUR.get(agent or "")
+    agent = _AGENTS.get(agent_of(call) or "", _Agent())
+    return (call.details.subagent and agent.subagent_one_hour) or agent.one_hour
 
 
 def breakpoint_field(call: Call, rules: CacheRules) -> str:
