@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from cachetop.collectors.batching import in_batches
 from cachetop.collectors.follow.follower import Follower
-from cachetop.collectors.follow.revisions import is_outdated
+from cachetop.collectors.follow.revisions import is_revised
 from cachetop.collectors.formats.registry import agent_log_roots
 from cachetop.collectors.keeping.in_transit import InTransit
 from cachetop.collectors.keeping.keeper import SpoolKeeper
@@ -225,7 +225,7 @@ class Collector:
 
     def _keep_up(self, writer: Writer) -> Iterator[Commit]:
         text_days = self._settings.text_days
-        for progress in rejudge(self._store, self._history.collector, writer.pricing, text_days, is_outdated):
+        for progress in rejudge(self._store, self._history.collector, writer.pricing, text_days, is_revised):
             self._must_resume = True  # An upgrade may have marked some logs as unread.
             yield Commit(0, 0, [], rejudged=progress)
         writer.pricing.refresh()

@@ -25,8 +25,8 @@ PAGE = 1000
 _BEFORE_ALL = -1
 _FORMAT_1_COLLECTOR = 0
 
-IsOutdated = Callable[[Source, bool], bool]
-"""Whether today's readers would find more in a source, given whether format 1 stored it."""
+IsRevised = Callable[[Source, bool], bool]
+"""Whether today's readers may read a source again. With True, it asks about what they have learnt since format 1."""
 
 
 class Rejudged(NamedTuple):
@@ -50,14 +50,14 @@ def is_up_to_date(store: Store) -> bool:
 
 
 def rejudge(
-    store: Store, collector: int, pricing: Pricing, text_days: int, is_outdated: IsOutdated
+    store: Store, collector: int, pricing: Pricing, text_days: int, is_revised: IsRevised
 ) -> Iterator[Rejudged]:
     """Does what is left of it, if anything. Collectors that start meanwhile share the work, and then collect."""
     if is_up_to_date(store):
         return
     with store.writing(alone=True):
         require_our_rules(store)
-        _begin(store, collector, is_outdated)
+        _begin(store, collector, is_revised)
     done, total = 0, None
     while True:
         with store.writing(alone=True):
@@ -76,13 +76,13 @@ def rejudge(
             yield Rejudged(done, max(done, total))
 
 
-def _begin(store: Store, collector: int, is_outdated: IsOutdated) -> None:
+def _begin(store: Store, collector: int, is_revised: IsRevised) -> None:
     (rules,) = store.notes(RULES)
     if rules == RULES_VERSION:
         return
     if rules is None:
         store.give_calls(_FORMAT_1_COLLECTOR, collector)
-    _prepare_sources(store, is_outdated, is_of_format_1=rules is None)
+    _prepare_sources(store, is_revised, is_of_format_1=rules is None)
     # The keys are made again in the order of the replay, so each call finds all that came before it.
     store.keys.clear()
     store.write_note(RULES, RULES_VERSION)
@@ -90,22 +90,20 @@ def _begin(store: Store, collector: int, is_outdated: IsOutdated) -> None:
         _note_place(store, _BEFORE_ALL, 0)
 
 
-def _prepare_sources(store: Store, is_outdated: IsOutdated, *, is_of_format_1: bool) -> None:
+def _prepare_sources(store: Store, is_revised: IsRevised, *, is_of_format_1: bool) -> None:
     """Lets today's readers read sources again, in such a way that no deleted call comes back."""
     sources = store.sources.all().values()
     # They may find calls in a source that gave none, and nothing can count twice.
     unread = [source for source in sources if not source.records]
     if store.count_after((_BEFORE_ALL, 0)) < store.next_seq() - 1:  # Calls have been deleted.
         oldest = store.oldest_start() or time.time()
-        outdated = store.sources.stored(
-            [source.key for source in sources if source.records and is_outdated(source, False)]
-        )
-        store.sources.save([(replace(source, not_before=oldest), position) for source, position in outdated.values()])
+        keys = [source.key for source in sources if source.records and is_revised(source, False)]
+        revised = store.sources.stored(keys).values()
+        store.sources.save([(replace(source, not_before=oldest), position) for source, position in revised])
     elif is_of_format_1:  # Its sources do not show their age, so the follower would not reopen them.
-        unread += [source for source in sources if is_outdated(source, True)]
-    store.sources.drop(
-        [source.key for source in unread if (path := Path(source.path)).is_absolute() and path.is_file()]
-    )
+        unread += [source for source in sources if is_revised(source, True)]
+    files = (source for source in unread if Path(source.path).is_absolute() and Path(source.path).is_file())
+    store.sources.drop([source.key for source in files])
 
 
 def _note_place(store: Store, position: int | None, tie: int | None) -> None:
