@@ -93,9 +93,7 @@ class Bill(_Counts, gc=False):
             reported=any(part.reported for part in parts),
         )
 
-    def details(
-        self, diagnostics: object, context_management: object, ran_tools: bool = False, client: str | None = None
-    ) -> Details:
+    def details(self, diagnostics: object, context_management: object, ran_tools: bool = False) -> Details:
         tools, iterations = self.server_tool_use, self.iterations or ()
         searches = (tools and tools.web_search_requests) or 0
         is_plain = not iterations or (len(iterations) == 1 and iterations[0].type == "message")
@@ -103,7 +101,7 @@ class Bill(_Counts, gc=False):
         other_tier = None if self.service_tier == "standard" else tier(self.service_tier)
         fast, regional = self.speed == "fast", self.inference_geo == "us"
         ran_tools = ran_tools or bool(searches or (tools and tools.web_fetch_requests))
-        if is_plain and not (other_tier or fast or regional or ran_tools or context_management or reason or client):
+        if is_plain and not (other_tier or fast or regional or ran_tools or context_management or reason):
             return NO_DETAILS
         return Details(
             tier=other_tier,
@@ -114,7 +112,6 @@ class Bill(_Counts, gc=False):
             server_tools=ran_tools,
             context_edited=bool(context_management and dig(context_management, "applied_edits")),
             diagnosis=str(reason) if reason in _CAUSES else None,
-            client_version=client,
         )
 
 
@@ -140,7 +137,6 @@ def read_body(body: Json) -> Response:
     message_id = label(body.get("id"))
     response = Response(
         api="anthropic",
-        usage=None,
         id=message_id,
         model=label(body.get("model")),
         provider=platform_of(message_id),

@@ -29,7 +29,7 @@ class Response(Struct, kw_only=True):
     """What a response says of its call, whatever the API."""
 
     api: "Api"
-    usage: Usage | None
+    usage: Usage | None = None
     id: str | None = None
     model: str | None = None
     details: Details = NO_DETAILS
@@ -69,9 +69,7 @@ def checked(value: object, shape: type[T]) -> T:
     return msgspec.convert(value, shape, strict=False)
 
 
-def inclusive_usage(
-    prompt: int | None, read: int | None, write: int | None, output: int | None, write_1h: int | None = None
-) -> Usage:
+def inclusive_usage(prompt: int | None, read: int | None, write: int | None, output: int | None) -> Usage:
     """Disjoint counts, from an input count that includes the cached tokens."""
     reported = read is not None or write is not None
     prompt, read, write = prompt or 0, read or 0, write or 0
@@ -79,7 +77,7 @@ def inclusive_usage(
     if max(read, write) <= prompt:
         write = min(write, prompt - read)  # OpenRouter has reported the same tokens as read and as written.
         prompt -= read + write
-    return Usage(prompt, read, write, output or 0, min(write_1h or 0, write), reported)
+    return Usage(prompt, read, write, output or 0, reported=reported)
 
 
 def label(value: object) -> str | None:

@@ -16,12 +16,11 @@ from cachetop.collectors.apis.responses import diagnosis_of
 from cachetop.collectors.wire import assembly
 from cachetop.domain.calls.records import Details, Provider
 
-_OBJECTS = ("chat.completion", "chat.completion.chunk", "text_completion")
 _VLLM_MEMBERS = frozenset({"prompt_logprobs", "prompt_token_ids", "kv_transfer_params"})
 
 
 def is_body(body: Json) -> bool:
-    return body.get("object") in _OBJECTS
+    return body.get("object") in assembly.CHAT_OBJECTS
 
 
 def is_usage(usage: Json) -> bool:
@@ -37,7 +36,6 @@ def read_body(body: Json) -> Response:
         usage = {"cached_tokens": reused} | bill
     response = Response(
         api="chat",
-        usage=None,
         id=label(body.get("id")),
         model=model,
         created=body.get("created"),

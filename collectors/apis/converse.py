@@ -5,7 +5,6 @@ The Vercel AI SDK's usage has the same names for its input and output counts, so
 
 from cachetop.collectors.apis.base import Json, Response, dig, label, milliseconds, tier
 from cachetop.collectors.apis.counts import read_counts
-from cachetop.collectors.wire import assembly
 from cachetop.domain.calls.records import Details
 
 _TIERS = (("serviceTier", "type"), ("performanceConfig", "latency"), ("usage", "serviceTier"))
@@ -22,7 +21,6 @@ def is_usage(usage: Json) -> bool:
 def read_body(body: Json) -> Response:
     response = Response(
         api="converse",
-        usage=None,
         id=label(dig(body, "ResponseMetadata", "RequestId") or dig(body, "$metadata", "requestId")),
         duration_ms=milliseconds(dig(body, "metrics", "latencyMs")),
         provider="bedrock" if dig(body, "metrics", "latencyMs") is not None or is_body(body) else None,
@@ -32,7 +30,3 @@ def read_body(body: Json) -> Response:
         ),
     )
     return response.billed(read_counts(body["usage"], model=label(body.get("model"))) if body.get("usage") else None)
-
-
-def read_events(events: list[Json]) -> Response:
-    return read_body(assembly.converse_response(events))

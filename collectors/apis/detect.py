@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cachetop.collectors.apis import anthropic, chat, converse, gemini, interactions, responses
 from cachetop.collectors.apis.base import Json, Response, as_object, dig, error_name, objects
 from cachetop.collectors.wire import streams
-from cachetop.collectors.wire.assembly import api_of_event
+from cachetop.collectors.wire.assembly import BODY_OF, api_of_event
 from cachetop.domain.prompts.jsontext import ANY, decode
 
 
@@ -16,7 +16,6 @@ class _Api(Protocol):
     def is_body(self, body: Json) -> bool: ...
     def is_usage(self, usage: Json) -> bool: ...
     def read_body(self, body: Json) -> Response: ...
-    def read_events(self, events: list[Json]) -> Response: ...
 
 
 # Responses comes before Anthropic: both have `input_tokens`, and only one of them includes the cache.
@@ -24,6 +23,8 @@ _APIS: dict[str, _Api] = {
     "chat": chat, "responses": responses, "anthropic": anthropic,
     "gemini": gemini, "interactions": interactions, "converse": converse,
 }  # fmt: skip
+_STREAM_READERS = {"anthropic": anthropic.read_events, "chat": chat.read_events}
+"""These streams say more than the body that is put together from them."""
 _decode = partial(decode, ANY)
 
 
@@ -84,8 +85,10 @@ def _read_object(body: Json) -> Response | None:
 
 
 def _read_events(events: list[Json]) -> Response | None:
-    name = next(filter(None, map(api_of_event, events)), None)
-    return _with_error(_APIS[name].read_events(events), events) if name else None
+    if not (name := next(filter(None, map(api_of_event, events)), None)):
+        return None
+    read = _STREAM_READERS.get(name)
+    return _with_error(read(events) if read else _APIS[name].read_body(BODY_OF[name](events)), events)
 
 
 def _first_error(events: list[Json]) -> str | None:

@@ -2,7 +2,6 @@
 
 from cachetop.collectors.apis.base import Json, Response, checked, label, tier
 from cachetop.collectors.apis.counts import Counts, read_counts
-from cachetop.collectors.wire import assembly
 from cachetop.domain.calls.records import Details
 
 
@@ -25,7 +24,6 @@ def read_body(body: Json) -> Response:
     traffic = bill.get("trafficType") or bill.get("traffic_type")
     response = Response(
         api="gemini",
-        usage=None,
         id=label(body.get("responseId") or body.get("response_id")),
         model=label(body.get("modelVersion") or body.get("model_version")),
         created=body.get("createTime") or body.get("create_time"),
@@ -33,7 +31,3 @@ def read_body(body: Json) -> Response:
         details=Details(tier=tier(bill.get("serviceTier") or bill.get("service_tier")) or tier(traffic)),
     )
     return response.billed(read_bill(bill))
-
-
-def read_events(events: list[Json]) -> Response:
-    return read_body(assembly.gemini_response(events))

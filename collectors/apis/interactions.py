@@ -2,7 +2,6 @@
 
 from cachetop.collectors.apis.base import Json, Response, label, tier
 from cachetop.collectors.apis.gemini import read_bill
-from cachetop.collectors.wire import assembly
 from cachetop.domain.calls.records import Details
 
 
@@ -21,7 +20,6 @@ def is_usage(usage: Json) -> bool:
 def read_body(body: Json) -> Response:
     response = Response(
         api="interactions",
-        usage=None,
         id=label(body.get("id")),
         model=label(body.get("model") or body.get("agent")),
         created=body.get("created"),
@@ -30,7 +28,3 @@ def read_body(body: Json) -> Response:
         pending=body.get("status") in ("queued", "in_progress"),
     )
     return response.billed(read_bill(body["usage"]) if body.get("usage") else None)
-
-
-def read_events(events: list[Json]) -> Response:
-    return read_body(assembly.interaction(events))

@@ -9,7 +9,6 @@ from cachetop.collectors.apis.base import (
     tier,
 )
 from cachetop.collectors.apis.counts import read_counts
-from cachetop.collectors.wire import assembly
 from cachetop.domain.calls.records import Details
 
 _CAUSES = {
@@ -52,7 +51,6 @@ def read_body(body: Json) -> Response:
     model = label(body.get("model"))
     response = Response(
         api="responses",
-        usage=None,
         id=label(body.get("id")),
         model=model,
         created=body.get("created_at"),
@@ -67,7 +65,3 @@ def read_body(body: Json) -> Response:
         pending=body.get("background") is True and body.get("status") in ("queued", "in_progress"),
     )
     return response.billed(read_counts(body["usage"], model=model) if body.get("usage") else None)
-
-
-def read_events(events: list[Json]) -> Response:
-    return read_body(assembly.response(events))

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from cachetop.collectors.capture.exchanges.jsonbytes import encode
 from cachetop.collectors.capture.exchanges.replies import bill_of, reply_in
-from cachetop.collectors.capture.spool.folder import batches_folder, files_in
+from cachetop.collectors.capture.spool.folder import batches_folder, files_in, replace_privately
 from cachetop.durations import DAY
 
 BATCH_SECONDS = 30 * DAY
 """The API keeps a batch's results for 29 days."""
+_DRAFT = ".emptied.draft"
 
 
 def forget_batched_text(spool: Path, before: float) -> None:
@@ -27,7 +28,7 @@ def forget_batched_text(spool: Path, before: float) -> None:
                 held = json.loads((folder / name).read_bytes())
                 emptied = held | {key: type(held[key])() for key in ("request", "requests") if key in held}
                 if emptied != held:
-                    _replace(folder / name, encode(emptied))
+                    replace_privately(folder / name, encode(emptied), _DRAFT)
 
 
 def forget_text_of_runs(before: float) -> None:
@@ -37,7 +38,7 @@ def forget_text_of_runs(before: float) -> None:
     for path in files_of_runs():
         with suppress(OSError):
             if (status := path.stat()).st_nlink == 1 and status.st_mtime <= before:
-                _replace(path, b"".join(_bills_in(path)))
+                replace_privately(path, b"".join(_bills_in(path)), _DRAFT)
 
 
 def _bills_in(path: Path) -> Iterator[bytes]:
@@ -49,10 +50,3 @@ def _bills_in(path: Path) -> Iterator[bytes]:
                 if response := record.get("response"):
                     record["response"] = bill_of(reply_in(response.encode()) if isinstance(response, str) else response)
                 yield encode(record) + b"\n"
-
-
-def _replace(path: Path, data: bytes) -> None:
-    draft = path.with_suffix(".emptied.draft")
-    draft.touch(mode=0o600)
-    draft.write_bytes(data)
-    draft.replace(path)

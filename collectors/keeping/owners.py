@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from cachetop.collectors.capture.spool.folder import FILE_NAME, files_in, make_private_folder
+from cachetop.collectors.capture.spool.folder import FILE_NAME, files_in, make_private_folder, replace_privately
 from cachetop.settings import database_path, spool_path
 
 OWNER_FILE = "spool-owner"
@@ -28,10 +28,7 @@ def give(spool: Path, address: str) -> None:
         if address == _database_beside(spool):  # With no note, it stays so when the home is moved.
             note.unlink()
             return
-        draft = note.with_suffix(f".{os.getpid()}")
-        draft.touch(mode=0o600)
-        draft.write_bytes(os.fsencode(address) + b"\n")
-        draft.replace(note)
+        replace_privately(note, os.fsencode(address) + b"\n", f".{os.getpid()}")
 
 
 def spools_among(paths: Iterable[str], *, of_other_homes: bool) -> list[Path]:

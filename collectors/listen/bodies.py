@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from cachetop.collectors.follow.files.compression import GZIP, DamagedData, compression_of
 from cachetop.collectors.follow.framing.extractor import Extractor, Place
-from cachetop.collectors.follow.framing.reader import Reader
+from cachetop.collectors.follow.framing.reader import Reader, reading_of
 from cachetop.collectors.follow.framing.refusals import HEAD_BYTES, refusal_of
 from cachetop.collectors.formats.common.base import Context
 from cachetop.collectors.listen import otlp
@@ -44,7 +44,7 @@ def read_body(body: Body, spans_met: Memory, *, keep_text: bool) -> tuple[Readin
         is_traces = body.signal is otlp.TRACES
         context = Context(path=body.path, keep_text=keep_text, memory=deepcopy(spans_met) if is_traces else {})
         export = otlp.json_of(body.signal, data) if body.content_type == otlp.PROTOBUF else data
-        reading = _read_export(export, source.key, context)
+        reading = _read_export(export, source, context)
         spans_met = context.memory if is_traces else spans_met
     reading.size, reading.origin = len(data), "body"
     _name_anonymous(reading.calls, source.key)
@@ -74,15 +74,13 @@ def _read_lines(data: bytes, source: Source, keep_text: bool) -> Reading:
     return reader.reading(len(data), reader.loose_ends())
 
 
-def _read_export(export: bytes, key: str, context: Context) -> Reading:
+def _read_export(export: bytes, source: Source, context: Context) -> Reading:
     extractor = Extractor(context)
     try:
         extractor.record(memoryview(export), Place(0, 1))
     except ValueError:
         raise Refusal(HTTPStatus.BAD_REQUEST, "the body is not one valid JSON object") from None
-    source = Source(key=key, path=context.path, formats=tuple(context.formats), warnings=tuple(context.warnings))
-    sessions, texts = context.take_names()
-    return Reading(source=source, calls=extractor.calls, skips=extractor.skips, sessions=sessions, texts=texts)
+    return reading_of(source, context, extractor.calls, extractor.skips)
 
 
 def _name_anonymous(calls: list[Call], body_key: str) -> None:

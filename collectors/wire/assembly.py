@@ -5,6 +5,7 @@ The other APIs keep their usage and identity only. Events of any shape are safe 
 """
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 
 from cachetop.collectors.wire.endpoints import WireApi
@@ -14,14 +15,14 @@ _MESSAGE_EVENTS = (
     "message_start", "message_delta", "message_stop", "ping",
     "content_block_start", "content_block_delta", "content_block_stop",
 )  # fmt: skip
-_CHAT_OBJECTS = ("chat.completion", "chat.completion.chunk", "text_completion")
+CHAT_OBJECTS = ("chat.completion", "chat.completion.chunk", "text_completion")
 _CONVERSE_MEMBERS = {"messageStart", "contentBlockDelta", "contentBlockIndex", "messageStop", "stopReason"}
 _GEMINI_USAGE = ("usageMetadata", "usage_metadata")
 
 
 def api_of_event(event: Json) -> WireApi | None:
     """The API that sends events of this shape."""
-    if event.get("object") in _CHAT_OBJECTS or "choices" in event:
+    if event.get("object") in CHAT_OBJECTS or "choices" in event:
         return "chat"
     if str(event.get("type")).startswith("response."):
         return "responses"
@@ -38,19 +39,7 @@ def api_of_event(event: Json) -> WireApi | None:
 
 def assemble(events: list[Json]) -> Json:
     """The body for a stream of any API, with the first error that the stream reported as `error`."""
-    match next(filter(None, map(api_of_event, events)), None):
-        case "anthropic":
-            body = message_without_content(events) | {"content": message_content(events)}
-        case "responses":
-            body = response(events)
-        case "gemini":
-            body = gemini_response(events)
-        case "interactions":
-            body = interaction(events)
-        case "converse":
-            body = converse_response(events)
-        case _:
-            body = chat_completion(events)
+    body = BODY_OF[next(filter(None, map(api_of_event, events)), "chat")](events)
     error = next((event["error"] for event in events if event.get("error")), None)
     return body | {"error": error} if error else body
 
@@ -147,3 +136,11 @@ def _object(value: object) -> Json:
 
 def _stated(members: object) -> Json:
     return {name: value for name, value in _object(members).items() if value is not None}
+
+
+BODY_OF: dict[str, Callable[[list[Json]], Json]] = {
+    "anthropic": lambda events: message_without_content(events) | {"content": message_content(events)},
+    "chat": chat_completion, "responses": response, "converse": converse_response,
+    "gemini": gemini_response, "interactions": interaction,
+}  # fmt: skip
+"""By API, what makes its body from its events."""

@@ -14,7 +14,7 @@ from typing import Any
 from cachetop.collectors.capture.exchanges.exchange import WHO_CALLED, Detail, Exchange, request_at
 from cachetop.collectors.capture.exchanges.jsonbytes import encode
 from cachetop.collectors.capture.exchanges.replies import reply_in
-from cachetop.collectors.capture.spool.folder import make_private_folder
+from cachetop.collectors.capture.spool.folder import make_private_folder, replace_privately
 
 _CARRIED = ("ts", *WHO_CALLED, "labels", "betas")
 _UNFINISHED = ("queued", "in_progress")
@@ -112,7 +112,4 @@ def _path(folder: Path, identifier: str) -> Path:
 
 def _save(path: Path, held: dict[str, Any]) -> None:
     make_private_folder(path.parent)
-    draft = path.with_suffix(".draft")
-    draft.touch(mode=0o600)
-    draft.write_bytes(encode(held))
-    draft.replace(path)
+    replace_privately(path, encode(held), ".draft")

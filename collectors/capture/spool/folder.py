@@ -54,6 +54,14 @@ def make_private_folder(folder: Path) -> None:
     folder.mkdir(mode=0o700, exist_ok=True)
 
 
+def replace_privately(path: Path, data: bytes, draft_suffix: str) -> None:
+    """Writes a file for its owner alone, so that nobody finds it half written."""
+    draft = path.with_suffix(draft_suffix)
+    draft.touch(mode=0o600)
+    draft.write_bytes(data)
+    draft.replace(path)
+
+
 def batches_folder(spool: Path) -> Path:
     """Where batched requests wait for their results. Beside the spool, since they are not records yet."""
     return spool.with_name("batches")

@@ -16,7 +16,7 @@ from cachetop.collectors.follow.files.compression import ZSTD, DamagedData
 from cachetop.collectors.follow.framing.brackets import MAX_BYTES
 from cachetop.collectors.follow.framing.cursor import Stamp, cursor_of, with_cursor, with_skips
 from cachetop.collectors.follow.framing.json_records import TOO_DEEP, TOO_LONG
-from cachetop.collectors.follow.framing.reader import context_of
+from cachetop.collectors.follow.framing.reader import context_of, reading_of
 from cachetop.collectors.follow.framing.refusals import HEAD_BYTES, SQLITE
 from cachetop.collectors.formats.common.base import FAULTS_OF_READERS, BrokenRecord
 from cachetop.collectors.formats.common.whole_files import DatabaseFormat, DocumentFormat
@@ -137,29 +137,21 @@ class WholeFile:
     def _reading(self, calls: list[Call], *, is_last: bool) -> Reading:
         context = self._context
         skips, context.faults = [Skip(1, fault) for fault in context.faults], []
-        sessions, texts = context.take_names()
-        source = structs.replace(
-            with_skips(self._source, skips, provisional=[]),
-            formats=tuple(context.formats),
-            warnings=tuple(context.warnings),
-            records=self._source.records + len(calls),
-            with_bodies=self._source.with_bodies + sum(call.prompt is not None for call in calls),
-        )
-        size = self._note_position(with_cursor(source, memory=context.memory), is_last=is_last)
-        return Reading(source=self._source, calls=calls, skips=skips, sessions=sessions, texts=texts, size=size)
+        source = with_cursor(with_skips(self._source, skips, provisional=[]), memory=context.memory)
+        return self._with_position(reading_of(source, context, calls, skips), is_last=is_last)
 
     def _failure(self, reason: str | None) -> Reading:
         """Leaves the formats' memory as it was, and counts as a skip only until a later look succeeds."""
         skips = [Skip(1, reason)] if reason else []
-        size = self._note_position(with_skips(self._source, [], provisional=skips), is_last=True)
-        return Reading(source=self._source, calls=[], skips=skips, size=size)
+        source = with_skips(self._source, [], provisional=skips)
+        return self._with_position(Reading(source=source, calls=[], skips=skips), is_last=True)
 
-    def _note_position(self, source: Source, *, is_last: bool) -> int:
-        """Returns the bytes to count as read. Rows do not say how far through the file they are."""
-        source = structs.replace(source, offset=self._stamp.size)
+    def _with_position(self, reading: Reading, *, is_last: bool) -> Reading:
+        """Rows do not say how far through the file they are, so all its bytes count with the last reading."""
+        source = structs.replace(reading.source, offset=self._stamp.size)
         unread = 0 if is_last else self._unread or 1
         self._source = with_cursor(source, stamp=self._stamp, unread=unread, is_unsettled=self._is_unsettled)
-        return self._unread if is_last else 0
+        return structs.replace(reading, source=self._source, size=self._unread if is_last else 0)
 
 
 def _is_idle(path: str) -> bool:

@@ -61,11 +61,7 @@ class Channel:
         """Take a line, or the last part of one."""
         if self.partial_start is not None:
             self.add(text, place)
-            text, place, was_too_long = (
-                memoryview(bytes(self._partial)),
-                self.partial_start,
-                self._is_too_long,
-            )
+            text, place, was_too_long = memoryview(bytes(self._partial)), self.partial_start, self._is_too_long
             self._partial, self.partial_start, self._is_too_long = bytearray(), None, False
             self._next_split = _LONG_LINE
             if was_too_long:

@@ -9,6 +9,7 @@ from cachetop.collectors.follow.framing.cursor import cursor_of, with_cursor, wi
 from cachetop.collectors.follow.framing.extractor import Extractor, Place
 from cachetop.collectors.follow.framing.unread_counts import look_for_counts, warn_if_unread
 from cachetop.collectors.formats.common.base import Context
+from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.sources import Reading, Skip, Source
 
 READING_BYTES = 8 * 2**20
@@ -23,6 +24,19 @@ def context_of(source: Source, *, keep_text: bool) -> Context:
         formats=list(source.formats),
         warnings=list(source.warnings),
     )
+
+
+def reading_of(source: Source, context: Context, calls: list[Call], skips: list[Skip]) -> Reading:
+    """A reading of these calls, whose source counts them and has what the formats have found out."""
+    source = structs.replace(
+        source,
+        formats=tuple(context.formats),
+        warnings=tuple(context.warnings),
+        records=source.records + len(calls),
+        with_bodies=source.with_bodies + sum(call.prompt is not None for call in calls),
+    )
+    sessions, texts = context.take_names()
+    return Reading(source=source, calls=calls, skips=skips, sessions=sessions, texts=texts)
 
 
 class Reader:
@@ -91,20 +105,14 @@ class Reader:
         extractor, partial = self._extractor, self._channel.partial_start
         calls, skips = extractor.calls, extractor.skips
         extractor.calls, extractor.skips = [], []
-        sessions, texts = extractor.context.take_names()
         has_skips = bool(skips or provisional or self.source.skipped)
         warn_if_unread(extractor.context, has_calls=bool(calls or self.source.records), has_skips=has_skips)
-        source = structs.replace(
-            with_skips(self.source, skips, provisional=provisional),
-            formats=tuple(extractor.context.formats),
-            warnings=tuple(extractor.context.warnings),
-            offset=partial.offset if partial else self.position,
-            lines=self._lines,
-            records=self.source.records + len(calls),
-            with_bodies=self.source.with_bodies + sum(call.prompt is not None for call in calls),
-        )
+        offset = partial.offset if partial else self.position
+        source = structs.replace(self.source, offset=offset, lines=self._lines)
+        source = with_skips(source, skips, provisional=provisional)
         oldest = min(((place.offset, place.line - 1) for place in self._channel.pending()), default=None)
-        replay = oldest if oldest and oldest[0] < source.offset else None
-        self.source = with_cursor(source, replay=replay, memory=extractor.context.memory, **cursor_changes)
-        skips += provisional
-        return Reading(source=self.source, calls=calls, skips=skips, sessions=sessions, texts=texts, size=size)
+        replay = oldest if oldest and oldest[0] < offset else None
+        source = with_cursor(source, replay=replay, memory=extractor.context.memory, **cursor_changes)
+        reading = reading_of(source, extractor.context, calls, skips + provisional)
+        self.source, reading.size = reading.source, size
+        return reading

@@ -22,7 +22,6 @@ from cachetop.collectors.formats.agents.common.activity import (
     name_session,
     note_blocks,
     note_event,
-    note_flag,
     release_label,
     with_activity,
 )
@@ -106,7 +105,7 @@ class _Thread:
         note_blocks(self._activity, message, self._cwd, self._context)
         for block in objects(message.get("content")):
             if block.get("type") == "summary":
-                note_flag(self._activity, "compacted")
+                note_event(self._activity, "compacted")
             elif "run" in block:
                 warn_of_counts(NAME, "tool_result", encode(as_object(block["run"]) | {"result": None}), self._context)
         if (end := dig(message, "state", "type")) in ("cancelled", "error"):

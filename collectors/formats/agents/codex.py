@@ -9,10 +9,10 @@ from cachetop.collectors.apis.base import Json, as_object, dig, label, tier
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.apis.endpoints import provider_named
 from cachetop.collectors.formats.agents.common.activity import (
+    Event,
     name_session,
     note_addition,
     note_event,
-    note_flag,
     note_prompt,
     note_tool_call,
     note_tool_result,
@@ -21,10 +21,10 @@ from cachetop.collectors.formats.agents.common.activity import (
     tool_name_from,
     with_activity,
 )
+from cachetop.collectors.formats.agents.common.calls import is_second_report
 from cachetop.collectors.formats.agents.common.folders import folders_in, project_name
 from cachetop.collectors.formats.common.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, time_in
 from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
-from cachetop.domain.calls.verdict import Trigger
 from cachetop.domain.calls.witness import Witness
 from cachetop.domain.prompts.jsontext import ANY, decode
 
@@ -32,10 +32,9 @@ NAME = "Codex"
 ONLY_TOTALS = "`codex exec --json` gives only totals: a thread whose rollout is not read counts as one request"
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted", "token_usage_record")
-_EVENTS: dict[str, Trigger] = {"turn_aborted": "interrupt", "error": "api_error", "stream_error": "api_error"}
+_EVENTS: dict[str, Event] = {"turn_aborted": "interrupt", "error": "api_error", "stream_error": "api_error"}
 _EXEC = "Codex exec"
 _REPLAY_SECONDS = 1
-_UNPAIRED_KEPT = 32
 _TIME_IN_AN_ID = re.compile(r"([0-9a-f]{8}-[0-9a-f]{4})-7[0-9a-f]{3}-")
 _NOT_FROM_THE_USER = re.compile(rb'"text":\s*"(?:(<skill>)|<[a-z_]+>|# AGENTS\.md instructions)')
 _CountsInIds = namedtuple("Usage", "uncached read write output write_1h reported split")  # type: ignore[name-match]
@@ -58,7 +57,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     elif kind == "response_item":
         _note_item(payload, ts, state, context)
     elif kind == "compacted" or event == "context_compacted":
-        note_flag(state, "compacted")
+        note_event(state, "compacted")
     elif kind == "token_usage_record" and payload.get("usage"):
         return _read_usage_record(payload, ts, state, context)
     elif event == "token_count":
@@ -94,7 +93,7 @@ def _note_session(meta: Record, ts: float | None, state: Json, context: Context)
     elif parent and session == state["ancestor"]:
         state["ancestor"] = parent
     elif session == state["session"]:
-        note_flag(state, "resumed")
+        note_event(state, "resumed")
         state["version"] = label(meta.get("cli_version")) or state.get("version")
     elif session != state["ancestor"]:  # Several rollouts in one stream.
         state.clear()
@@ -123,7 +122,7 @@ def _note_item(item: Record, ts: float | None, state: Json, context: Context) ->
         state["asked"] = ts
         note_tool_result(state, item.get("call_id"), len(item.members.get("output", b"")))
         if kind == "tool_search_output":
-            note_flag(state, "tool_search")
+            note_event(state, "tool_search")
     else:
         if not state.get("started"):
             state["started"] = state.pop("asked", None)
@@ -178,7 +177,8 @@ def _read_count(info: Json, ts: float | None, state: Json, context: Context) -> 
 
 
 def _calls(kind: str, usage: Usage, call_id: str | None, ts: float | None, state: Json, context: Context) -> list[Call]:
-    if not usage.prompt + usage.output or _is_second_report(kind, usage, state["unpaired"]):
+    counts = [usage.prompt, usage.read, usage.output]
+    if not usage.prompt + usage.output or is_second_report(kind, counts, state["unpaired"]):
         return []
     started = state.pop("started", None) or state.pop("asked", None) or ts
     activity = state.pop("marks") if "marks" in state else state.pop("pending", None)
@@ -231,17 +231,6 @@ def _is_replayed(ts: float | None, state: Json) -> bool:
     if turn and session:
         return turn[1] < session[1]
     return bool(ts and ts < state["forked_at"] + _REPLAY_SECONDS)
-
-
-def _is_second_report(kind: str, usage: Usage, unpaired: list[list[object]]) -> bool:
-    """Newer versions report each call twice, in either order, with nothing but the counts in common."""
-    counts = [usage.prompt, usage.read, usage.output]
-    for report in unpaired:
-        if report[0] != kind and report[1:] == counts:
-            unpaired.remove(report)
-            return True
-    unpaired[:] = [*unpaired[1 - _UNPAIRED_KEPT :], [kind, *counts]]
-    return False
 
 
 def _read_exec_event(kind: object, event: Record, context: Context) -> list[Call] | None:

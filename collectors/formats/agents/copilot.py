@@ -18,10 +18,9 @@ from cachetop.collectors.apis.base import (
 )
 from cachetop.collectors.apis.endpoints import maker_of
 from cachetop.collectors.formats.agents.common.activity import (
-    Flag,
+    Event,
     name_session,
     note_event,
-    note_flag,
     note_folder,
     note_prompt,
     note_tool_call,
@@ -34,7 +33,6 @@ from cachetop.collectors.formats.agents.common.activity import (
 from cachetop.collectors.formats.agents.common.folders import folders_in
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, remember, time_in
 from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
-from cachetop.domain.calls.verdict import Trigger
 
 NAME = "Copilot CLI"
 ONLY_TOTALS = (
@@ -42,8 +40,10 @@ ONLY_TOTALS = (
     "their misses cannot be seen, and a session that is still open or has crashed is missing"
 )
 _MOST_MODELS = 16
-_FLAGS: dict[str, Flag] = {"session.resume": "resumed", "session.context_cleared": "cleared"}
-_EVENTS: dict[str, Trigger] = {"abort": "interrupt", "session.error": "api_error", "skill.invoked": "skill"}
+_EVENTS: dict[str, Event] = {
+    "session.resume": "resumed", "session.context_cleared": "cleared", "session.error": "api_error",
+    "abort": "interrupt", "skill.invoked": "skill",
+}  # fmt: skip
 _TURNS = (None, "conversation-agent", "conversation-subagent", "conversation-user")
 
 
@@ -97,12 +97,10 @@ def _subagent_of(event: Record, parent_tool_call: object) -> str | None:
 
 def _note(kind: str, data: Record, state: Json, context: Context) -> None:
     """What happens in the main conversation between two calls."""
-    if kind in _FLAGS:
-        note_flag(state, _FLAGS[kind])
-    elif kind in _EVENTS:
+    if kind in _EVENTS:
         note_event(state, _EVENTS[kind])
     elif kind == "session.compaction_complete" and data.get("success"):
-        note_flag(state, "compacted")
+        note_event(state, "compacted")
     elif kind == "user.message":
         note_prompt(state, len(data.members.get("content", b"")))
     elif kind == "tool.execution_start":
@@ -117,10 +115,8 @@ def _read_call(bill: Json, event: Record, state: Json, context: Context) -> Call
     ended, duration_ms = time_in("timestamp", event.get("timestamp")), milliseconds(bill.get("duration"))
     before = state["recorded"].get(model or "") or [0] * len(counts)
     remember(state["recorded"], model or "", [sum(pair) for pair in zip(counts, before, strict=True)], _MOST_MODELS)
-    subagent, is_side_call = (
-        _subagent_of(event, bill.get("parentToolCallId")),
-        bill.get("interactionType") not in _TURNS,
-    )
+    subagent = _subagent_of(event, bill.get("parentToolCallId"))
+    is_side_call = bill.get("interactionType") not in _TURNS
     details = with_activity(
         NO_DETAILS,
         None if subagent or is_side_call else state.pop("pending", None),

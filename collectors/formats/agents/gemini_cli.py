@@ -11,7 +11,6 @@ from cachetop.collectors.formats.agents.common.activity import (
     name_session,
     note_addition,
     note_event,
-    note_flag,
     note_prompt,
     tool_name_from,
     with_activity,
@@ -49,7 +48,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
             state["agent"] = qwen_code.NAME
         _note_session(fields, state, context)
         if not is_session and "sessionId" in fields:
-            note_flag(state, "resumed")
+            note_event(state, "resumed")
         return read_each("message", messages, lambda message: _read_message(message, state, context), context)
     if NAME in context.memory and not _EDITS.isdisjoint(record.members):
         return []
@@ -121,7 +120,7 @@ def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
 def _note_user(content: object, state: Json) -> None:
     text = content if isinstance(content, str) else "".join(str(part.get("text", "")) for part in objects(content))
     if "<state_snapshot>" in text:
-        note_flag(state, "compacted")
+        note_event(state, "compacted")
     elif text.startswith("<session_context>"):
         note_addition(state, "attachment", "session context", len(text))
     elif text:

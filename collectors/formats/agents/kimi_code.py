@@ -7,11 +7,10 @@ from msgspec.structs import astuple
 
 from cachetop.collectors.apis.base import Count, Json, as_object, checked, dig, elapsed_ms, label, milliseconds
 from cachetop.collectors.formats.agents.common.activity import (
-    Flag,
+    Event,
     name_session,
     note_addition,
     note_event,
-    note_flag,
     note_folder,
     note_prompt,
     note_tool_result,
@@ -25,7 +24,6 @@ from cachetop.collectors.formats.agents.common.folders import folders_in, object
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
-from cachetop.domain.calls.verdict import Trigger
 
 NAME = "Kimi Code"
 NO_MODEL = "Kimi CLI's logs name no model, so their calls are unpriced"
@@ -34,12 +32,10 @@ _VERSION = 1
 _FILE = "wire.jsonl"
 _MAIN = "main"
 _OWN_KINDS = ("usage.record", "llm.request", "context.append_loop_event", "context.append_message", "turn.prompt")
-_FLAGS: dict[str, Flag] = {
+_EVENTS: dict[str, Event] = {
     "context.apply_compaction": "compacted",
     "context.clear": "cleared",
     "CompactionEnd": "compacted",
-}
-_EVENTS: dict[str, Trigger] = {
     "turn.cancel": "interrupt",
     "skill.activated": "skill",
     "micro_compaction.apply": "microcompact",
@@ -91,7 +87,9 @@ def read(record: Record, context: Context) -> list[Call] | None:
     elif kind in ("turn.prompt", "turn.steer"):
         note_prompt(state, size_of(record.get("input")))
         _name(state, context)
-    elif not _note(kind, state) and not kind.startswith(_TOTALS):
+    elif kind in _EVENTS:
+        note_event(state, _EVENTS[kind])
+    elif not kind.startswith(_TOTALS):
         warn_of_counts(NAME, kind, record.data, context)
     return []
 
@@ -115,14 +113,6 @@ def _name(state: Json, context: Context) -> None:
     facts = object_in(folder / "state.json") if folder else {}
     note_folder(state, facts.get("cwd") or facts.get("workDir"))
     name_session(state, SessionNames(session=state["session"], title=label(facts.get("title")), agent=NAME), context)
-
-
-def _note(kind: str, state: Json) -> bool:
-    if kind in _FLAGS:
-        note_flag(state, _FLAGS[kind])
-    elif kind in _EVENTS:
-        note_event(state, _EVENTS[kind])
-    return kind in _FLAGS or kind in _EVENTS
 
 
 def _begin_request(time: object, state: Json) -> None:
@@ -189,7 +179,9 @@ def read_older(record: Record, context: Context) -> list[Call] | None:
         note_tool_use(state, payload.get("id"), dig(payload, "function", "name"), None, None, context)
     elif kind == "ToolResult":
         note_tool_result(state, payload.get("tool_call_id"), size_of(dig(payload, "return_value", "output")))
-    elif not _note(kind, state):
+    elif kind in _EVENTS:
+        note_event(state, _EVENTS[kind])
+    else:
         warn_of_counts(NAME, kind, record.data, context)
     return []
 

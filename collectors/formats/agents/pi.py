@@ -9,10 +9,9 @@ from msgspec.structs import replace
 from cachetop.collectors.apis.anthropic import platform_of
 from cachetop.collectors.apis.base import Count, Json, as_object, checked, elapsed_ms, label, objects
 from cachetop.collectors.formats.agents.common.activity import (
-    Flag,
+    Event,
     name_session,
     note_event,
-    note_flag,
     note_folder,
     note_prompt,
     note_tool_result,
@@ -26,7 +25,6 @@ from cachetop.collectors.formats.agents.common.folders import folders_in
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
-from cachetop.domain.calls.verdict import Trigger
 
 NAME = "pi"
 OPENCLAW = "OpenClaw"
@@ -36,8 +34,8 @@ _PASSED_OVER = frozenset(
     # What `pi --mode json` prints repeats each message in these.
     | {"message_start", "message_update", "turn_end", "agent_end", "tool_execution_update", "tool_execution_end"}
 )
-_FLAGS: dict[str, Flag] = {"compaction": "compacted", "branch_summary": "compacted", "reset": "cleared"}
-_EVENTS: dict[str, Trigger] = {"custom_message": "system_message", "context_edit": "microcompact"}
+_SUMMARIES: dict[str, Event] = {"compaction": "compacted", "branch_summary": "compacted", "reset": "cleared"}
+_EVENTS: dict[str, Event] = {"custom_message": "system_message", "context_edit": "microcompact"}
 _OPENCLAW_COMPANIONS = ("sessions.json", ".trajectory.jsonl", ".trajectory-path.json")
 
 
@@ -70,8 +68,8 @@ def read_entry(entry: Record, state: Json, context: Context) -> list[Call] | Non
         return _read_message(as_object(entry.get("message")), entry, state, context)
     if kind == "usage" or (kind == "entry_appended" and entry.child("entry").get("type") == "usage"):
         return _read_usage(entry if kind == "usage" else entry.child("entry"), state, context)
-    if kind in _FLAGS:
-        return _read_summary(entry, _FLAGS[kind], state, context)
+    if kind in _SUMMARIES:
+        return _read_summary(entry, _SUMMARIES[kind], state, context)
     if kind == "compaction_end" and entry.get("result"):
         return _read_summary(entry.child("result"), "compacted", state, context)
     if kind == "session":
@@ -147,9 +145,9 @@ def _read_usage(entry: Record, state: Json, context: Context) -> list[Call]:
     return _calls_of(entry.whole(), entry, details, state, context)
 
 
-def _read_summary(entry: Record, flag: Flag, state: Json, context: Context) -> list[Call]:
+def _read_summary(entry: Record, event: Event, state: Json, context: Context) -> list[Call]:
     """pi has the session's model write a summary. An extension may have asked any."""
-    note_flag(state, flag)
+    note_event(state, event)
     asked = {} if entry.get("fromHook") else {name: state.get(name) for name in ("model", "provider")}
     return _calls_of(asked | entry.whole(), entry, Details(side_call=True), state, context)
 

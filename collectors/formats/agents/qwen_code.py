@@ -19,9 +19,9 @@ from cachetop.collectors.apis.base import (
     objects,
 )
 from cachetop.collectors.formats.agents.common.activity import (
+    Event,
     name_session,
     note_event,
-    note_flag,
     note_folder,
     note_prompt,
     note_tool_result,
@@ -30,7 +30,12 @@ from cachetop.collectors.formats.agents.common.activity import (
     size_of,
     with_activity,
 )
-from cachetop.collectors.formats.agents.common.calls import provider_of, warn_of_counts, with_reasoning
+from cachetop.collectors.formats.agents.common.calls import (
+    is_second_report,
+    provider_of,
+    warn_of_counts,
+    with_reasoning,
+)
 from cachetop.collectors.formats.agents.common.folders import folders_in
 from cachetop.collectors.formats.common.base import (
     COUNTS_UNDERSTOOD,
@@ -43,7 +48,6 @@ from cachetop.collectors.formats.common.base import (
 )
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
-from cachetop.domain.calls.verdict import Trigger
 from cachetop.domain.prompts.rules import rules_for
 
 NAME = "Qwen Code"
@@ -53,14 +57,12 @@ INFERRED_WRITES = (
 )
 
 _OWN_MEMBERS = ("systemPayload", "usageMetadata", "provenance", "toolCallResult")
-_EVENTS: dict[object, Trigger] = {"slash_command": "slash_command", "qwen-code.api_error": "api_error"}
+_EVENTS: dict[object, Event] = {"slash_command": "slash_command", "qwen-code.api_error": "api_error"}
 _TURN = re.compile(r".*########\d+|[0-9a-f]*")
 """The `prompt_id` of a turn of the conversation. Side calls name their purpose in theirs."""
 _SHORTEST_UNIQUE_ID = 20
 """Local servers number their responses with a few digits, or give all the same id."""
 _RECENT_THREADS = 16
-_RECENT_BILLS = 32
-"""An answer's line follows its event within milliseconds, in which only parallel subagents can log calls."""
 
 
 class _Tokens(Struct, rename="camel"):
@@ -99,7 +101,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     if kind in ("user", "assistant", "tool_result"):
         _note_parts(record, thread, state, context)
     elif record.get("subtype") == "chat_compression":
-        note_flag(thread, "compacted")
+        note_event(thread, "compacted")
     elif trigger := _EVENTS.get(label(record.get("subtype"))):
         note_event(thread, trigger)
     elif "usageMetadata" in record or kind != "system":
@@ -158,7 +160,7 @@ def _read_response(event: Json, line: Record, helper: str | None, state: Json, c
         return []
     ended = time_in("timestamp", event.get("event.timestamp") or line.get("timestamp"))
     is_side_call = not helper and not _TURN.fullmatch(label(event.get("prompt_id")) or "")
-    if _is_repeat("event", usage, state):
+    if is_second_report("event", [usage.prompt, usage.read], state["bills"]):
         return []
     call = _call(line, usage, model, ended, helper, {} if is_side_call else _thread(helper, state), state)
     call.duration_ms, call.ttft_ms = milliseconds(event.get("duration_ms")), milliseconds(event.get("ttft_ms"))
@@ -187,7 +189,8 @@ def _read_answer(line: Record, thread: Json, state: Json, context: Context) -> l
     state["answered"] = uuid
     if uuid and uuid == latest:
         return []
-    if _is_repeat("answer", usage, state) or (helper and _chat_of(Path(context.path), label(line.get("sessionId")))):
+    is_repeat = is_second_report("answer", [usage.prompt, usage.read], state["bills"])
+    if is_repeat or (helper and _chat_of(Path(context.path), label(line.get("sessionId")))):
         context.memory[COUNTS_UNDERSTOOD] = True
         return []
     call = _call(line, usage, model, ended, helper, thread, state)
@@ -200,16 +203,6 @@ def _usage_of(tokens: _Tokens | _EventTokens, model: str | None) -> Usage | None
     prompt, cached, answer, thoughts, total = (count or 0 for count in astuple(tokens))
     output = with_reasoning(answer, thoughts, total - prompt if total else None, model)
     return inclusive_usage(prompt, cached, None, output) if prompt + output else None
-
-
-def _is_repeat(kind: str, usage: Usage, state: Json) -> bool:
-    """Whether the other kind of record has just told of this call. Each vouches for one."""
-    counts, bills = [usage.prompt, usage.read], state["bills"]
-    if (other := ["answer" if kind == "event" else "event", *counts]) in bills:
-        bills.remove(other)
-        return True
-    bills[:] = [*bills[1 - _RECENT_BILLS :], [kind, *counts]]
-    return False
 
 
 def _call(

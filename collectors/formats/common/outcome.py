@@ -57,7 +57,7 @@ def _failed(body: object, envelope: Envelope) -> Response | None:
             api = guess_api(request)
         except ValueError:  # Loggers cut long strings short.
             api = "chat"
-    return api and Response(api=api, usage=None)
+    return api and Response(api=api)
 
 
 def is_for_a_model(envelope: Envelope) -> bool:

@@ -22,7 +22,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     # A body over 100 KB is left in S3, and then only the log's own counts are here.
     is_converse = str(record.get("operation")).startswith("Converse")
     response = read_response(received.get("outputBodyJson"))
-    response = response or Response(api="converse" if is_converse else "anthropic", usage=None)
+    response = response or Response(api="converse" if is_converse else "anthropic")
     response.usage = _fuller(response.usage, _logged_usage(sent, received))
     response.id = response.id or label(record.get("requestId"))
     if response.usage is None or error:

@@ -56,7 +56,7 @@ def _response(record: Record, metadata: object) -> Response:
     )
     found = [response for response in map(read_response, places) if response]
     billed = [(each, each.usage) for each in found if each.usage and each.usage.prompt + each.usage.output]
-    response = min(billed, key=lambda pair: not pair[1].reported)[0] if billed else Response(api="chat", usage=None)
+    response = min(billed, key=lambda pair: not pair[1].reported)[0] if billed else Response(api="chat")
     response.model = found[0].model
     if not billed or record.get("status") == "failure":
         error = error_name(dig(record.get("error_information"), "error_class"))

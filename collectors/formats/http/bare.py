@@ -30,7 +30,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
         return _read_event(record, context)
     if kind == "error" and str(dig(record.get("error"), "type")).endswith("_error"):
         details = Details(error=error_name(record.get("error")))
-        return [bare_call(Response(api="anthropic", usage=None, details=details), record, context)]
+        return [bare_call(Response(api="anthropic", details=details), record, context)]
     if _BODY_SIGNS.isdisjoint(record.members):
         return None
     body = record.whole()

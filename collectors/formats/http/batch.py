@@ -16,7 +16,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
         if dig(result, "type") not in ("errored", "canceled", "expired"):
             return None
         error = error_name(dig(result, "error")) or label(dig(result, "type"))
-        response = Response(api="anthropic", usage=None, provider="anthropic", details=Details(error=error))
+        response = Response(api="anthropic", provider="anthropic", details=Details(error=error))
     response.details = replace(response.details, tier="batch")
     return [make_call(response, Envelope(), record, context)]
 

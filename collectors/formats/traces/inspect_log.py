@@ -17,7 +17,6 @@ def read(record: Record, context: Context) -> list[Call] | None:
     maker, _, model = (label(record.get("model")) or "").partition("/")
     response = Response(
         api="chat",
-        usage=None,
         id=label(dig(record.child("call").get("response"), "id") or record.get("uuid")),
         model=label(output.get("model")),
     )

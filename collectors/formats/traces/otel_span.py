@@ -92,7 +92,7 @@ def call_of(span: Span, record: Record, context: Context, *, has_calls_below: bo
         if others or not (model and span.id and operation in _CALLS):
             return None
     response = _quoted_response(span, counts) or Response(
-        api="chat", usage=None, details=Details(tier=_tier(span), fast=span.text("speed") == "fast")
+        api="chat", details=Details(tier=_tier(span), fast=span.text("speed") == "fast")
     ).billed(counts)
     response.id = span.text("gen_ai.response.id", "ai.response.id") or response.id or span.id or None
     if span.name in AGENT_EVENTS:

@@ -97,7 +97,7 @@ def _find(record: Record, context: Context, depth: int, totals: list[str]) -> li
     if is_tool_result(record):
         return []
     own = _own_usage(record, context)
-    if own and own.response.id is None and (kind := _sign_in_kinds(record, _names_a_draft)):
+    if own and own.response.id is None and (kind := _sign_round(record, _names_a_draft)):
         context.warn(f"the usage in `{kind[:60]}` is that of an unfinished answer, and is not counted")
         return []
     without = "usage" if own else None
@@ -167,12 +167,12 @@ def _sign_of_totals(record: Record, own: _Found) -> str | None:
         return record.name
     if kind_of(record).lower() in _PARENT_KINDS and _is_in_a_trace(record):
         return kind_of(record)
-    return _sign_in_names(record, _names_totals)
+    return _sign_round(record, _names_totals, in_names=True)
 
 
 def _doubt_about(record: Record) -> str | None:
     """A name round the counts which suggests, but does not show, that they sum several requests."""
-    named = _sign_in_names(record, _may_name_totals) or _sign_in_kinds(record, _RUN_KINDS.__contains__)
+    named = _sign_round(record, _may_name_totals, in_names=True) or _sign_round(record, _RUN_KINDS.__contains__)
     return named or (record.name or "record" if _describes_a_conversation(tuple(record.members)) else None)
 
 
@@ -184,22 +184,15 @@ def _describes_a_conversation(names: tuple[str, ...]) -> bool:
     return is_titled or not spelled.isdisjoint(("lastactivity", "lastactive", "sessionfile", "workingdir"))
 
 
-def _sign_in_names(record: Record, is_a_sign: Callable[[str], bool]) -> str | None:
-    """Among the names and kinds of the record and the levels round it, up to the nearest list."""
+def _sign_round(record: Record, is_a_sign: Callable[[str], bool], *, in_names: bool = False) -> str | None:
+    """Among the kinds, and if wanted the names, of the record and the levels round it, up to the nearest list."""
     level: Record | None = record
     while level is not None:
-        for name in (level.name, kind_of(level)):
+        for name in (in_names and level.name, kind_of(level)):
             if name and is_a_sign(name):
                 return name
         level = None if level.listed else level.outer
     return None
-
-
-def _sign_in_kinds(record: Record, is_a_sign: Callable[[str], bool]) -> str | None:
-    level: Record | None = record
-    while level is not None and not is_a_sign(kind_of(level)):
-        level = None if level.listed else level.outer
-    return kind_of(level) if level is not None else None
 
 
 @lru_cache(maxsize=256)

@@ -35,7 +35,7 @@ def respelled_usage(record: Record, context: Context) -> Response | None:
     model, members = label(record.get("model")), record.whole()
     if isinstance(members[name], str):  # Where one count is text, they all are.
         members |= {key: int(text) for key, text in members.items() if isinstance(text, str) and _is_a_number(text)}
-    return Response(api="chat", usage=None, model=model).billed(read_counts(members, model=model))
+    return Response(api="chat", model=model).billed(read_counts(members, model=model))
 
 
 def with_counts_beside(response: Response, record: Record) -> Response:

@@ -6,9 +6,9 @@ from cachetop.collectors.apis.base import Json
 from cachetop.collectors.formats.agents.claude_code.lines import Attachment, ContentBlock, Line, Message, ToolInput
 from cachetop.collectors.formats.agents.common.activity import (
     IMAGE_BYTES,
+    Event,
     note_addition,
     note_event,
-    note_flag,
     note_prompt,
     note_tool_call,
     note_tool_result,
@@ -16,7 +16,6 @@ from cachetop.collectors.formats.agents.common.activity import (
     tool_name,
 )
 from cachetop.collectors.formats.common.base import Context, folder_name
-from cachetop.domain.calls.verdict import Trigger
 
 _HEAD_BYTES = 300
 _SMALLEST_ATTACHMENT = 200
@@ -29,7 +28,7 @@ _OPENING = re.compile(
     r"|(?P<output><local-command-|Caveat: The messages below)"
     r"|(?P<notice><task-notification>|<system-reminder>|<teammate-message)"
 )
-_SYSTEM_EVENTS: dict[str | None, Trigger] = {
+_SYSTEM_EVENTS: dict[str | None, Event] = {
     "microcompact_boundary": "microcompact",
     "api_error": "api_error",
     "local_command": "slash_command",
@@ -51,12 +50,12 @@ def note_line(line: Line, thread: Json, context: Context) -> None:
     elif line.attachment:
         _note_attachment(line.attachment, len(line.rendered), thread)
     elif line.subtype == "compact_boundary":
-        note_flag(thread, "compacted")
+        note_event(thread, "compacted")
         thread["compacted_at"] = line.timestamp
     elif event := _SYSTEM_EVENTS.get(line.subtype):
         note_event(thread, event)
     elif line.data and line.data.hook_name == "SessionStart:resume":
-        note_flag(thread, "resumed")
+        note_event(thread, "resumed")
 
 
 def note_tool_calls(line: Line, message: Message, thread: Json, context: Context) -> None:
@@ -84,7 +83,7 @@ def _note_block(block: ContentBlock, line: Line, thread: Json, context: Context)
     if block.type == "tool_result":
         found = _NOT_TEXT.match(block.content)
         if found and found[1]:
-            note_flag(thread, "tool_search")
+            note_event(thread, "tool_search")
         note_tool_result(thread, block.tool_use_id, IMAGE_BYTES if found and not found[1] else len(block.content))
     elif block.type == "text":
         head = bytes(memoryview(block.text)[1:_HEAD_BYTES]).decode(errors="ignore")
@@ -105,9 +104,9 @@ def _note_text(head: str, size: int, line: Line, thread: Json, context: Context)
     elif opening and what == "command":
         note_event(thread, "slash_command")
         if opening["command"] == "clear":
-            note_flag(thread, "cleared")
+            note_event(thread, "cleared")
         elif opening["command"] in ("exit", "quit"):
-            note_flag(thread, "resumed")
+            note_event(thread, "resumed")
     elif what == "interrupt":
         note_event(thread, "interrupt")
     elif what == "output":
@@ -117,13 +116,13 @@ def _note_text(head: str, size: int, line: Line, thread: Json, context: Context)
         note_addition(thread, "attachment", "notices", size)
     else:
         if what == "plan":
-            note_flag(thread, "cleared")
+            note_event(thread, "cleared")
         note_prompt(thread, size)
 
 
 def _note_attachment(attachment: Attachment, rendered_size: int, thread: Json) -> None:
     if attachment.hook_name == "SessionStart:resume":
-        note_flag(thread, "resumed")
+        note_event(thread, "resumed")
     elif attachment.type == "queued_command":
         note_event(thread, "user_turn")
     size = rendered_size or (len(attachment.content) if attachment.type in _SHOWN_ATTACHMENTS else 0)

@@ -15,14 +15,8 @@ from cachetop.collectors.apis.endpoints import maker_of
 from cachetop.collectors.apis.refusals import with_refusals
 from cachetop.collectors.formats.agents.claude_code.activity import is_too_few, note_line, note_tool_calls
 from cachetop.collectors.formats.agents.claude_code.lines import LINE, Attachment, Line, Message, content_size
-from cachetop.collectors.formats.agents.common.activity import (
-    name_session,
-    note_event,
-    note_flag,
-    release_label,
-    with_activity,
-)
-from cachetop.collectors.formats.agents.common.folders import config_folder, folders_in, repository_of
+from cachetop.collectors.formats.agents.common.activity import name_session, note_event, release_label, with_activity
+from cachetop.collectors.formats.agents.common.folders import config_folder, folders_in, object_in, repository_of
 from cachetop.collectors.formats.common.base import (
     FAULTS_OF_READERS,
     Context,
@@ -35,7 +29,7 @@ from cachetop.collectors.formats.common.base import (
 )
 from cachetop.collectors.times import earlier_time, parse_time
 from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
-from cachetop.domain.prompts.jsontext import ANY, Bytes, decode
+from cachetop.domain.prompts.jsontext import Bytes, decode
 
 NAME = "Claude Code"
 NOT_REBUILT = "some requests could not be rebuilt from Claude Code's api-request lines, so their misses have no diff"
@@ -55,7 +49,6 @@ _BYTES_A_TOKEN = 3
 _RECENT_LINES = 32
 _UUID_LENGTH = 36
 _RECENT_THREADS = 24
-_LARGEST_META_FILE = 2**16
 _NOT_IN_A_NAME = re.compile("[^A-Za-z0-9]")
 _TOKEN_COUNT = re.compile(rb'[tT]oken(?:s|Count)"\s*:\s*\d')
 _labels_of = lru_cache(maxsize=64)(release_label)
@@ -142,7 +135,7 @@ def _note_session(line: Line, memory: Json, context: Context) -> None:
     """A title that the user gave outranks Claude's own. The running totals are written at each exit."""
     if line.type == "cost-state":
         if thread := memory["threads"].get(line.session_id):
-            note_flag(thread, "resumed")
+            note_event(thread, "resumed")
     elif line.session_id and (title := label(line.custom_title or line.ai_title)):
         if line.custom_title:
             memory["renamed"] = line.session_id
@@ -285,7 +278,7 @@ def _read_side_call(line: Line, attachment: Attachment, thread: Json, memory: Js
         service=memory.get("project"),
         session=line.session_id,
         threads=(f"{line.session_id}/{line.uuid}",),
-        details=replace(bill.details(None, None, client=line.version), agent=NAME, side_call=True),
+        details=replace(bill.details(None, None), client_version=line.version, agent=NAME, side_call=True),
         labels=_labels_of(line.version),
     )
     return [call]
@@ -295,11 +288,7 @@ def _kind_of_subagent(agent: str, path: str) -> str | None:
     """Such as `Explore`, from the file beside the subagent's own transcript."""
     if not path.endswith(f"agent-{agent}.jsonl"):
         return None
-    meta = Path(path).with_suffix(".meta.json")
-    with suppress(OSError, ValueError):
-        if meta.is_file() and meta.stat().st_size < _LARGEST_META_FILE:
-            return label(dig(decode(ANY, meta.read_bytes()), "agentType"))
-    return None
+    return label(object_in(Path(path).with_suffix(".meta.json")).get("agentType"))
 
 
 def _add_request(call: Call, request_id: str, context: Context) -> None:

@@ -21,7 +21,6 @@ from cachetop.collectors.formats.agents.common.activity import (
     name_session,
     note_blocks,
     note_event,
-    note_flag,
     release_label,
     title_from,
     with_activity,
@@ -100,7 +99,7 @@ class _Session:
     def read_message(self, numbered: tuple[int, Json]) -> list[Call]:
         at, message = numbered
         if at == self._compacted_at or dig(message, "metadata", "kind") in _SUMMARIES:
-            note_flag(self._thread, "compacted")
+            note_event(self._thread, "compacted")
         is_answer = message.get("role") == "assistant"
         asked, self._asked = self._asked, None if is_answer else parse_time(message.get("ts"))
         calls = self._calls_of(message, asked) if is_answer else []

@@ -13,9 +13,9 @@ from msgspec.json import Decoder
 
 from cachetop.collectors.apis.base import Count, Json, dig, inclusive_usage, label, objects
 from cachetop.collectors.formats.agents.common.activity import (
+    Event,
     name_session,
     note_event,
-    note_flag,
     title_from,
     with_activity,
 )
@@ -31,7 +31,6 @@ from cachetop.collectors.formats.common.base import Context, content_id, time_in
 from cachetop.collectors.formats.common.whole_files import DocumentFormat
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
-from cachetop.domain.calls.verdict import Trigger
 from cachetop.domain.prompts.jsontext import decode
 
 NAME = "Cline"
@@ -42,11 +41,12 @@ DELETED = "requests were deleted from this task when a checkpoint was restored, 
 _FILE = "ui_messages.json"
 _ROO = "rooveterinaryinc.roo-cline"
 _EXTENSIONS = ("saoudrizwan.claude-dev", _ROO)
-_EVENTS: dict[object, Trigger] = {
+_EVENTS: dict[object, Event] = {
     "user_feedback": "user_turn",
     "api_req_failed": "api_error",
     "api_req_retried": "api_error",
     "api_req_retry_delayed": "api_error",
+    "condense_context": "compacted",
     "resume_task": "resume",
     "resume_completed_task": "resume",
 }
@@ -144,8 +144,6 @@ def _requests_in(entries: list[_Entry], context: Context) -> list[_Request]:
     for number, entry in enumerate(entries, 1):
         if event := _EVENTS.get(entry.say or entry.ask):
             note_event(thread, event)
-        elif entry.say == "condense_context":
-            note_flag(thread, "compacted")
         elif entry.say == "deleted_api_reqs":
             context.warn(DELETED)
         elif entry.say in ("api_req_started", "subagent_usage") and entry.text:

@@ -6,7 +6,7 @@ It is kept in the thread's part of `Context.memory`, so it is plain JSON, bounde
 import re
 from collections.abc import Sequence
 from itertools import starmap
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 from zlib import crc32
 
 from msgspec import Raw
@@ -21,7 +21,8 @@ from cachetop.domain.calls.records import Addition, Details, SessionNames
 from cachetop.domain.calls.text_keys import keep
 from cachetop.domain.calls.verdict import Trigger
 
-Flag = Literal["compacted", "tool_search", "resumed", "cleared"]
+_Flag = Literal["compacted", "tool_search", "resumed", "cleared"]
+Event = _Flag | Trigger
 Name = tuple[str, int]
 """An `Addition`'s name and text."""
 Folder = str | Sequence[int] | None
@@ -29,6 +30,7 @@ Folder = str | Sequence[int] | None
 
 IMAGE_BYTES = 6000
 """An image costs about as many tokens as this much text, whatever its size."""
+_FLAGS = get_args(_Flag)
 _MOST_ADDITIONS = 32
 _LONGEST_NAME = 100
 _PROGRAM = re.compile(rb'"(?:cd [^ ]++ && )?([\w./-]{1,40}+)(?:[ "]|\\n)')
@@ -39,16 +41,13 @@ _SUBAGENT_ARGUMENTS = ("subagent_type", "agent")
 _LONGEST_TITLE = 80
 
 
-def note_flag(thread: Json, flag: Flag) -> None:
-    """Set one of the flags of `Details` on the thread's next call."""
-    thread.setdefault("pending", {})[flag] = True
-
-
-def note_event(thread: Json, event: Trigger) -> None:
-    """Add to the `events` of the thread's next call."""
-    events = thread.setdefault("pending", {}).setdefault("events", [])
-    if event not in events:
-        events.append(event)
+def note_event(thread: Json, event: Event) -> None:
+    """Set the flag of this name in the `Details` of the thread's next call or, with no such flag, add to `events`."""
+    pending = thread.setdefault("pending", {})
+    if event in _FLAGS:
+        pending[event] = True
+    elif event not in pending.setdefault("events", []):
+        pending["events"].append(event)
 
 
 def note_addition(thread: Json, kind: str, name: str, size: int, text: int = 0) -> None:

@@ -10,6 +10,8 @@ from cachetop.domain.prompts.jsontext import Bytes
 
 _COUNT = re.compile(rb'"(?:(?:input|prompt)_?(?:token|other)\w*|cache_?read\w*|input)"\s*:\s*[1-9]', re.IGNORECASE)
 _LONGEST_KIND = 40
+_UNPAIRED_KEPT = 32
+"""One report follows the other closely, and only parallel subagents can log calls in between."""
 
 
 def provider_of(named: object, model: str | None) -> Provider:
@@ -29,6 +31,16 @@ def with_reasoning(output: int, reasoning: int | None, beyond_prompt: int | None
     """
     is_apart = maker_of(model) == "google" if beyond_prompt is None else beyond_prompt > output
     return output + (reasoning or 0) if is_apart else output
+
+
+def is_second_report(kind: str, counts: list[int], unpaired: list[list[object]]) -> bool:
+    """For a log that tells of a call in two kinds of record, in either order, with only the counts in common."""
+    for report in unpaired:
+        if report[0] != kind and report[1:] == counts:
+            unpaired.remove(report)
+            return True
+    unpaired[:] = [*unpaired[1 - _UNPAIRED_KEPT :], [kind, *counts]]
+    return False
 
 
 def warn_of_counts(agent: str, kind: object, data: Bytes, context: Context) -> bool:

@@ -45,6 +45,12 @@ class Tokens(Struct):
         return self.input or 0, cache.read or 0, cache.write or 0
 
 
+class Model(Struct, rename={"provider": "providerID"}):
+    id: str | None = None
+    provider: str | None = None
+    variant: str | None = None
+
+
 class Row(Struct):
     """A message, and what its session's row adds."""
 
@@ -58,18 +64,6 @@ class Row(Struct):
     version: str | None
     kind: str = "assistant"
     seq: int = 0
-
-
-class Answer(Struct, kw_only=True):
-    """What a message says of its call, in either version."""
-
-    usage: Usage
-    model: str | None
-    provider: str | None
-    agent: str | None
-    variant: str | None
-    is_summary: bool
-    duration_ms: float | None = None
 
 
 def name_sessions(table: str, query: Query, state: Json, context: Context) -> None:
@@ -120,28 +114,28 @@ def bytes_of(data: object) -> bytes:
     return data if isinstance(data, bytes) else str(data).encode()
 
 
-def call_of(row: Row, answer: Answer, activity: Json | None) -> Call:
+def call_of(
+    row: Row, usage: Usage, model: Model, agent: str | None, activity: Json | None, *, is_summary: bool
+) -> Call:
     """The call that a message reports."""
-    usage = answer.usage
     details = with_activity(
         NO_DETAILS,
         activity,
         agent=NAME,
-        vendor=vendor_of(answer.provider),
-        subagent=row.parent and label(answer.agent or row.session),
-        side_call=answer.is_summary,
-        settings=settings_of(effort=None if answer.variant == "default" else answer.variant),
+        vendor=vendor_of(model.provider),
+        subagent=row.parent and label(agent or row.session),
+        side_call=is_summary,
+        settings=settings_of(effort=None if model.variant == "default" else model.variant),
         client_version=label(row.version),
     )
     return Call(
         # A fork copies its parent's messages under new ids, but with their times.
-        id=f"opencode-{content_id(b'', row.created, answer.model, usage.prompt, usage.read, usage.output)}",
+        id=f"opencode-{content_id(b'', row.created, model.id, usage.prompt, usage.read, usage.output)}",
         restated=True,
         usage=usage,
         ts=time_in("time_created", row.created),
-        duration_ms=answer.duration_ms,
-        provider=provider_of(answer.provider, answer.model),
-        model=label(answer.model),
+        provider=provider_of(model.provider, model.id),
+        model=label(model.id),
         service=project_name(label(row.directory)),
         session=row.session,
         threads=(row.session,),

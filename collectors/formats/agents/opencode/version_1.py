@@ -12,7 +12,6 @@ from cachetop.collectors.apis.base import Json
 from cachetop.collectors.formats.agents.common.activity import (
     note_addition,
     note_event,
-    note_flag,
     note_prompt,
     text_key,
     tool_name,
@@ -21,7 +20,7 @@ from cachetop.collectors.formats.agents.common.calls import warn_of_counts, with
 from cachetop.collectors.formats.agents.opencode.tables import (
     FILE_NAME,
     NAME,
-    Answer,
+    Model,
     Row,
     Tokens,
     bytes_of,
@@ -129,15 +128,9 @@ def _read_answer(row: Row, query: Query, prunings: dict[str, list[int]], context
         return None
     if row.session not in prunings:
         prunings[row.session] = [time for (time,) in query(_PRUNINGS, (row.session,)) if time]
-    answer = Answer(
-        usage=usage,
-        model=message.model_id,
-        provider=message.provider_id,
-        agent=message.agent,
-        variant=message.variant,
-        is_summary=message.summary is True,
-    )
-    return call_of(row, answer, _activity_before(row, query, prunings[row.session], context))
+    model = Model(message.model_id, message.provider_id, message.variant)
+    activity = _activity_before(row, query, prunings[row.session], context)
+    return call_of(row, usage, model, message.agent, activity, is_summary=message.summary is True)
 
 
 def _activity_before(row: Row, query: Query, prunings: list[int], context: Context) -> Json | None:
@@ -149,7 +142,7 @@ def _activity_before(row: Row, query: Query, prunings: list[int], context: Conte
             if message.error:
                 note_event(thread, "interrupt" if message.error.name == "MessageAbortedError" else "api_error")
             elif message.summary is True:
-                note_flag(thread, "compacted")
+                note_event(thread, "compacted")
             _note_parts(query(_PARTS, (message_id,)), message, thread, row.directory, context)
             if _usage_of(message):
                 if any(created < time <= row.created for time in prunings):

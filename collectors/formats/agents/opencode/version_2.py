@@ -9,8 +9,8 @@ from msgspec.json import Decoder, encode
 
 from cachetop.collectors.apis.base import Json, as_object, dig, elapsed_ms, label, objects
 from cachetop.collectors.formats.agents.common.activity import (
+    Event,
     note_event,
-    note_flag,
     note_prompt,
     note_tool_result,
     note_tool_use,
@@ -20,7 +20,7 @@ from cachetop.collectors.formats.agents.common.calls import warn_of_counts
 from cachetop.collectors.formats.agents.opencode.tables import (
     FILE_NAME,
     NAME,
-    Answer,
+    Model,
     Row,
     Tokens,
     bytes_of,
@@ -34,13 +34,12 @@ from cachetop.collectors.formats.common.base import Context
 from cachetop.collectors.formats.common.whole_files import DatabaseFormat, Query
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import Call, Usage
-from cachetop.domain.calls.verdict import Trigger
 from cachetop.domain.prompts.jsontext import ANY, decode
 
 _MEMORY = "opencode 2"
 _CALLING_KINDS = ("assistant", "compaction")
 _KINDS_WITHOUT_COUNTS = "'user', 'idle', 'system', 'synthetic', 'shell'"
-_EVENTS: dict[str, Trigger] = {"system": "system_message", "synthetic": "system_message", "skill": "skill"}
+_EVENTS: dict[str, Event] = {"system": "system_message", "synthetic": "system_message", "skill": "skill"}
 _MOST_MESSAGES_BETWEEN = 32
 
 _MESSAGES = f"""
@@ -64,15 +63,9 @@ _MODEL_BEFORE = """
 """
 
 
-class _Model(Struct, rename={"provider": "providerID"}):
-    id: str | None = None
-    provider: str | None = None
-    variant: str | None = None
-
-
 class _Message(Struct):
     tokens: Tokens | None = None
-    model: _Model = field(default_factory=_Model)
+    model: Model = field(default_factory=Model)
     agent: str | None = None
     time: object = None
 
@@ -110,18 +103,11 @@ def _read_message(
         return None
     model, is_summary = message.model, row.kind == "compaction"
     if is_summary and not model.id:  # A failed one names none, and asked the session's.
-        model = _Model(*map(label, next(iter(query(_MODEL_BEFORE, (row.session, row.seq))), ())))
-    answer = Answer(
-        usage=usage,
-        model=model.id,
-        provider=model.provider,
-        agent=message.agent,
-        variant=model.variant,
-        is_summary=is_summary,
-        # `completed` comes only after the tools have run.
-        duration_ms=elapsed_ms(parse_time(row.created), parse_time(dig(message.time, "streamed"))),
-    )
-    call = call_of(row, answer, None if is_summary else _activity_before(row, query, context))
+        model = Model(*map(label, next(iter(query(_MODEL_BEFORE, (row.session, row.seq))), ())))
+    activity = None if is_summary else _activity_before(row, query, context)
+    call = call_of(row, usage, model, message.agent, activity, is_summary=is_summary)
+    # `completed` comes only after the tools have run.
+    call.duration_ms = elapsed_ms(parse_time(row.created), parse_time(dig(message.time, "streamed")))
     call.session = writers.get(row.id, row.session)
     return call
 
@@ -148,7 +134,7 @@ def _note(kind: str, message: Json, thread: Json, cwd: str | None, context: Cont
     elif kind == "user":
         note_prompt(thread, size_of(message.get("text")))
     elif kind == "compaction" and message.get("status") == "completed":
-        note_flag(thread, "compacted")
+        note_event(thread, "compacted")
     elif message.get("outcome") == "interrupted" or dig(message, "error", "type") == "aborted":
         note_event(thread, "interrupt")
     elif message.get("error"):
