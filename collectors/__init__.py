@@ -1,1 +1,1 @@
-"""Private. Where records come from: hooks, proxy, follower and log formats."""
+"""Private. Where calls come from: `capture`, `follow` and `listen` get records, and `formats` and `apis` read them."""

@@ -1,1 +1,1 @@
-"""One module for each provider API: its response, as a body or as an event stream."""
+"""Reads a response: one module for each API, `detect` to choose among them, and the counts and sellers they share."""

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct
 
 from cachetop.collectors.apis.vendors import vendor_at, vendor_named
-from cachetop.collectors.wire.endpoints import api_of, is_unbilled
+from cachetop.collectors.wire.paths import api_of, is_unbilled
 from cachetop.domain.calls.records import Provider
 from cachetop.domain.pricing.sellers import is_regional
 

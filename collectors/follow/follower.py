@@ -13,12 +13,12 @@ from contextlib import ExitStack, closing, suppress
 from msgspec import Struct
 
 from cachetop.collectors.follow.files.listing import SWEEP_SECONDS, Listing
-from cachetop.collectors.follow.files.logfile import LogFile
+from cachetop.collectors.follow.files.log_file import LogFile
 from cachetop.collectors.follow.files.logs import Files
 from cachetop.collectors.follow.files.watcher import Watcher
 from cachetop.collectors.follow.files.whole_files import is_known_database
 from cachetop.collectors.follow.framing.reader import READING_BYTES
-from cachetop.collectors.follow.framing.refusals import SQLITE
+from cachetop.collectors.follow.framing.unreadable import SQLITE
 from cachetop.collectors.follow.streams import Stream
 from cachetop.domain.calls.sources import Reading, Source
 from cachetop.errors import CachetopError, reason_for

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from cachetop.collectors.follow.files.compression import compression_of
 from cachetop.collectors.follow.files.known_sources import new_source
-from cachetop.collectors.follow.files.logfile import READ_ERRORS, describe
+from cachetop.collectors.follow.files.log_file import READ_ERRORS, describe
 from cachetop.collectors.follow.framing.reader import READING_BYTES, Reader
-from cachetop.collectors.follow.framing.refusals import HEAD_BYTES, refusal_of
+from cachetop.collectors.follow.framing.unreadable import HEAD_BYTES, refusal_of
 from cachetop.domain.calls.sources import Reading, Skip
 
 _CHUNK_BYTES = 2**20

@@ -7,7 +7,7 @@ from msgspec import ValidationError
 
 from cachetop.collectors.formats.common.base import FAULTS_OF_READERS, BrokenRecord, Context, Format, Record, read_each
 from cachetop.collectors.formats.common.nesting import MAX_DEPTH, inner_records, kind_of
-from cachetop.collectors.formats.common.places import name_place, without_repeated_state
+from cachetop.collectors.formats.common.witnesses import name_place, without_repeated_state
 from cachetop.collectors.formats.registry import BUNDLES, FORMATS
 from cachetop.collectors.formats.unknown import loose_usage
 from cachetop.domain.calls.records import Call

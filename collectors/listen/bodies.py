@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from cachetop.collectors.follow.files.compression import GZIP, DamagedData, compression_of
 from cachetop.collectors.follow.framing.extractor import Extractor, Place
 from cachetop.collectors.follow.framing.reader import Reader, reading_of
-from cachetop.collectors.follow.framing.refusals import HEAD_BYTES, refusal_of
+from cachetop.collectors.follow.framing.unreadable import HEAD_BYTES, refusal_of
 from cachetop.collectors.formats.common.base import Context
 from cachetop.collectors.listen import otlp
 from cachetop.collectors.listen.answers import MAX_BODY_BYTES, Refusal, too_large

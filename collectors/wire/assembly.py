@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 
-from cachetop.collectors.wire.endpoints import WireApi
+from cachetop.collectors.wire.paths import WireApi
 from cachetop.collectors.wire.streams import Json
 
 _MESSAGE_EVENTS = (

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from cachetop.collectors.follow import follower
-from cachetop.collectors.follow.files import filepass
+from cachetop.collectors.follow.files import file_pass
 from tests.follow.logs import NOON, Tail, append, lines, response
 
 
@@ -24,7 +24,7 @@ def write(path, text, hours_old):
 
 @pytest.fixture
 def short_turns(monkeypatch):
-    monkeypatch.setattr(filepass, "READING_BYTES", 1)
+    monkeypatch.setattr(file_pass, "READING_BYTES", 1)
     monkeypatch.setattr(follower, "_LOOK_AGAIN_SECONDS", 0)
 
 

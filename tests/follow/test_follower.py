@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from cachetop.collectors.follow import follower
-from cachetop.collectors.follow.files import filepass
+from cachetop.collectors.follow.files import file_pass
 from cachetop.collectors.follow.files import logs as files
 from cachetop.collectors.follow.framing import json_records as framing
 from cachetop.collectors.formats.registry import agent_log_roots
@@ -71,7 +71,7 @@ def test_a_half_written_record_is_read_once_it_is_whole(log, restarts, live, tex
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_stopping_early_loses_nothing(log, restarts, monkeypatch, pack):
-    monkeypatch.setattr(filepass, "READING_BYTES", 2**20)
+    monkeypatch.setattr(file_pass, "READING_BYTES", 2**20)
     numbers = list(range(1, 41))
     texts = (record(number, anonymous=True, text=os.urandom(50_000).hex()) for number in numbers)
     log.write_bytes(pack("\n".join(texts).encode()))
@@ -84,7 +84,7 @@ def test_stopping_early_loses_nothing(log, restarts, monkeypatch, pack):
 
 
 def test_truncation_in_the_middle_of_a_poll(log, monkeypatch):
-    monkeypatch.setattr(filepass, "READING_BYTES", 1)
+    monkeypatch.setattr(file_pass, "READING_BYTES", 1)
     log.write_text(record(1) + "\n" * 2**4 + "x" * 2**21 + "\n")
     tail = Tail(log)
     readings = tail.follower.poll()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cachetop.collectors.follow.framing.refusals import refusal_of_heading
+from cachetop.collectors.follow.framing.unreadable import refusal_of_heading
 from tests.formats.logs import MODEL, NOON, completion, counts, generation, message, one, otlp, span, usage, warned
 
 STAMPED = {"time": NOON, "model": MODEL}

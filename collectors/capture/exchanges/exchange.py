@@ -15,7 +15,7 @@ from cachetop.collectors.capture.exchanges.hashing import hashed_request
 from cachetop.collectors.capture.exchanges.jsonbytes import encode, one_line
 from cachetop.collectors.capture.exchanges.scrubbing import bare_url, scrub
 from cachetop.collectors.wire.agents import agent_in, is_side_call
-from cachetop.collectors.wire.endpoints import CallKind
+from cachetop.collectors.wire.paths import CallKind
 
 SPOOL_VERSION = 1
 Detail = Literal["text", "hashes", "usage"]

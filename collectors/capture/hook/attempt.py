@@ -17,7 +17,7 @@ from cachetop.collectors.capture.hook.watches import Watch, watches_now
 from cachetop.collectors.capture.spool import unrecorded
 from cachetop.collectors.capture.spool.failures import contained
 from cachetop.collectors.capture.spool.recorder import Recorder
-from cachetop.collectors.wire.endpoints import call_kind
+from cachetop.collectors.wire.paths import call_kind
 
 Record = Callable[[Exchange], None]
 

@@ -32,7 +32,7 @@ from cachetop.collectors.capture.proxy.upstreams import Route
 from cachetop.collectors.capture.spool import unrecorded
 from cachetop.collectors.capture.spool.failures import contained
 from cachetop.collectors.capture.spool.recorder import Recorder
-from cachetop.collectors.wire.endpoints import call_kind, is_unbilled
+from cachetop.collectors.wire.paths import call_kind, is_unbilled
 
 _SHUTDOWN_SECONDS = 1
 _LOOKED_AT_BYTES = 1 << 20

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from cachetop.collectors.follow.files.listing import stamp_at
-from cachetop.collectors.follow.files.logfile import LogFile
-from cachetop.collectors.follow.files.names import family
+from cachetop.collectors.follow.files.log_file import LogFile
+from cachetop.collectors.follow.files.rotated_names import family
 from cachetop.collectors.follow.framing.cursor import Cursor, Stamp, cursor_of
 from cachetop.domain.calls.sources import Source
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from msgspec import structs
 
-from cachetop.collectors.follow.files.filepass import FilePass
+from cachetop.collectors.follow.files.file_pass import FilePass
 from cachetop.collectors.follow.files.known_sources import KnownSources, new_source
 from cachetop.collectors.follow.files.listing import Listing, stamp_at
-from cachetop.collectors.follow.files.logfile import LogFile, describe
-from cachetop.collectors.follow.files.names import (
+from cachetop.collectors.follow.files.log_file import LogFile, describe
+from cachetop.collectors.follow.files.rotated_names import (
     before_compression,
     family,
     is_rotation_of,
@@ -27,7 +27,7 @@ from cachetop.collectors.follow.files.turns import Readings, Turns
 from cachetop.collectors.follow.files.whole_files import SETTLING_NS, WholeFile, document_format, is_named_as_database
 from cachetop.collectors.follow.framing.cursor import Cursor, Stamp, cursor_of, with_cursor, with_skips
 from cachetop.collectors.follow.framing.reader import Reader
-from cachetop.collectors.follow.framing.refusals import SQLITE, UTF16
+from cachetop.collectors.follow.framing.unreadable import SQLITE, UTF16
 from cachetop.collectors.follow.revisions import reopened_if_outdated
 from cachetop.collectors.formats.registry import is_companion
 from cachetop.domain.calls.labels import as_utf8

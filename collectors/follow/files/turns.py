@@ -8,7 +8,7 @@ the files that begin with such a call wait until the end, and are then read in t
 import heapq
 from collections.abc import Callable, Generator, Iterable, Mapping
 
-from cachetop.collectors.follow.files.names import oldest_first
+from cachetop.collectors.follow.files.rotated_names import oldest_first
 from cachetop.collectors.follow.framing.cursor import Stamp, cursor_of
 from cachetop.domain.calls.sources import Reading
 

@@ -17,7 +17,7 @@ from cachetop.collectors.follow.framing.brackets import MAX_BYTES
 from cachetop.collectors.follow.framing.cursor import Stamp, cursor_of, with_cursor, with_skips
 from cachetop.collectors.follow.framing.json_records import TOO_DEEP, TOO_LONG
 from cachetop.collectors.follow.framing.reader import context_of, reading_of
-from cachetop.collectors.follow.framing.refusals import HEAD_BYTES, SQLITE
+from cachetop.collectors.follow.framing.unreadable import HEAD_BYTES, SQLITE
 from cachetop.collectors.formats.common.base import FAULTS_OF_READERS, BrokenRecord
 from cachetop.collectors.formats.common.whole_files import DatabaseFormat, DocumentFormat
 from cachetop.collectors.formats.registry import DATABASES, DOCUMENTS

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from cachetop.collectors.follow.framing.refusals import refusal_of_heading
+from cachetop.collectors.follow.framing.unreadable import refusal_of_heading
 from cachetop.collectors.follow.framing.wrappers import MAY_BE_WRAPPED
 from cachetop.collectors.formats.common.base import BrokenRecord, Context
 from cachetop.collectors.formats.registry import read_row

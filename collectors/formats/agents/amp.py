@@ -18,15 +18,10 @@ from cachetop.collectors.apis.base import (
     label,
     objects,
 )
-from cachetop.collectors.formats.agents.common.activity import (
-    name_session,
-    note_blocks,
-    note_event,
-    release_label,
-    with_activity,
-)
+from cachetop.collectors.formats.agents.common.activity import note_blocks, note_event, with_activity
 from cachetop.collectors.formats.agents.common.calls import provider_of, warn_of_counts
 from cachetop.collectors.formats.agents.common.folders import data_folder, project_name
+from cachetop.collectors.formats.agents.common.names import name_session, release_label
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, opens_with, read_each, time_in
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage

@@ -8,21 +8,10 @@ from pathlib import Path
 from cachetop.collectors.apis.base import Json, as_object, dig, label, tier
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.apis.endpoints import provider_named
-from cachetop.collectors.formats.agents.common.activity import (
-    Event,
-    name_session,
-    note_addition,
-    note_event,
-    note_prompt,
-    note_tool_call,
-    note_tool_result,
-    release_label,
-    settings_of,
-    tool_name_from,
-    with_activity,
-)
+from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import is_second_report
 from cachetop.collectors.formats.agents.common.folders import folders_in, project_name
+from cachetop.collectors.formats.agents.common.names import name_session, release_label, settings_of
 from cachetop.collectors.formats.common.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, time_in
 from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
 from cachetop.domain.calls.witness import Witness
@@ -32,7 +21,7 @@ NAME = "Codex"
 ONLY_TOTALS = "`codex exec --json` gives only totals: a thread whose rollout is not read counts as one request"
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted", "token_usage_record")
-_EVENTS: dict[str, Event] = {"turn_aborted": "interrupt", "error": "api_error", "stream_error": "api_error"}
+_EVENTS: dict[str, activity.Event] = {"turn_aborted": "interrupt", "error": "api_error", "stream_error": "api_error"}
 _EXEC = "Codex exec"
 _REPLAY_SECONDS = 1
 _TIME_IN_AN_ID = re.compile(r"([0-9a-f]{8}-[0-9a-f]{4})-7[0-9a-f]{3}-")
@@ -57,7 +46,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     elif kind == "response_item":
         _note_item(payload, ts, state, context)
     elif kind == "compacted" or event == "context_compacted":
-        note_event(state, "compacted")
+        activity.note_event(state, "compacted")
     elif kind == "token_usage_record" and payload.get("usage"):
         return _read_usage_record(payload, ts, state, context)
     elif event == "token_count":
@@ -67,7 +56,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     elif event == "thread_name_updated" and state.get("session"):
         name_session(state, SessionNames(session=state["session"], title=label(payload.get("thread_name"))), context)
     elif event in _EVENTS:
-        note_event(state, _EVENTS[event])
+        activity.note_event(state, _EVENTS[event])
     return []
 
 
@@ -93,7 +82,7 @@ def _note_session(meta: Record, ts: float | None, state: Json, context: Context)
     elif parent and session == state["ancestor"]:
         state["ancestor"] = parent
     elif session == state["session"]:
-        note_event(state, "resumed")
+        activity.note_event(state, "resumed")
         state["version"] = label(meta.get("cli_version")) or state.get("version")
     elif session != state["ancestor"]:  # Several rollouts in one stream.
         state.clear()
@@ -120,30 +109,31 @@ def _note_item(item: Record, ts: float | None, state: Json, context: Context) ->
         _note_message(item, state)
     elif kind.endswith("_output"):
         state["asked"] = ts
-        note_tool_result(state, item.get("call_id"), len(item.members.get("output", b"")))
+        activity.note_tool_result(state, item.get("call_id"), len(item.members.get("output", b"")))
         if kind == "tool_search_output":
-            note_event(state, "tool_search")
+            activity.note_event(state, "tool_search")
     else:
         if not state.get("started"):
             state["started"] = state.pop("asked", None)
         if state["started"] and "marks" not in state:
             state["marks"] = state.pop("pending", None)
         if "call_id" in item:
-            name = tool_name_from(item.get("name") or kind, _arguments(item), None, context)
-            note_tool_call(state, item.get("call_id"), name, "subagent" if name[0] == "wait_agent" else "tool_result")
+            name = activity.tool_name_from(item.get("name") or kind, _arguments(item), None, context)
+            result_kind = "subagent" if name[0] == "wait_agent" else "tool_result"
+            activity.note_tool_call(state, item.get("call_id"), name, result_kind)
 
 
 def _note_message(item: Record, state: Json) -> None:
     content = item.members.get("content", b"")
     injected = _NOT_FROM_THE_USER.search(content, 0, 200)
     if injected and injected[1]:
-        note_event(state, "skill")
-        note_addition(state, "skill", "", len(content))
+        activity.note_event(state, "skill")
+        activity.note_addition(state, "skill", "", len(content))
     elif injected or item.get("role") == "developer":
-        note_event(state, "system_message")
-        note_addition(state, "attachment", "instructions and notices", len(content))
+        activity.note_event(state, "system_message")
+        activity.note_addition(state, "attachment", "instructions and notices", len(content))
     else:
-        note_prompt(state, len(content))
+        activity.note_prompt(state, len(content))
 
 
 def _arguments(call: Record) -> Json:
@@ -181,13 +171,13 @@ def _calls(kind: str, usage: Usage, call_id: str | None, ts: float | None, state
     if not usage.prompt + usage.output or is_second_report(kind, counts, state["unpaired"]):
         return []
     started = state.pop("started", None) or state.pop("asked", None) or ts
-    activity = state.pop("marks") if "marks" in state else state.pop("pending", None)
+    noted = state.pop("marks") if "marks" in state else state.pop("pending", None)
     if _is_replayed(ts, state):
         context.memory[COUNTS_UNDERSTOOD] = True
         return []
-    details = with_activity(
+    details = activity.with_activity(
         NO_DETAILS,
-        activity,
+        noted,
         tier=state.get("tier"),
         client_version=state.get("version"),
         settings=settings_of(**state.get("settings", {}), service_tier=state.get("tier")),

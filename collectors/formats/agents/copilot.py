@@ -17,20 +17,9 @@ from cachetop.collectors.apis.base import (
     milliseconds,
 )
 from cachetop.collectors.apis.endpoints import maker_of
-from cachetop.collectors.formats.agents.common.activity import (
-    Event,
-    name_session,
-    note_event,
-    note_folder,
-    note_prompt,
-    note_tool_call,
-    note_tool_result,
-    release_label,
-    settings_of,
-    tool_name_from,
-    with_activity,
-)
+from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.folders import folders_in
+from cachetop.collectors.formats.agents.common.names import name_session, release_label, settings_of
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, remember, time_in
 from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
 
@@ -40,7 +29,7 @@ ONLY_TOTALS = (
     "their misses cannot be seen, and a session that is still open or has crashed is missing"
 )
 _MOST_MODELS = 16
-_EVENTS: dict[str, Event] = {
+_EVENTS: dict[str, activity.Event] = {
     "session.resume": "resumed", "session.context_cleared": "cleared", "session.error": "api_error",
     "abort": "interrupt", "skill.invoked": "skill",
 }  # fmt: skip
@@ -87,7 +76,7 @@ def _begin_session(start: Record, context: Context) -> Json:
         context.sessions.append(SessionNames(session=session, agent=NAME, branch=label(place.get("branch"))))
     version = label(start.get("copilotVersion"))
     state: Json = {"session": session, "version": version, "totals": {}, "recorded": {}, "answers": 0}
-    note_folder(state, place.get("cwd"))
+    activity.note_folder(state, place.get("cwd"))
     return state
 
 
@@ -98,16 +87,17 @@ def _subagent_of(event: Record, parent_tool_call: object) -> str | None:
 def _note(kind: str, data: Record, state: Json, context: Context) -> None:
     """What happens in the main conversation between two calls."""
     if kind in _EVENTS:
-        note_event(state, _EVENTS[kind])
+        activity.note_event(state, _EVENTS[kind])
     elif kind == "session.compaction_complete" and data.get("success"):
-        note_event(state, "compacted")
+        activity.note_event(state, "compacted")
     elif kind == "user.message":
-        note_prompt(state, len(data.members.get("content", b"")))
+        activity.note_prompt(state, len(data.members.get("content", b"")))
     elif kind == "tool.execution_start":
-        name = tool_name_from(data.get("toolName"), as_object(data.get("arguments")), state.get("cwd"), context)
-        note_tool_call(state, data.get("toolCallId"), name, "subagent" if name[0] == "task" else "tool_result")
+        arguments = as_object(data.get("arguments"))
+        name = activity.tool_name_from(data.get("toolName"), arguments, state.get("cwd"), context)
+        activity.note_tool_call(state, data.get("toolCallId"), name, "subagent" if name[0] == "task" else "tool_result")
     elif kind == "tool.execution_complete":
-        note_tool_result(state, data.get("toolCallId"), len(data.child("result").members.get("content", b"")))
+        activity.note_tool_result(state, data.get("toolCallId"), len(data.child("result").members.get("content", b"")))
 
 
 def _read_call(bill: Json, event: Record, state: Json, context: Context) -> Call:
@@ -117,7 +107,7 @@ def _read_call(bill: Json, event: Record, state: Json, context: Context) -> Call
     remember(state["recorded"], model or "", [sum(pair) for pair in zip(counts, before, strict=True)], _MOST_MODELS)
     subagent = _subagent_of(event, bill.get("parentToolCallId"))
     is_side_call = bill.get("interactionType") not in _TURNS
-    details = with_activity(
+    details = activity.with_activity(
         NO_DETAILS,
         None if subagent or is_side_call else state.pop("pending", None),
         agent=NAME,

@@ -7,16 +7,10 @@ from msgspec.json import encode
 
 from cachetop.collectors.apis.base import Count, Json, as_object, checked, inclusive_usage, label, objects
 from cachetop.collectors.formats.agents import qwen_code
-from cachetop.collectors.formats.agents.common.activity import (
-    name_session,
-    note_addition,
-    note_event,
-    note_prompt,
-    tool_name_from,
-    with_activity,
-)
+from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import provider_of, warn_of_counts, with_reasoning
 from cachetop.collectors.formats.agents.common.folders import folders_in
+from cachetop.collectors.formats.agents.common.names import name_session
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, read_each, time_in
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames
@@ -48,7 +42,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
             state["agent"] = qwen_code.NAME
         _note_session(fields, state, context)
         if not is_session and "sessionId" in fields:
-            note_event(state, "resumed")
+            activity.note_event(state, "resumed")
         return read_each("message", messages, lambda message: _read_message(message, state, context), context)
     if NAME in context.memory and not _EDITS.isdisjoint(record.members):
         return []
@@ -79,7 +73,7 @@ def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
             state["heard"] = ts
             _note_user(message.get("content"), state)
     elif message.get("type") == "error" and is_new:
-        note_event(state, "api_error")
+        activity.note_event(state, "api_error")
     if (kind := message.get("type")) not in ("gemini", "qwen"):
         warn_of_counts(NAME, kind, encode(message.get("tokens")), context)
         return []
@@ -112,7 +106,9 @@ def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
         service=_project(context.path),
         session=state.get("session"),
         threads=(thread,),
-        details=with_activity(NO_DETAILS, state["marks"] if is_latest else None, agent=agent, subagent=subagent),
+        details=activity.with_activity(
+            NO_DETAILS, state["marks"] if is_latest else None, agent=agent, subagent=subagent
+        ),
     )
     return [call]
 
@@ -120,16 +116,16 @@ def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
 def _note_user(content: object, state: Json) -> None:
     text = content if isinstance(content, str) else "".join(str(part.get("text", "")) for part in objects(content))
     if "<state_snapshot>" in text:
-        note_event(state, "compacted")
+        activity.note_event(state, "compacted")
     elif text.startswith("<session_context>"):
-        note_addition(state, "attachment", "session context", len(text))
+        activity.note_addition(state, "attachment", "session context", len(text))
     elif text:
-        note_prompt(state, len(text))
+        activity.note_prompt(state, len(text))
 
 
 def _begin_answer(ts: float | None, state: Json) -> None:
     for result in state.pop("results", ()):
-        note_addition(state, *result)
+        activity.note_addition(state, *result)
     marks = state.pop("pending", {})
     if marks.get("compacted"):  # Compacting writes the same line as resuming does.
         marks.pop("resumed", None)
@@ -140,7 +136,7 @@ def _result_of(tool: Json, context: Context) -> tuple[str, str, int, int]:
     arguments, size = as_object(tool.get("args")), len(encode(tool["result"]))
     if subagent := label(arguments.get("agent_name")):
         return "subagent", subagent, size, 0
-    name, text = tool_name_from(tool.get("name"), arguments, None, context)
+    name, text = activity.tool_name_from(tool.get("name"), arguments, None, context)
     return "tool_result", name, size, text
 
 

@@ -6,21 +6,10 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from cachetop.collectors.apis.base import Count, Json, as_object, checked, dig, elapsed_ms, label, milliseconds
-from cachetop.collectors.formats.agents.common.activity import (
-    Event,
-    name_session,
-    note_addition,
-    note_event,
-    note_folder,
-    note_prompt,
-    note_tool_result,
-    note_tool_use,
-    settings_of,
-    size_of,
-    with_activity,
-)
+from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import provider_of, warn_if_newer, warn_of_counts
 from cachetop.collectors.formats.agents.common.folders import folders_in, object_in
+from cachetop.collectors.formats.agents.common.names import name_session, settings_of
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
@@ -32,7 +21,7 @@ _VERSION = 1
 _FILE = "wire.jsonl"
 _MAIN = "main"
 _OWN_KINDS = ("usage.record", "llm.request", "context.append_loop_event", "context.append_message", "turn.prompt")
-_EVENTS: dict[str, Event] = {
+_EVENTS: dict[str, activity.Event] = {
     "context.apply_compaction": "compacted",
     "context.clear": "cleared",
     "CompactionEnd": "compacted",
@@ -79,16 +68,16 @@ def read(record: Record, context: Context) -> list[Call] | None:
         state.update(alias=label(record.get("modelAlias")), model=label(record.get("model")))
         state.update(effort=label(record.get("thinkingEffort")), is_side_call=record.get("kind") == "compaction")
         if "attempt" in record:
-            note_event(state, "api_error")
+            activity.note_event(state, "api_error")
     elif kind in ("config.update", "profile.bind"):
         if not state.get("cwd"):
-            note_folder(state, record.get("cwd") or dig(record.get("environmentDisclosure"), "cwd"))
+            activity.note_folder(state, record.get("cwd") or dig(record.get("environmentDisclosure"), "cwd"))
         state["profile"] = label(record.get("profileName")) or state.get("profile")
     elif kind in ("turn.prompt", "turn.steer"):
-        note_prompt(state, size_of(record.get("input")))
+        activity.note_prompt(state, activity.size_of(record.get("input")))
         _name(state, context)
     elif kind in _EVENTS:
-        note_event(state, _EVENTS[kind])
+        activity.note_event(state, _EVENTS[kind])
     elif not kind.startswith(_TOTALS):
         warn_of_counts(NAME, kind, record.data, context)
     return []
@@ -111,14 +100,14 @@ def _name(state: Json, context: Context) -> None:
     """The session's title and folder are in its `state.json`. It gains a title only after its first prompt."""
     folder = next((up for up in Path(context.path).parents[:3] if up.name == state["session"]), None)
     facts = object_in(folder / "state.json") if folder else {}
-    note_folder(state, facts.get("cwd") or facts.get("workDir"))
+    activity.note_folder(state, facts.get("cwd") or facts.get("workDir"))
     name_session(state, SessionNames(session=state["session"], title=label(facts.get("title")), agent=NAME), context)
 
 
 def _begin_request(time: object, state: Json) -> None:
     """A step's tools may run before its usage is logged, and their results belong to the next request."""
     for addition in state["step"].pop("pending", {}).get("additions", ()):
-        note_addition(state, *addition)
+        activity.note_addition(state, *addition)
     state.update(started=parse_time(time), timing=None, is_side_call=False)
 
 
@@ -127,9 +116,10 @@ def _note_loop_event(event: Json, line: Record, state: Json, context: Context) -
     if kind == "step.begin":
         _begin_request(line.get("time"), state)
     elif kind == "tool.call":
-        note_tool_use(step, event.get("toolCallId"), event.get("name"), event.get("args"), state.get("cwd"), context)
+        tool, arguments = event.get("name"), event.get("args")
+        activity.note_tool_use(step, event.get("toolCallId"), tool, arguments, state.get("cwd"), context)
     elif kind == "tool.result":
-        note_tool_result(step, event.get("toolCallId"), size_of(dig(event, "result", "output")))
+        activity.note_tool_result(step, event.get("toolCallId"), activity.size_of(dig(event, "result", "output")))
     elif kind == "step.end" and state.get("started"):
         first, rest = (milliseconds(event.get(name)) for name in ("llmFirstTokenLatencyMs", "llmStreamDurationMs"))
         state["timing"] = first, None if first is None or rest is None else first + rest
@@ -174,13 +164,14 @@ def read_older(record: Record, context: Context) -> list[Call] | None:
     if kind == "StepBegin":
         state["started"] = parse_time(time)
     elif kind == "TurnBegin":
-        note_prompt(state, size_of(payload.get("user_input")))
+        activity.note_prompt(state, activity.size_of(payload.get("user_input")))
     elif kind == "ToolCall":
-        note_tool_use(state, payload.get("id"), dig(payload, "function", "name"), None, None, context)
+        activity.note_tool_use(state, payload.get("id"), dig(payload, "function", "name"), None, None, context)
     elif kind == "ToolResult":
-        note_tool_result(state, payload.get("tool_call_id"), size_of(dig(payload, "return_value", "output")))
+        size = activity.size_of(dig(payload, "return_value", "output"))
+        activity.note_tool_result(state, payload.get("tool_call_id"), size)
     elif kind in _EVENTS:
-        note_event(state, _EVENTS[kind])
+        activity.note_event(state, _EVENTS[kind])
     else:
         warn_of_counts(NAME, kind, record.data, context)
     return []
@@ -197,7 +188,7 @@ def _call(name: str, usage: Usage, ended: float | None, state: Json, context: Co
     started, timing = state.pop("started", None), state.pop("timing", None)
     ttft_ms, duration_ms = timing or (None, elapsed_ms(started, ended))
     is_main = state["agent"] == _MAIN
-    details = with_activity(
+    details = activity.with_activity(
         NO_DETAILS,
         None if is_side else state.pop("pending", None),
         agent=NAME,

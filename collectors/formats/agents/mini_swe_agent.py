@@ -8,18 +8,10 @@ from msgspec.structs import replace
 from cachetop.collectors.apis.base import Json, as_object, dig, elapsed_ms, label, objects
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.apis.endpoints import provider_named
-from cachetop.collectors.formats.agents.common.activity import (
-    Name,
-    name_session,
-    note_addition,
-    note_prompt,
-    release_label,
-    size_of,
-    tool_name_from,
-    with_activity,
-)
+from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import warn_if_newer
 from cachetop.collectors.formats.agents.common.folders import folders_in, project_name, settings_folder
+from cachetop.collectors.formats.agents.common.names import name_session, release_label
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, read_each
 from cachetop.collectors.formats.common.calls import Envelope, call_in
 from cachetop.collectors.times import parse_time
@@ -64,20 +56,20 @@ class _Run:
         self._version = label(info.get("mini_version"))
         self._thread: Json = {}
         self._stamp: float | None = None
-        self._tool: Name | None = None
+        self._tool: activity.Name | None = None
         """What the next message is the result of. None until the model has spoken."""
 
     def read_message(self, message: Json) -> list[Call]:
         asked, self._stamp = self._stamp, parse_time(dig(message, "extra", "timestamp") or message.get("timestamp"))
         if body := _response_in(message):
             action = next(iter(objects(dig(message, "extra", "actions"))), {})
-            self._tool = tool_name_from("bash", action, self._cwd, self._context)
+            self._tool = activity.tool_name_from("bash", action, self._cwd, self._context)
             return self._calls_of(body, asked)
-        size = size_of(message.get("content") or message.get("output"))
+        size = activity.size_of(message.get("content") or message.get("output"))
         if self._tool:
-            note_addition(self._thread, "tool_result", self._tool[0], size, self._tool[1])
+            activity.note_addition(self._thread, "tool_result", self._tool[0], size, self._tool[1])
         elif message.get("role") == "user":
-            note_prompt(self._thread, size)
+            activity.note_prompt(self._thread, size)
         return []
 
     def _calls_of(self, body: Json, asked: float | None) -> list[Call]:
@@ -94,8 +86,8 @@ class _Run:
             labels={**release_label(self._version)},
         )
         call = call_in(response, envelope, encode([self._session, self._stamp, body]), self._context)
-        activity = self._thread.pop("pending", None)
-        details = with_activity(call.details, activity, agent=NAME, client_version=self._version)
+        noted = self._thread.pop("pending", None)
+        details = activity.with_activity(call.details, noted, agent=NAME, client_version=self._version)
         return [replace(call, anonymous=False, threads=(self._session,), details=details)]
 
 

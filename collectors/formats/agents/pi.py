@@ -8,20 +8,10 @@ from msgspec.structs import replace
 
 from cachetop.collectors.apis.anthropic import platform_of
 from cachetop.collectors.apis.base import Count, Json, as_object, checked, elapsed_ms, label, objects
-from cachetop.collectors.formats.agents.common.activity import (
-    Event,
-    name_session,
-    note_event,
-    note_folder,
-    note_prompt,
-    note_tool_result,
-    note_tool_use,
-    settings_of,
-    size_of,
-    with_activity,
-)
+from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import provider_of, vendor_of, warn_if_newer, warn_of_counts
 from cachetop.collectors.formats.agents.common.folders import folders_in
+from cachetop.collectors.formats.agents.common.names import name_session, settings_of
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
@@ -34,8 +24,8 @@ _PASSED_OVER = frozenset(
     # What `pi --mode json` prints repeats each message in these.
     | {"message_start", "message_update", "turn_end", "agent_end", "tool_execution_update", "tool_execution_end"}
 )
-_SUMMARIES: dict[str, Event] = {"compaction": "compacted", "branch_summary": "compacted", "reset": "cleared"}
-_EVENTS: dict[str, Event] = {"custom_message": "system_message", "context_edit": "microcompact"}
+_SUMMARIES: dict[str, activity.Event] = {"compaction": "compacted", "branch_summary": "compacted", "reset": "cleared"}
+_EVENTS: dict[str, activity.Event] = {"custom_message": "system_message", "context_edit": "microcompact"}
 _OPENCLAW_COMPANIONS = ("sessions.json", ".trajectory.jsonl", ".trajectory-path.json")
 
 
@@ -76,7 +66,7 @@ def read_entry(entry: Record, state: Json, context: Context) -> list[Call] | Non
         warn_if_newer(state.get("agent", NAME), entry.get("version"), _VERSION, context)
         state.setdefault("session", label(entry.get("id")))
         state["thinking"] = label(entry.get("thinkingLevel"))
-        note_folder(state, entry.get("cwd"))
+        activity.note_folder(state, entry.get("cwd"))
         _name(None, state, context)
     elif kind == "session_info":
         _name(label(entry.get("name")), state, context)
@@ -85,7 +75,7 @@ def read_entry(entry: Record, state: Json, context: Context) -> list[Call] | Non
     elif kind == "model_change":
         state.update(model=label(entry.get("modelId")), provider=label(entry.get("provider")))
     elif kind in _EVENTS:
-        note_event(state, _EVENTS[kind])
+        activity.note_event(state, _EVENTS[kind])
     elif kind not in _PASSED_OVER and not warn_of_counts(state.get("agent", NAME), kind, entry.data, context):
         return None
     return []
@@ -101,11 +91,11 @@ def _read_message(message: Json, entry: Record, state: Json, context: Context) -
     if role == "assistant":
         return _read_answer(message, entry, state, context)
     if role == "user":
-        note_prompt(state, size_of(content))
+        activity.note_prompt(state, activity.size_of(content))
     elif role == "system" and "settings" in state:
-        note_event(state, "system_message")
+        activity.note_event(state, "system_message")
     elif role == "toolResult":
-        note_tool_result(state, message.get("toolCallId"), size_of(content))
+        activity.note_tool_result(state, message.get("toolCallId"), activity.size_of(content))
         # A tool that asked models of its own gives only their total, and names none.
         details = Details(subagent=label(message.get("toolName")) or "tool", summed_calls=0)
         return _calls_of(message, entry, details, state, context)
@@ -114,7 +104,7 @@ def _read_message(message: Json, entry: Record, state: Json, context: Context) -
 
 def _read_answer(message: Json, entry: Record, state: Json, context: Context) -> list[Call]:
     stop = message.get("stopReason")
-    details = with_activity(
+    details = activity.with_activity(
         NO_DETAILS,
         state.get("pending"),
         settings=settings_of(thinking=state.get("thinking")),
@@ -129,10 +119,11 @@ def _read_answer(message: Json, entry: Record, state: Json, context: Context) ->
     if not calls:
         warn_of_counts(state.get("agent", NAME), "message", encode(message | {"content": None}), context)
     if stop in ("aborted", "error"):
-        note_event(state, "interrupt" if stop == "aborted" else "api_error")
+        activity.note_event(state, "interrupt" if stop == "aborted" else "api_error")
     for block in objects(message.get("content")):
         if block.get("type") == "toolCall":
-            note_tool_use(state, block.get("id"), block.get("name"), block.get("arguments"), state.get("cwd"), context)
+            tool, arguments = block.get("name"), block.get("arguments")
+            activity.note_tool_use(state, block.get("id"), tool, arguments, state.get("cwd"), context)
     return calls
 
 
@@ -145,9 +136,9 @@ def _read_usage(entry: Record, state: Json, context: Context) -> list[Call]:
     return _calls_of(entry.whole(), entry, details, state, context)
 
 
-def _read_summary(entry: Record, event: Event, state: Json, context: Context) -> list[Call]:
+def _read_summary(entry: Record, event: activity.Event, state: Json, context: Context) -> list[Call]:
     """pi has the session's model write a summary. An extension may have asked any."""
-    note_event(state, event)
+    activity.note_event(state, event)
     asked = {} if entry.get("fromHook") else {name: state.get(name) for name in ("model", "provider")}
     return _calls_of(asked | entry.whole(), entry, Details(side_call=True), state, context)
 

@@ -18,18 +18,7 @@ from cachetop.collectors.apis.base import (
     milliseconds,
     objects,
 )
-from cachetop.collectors.formats.agents.common.activity import (
-    Event,
-    name_session,
-    note_event,
-    note_folder,
-    note_prompt,
-    note_tool_result,
-    note_tool_use,
-    release_label,
-    size_of,
-    with_activity,
-)
+from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import (
     is_second_report,
     provider_of,
@@ -37,6 +26,7 @@ from cachetop.collectors.formats.agents.common.calls import (
     with_reasoning,
 )
 from cachetop.collectors.formats.agents.common.folders import folders_in
+from cachetop.collectors.formats.agents.common.names import name_session, release_label
 from cachetop.collectors.formats.common.base import (
     COUNTS_UNDERSTOOD,
     Context,
@@ -57,7 +47,7 @@ INFERRED_WRITES = (
 )
 
 _OWN_MEMBERS = ("systemPayload", "usageMetadata", "provenance", "toolCallResult")
-_EVENTS: dict[object, Event] = {"slash_command": "slash_command", "qwen-code.api_error": "api_error"}
+_EVENTS: dict[object, activity.Event] = {"slash_command": "slash_command", "qwen-code.api_error": "api_error"}
 _TURN = re.compile(r".*########\d+|[0-9a-f]*")
 """The `prompt_id` of a turn of the conversation. Side calls name their purpose in theirs."""
 _SHORTEST_UNIQUE_ID = 20
@@ -89,7 +79,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
         return None
     state: Json = context.memory.setdefault(NAME, {"threads": {}, "bills": []})
     if not state.get("cwd"):
-        note_folder(state, record.get("cwd"))
+        activity.note_folder(state, record.get("cwd"))
     kind, payload = record.get("type"), as_object(record.get("systemPayload"))
     if session := label(record.get("sessionId")):
         title, branch = label(payload.get("customTitle")), label(record.get("gitBranch"))
@@ -101,9 +91,9 @@ def read(record: Record, context: Context) -> list[Call] | None:
     if kind in ("user", "assistant", "tool_result"):
         _note_parts(record, thread, state, context)
     elif record.get("subtype") == "chat_compression":
-        note_event(thread, "compacted")
+        activity.note_event(thread, "compacted")
     elif trigger := _EVENTS.get(label(record.get("subtype"))):
-        note_event(thread, trigger)
+        activity.note_event(thread, trigger)
     elif "usageMetadata" in record or kind != "system":
         warn_of_counts(NAME, kind, record.data, context)
     return calls
@@ -126,11 +116,11 @@ def _note_parts(line: Record, thread: Json, state: Json, context: Context) -> No
     parts = objects(line.child("message").get("parts"))
     for part in parts:
         if use := as_object(part.get("functionCall")):
-            note_tool_use(thread, use.get("id"), use.get("name"), use.get("args"), state.get("cwd"), context)
+            activity.note_tool_use(thread, use.get("id"), use.get("name"), use.get("args"), state.get("cwd"), context)
         elif result := as_object(part.get("functionResponse")):
-            note_tool_result(thread, result.get("id"), size_of(result.get("response")))
+            activity.note_tool_result(thread, result.get("id"), activity.size_of(result.get("response")))
     if line.get("type") == "user":
-        note_prompt(thread, sum(size_of(part.get("text")) for part in parts))
+        activity.note_prompt(thread, sum(activity.size_of(part.get("text")) for part in parts))
     thread["asked"] = None if line.get("type") == "assistant" else parse_time(line.get("timestamp"))
 
 
@@ -143,10 +133,11 @@ def _read_event(event: Json, line: Record, state: Json, context: Context) -> lis
     if name == "qwen-code.tool_call":
         if helper:  # The main thread's have lines of their own.
             size = event.get("content_length")
-            note_tool_use(thread, "", event.get("function_name"), event.get("function_args"), state.get("cwd"), context)
-            note_tool_result(thread, "", size if isinstance(size, int) else 0)
+            tool, arguments = event.get("function_name"), event.get("function_args")
+            activity.note_tool_use(thread, "", tool, arguments, state.get("cwd"), context)
+            activity.note_tool_result(thread, "", size if isinstance(size, int) else 0)
     elif name in _EVENTS:
-        note_event(thread, _EVENTS[name])
+        activity.note_event(thread, _EVENTS[name])
     elif name == "qwen-code.api_response":
         return _read_response(event, line, helper, state, context)
     else:
@@ -219,7 +210,9 @@ def _call(
         service=state.get("project"),
         session=session,
         threads=("/".join(filter(None, (session, helper))),),
-        details=with_activity(NO_DETAILS, thread.pop("pending", None), agent=NAME, client_version=label(version)),
+        details=activity.with_activity(
+            NO_DETAILS, thread.pop("pending", None), agent=NAME, client_version=label(version)
+        ),
         labels=release_label(version),
     )
 

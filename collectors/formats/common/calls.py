@@ -8,8 +8,8 @@ from cachetop.collectors.apis.base import Response, label
 from cachetop.collectors.apis.endpoints import Endpoint, endpoint_of, maker_of
 from cachetop.collectors.formats.common.base import Context, Record, content_id
 from cachetop.collectors.formats.common.evidence import settled_usage
+from cachetop.collectors.formats.common.price_terms import billers_cost, note_cost, with_place, with_window
 from cachetop.collectors.formats.common.surroundings import Surroundings, split_labels
-from cachetop.collectors.formats.common.terms import billers_cost, note_cost, with_place, with_window
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import Call, Provider
 from cachetop.domain.prompts.jsontext import Bytes

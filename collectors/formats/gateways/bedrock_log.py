@@ -7,7 +7,7 @@ from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.formats.common.base import Context, Format, Record, time_in
 from cachetop.collectors.formats.common.calls import Envelope, make_call
-from cachetop.collectors.formats.common.outcome import request_body
+from cachetop.collectors.formats.common.exchanges import request_body
 from cachetop.collectors.formats.common.surroundings import with_usual_labels
 from cachetop.domain.calls.records import Call, Usage
 

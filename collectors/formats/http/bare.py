@@ -11,9 +11,9 @@ from cachetop.collectors.apis.endpoints import endpoint_of, other_vendor_named
 from cachetop.collectors.capture.exchanges.replies import bill_of
 from cachetop.collectors.formats.common.base import Context, Format, Record
 from cachetop.collectors.formats.common.calls import Envelope, make_call
-from cachetop.collectors.formats.common.outcome import request_body
-from cachetop.collectors.formats.common.places import in_a_line
+from cachetop.collectors.formats.common.exchanges import request_body
 from cachetop.collectors.formats.common.surroundings import Surroundings
+from cachetop.collectors.formats.common.witnesses import in_a_line
 from cachetop.collectors.wire.assembly import apply_message_event
 from cachetop.domain.calls.records import Call, Details
 

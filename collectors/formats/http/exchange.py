@@ -11,15 +11,15 @@ from cachetop.collectors.apis.base import Response, label, milliseconds
 from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.formats.common.base import FAULTS_OF_READERS, BrokenRecord, Context, Format, Record, time_in
 from cachetop.collectors.formats.common.calls import Envelope, call_in
-from cachetop.collectors.formats.common.gemini_caches import read_cache_object
-from cachetop.collectors.formats.common.nesting import kind_of
-from cachetop.collectors.formats.common.outcome import (
+from cachetop.collectors.formats.common.exchanges import (
     exchange_call,
     request_body,
     response_of,
 )
-from cachetop.collectors.formats.common.places import in_a_line, on_the_wire
+from cachetop.collectors.formats.common.gemini_caches import read_cache_object
+from cachetop.collectors.formats.common.nesting import kind_of
 from cachetop.collectors.formats.common.surroundings import with_usual_labels
+from cachetop.collectors.formats.common.witnesses import in_a_line, on_the_wire
 from cachetop.collectors.formats.http.http_log import BODY_NAMES
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.uncounted import NO_USAGE

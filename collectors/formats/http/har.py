@@ -19,8 +19,7 @@ from cachetop.collectors.formats.common.base import (
     time_in,
 )
 from cachetop.collectors.formats.common.calls import Envelope
-from cachetop.collectors.formats.common.gemini_caches import read_cache_object
-from cachetop.collectors.formats.common.outcome import (
+from cachetop.collectors.formats.common.exchanges import (
     UNREADABLE,
     exchange_call,
     is_for_a_model,
@@ -28,8 +27,9 @@ from cachetop.collectors.formats.common.outcome import (
     request_body,
     response_of,
 )
+from cachetop.collectors.formats.common.gemini_caches import read_cache_object
 from cachetop.collectors.times import parse_time
-from cachetop.collectors.wire.endpoints import call_kind
+from cachetop.collectors.wire.paths import call_kind
 from cachetop.domain.calls.records import Call
 from cachetop.domain.prompts.jsontext import decode
 

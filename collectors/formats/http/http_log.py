@@ -8,8 +8,7 @@ from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.formats.common.base import BrokenRecord, Context, Format, Record, opens_with
 from cachetop.collectors.formats.common.calls import Envelope
-from cachetop.collectors.formats.common.gemini_caches import read_cache_object
-from cachetop.collectors.formats.common.outcome import (
+from cachetop.collectors.formats.common.exchanges import (
     UNREADABLE,
     exchange_call,
     is_for_a_model,
@@ -17,6 +16,7 @@ from cachetop.collectors.formats.common.outcome import (
     request_body,
     response_of,
 )
+from cachetop.collectors.formats.common.gemini_caches import read_cache_object
 from cachetop.collectors.formats.common.surroundings import Surroundings
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import Call

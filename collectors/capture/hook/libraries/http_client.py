@@ -11,7 +11,7 @@ from typing import Any
 from cachetop.collectors.capture.exchanges.exchange import Exchange
 from cachetop.collectors.capture.hook.attempt import Attempt, begin
 from cachetop.collectors.capture.spool.failures import contained
-from cachetop.collectors.wire.endpoints import may_be_a_model_call
+from cachetop.collectors.wire.paths import may_be_a_model_call
 
 _SENDING = "_cachetop_sending"
 

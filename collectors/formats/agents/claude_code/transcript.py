@@ -15,8 +15,9 @@ from cachetop.collectors.apis.endpoints import maker_of
 from cachetop.collectors.apis.refusals import with_refusals
 from cachetop.collectors.formats.agents.claude_code.activity import is_too_few, note_line, note_tool_calls
 from cachetop.collectors.formats.agents.claude_code.lines import LINE, Attachment, Line, Message, content_size
-from cachetop.collectors.formats.agents.common.activity import name_session, note_event, release_label, with_activity
+from cachetop.collectors.formats.agents.common.activity import note_event, with_activity
 from cachetop.collectors.formats.agents.common.folders import config_folder, folders_in, object_in, repository_of
+from cachetop.collectors.formats.agents.common.names import name_session, release_label
 from cachetop.collectors.formats.common.base import (
     FAULTS_OF_READERS,
     Context,

@@ -17,16 +17,10 @@ from cachetop.collectors.apis.base import (
     label,
     objects,
 )
-from cachetop.collectors.formats.agents.common.activity import (
-    name_session,
-    note_blocks,
-    note_event,
-    release_label,
-    title_from,
-    with_activity,
-)
+from cachetop.collectors.formats.agents.common.activity import note_blocks, note_event, with_activity
 from cachetop.collectors.formats.agents.common.calls import provider_of, vendor_of, warn_if_newer, warn_of_counts
 from cachetop.collectors.formats.agents.common.folders import folders_in, object_in, project_name
+from cachetop.collectors.formats.agents.common.names import name_session, release_label, title_from
 from cachetop.collectors.formats.common.base import (
     COUNTS_UNDERSTOOD,
     Context,

@@ -12,13 +12,7 @@ from msgspec import Raw, Struct, ValidationError
 from msgspec.json import Decoder
 
 from cachetop.collectors.apis.base import Count, Json, dig, inclusive_usage, label, objects
-from cachetop.collectors.formats.agents.common.activity import (
-    Event,
-    name_session,
-    note_event,
-    title_from,
-    with_activity,
-)
+from cachetop.collectors.formats.agents.common.activity import Event, note_event, with_activity
 from cachetop.collectors.formats.agents.common.calls import provider_of, vendor_of
 from cachetop.collectors.formats.agents.common.folders import (
     content_of,
@@ -27,6 +21,7 @@ from cachetop.collectors.formats.agents.common.folders import (
     project_name,
     settings_folder,
 )
+from cachetop.collectors.formats.agents.common.names import name_session, title_from
 from cachetop.collectors.formats.common.base import Context, content_id, time_in
 from cachetop.collectors.formats.common.whole_files import DocumentFormat
 from cachetop.collectors.times import parse_time

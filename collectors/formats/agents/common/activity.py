@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 from itertools import starmap
 from typing import Any, Literal, get_args
-from zlib import crc32
 
 from msgspec import Raw
 from msgspec.json import encode
@@ -17,7 +16,7 @@ from cachetop.collectors.apis.base import Json, as_object, label, objects
 from cachetop.collectors.formats.agents.common.folders import project_name
 from cachetop.collectors.formats.common.base import Context
 from cachetop.domain.calls.folders import folder_mark, relative_to
-from cachetop.domain.calls.records import Addition, Details, SessionNames
+from cachetop.domain.calls.records import Addition, Details
 from cachetop.domain.calls.text_keys import keep
 from cachetop.domain.calls.verdict import Trigger
 
@@ -38,7 +37,6 @@ _UNKNOWN_TOOL = "tool_result", "unknown tool", 0
 _PATH_ARGUMENTS = ("file_path", "filePath", "path", "notebook_path", "absolute_path")
 _DELEGATING_TOOLS = frozenset({"task", "agent", "subagent", "spawn_agent"})
 _SUBAGENT_ARGUMENTS = ("subagent_type", "agent")
-_LONGEST_TITLE = 80
 
 
 def note_event(thread: Json, event: Event) -> None:
@@ -160,27 +158,3 @@ def tool_name_from(tool: object, arguments: Json, cwd: Folder, context: Context)
     path = next((arguments[name] for name in _PATH_ARGUMENTS if name in arguments), None)
     command = encode(arguments.get("command") or arguments.get("cmd"))
     return tool_name(label(tool) or "unknown tool", path, command, cwd, context)
-
-
-def settings_of(**values: object) -> tuple[tuple[str, str], ...]:
-    """`Details.settings`, without those that are not set."""
-    return tuple((name, text) for name, value in sorted(values.items()) if (text := label(value)))
-
-
-def release_label(version: object) -> dict[str, str]:
-    """The labels of a call that this version of an agent made."""
-    return {"release": text[:_LONGEST_NAME]} if (text := label(version)) else {}
-
-
-def title_from(text: object) -> str | None:
-    """A title, for an agent that has none but the user's opening words."""
-    return text.strip().partition("\n")[0][:_LONGEST_TITLE] if isinstance(text, str) else None
-
-
-def name_session(state: Json, names: SessionNames, context: Context) -> None:
-    """Report a session's names unless they were just reported."""
-    names = replace(names, title=label(names.title))
-    checksum = crc32(repr(names).encode())
-    if state.get("named") != checksum:
-        state["named"] = checksum
-        context.sessions.append(names)

@@ -8,9 +8,10 @@ from typing import Any
 from msgspec import Struct, ValidationError
 
 from cachetop.collectors.apis.base import Count, Json, label
-from cachetop.collectors.formats.agents.common.activity import name_session, release_label, settings_of, with_activity
+from cachetop.collectors.formats.agents.common.activity import with_activity
 from cachetop.collectors.formats.agents.common.calls import provider_of, vendor_of
 from cachetop.collectors.formats.agents.common.folders import data_folder, project_name
+from cachetop.collectors.formats.agents.common.names import name_session, release_label, settings_of
 from cachetop.collectors.formats.common.base import Context, content_id, remember, time_in
 from cachetop.collectors.formats.common.whole_files import Query
 from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage

@@ -9,27 +9,10 @@ from msgspec import Struct
 from msgspec.json import Decoder, encode
 
 from cachetop.collectors.apis.base import Json
-from cachetop.collectors.formats.agents.common.activity import (
-    note_addition,
-    note_event,
-    note_prompt,
-    text_key,
-    tool_name,
-)
+from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import warn_of_counts, with_reasoning
-from cachetop.collectors.formats.agents.opencode.tables import (
-    FILE_NAME,
-    NAME,
-    Model,
-    Row,
-    Tokens,
-    bytes_of,
-    call_of,
-    calls_in,
-    changed_rows,
-    name_sessions,
-    roots,
-)
+from cachetop.collectors.formats.agents.opencode import tables
+from cachetop.collectors.formats.agents.opencode.tables import NAME, Model, Row, Tokens
 from cachetop.collectors.formats.common.base import Context
 from cachetop.collectors.formats.common.whole_files import DatabaseFormat, Query
 from cachetop.domain.calls.records import Call, Usage
@@ -89,9 +72,9 @@ _MESSAGE = Decoder(_Message, strict=False)
 def read(query: Query, context: Context) -> Iterator[list[Call]]:
     """Calls are the assistant's messages that used any tokens."""
     state: Json = context.memory.setdefault(NAME, {})
-    name_sessions("session", query, state, context)
-    for rows in changed_rows(_ANSWERS, query, state):
-        yield calls_in(rows, partial(_read_answer, query=query, prunings={}, context=context), context)
+    tables.name_sessions("session", query, state, context)
+    for rows in tables.changed_rows(_ANSWERS, query, state):
+        yield tables.calls_in(rows, partial(_read_answer, query=query, prunings={}, context=context), context)
     is_between_versions = query(_HAS_TABLE, ("session_message",)) and not query(_HAS_TABLE, ("session_v2",))
     if is_between_versions and query(_ONLY_IN_THE_NEW_TABLE, ()):
         context.warn(UNREAD_SESSIONS)
@@ -110,7 +93,7 @@ def bills_at(times: list[int], query: Query) -> set[tuple[int, int, int, int]]:
 
 
 def _decoded(data: object) -> _Message:
-    return decode(_MESSAGE, bytes_of(data))
+    return decode(_MESSAGE, tables.bytes_of(data))
 
 
 def _usage_of(message: _Message) -> Usage | None:
@@ -124,13 +107,13 @@ def _usage_of(message: _Message) -> Usage | None:
 def _read_answer(row: Row, query: Query, prunings: dict[str, list[int]], context: Context) -> Call | None:
     message = _decoded(row.data)
     if (usage := _usage_of(message)) is None:
-        warn_of_counts(NAME, message.role, bytes_of(row.data), context)
+        warn_of_counts(NAME, message.role, tables.bytes_of(row.data), context)
         return None
     if row.session not in prunings:
         prunings[row.session] = [time for (time,) in query(_PRUNINGS, (row.session,)) if time]
     model = Model(message.model_id, message.provider_id, message.variant)
-    activity = _activity_before(row, query, prunings[row.session], context)
-    return call_of(row, usage, model, message.agent, activity, is_summary=message.summary is True)
+    noted = _activity_before(row, query, prunings[row.session], context)
+    return tables.call_of(row, usage, model, message.agent, noted, is_summary=message.summary is True)
 
 
 def _activity_before(row: Row, query: Query, prunings: list[int], context: Context) -> Json | None:
@@ -140,13 +123,13 @@ def _activity_before(row: Row, query: Query, prunings: list[int], context: Conte
         with suppress(ValueError):
             message = _decoded(data)
             if message.error:
-                note_event(thread, "interrupt" if message.error.name == "MessageAbortedError" else "api_error")
+                activity.note_event(thread, "interrupt" if message.error.name == "MessageAbortedError" else "api_error")
             elif message.summary is True:
-                note_event(thread, "compacted")
+                activity.note_event(thread, "compacted")
             _note_parts(query(_PARTS, (message_id,)), message, thread, row.directory, context)
             if _usage_of(message):
                 if any(created < time <= row.created for time in prunings):
-                    note_event(thread, "microcompact")
+                    activity.note_event(thread, "microcompact")
                 break
     return thread.get("pending")
 
@@ -154,15 +137,15 @@ def _activity_before(row: Row, query: Query, prunings: list[int], context: Conte
 def _note_parts(parts: list[Any], message: _Message, thread: Json, cwd: str | None, context: Context) -> None:
     for kind, tool, path, command, name, size in parts:
         if kind == "text" and message.role == "user":
-            note_prompt(thread, size)
+            activity.note_prompt(thread, size)
         elif kind == "tool" and tool == "task":
-            note_addition(thread, "subagent", str(name or tool), size)
+            activity.note_addition(thread, "subagent", str(name or tool), size)
         elif kind == "tool" and tool == "skill":
-            note_addition(thread, "skill", "", size, text_key(name, context))
-            note_event(thread, "skill")
+            activity.note_addition(thread, "skill", "", size, activity.text_key(name, context))
+            activity.note_event(thread, "skill")
         elif kind == "tool":
-            named, text = tool_name(str(tool), path, encode(command), cwd, context)
-            note_addition(thread, "tool_result", named, size, text)
+            named, text = activity.tool_name(str(tool), path, encode(command), cwd, context)
+            activity.note_addition(thread, "tool_result", named, size, text)
 
 
-FORMAT = DatabaseFormat(NAME, frozenset({"session", "message", "part"}), read, FILE_NAME, roots=roots)
+FORMAT = DatabaseFormat(NAME, frozenset({"session", "message", "part"}), read, tables.FILE_NAME, roots=tables.roots)

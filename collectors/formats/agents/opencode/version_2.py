@@ -8,27 +8,10 @@ from msgspec import Struct, field
 from msgspec.json import Decoder, encode
 
 from cachetop.collectors.apis.base import Json, as_object, dig, elapsed_ms, label, objects
-from cachetop.collectors.formats.agents.common.activity import (
-    Event,
-    note_event,
-    note_prompt,
-    note_tool_result,
-    note_tool_use,
-    size_of,
-)
+from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import warn_of_counts
-from cachetop.collectors.formats.agents.opencode.tables import (
-    FILE_NAME,
-    NAME,
-    Model,
-    Row,
-    Tokens,
-    bytes_of,
-    call_of,
-    calls_in,
-    changed_rows,
-    name_sessions,
-)
+from cachetop.collectors.formats.agents.opencode import tables
+from cachetop.collectors.formats.agents.opencode.tables import NAME, Model, Row, Tokens
 from cachetop.collectors.formats.agents.opencode.version_1 import bills_at
 from cachetop.collectors.formats.common.base import Context
 from cachetop.collectors.formats.common.whole_files import DatabaseFormat, Query
@@ -39,7 +22,7 @@ from cachetop.domain.prompts.jsontext import ANY, decode
 _MEMORY = "opencode 2"
 _CALLING_KINDS = ("assistant", "compaction")
 _KINDS_WITHOUT_COUNTS = "'user', 'idle', 'system', 'synthetic', 'shell'"
-_EVENTS: dict[str, Event] = {"system": "system_message", "synthetic": "system_message", "skill": "skill"}
+_EVENTS: dict[str, activity.Event] = {"system": "system_message", "synthetic": "system_message", "skill": "skill"}
 _MOST_MESSAGES_BETWEEN = 32
 
 _MESSAGES = f"""
@@ -76,21 +59,21 @@ _MESSAGE = Decoder(_Message, strict=False)
 def read(query: Query, context: Context) -> Iterator[list[Call]]:
     """Calls are the assistant's messages and the compactions that used any tokens."""
     state: Json = context.memory.setdefault(_MEMORY, {})
-    name_sessions("session_v2", query, state, context)
-    for rows in changed_rows(_MESSAGES, query, state):
+    tables.name_sessions("session_v2", query, state, context)
+    for rows in tables.changed_rows(_MESSAGES, query, state):
         # An upgrade copies opencode 1's messages, without the total that tells how their reasoning was counted.
         copied = bills_at([row.created for row in rows], query)
         # A fork's copies begin its thread, but their cost stays with the session that made the calls.
         writers = {
             name: first for name, first, _ in query(_FIRST_WRITERS, (encode([row.id for row in rows]).decode(),))
         }
-        yield calls_in(rows, partial(_read_message, copied, writers, query, context), context)
+        yield tables.calls_in(rows, partial(_read_message, copied, writers, query, context), context)
 
 
 def _read_message(
     copied: set[tuple[int, int, int, int]], writers: dict[str, str], query: Query, context: Context, row: Row
 ) -> Call | None:
-    data = bytes_of(row.data)
+    data = tables.bytes_of(row.data)
     message = decode(_MESSAGE, data) if row.kind in _CALLING_KINDS else _Message()
     tokens = message.tokens or Tokens()
     usage = Usage(*tokens.prompt, (tokens.output or 0) + (tokens.reasoning or 0))
@@ -104,8 +87,8 @@ def _read_message(
     model, is_summary = message.model, row.kind == "compaction"
     if is_summary and not model.id:  # A failed one names none, and asked the session's.
         model = Model(*map(label, next(iter(query(_MODEL_BEFORE, (row.session, row.seq))), ())))
-    activity = None if is_summary else _activity_before(row, query, context)
-    call = call_of(row, usage, model, message.agent, activity, is_summary=is_summary)
+    noted = None if is_summary else _activity_before(row, query, context)
+    call = tables.call_of(row, usage, model, message.agent, noted, is_summary=is_summary)
     # `completed` comes only after the tools have run.
     call.duration_ms = elapsed_ms(parse_time(row.created), parse_time(dig(message.time, "streamed")))
     call.session = writers.get(row.id, row.session)
@@ -121,7 +104,7 @@ def _activity_before(row: Row, query: Query, context: Context) -> Json | None:
             break
         ((seq, kind, data),) = found
         with suppress(ValueError):
-            message = as_object(decode(ANY, bytes_of(data)))
+            message = as_object(decode(ANY, tables.bytes_of(data)))
             _note(kind, message, thread, label(row.directory), context)
             if kind == "assistant" and not message.get("error"):
                 break
@@ -130,19 +113,19 @@ def _activity_before(row: Row, query: Query, context: Context) -> Json | None:
 
 def _note(kind: str, message: Json, thread: Json, cwd: str | None, context: Context) -> None:
     if kind in _EVENTS:
-        note_event(thread, _EVENTS[kind])
+        activity.note_event(thread, _EVENTS[kind])
     elif kind == "user":
-        note_prompt(thread, size_of(message.get("text")))
+        activity.note_prompt(thread, activity.size_of(message.get("text")))
     elif kind == "compaction" and message.get("status") == "completed":
-        note_event(thread, "compacted")
+        activity.note_event(thread, "compacted")
     elif message.get("outcome") == "interrupted" or dig(message, "error", "type") == "aborted":
-        note_event(thread, "interrupt")
+        activity.note_event(thread, "interrupt")
     elif message.get("error"):
-        note_event(thread, "api_error")
+        activity.note_event(thread, "api_error")
     for part in objects(message.get("content")):
         if part.get("type") == "tool":
-            note_tool_use(thread, part.get("id"), part.get("name"), dig(part, "state", "input"), cwd, context)
-            note_tool_result(thread, part.get("id"), size_of(dig(part, "state", "content")))
+            activity.note_tool_use(thread, part.get("id"), part.get("name"), dig(part, "state", "input"), cwd, context)
+            activity.note_tool_result(thread, part.get("id"), activity.size_of(dig(part, "state", "content")))
 
 
-FORMAT = DatabaseFormat(NAME, frozenset({"session_v2", "session_message"}), read, FILE_NAME)
+FORMAT = DatabaseFormat(NAME, frozenset({"session_v2", "session_message"}), read, tables.FILE_NAME)

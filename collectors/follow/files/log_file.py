@@ -10,7 +10,7 @@ from typing import Self
 
 from cachetop.collectors.follow.files.compression import MAGIC_BYTES, DamagedData, compression_of
 from cachetop.collectors.follow.framing.cursor import Fingerprint, Stamp
-from cachetop.collectors.follow.framing.refusals import HEAD_BYTES, refusal_of
+from cachetop.collectors.follow.framing.unreadable import HEAD_BYTES, refusal_of
 
 READ_ERRORS = (OSError, DamagedData)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from cachetop.collectors.follow.files.logfile import READ_ERRORS, LogFile, RunningFingerprint, describe
+from cachetop.collectors.follow.files.log_file import READ_ERRORS, LogFile, RunningFingerprint, describe
 from cachetop.collectors.follow.framing.cursor import cursor_of, with_cursor
 from cachetop.collectors.follow.framing.reader import READING_BYTES, Reader
 from cachetop.collectors.formats.common.base import content_id

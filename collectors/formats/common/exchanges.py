@@ -11,8 +11,8 @@ from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.formats.common.base import Context, Record, opens_with
 from cachetop.collectors.formats.common.calls import Envelope, make_call
 from cachetop.collectors.formats.common.gemini_caches import note_expiry
-from cachetop.collectors.formats.common.places import on_the_wire
 from cachetop.collectors.formats.common.unfinished import note_gap, with_prompt_estimated
+from cachetop.collectors.formats.common.witnesses import on_the_wire
 from cachetop.collectors.wire.agents import AGENTS
 from cachetop.domain.calls.records import Call
 from cachetop.domain.prompts.jsontext import ANY, decode
