@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cachetop.collectors.formats.agents import kimi_code, qwen_code
+from cachetop.collectors.formats.agents.common.calls import _UNPAIRED_KEPT
 from cachetop.collectors.formats.common.base import BrokenRecord
 from cachetop.domain.calls.records import Addition, SessionNames
 from cachetop.domain.prompts.rules import rules_for
@@ -78,7 +79,7 @@ def test_a_qwen_event_says_whose_call_it_is(prompt_id, threads, is_side_call):
 
 @pytest.mark.parametrize(("beyond", "calls"), [(0, 1), (1, 2)])
 def test_a_qwen_event_vouches_for_an_answer_across_a_bounded_number_of_other_calls(beyond, calls):
-    others = (qwen_event(2, 5000 + n, prompt_id="s1#h#0") for n in range(qwen_code._RECENT_BILLS - 1 + beyond))
+    others = (qwen_event(2, 5000 + n, prompt_id="s1#h#0") for n in range(_UNPAIRED_KEPT - 1 + beyond))
     assert sum(not call.details.subagent for call in read(qwen_event(1), *others, qwen_answer(3))) == calls
 
 
