@@ -279,9 +279,10 @@ def test_a_read_is_bleed_beyond_the_common_preamble_its_margin_and_the_template(
     assert verdict_of(*calls).bleed_from == source
 
 
-@pytest.mark.parametrize(("padding", "trigger"), [(216, "tool_search"), (217, None)])
-def test_a_result_that_loads_tools_names_one_within_300_bytes(padding, trigger):
+def test_a_result_may_name_the_tools_that_it_loads_after_any_text():
     use = {"type": "tool_use", "id": "t1", "name": "search", "input": {}}
-    found = [text("x" * padding), {"type": "tool_reference", "tool_name": "weather"}]
+    found = [text("x" * 5000), {"type": "tool_reference", "tool_name": "weather"}]
     result = {"type": "tool_result", "tool_use_id": "t1", "content": found}
-    assert verdict_of(sent([SYSTEM], QUESTION), sent([SYSTEM], QUESTION, use, result, read=3000)).trigger == trigger
+    assert (
+        verdict_of(sent([SYSTEM], QUESTION), sent([SYSTEM], QUESTION, use, result, read=3000)).trigger == "tool_search"
+    )

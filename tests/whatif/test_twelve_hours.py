@@ -12,9 +12,13 @@ import cachetop as library
 from cachetop.app.cli import cachetop
 from cachetop.app.options import Selection
 from cachetop.app.traffic import read_traffic
+from cachetop.domain.calls.records import Call, Details, Usage
+from cachetop.domain.judge.shadow import Memory, judge
+from cachetop.domain.prompts.split import split_request
 from cachetop.explain.savings.replays import replay_of
 from cachetop.explain.wording import a_month
 from cachetop.history.reading.filters import Filter
+from tests.core.traffic import records_of
 from tests.explain.support import flowed, output
 from tests.whatif.support import START, option, prose, usage_only, whatif, write_log
 
@@ -125,3 +129,22 @@ def test_expect_stable_prices_a_miss_at_the_ttls_asked_for(ttls):
         for body in with_a_clock(*ttls)[2:]:
             client.responses.create(**body)
     assert_priced_by_ttl(str(failure.value), *ttls)
+
+
+def test_a_head_that_was_only_read_keeps_its_twelve_hours():
+    """The second request reads the rules and writes a tail for 30 minutes. The third finds the rules evicted."""
+    bodies = [chat(0, "12h", "30m") for _ in range(3)]
+    for number, body in enumerate(bodies):
+        body["input"][1]["content"][0]["text"] = prose(f"question {number}", 1200)
+    lines = billed(bodies, (0, 60, 2 * HOUR))
+    lines[2]["response"] = billed(bodies[2:])[0]["response"] | {"id": "resp_2"}
+    assert records_of(lines)[2]["cause"] == "unexplained"
+
+
+@pytest.mark.parametrize(("usage", "ttl"), [(Usage(9, 0, 3000, write_12h=3000), 43_200), (Usage(9, 0, 3000), 1800)])
+def test_a_loggers_prompt_has_the_ttl_that_was_billed(usage, ttl):
+    prompt = split_request(
+        json.dumps({"system": RULES, "messages": [{"role": "user", "content": "Hi"}]}).encode(), "anthropic"
+    )
+    call = Call(id="a", usage=usage, provider="openai", model=MODEL, prompt=prompt, details=Details(reshaped=True))
+    assert judge(call, Memory().earlier).verdict.ttl == ttl

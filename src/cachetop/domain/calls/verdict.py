@@ -35,7 +35,7 @@ TTL_PATH = "cache_control.ttl"
 TENANT_BLEED = "tenant_bleed"
 """A problem, and never a request's cause."""
 
-RULES_VERSION = 5
+RULES_VERSION = 6
 """Raise it when a change alters verdicts or index keys: stored calls are then judged again."""
 
 MISS_TOKENS = 2000

@@ -86,5 +86,4 @@ def _tokens_in_head(pair: Comparison, weight: int, end: int) -> int:
 
 def _is_clearly_unread(head: int, usage: Usage) -> bool:
     """Whether a read falls short of a prompt's first tokens by more than their estimate may be out."""
-    error = min(head, usage.prompt - head) / DATA_DENSITY if usage.read > TEMPLATE_TOKENS else 0
-    return head - usage.read > error
+    return head - usage.read > min(head, usage.prompt - head) / DATA_DENSITY

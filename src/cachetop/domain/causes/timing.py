@@ -79,13 +79,12 @@ def written_ttl(call: Call, prompt: Prompt, end: int) -> int | None:
     asked = next((breakpoint.ttl for breakpoint in prompt.breakpoints if breakpoint.end == end), None)
     if not usage.write or asked is None:
         return None
-    if asked == TWELVE_HOURS and usage.split and not usage.write_12h:
-        return HALF_HOUR
-    if asked not in (FIVE_MINUTES, ONE_HOUR) or call.details.server_tools or not usage.split:
+    if asked not in (FIVE_MINUTES, ONE_HOUR, TWELVE_HOURS) or call.details.server_tools or not usage.split:
         return asked
+    short, long = (HALF_HOUR, TWELVE_HOURS) if asked == TWELVE_HOURS else (FIVE_MINUTES, ONE_HOUR)
     if end == prompt.marked_end:
-        return ONE_HOUR if usage.write_1h == usage.write else FIVE_MINUTES
-    return asked if usage.read or usage.write_1h else FIVE_MINUTES
+        return long if usage.long_write == usage.write else short
+    return asked if usage.read or usage.long_write else short
 
 
 def positions_between(prompt: Prompt, start: int, end: int, rules: CacheRules) -> int:

@@ -8,8 +8,6 @@ from cachetop.domain.causes.loss import prefix_usage
 from cachetop.domain.prompts.prompt import Block
 
 _TOOL_SEARCH_KINDS = ("tool_search_tool_result", "tool_search_output")
-_OPENING_BYTES = 300
-"""A result that loads tools names one within so many bytes, so a long result need not be searched."""
 
 
 def trigger_of(call: Call, previous: Call | None, added: Sequence[Block] = ()) -> Trigger | None:
@@ -52,4 +50,4 @@ def _shown_by(added: Sequence[Block]) -> list[Trigger]:
 
 
 def _names_tools(result: Block) -> bool:
-    return result.data is not None and result.data.find(b'"type":"tool_reference"', 0, _OPENING_BYTES) >= 0
+    return b'"type":"tool_reference"' in (result.data or b"")

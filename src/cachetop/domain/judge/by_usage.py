@@ -16,7 +16,7 @@ from cachetop.domain.judge.threads import linked_by_counts, previous_turn
 from cachetop.domain.judge.working import Working
 from cachetop.domain.matching.index import Earlier, cold_start_keys, latest_under, thread_keys, unthreaded_keys
 from cachetop.domain.prompts.prompt import key_of
-from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR, TWELVE_HOURS, CacheRules
+from cachetop.domain.prompts.rules import FIVE_MINUTES, CacheRules
 
 _SMALLEST_SHARE = 0.05
 """A miss loses more than this share of what could be read. Less may be only a tail that an agent has rewritten."""
@@ -62,12 +62,10 @@ def _may_follow_a_stranger(call: Call, keys: Sequence[int], earlier: Earlier, ru
 
 def _thread_ttl(calls: Sequence[Call], rules: CacheRules) -> int | None:
     """The lifetime of a thread's newest entry, from its latest write. Of two in one write, the shorter is newer."""
-    for call in calls if rules.ttl else ():
+    for call in calls:
         if (usage := prefix_usage(call)).write:
-            if rules.longest_ttl != ONE_HOUR:
-                return TWELVE_HOURS if usage.write_12h == usage.write else rules.ttl
-            only_long = usage.write_1h == usage.write or (usage.write_1h and call.details.server_tools)
-            return ONE_HOUR if only_long else FIVE_MINUTES
+            is_long = usage.long_write == usage.write or (usage.long_write and call.details.server_tools)
+            return rules.longest_ttl if is_long else rules.ttl
     return rules.ttl
 
 

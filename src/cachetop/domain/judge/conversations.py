@@ -130,7 +130,7 @@ def _is_marked_as_another_prompt(usage: Usage, last: Usage) -> bool:
 
 def _is_one_long_prompt(usage: Usage, last: Usage) -> bool:
     """Whether two models' counts may be of one prompt, which is too long to be a router's question."""
-    return last.prompt >= _MORE_THAN_PASSAGES and _LEAST_RETOKENISED <= usage.prompt / last.prompt <= MOST_RETOKENISED
+    return last.prompt >= _MORE_THAN_PASSAGES and usage.prompt <= last.prompt * MOST_RETOKENISED
 
 
 def _is_same_size(tokens: int, before: int) -> bool:

@@ -18,7 +18,7 @@ from cachetop.domain.diff.likeness import MOSTLY, STOCK_PHRASE
 from cachetop.domain.matching.entries import entry_ends
 from cachetop.domain.matching.landmarks import document_landmarks, preamble_landmarks
 from cachetop.domain.prompts.prompt import CONVERSATION, Block, Breakpoint, Prompt, key_of
-from cachetop.domain.prompts.rules import ONE_HOUR, rules_for
+from cachetop.domain.prompts.rules import rules_for
 
 DEPTH = 4
 """Calls that are looked at under one key. They are enough for a few prompts that take turns, and keep judging quick."""
@@ -65,7 +65,10 @@ def _marked_as_billed(call: Call, prompt: Prompt) -> Prompt:
     cached = prompt.weight() * usage.cached / usage.prompt
     weights = enumerate(accumulate(block.weight for block in prompt.blocks), 1)
     end, _ = min(weights, key=lambda pair: abs(pair[1] - cached))
-    return replace(prompt, breakpoints=(Breakpoint(end, ONE_HOUR if usage.write_1h else rules.ttl),))
+    return replace(
+        prompt,
+        breakpoints=(Breakpoint(end, rules.longest_ttl if rules.longest_ttl and usage.long_write else rules.ttl),),
+    )
 
 
 def is_judged(call: Call) -> bool:

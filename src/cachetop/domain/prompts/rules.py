@@ -8,7 +8,9 @@ from msgspec import Struct
 FIVE_MINUTES, HALF_HOUR, ONE_HOUR, TWELVE_HOURS = 300, 1800, 3600, 43_200
 MAX_BREAKPOINTS = 4
 LOOKBACK = 20
+"""Positions back from a breakpoint in which Anthropic looks for an entry."""
 HIGHEST_MINIMUM = 4096
+"""Tokens. No model has a higher minimum, so a prefix this long is surely cacheable."""
 ASSUMED_MINIMUM = 1024
 """Tokens, for a model whose minimum is neither published nor shown by a bill."""
 
