@@ -10,15 +10,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cachetop.domain.calls.verdict import SECTION_CAUSES, Finding, Kind
-from cachetop.domain.diff.likeness import block_likeness
+from cachetop.domain.diff.likeness import MOSTLY, block_likeness
 from cachetop.domain.diff.spans import LONGEST_LINE, classify, volatile_kind
 from cachetop.domain.prompts.blocks import is_file, text_of, tool_name, value_of
 from cachetop.domain.prompts.hashed_text import read_hashed
 from cachetop.domain.prompts.prompt import SYSTEM, TOOLS, Block, Prompt, shared_blocks, shared_length
 
 _FARTHEST_MOVE = 2000
-"""Blocks searched for the place where two prompts meet again."""
+"""Blocks searched for the place where two prompts meet again. Each difference searches anew, so there is a limit."""
+_PLACES_TRIED = 20
+"""Copies of a block, such as "continue", that are tried as that place. Each try compares all that follows it."""
 _KEPT_HEAD = 2048
+"""Bytes of a long text that are decoded where the rest is unchanged. A shorter rest is not worth cutting off."""
+_KEPT_CONTEXT = 512
+"""Bytes of that head which must follow its last change, since `classify` reads on past a change."""
 _ID_MEMBER = re.compile(r"(?:[._]id|[a-z]Id)$")
 _TEXT_OPENS, _TEXT_CLOSES = b'{"text":"', b'","type":"text"}'
 
@@ -96,12 +101,13 @@ def _alignment(was: Sequence[Block], now: Sequence[Block], section: int) -> tupl
     if moved := _permuted_length(old, new):
         return "reordered", moved, moved
     in_place = shared_length(old[1:], new[1:])
-    if in_place == len(old) - 1 and (in_place > 1 or block_likeness(was[0], now[0]) >= 0.5):
+    if in_place == len(old) - 1 and (in_place > 1 or block_likeness(was[0], now[0]) >= MOSTLY):
         return "edited", 1, 1
     removed, removed_run = _best_skip(old, new)
     added, added_run = _best_skip(new, old)
-    slid = removed + removed_run == len(old) > in_place + 1 and removed_run >= in_place
-    if max(removed_run, added_run) <= in_place and not slid:
+    # A window that slides keeps all the rest of the old run, which an edit in place does not.
+    has_slid = removed + removed_run == len(old) and in_place < len(old) - 1 and removed_run >= in_place
+    if max(removed_run, added_run) <= in_place and not has_slid:
         return "edited", 1, 1
     return ("removed", removed, 0) if removed_run >= added_run else ("added", 0, added)
 
@@ -128,7 +134,7 @@ def _permuted_length(old: list[Hashable], new: list[Hashable]) -> int:
 
 def _best_skip(longer: list[Hashable], other: list[Hashable]) -> tuple[int, int]:
     """How many items to skip so that the two agree for longest, and for how long they then do."""
-    skips = [skip for skip, item in enumerate(longer) if item == other[0]][:20]
+    skips = [skip for skip, item in enumerate(longer) if item == other[0]][:_PLACES_TRIED]
     runs = ((skip, shared_length(longer[skip:], other)) for skip in skips)
     return max(runs, key=lambda pair: pair[1], default=(0, 0))
 
@@ -143,9 +149,10 @@ def _without_shared_end(was: Block, now: Block) -> tuple[Block, Block]:
         return was, now
     # A space is never part of an escape or of a longer character.
     cut = old.find(b" ", _KEPT_HEAD, -_KEPT_HEAD)
-    if cut < 0 or len(new) - len(old) + cut < _KEPT_HEAD // 2 or not new.endswith(old[cut - _KEPT_HEAD // 4 :]):
+    new_cut = cut + len(new) - len(old)
+    if cut < 0 or new_cut < _KEPT_HEAD // 2 or not new.endswith(old[cut - _KEPT_CONTEXT :]):
         return was, now
-    old, new = old[:cut] + _TEXT_CLOSES, new[: cut - len(old)] + _TEXT_CLOSES
+    old, new = old[:cut] + _TEXT_CLOSES, new[:new_cut] + _TEXT_CLOSES
     is_nested = any(opening in data for data in (old, new) for opening in (b'":{', b'":['))
     return (was, now) if is_nested else (replace(was, data=old), replace(now, data=new))
 

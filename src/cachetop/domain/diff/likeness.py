@@ -16,9 +16,13 @@ SUBSTANTIAL = 1000
 STOCK_PHRASE = 200
 """Bytes. A block up to this size, such as "Done." or "continue", does not tell one conversation from another."""
 _PAIRS_COMPARED = 4
+"""Changed blocks on each side that are compared, each with each, which is slow. The rest count as not sent again."""
 _SHORT_TEXT = 4000
+"""Bytes. Up to this size blocks are compared word by word, which is surer than a sketch and much slower."""
+_TOP = 0.02
+"""The share of a long block in which a change usually lies. Where the rest is equal, no search for it is needed."""
 _FEW_WORDS = 120
-"""Characters."""
+"""Characters. A system block this short may be little but a time or an id, and still be the same template."""
 _MOST_SKETCHES = 4096
 _sketches: dict[bytes, tuple[int, ...]] = {}
 """By digest, so that no text is held."""
@@ -46,10 +50,10 @@ def block_likeness(old: Block, new: Block) -> float:
         return _sketch_likeness(old, new)
     if max(len(old.data), len(new.data)) <= _SHORT_TEXT:
         return _word_likeness(old, new)
-    if new.data.endswith(memoryview(old.data)[len(old.data) // 50 :]):
-        return 0.98  # A change at the very top is the usual one, and this spares the search for it.
+    if new.data.endswith(memoryview(old.data)[int(len(old.data) * _TOP) :]):
+        return 1 - _TOP
     ends = sum(shared_ends(old.data, new.data)) / len(old.data)
-    return ends if ends > 0.9 else max(ends, _sketch_likeness(old, new))
+    return ends if ends > NEARLY_ALL else max(ends, _sketch_likeness(old, new))
 
 
 def resent_weight(old: Sequence[Block], new: Sequence[Block]) -> float:
@@ -74,12 +78,12 @@ def resent_share(old: Sequence[Block], new: Sequence[Block]) -> float:
 
 @lru_cache(maxsize=256)
 def _word_likeness(old: Block, new: Block) -> float:
-    """Runs of words, so that a common vocabulary alone does not count; bytes, for text without spaces."""
+    """Runs of three words, so that a common vocabulary alone does not count; bytes, for text without spaces."""
     texts = _words(old), _words(new)
     ends = sum(shared_ends(*texts)) / max(1, len(texts[0]))
     was, now = (set(zip(words, words[1:], words[2:], strict=False)) for words in map(str.split, texts))
     if old.section == SYSTEM and max(map(len, texts)) <= _FEW_WORDS and classify(*texts) in ("timestamp", "identifier"):
-        return max(ends, 0.5)  # Little more than the value, and still the same template.
+        return max(ends, MOSTLY)
     return max(ends, len(was & now) / len(was) if was else 0.0)
 
 

@@ -9,9 +9,23 @@ from cachetop.domain.calls.verdict import Kind
 from cachetop.domain.prompts.prompt import shared_ends, shared_length
 
 LONGEST_LINE = 240
-"""Characters."""
-_WINDOW = 120
+"""Characters. Up to this length, an insertion that holds a time or an id is taken to be there for that value."""
+_STRETCH = 60
+"""Characters. Texts that agree for so long after a change have met again, and a time or an id is seldom longer."""
+_WINDOW = 2 * _STRETCH
+"""Characters beside a change that are searched, so that a long text costs no more than a short one."""
+_MOST_RESPELLED = 8 * _STRETCH
+"""Characters in which a stretch is looked for once spaces are dropped. Indented text may be mostly spaces."""
+_MARGIN = 8
+"""Characters on each side of a change that are normalised with it, since the order of accents depends on them."""
+_CLOCK_REACH = 16
+"""Characters on each side of a changed digit that are searched for a clock. "14:32:05.123456" fits."""
+_DATE_REACH = 30
+"""Characters by which a date may stick out of a span. "30 de septiembre de 2026" fits."""
+_KEY_REACH = 40
+"""Characters past moved words in which a quote and a colon show them to be keys. Keys may end alike."""
 _LONGEST_PERMUTATION = 200_000
+"""Characters. Sorting the words of a longer change takes too long, so it counts as an edit."""
 _CLOCK = re.compile(r"(?<=[T ])[0-2]\d:[0-5]\d:[0-5]\d(?:\.\d+)?")
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _RANDOM_ID = re.compile(r"(?<![A-Za-z0-9])(?=(?:[A-Za-z]*\d){2})(?=\d*[A-Za-z])[A-Za-z0-9]{12,}")
@@ -91,7 +105,7 @@ def classify(old: str, new: str) -> Kind:
     if kind := _kind_of_line(old, new, start) or _kind_of_line(new, old, start):
         return kind
     if _is_permutation(old, new, start, old_end, new_end):
-        return "key_order" if re.search(r"""["']\s*:""", old[start : old_end + 40]) else "reordered"
+        return "key_order" if re.search(r"""["']\s*:""", old[start : old_end + _KEY_REACH]) else "reordered"
     if all(_touches(_identifier_pattern(), text, start) for text in (old, new)):
         return "identifier"
     return "edited"
@@ -100,17 +114,17 @@ def classify(old: str, new: str) -> Kind:
 def respelling(old: str, new: str, span: tuple[int, int, int]) -> Kind | None:
     """`whitespace` or `unicode`, where that is all that the texts' `changed_span` begins with."""
     start, old_end, new_end = span
-    margin = max(0, start - 8)
-    changed = old[margin : old_end + 8], new[margin : new_end + 8]
+    start = max(0, start - _MARGIN)
+    changed = old[start : old_end + _MARGIN], new[start : new_end + _MARGIN]
     if _equal_once(_without_spaces, *changed):
         return "whitespace"
     return "unicode" if _equal_once(_normalised, *changed) else None
 
 
 def _equal_once(reduce: Callable[[str], str], old: str, new: str) -> bool:
-    """Equal throughout, or for a good stretch after the first change."""
-    old, new = reduce(old[: 4 * _WINDOW]), reduce(new[: 4 * _WINDOW])
-    return old == new or shared_length(old, new) >= _WINDOW // 2
+    """Whether two texts, once reduced, are equal throughout or for their first `_STRETCH` characters."""
+    old, new = reduce(old[:_MOST_RESPELLED]), reduce(new[:_MOST_RESPELLED])
+    return old == new or shared_length(old, new) >= _STRETCH
 
 
 def _without_spaces(text: str) -> str:
@@ -125,7 +139,7 @@ def _normalised(text: str) -> str:
 
 
 def _spans(pattern: re.Pattern[str], text: str, at: int) -> list[tuple[int, int]]:
-    return [found.span() for found in pattern.finditer(text, max(0, at - _WINDOW // 2), at + _WINDOW)]
+    return [found.span() for found in pattern.finditer(text, max(0, at - _STRETCH), at + _WINDOW)]
 
 
 def _touches(pattern: re.Pattern[str], text: str, at: int) -> bool:
@@ -135,9 +149,9 @@ def _touches(pattern: re.Pattern[str], text: str, at: int) -> bool:
 def _is_plain_time(old: str, new: str) -> bool:
     """The commonest change, a digit of a clock. The pattern of every spelling takes a hundred times as long."""
     at = shared_length(old, new)
-    clocks = (_CLOCK.finditer(text, max(0, at - 16), at + 16) for text in (old, new))
+    clocks = (_CLOCK.finditer(text, max(0, at - _CLOCK_REACH), at + _CLOCK_REACH) for text in (old, new))
     digits = old[at : at + 1].isdigit() and new[at : at + 1].isdigit()
-    return digits and all(any(each.start() <= at < each.end() for each in found) for found in clocks)
+    return digits and all(any(clock.start() <= at < clock.end() for clock in found) for found in clocks)
 
 
 def _is_time(old: str, new: str, at: int) -> bool:
@@ -146,10 +160,10 @@ def _is_time(old: str, new: str, at: int) -> bool:
 
 
 def _kind_of_line(without: str, text: str, at: int) -> Kind | None:
-    """What varies in a line or two that were put in at a position, if they were and anything does."""
-    follows = without[at : at + _WINDOW // 2]
+    """`timestamp` or `identifier`, where `text` is `without` plus a short insertion at `at` that holds one."""
+    follows = without[at : at + _STRETCH]
     end = text.find(follows, at + 1, at + LONGEST_LINE + len(follows)) if follows else len(text)
-    if not 0 < end - at <= LONGEST_LINE or (len(follows) < _WINDOW // 2 and text[end:] != follows):
+    if not 0 < end - at <= LONGEST_LINE or (len(follows) < _STRETCH and text[end:] != follows):
         return None
     return volatile_kind(text, at, end) or ("identifier" if _RANDOM_ID.search(text, at, end) else None)
 
@@ -162,8 +176,8 @@ def volatile_kind(text: str, start: int = 0, end: int | None = None) -> Kind | N
     end = len(text) if end is None else end
     if _UUID.search(text, start, end):
         return "timestamp" if _CLOCK.search(text, start, end) else "identifier"
-    times = _time_pattern().finditer(text, max(0, start - 30), end + 30)
-    found = any(each.end() > start and each.start() < end and re.search(r"\d", each[0]) for each in times)
+    times = _time_pattern().finditer(text, max(0, start - _DATE_REACH), end + _DATE_REACH)
+    found = any(time.end() > start and time.start() < end and re.search(r"\d", time[0]) for time in times)
     return "timestamp" if found else None
 
 

@@ -25,7 +25,7 @@ DEPTH = 4
 _SERVER_KEYS = 8
 """Keys over which a server's calls that read nothing are spread, so that its readers stay in sight for longer."""
 _LONGEST_ENDING = 12
-"""Blocks that are searched back for a long one. A longer run of short turns names its conversation by itself."""
+"""Blocks at a turn's end that are searched for a long one. A key over more would seldom outlast an edit."""
 _TURNS_FILED = 2
 """Earlier turns by which a call finds its conversation, so that one turn may be missing from the log."""
 _SIGNED = 2**63 - 1
@@ -193,7 +193,7 @@ def prompt_keys(call: Call, prompt: Prompt) -> list[int]:
 def _ending_key(prompt: Prompt, end: int) -> int | None:
     """Names a turn that ends in a few words, which many chats share, by the last long block before them."""
     if prompt.blocks[end - 1].weight < STOCK_PHRASE:
-        for start in range(end - 2, max(prompt.messages_start, end - _LONGEST_ENDING) - 1, -1):
+        for start in reversed(range(max(prompt.messages_start, end - _LONGEST_ENDING), end - 1)):
             if prompt.blocks[start].weight >= STOCK_PHRASE:
                 return key_of(b"ending " + prompt.prefix(end, start))
     return None
@@ -209,7 +209,7 @@ def _block_key(block: Block) -> int:
 
 def _landmark_keys(call: Call, block: Block, landmarks: Callable[[Block], Sequence[int]]) -> list[int]:
     found, model = landmarks(block) if block.weight >= STOCK_PHRASE else (), _named_key(f"sketch {call.model}")
-    return [model ^ (each & _SIGNED) for each in found]
+    return [model ^ (landmark & _SIGNED) for landmark in found]
 
 
 @lru_cache(maxsize=4096)

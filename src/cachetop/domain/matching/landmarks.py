@@ -15,9 +15,17 @@ from cachetop.domain.prompts.hashed_text import sketch
 from cachetop.domain.prompts.prompt import Block
 
 _WINDOW = 1536
-"""Bytes."""
-_INNER_START = 6144
-_MOST_LANDMARKS = 3
+"""Bytes: a dozen sentences or more, so that a small shift seldom pushes out the one with the smallest hash."""
+_INNER_START = 4 * _WINDOW
+"""Where the inner window starts, if two windows fit after that: past a first passage that two texts may share."""
+_SHORT_TEXT_LANDMARKS = 3
+"""Hashes taken from the sketch of a text too short for windows. An edit seldom touches them all, and each is a key."""
+_MIDDLE_LANDMARKS = 2
+"""Hashes kept of a window. The middle one moves whenever the length changes, so a preamble has a spare there."""
+_FRAGMENT = 12
+"""Bytes. A piece up to this size between full stops, such as a list's number, is in too many texts to name one."""
+_FEWEST_SENTENCES = 3
+"""A window with fewer is code or data rather than prose, and `sketch` cuts it in another way."""
 _MOST_BLOCKS = 4096
 _Hashes = list[int]
 _by_digest: dict[bytes, tuple[_Hashes, ...]] = {}
@@ -26,7 +34,7 @@ _by_digest: dict[bytes, tuple[_Hashes, ...]] = {}
 def preamble_landmarks(block: Block) -> Sequence[int]:
     """One of these is likely to be the same for two blocks that have half of their text in common."""
     if not is_long_text(block):
-        return block_sketch(block)[:_MOST_LANDMARKS]
+        return block_sketch(block)[:_SHORT_TEXT_LANDMARKS]
     head, _, middle, tail = _windows(block)
     return head[0], *middle, tail[0]
 
@@ -34,21 +42,22 @@ def preamble_landmarks(block: Block) -> Sequence[int]:
 def document_landmarks(block: Block) -> Sequence[int]:
     """As `preamble_landmarks`, but each joins two windows, so that one retrieved passage in common is not enough."""
     if not is_long_text(block):
-        return block_sketch(block)[:_MOST_LANDMARKS]
+        return block_sketch(block)[:_SHORT_TEXT_LANDMARKS]
     head, inner, middle, tail = _windows(block)
     return head[0] << 32 | inner[0], head[0] << 32 | middle[0], middle[0] << 32 | tail[0]
 
 
 def are_strangers(old: Block, new: Block) -> bool:
-    """A quick test that is true only of long texts which differ in nearly every window."""
+    """A quick test that is true only of long texts which differ in both windows within, and at one end or both."""
     if not (is_long_text(old) and is_long_text(new)):
         return False
-    was, now = _windows(old), _windows(new)
-    return was[1][0] != now[1][0] and was[2][0] != now[2][0] and (was[0][0] != now[0][0] or was[3][0] != now[3][0])
+    pairs = zip(_windows(old), _windows(new), strict=True)
+    same_head, same_inner, same_middle, same_tail = [was[0] == now[0] for was, now in pairs]
+    return not (same_inner or same_middle or (same_head and same_tail))
 
 
 def is_long_text(block: Block) -> bool:
-    """Whether a block's landmarks come from windows, and not from the sketch of all its text."""
+    """Whether the head, middle and tail windows fit in a block side by side. If not, its sketch gives its landmarks."""
     return block.data is not None and len(block.data) > 3 * _WINDOW and not holds_hashes(block)
 
 
@@ -72,7 +81,7 @@ def _smallest_hashes(window: bytes) -> _Hashes:
     if b"\\" in window:
         window = window.replace(b"\\n", b" ").replace(b"\\r", b" ").replace(b"\\t", b" ")
     # The first and last sentences are cut through, and differ with every shift.
-    hashes = [crc32(piece) for piece in window.translate(None, b" ").split(b".")[1:-1] if len(piece) > 12]
-    if len(hashes) < 3:
+    hashes = [crc32(piece) for piece in window.translate(None, b" ").split(b".")[1:-1] if len(piece) > _FRAGMENT]
+    if len(hashes) < _FEWEST_SENTENCES:
         hashes = sketch(window.decode(errors="ignore")) or [0]
-    return sorted(hashes)[:2]
+    return sorted(hashes)[:_MIDDLE_LANDMARKS]

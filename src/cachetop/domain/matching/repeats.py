@@ -17,7 +17,7 @@ from cachetop.domain.prompts.rules import CacheRules
 _SAMPLED_AT = 3
 """Texts that share their first half agree a third of the way in, and looking there spares decoding the others."""
 _LAST_BLOCKS = 4
-"""Blocks at the end of a turn among which its question is looked for. Comparing each with each is slow."""
+"""The user's last blocks in each of two requests, among which the old question is looked for, each against each."""
 _SEVERAL_BLOCKS = 4
 """This many different blocks in common are a history, however short each is."""
 

@@ -8,15 +8,15 @@ from cachetop.domain.prompts.blocks import holds_hashes
 from cachetop.domain.prompts.prompt import Block, Prompt
 
 _SOME = 0.1
-"""The share of a block from which another has some of its passages."""
+"""Two blocks with more than this share in common hold some of the same passages. Less may be a shared heading."""
 _PEERS_OF_A_HABIT = 2
-"""Retrieval finds the same first passages now and then, but seldom as so many earlier requests did."""
+"""Earlier requests with the same repeat, the baseline included. Retrieval may match one by chance, but seldom two."""
 _BEFORE_A_QUESTION = 10
 """What follows a repeat is a mere question where the repeat is over this many times as long."""
 _BEFORE_OTHER_MATERIAL = 4
 """A repeat this many times as long as what follows it is too much of the request to be there by chance."""
 _LONGER_THAN_THE_HEAD = 2
-"""Before more than a question, a repeat counts only from this many times the head that is cached."""
+"""Where more than a question follows, a repeat under this many times the cached head may be a mere opening."""
 
 
 def is_chance_overlap(

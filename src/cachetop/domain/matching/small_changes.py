@@ -13,13 +13,13 @@ from cachetop.domain.prompts.blocks import holds_hashes, is_file, strings_in, te
 from cachetop.domain.prompts.prompt import Block, shared_length
 
 _SMALL = 400
-"""Bytes: a clock, an id, a name or a title, with the words round it."""
+"""Bytes: a clock, an id, a name or a title, with the words round it. A longer change is other material."""
 PROBE = 64
 """Bytes. Two texts that agree for so long do not do so by chance."""
 _LONG_RUN = 0.8
-"""The share of a text that comes again in one run. Passages that are retrieved again make up less."""
+"""The share of a text that must come again round one small change. Passages that are retrieved again make up less."""
 _SHORTEST_ID = 8
-"""Characters. A shorter value that varies, such as a ticket's number, is what the request asks about."""
+"""Characters that differ. A shorter value, such as a ticket's number, is what the request asks about."""
 _FIRST_BLOCKS = 4
 """A document is looked for in so many blocks from the change on, since only a clock or a title comes before it."""
 
