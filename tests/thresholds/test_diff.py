@@ -4,7 +4,7 @@ import pytest
 
 from cachetop.domain.diff.difference import differences
 from cachetop.domain.diff.likeness import block_likeness
-from cachetop.domain.diff.spans import classify, volatile_kind, volatile_spans
+from cachetop.domain.diff.spans import classify, volatile_spans
 from tests.core.traffic import request, tool
 from tests.thresholds.sized import (
     block,
@@ -122,11 +122,6 @@ def test_a_time_is_looked_for_from_60_characters_before_a_change_to_120_after(st
 @pytest.mark.parametrize(("fraction", "kind"), [("1234567", "timestamp"), ("12345678", "identifier")])
 def test_a_clock_with_no_date_is_known_up_to_16_characters_before_the_digit_that_changed(fraction, kind):
     assert classify(f"At T14:32:05.{fraction}1", f"At T14:32:05.{fraction}2") == kind
-
-
-@pytest.mark.parametrize(("start", "kind"), [(30, "timestamp"), (31, None)])
-def test_a_time_may_begin_30_characters_before_the_span_that_holds_its_end(start, kind):
-    assert volatile_kind("1796115600123456789.000000000000", start) == kind
 
 
 @pytest.mark.parametrize(("ending", "kind"), [(38, "key_order"), (39, "reordered")])

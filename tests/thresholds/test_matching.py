@@ -126,10 +126,10 @@ def test_turns_in_common_are_a_history_where_the_old_question_is_among_the_users
     assert last_cause(old, new) == cause
 
 
-@pytest.mark.parametrize(("second_reply", "cause"), [("No.", "messages_changed"), ("Yes.", None)])
-def test_four_different_blocks_in_common_are_a_history_however_short(second_reply, cause):
-    later = ["Yes.", "Go on", second_reply, "Why?"]
-    assert last_cause(chat_request(DOCUMENT, *later), chat_request(filler("other", 10_000), *later)) == cause
+@pytest.mark.parametrize(("shared", "cause"), [(10_500, "breakpoint_too_late"), (9500, None)])
+def test_that_half_is_of_characters_though_the_rest_has_three_bytes_to_each(shared, cause):
+    asked = [filler("document", shared) + sign * (20_000 - shared) for sign in "東京"]
+    assert last_cause(*(request(words, "") for words in asked)) == cause
 
 
 @pytest.mark.parametrize(("question", "cause"), [("Who?", "messages_changed"), ("Why?", None)])

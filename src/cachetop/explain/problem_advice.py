@@ -10,6 +10,7 @@ from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.explain.advice.case import Case, load_case
 from cachetop.explain.advice.causes import ENTRIES, problem_label
 from cachetop.explain.advice.diagnosis import Diagnosis, diagnose, diagnose_bleed
+from cachetop.explain.problems.misses import latest_misses
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 
@@ -53,8 +54,7 @@ def _is_worth_a_replay(case: Case, diagnosis: Diagnosis) -> bool:
 
 
 def _latest_case(queries: Queries, problem: Problem) -> Case | None:
-    last_seen = problem.totals.last_seen
-    latest = queries.newest(Filter(problem=problem.key, until=last_seen and last_seen + 0.001), 1)
+    latest = latest_misses(queries, Filter(), problem.key, problem.totals, 1)
     return load_case(queries, latest[0].id) if latest else None
 
 

@@ -85,8 +85,7 @@ def _volatile_line(blocks: Sequence[Block]) -> Kind | None:
 
 
 def _rest_of_section(prompt: Prompt, start: int, section: int) -> Sequence[Block]:
-    end = (prompt.system_start, prompt.messages_start, len(prompt.blocks))[section]
-    return prompt.blocks[start : min(end, start + _FARTHEST_MOVE)]
+    return prompt.blocks[start : min(prompt.bounds(section)[1], start + _FARTHEST_MOVE)]
 
 
 def _alignment(was: Sequence[Block], now: Sequence[Block], section: int) -> tuple[Kind, int, int]:

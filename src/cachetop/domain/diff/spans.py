@@ -20,8 +20,6 @@ _MARGIN = 8
 """Characters on each side of a change that are normalised with it, since the order of accents depends on them."""
 _CLOCK_REACH = 16
 """Characters on each side of a changed digit that are searched for a clock. "14:32:05.123456" fits."""
-_DATE_REACH = 30
-"""Characters by which a date may stick out of a span. "30 de septiembre de 2026" fits."""
 _KEY_REACH = 40
 """Characters past moved words in which a quote and a colon show them to be keys. Keys may end alike."""
 _LONGEST_PERMUTATION = 200_000
@@ -176,7 +174,7 @@ def volatile_kind(text: str, start: int = 0, end: int | None = None) -> Kind | N
     end = len(text) if end is None else end
     if _UUID.search(text, start, end):
         return "timestamp" if _CLOCK.search(text, start, end) else "identifier"
-    times = _time_pattern().finditer(text, max(0, start - _DATE_REACH), end + _DATE_REACH)
+    times = _time_pattern().finditer(text, max(0, start - _STRETCH), end + _STRETCH)
     found = any(time.end() > start and time.start() < end and re.search(r"\d", time[0]) for time in times)
     return "timestamp" if found else None
 

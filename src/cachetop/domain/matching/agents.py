@@ -38,7 +38,7 @@ def is_subagent(call: Call, new: Prompt, earlier: Call, old: Prompt) -> bool:
         return True
     if old.system_start == new.system_start:
         return False
-    names = ({tool_name(block) or "" for block in side.blocks[: side.system_start]} for side in (old, new))
+    names = ({tool_name(block) or "" for block in side.tools} for side in (old, new))
     fewer, more = sorted(names, key=len)
     one_session = call.session is not None and call.session == earlier.session
     return fewer < more and (one_session or any(map(_DELEGATES.search, more - fewer)))

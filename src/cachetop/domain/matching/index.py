@@ -183,7 +183,7 @@ def prompt_keys(call: Call, prompt: Prompt) -> list[int]:
     for section in (prompt.prefix(prompt.system_start), prompt.prefix(start, prompt.system_start)):
         if section:
             keys.append(key_of(f"section {call.model} ".encode() + section))
-    bulk = _heaviest(blocks[prompt.system_start : start]) or _heaviest(blocks[: prompt.system_start])
+    bulk = _heaviest(prompt.system) or _heaviest(prompt.tools)
     document = _heaviest(blocks[start:])
     if document and document.weight > prompt.weight(0, start) and document.weight > prompt.weight(start) * MOSTLY:
         keys += [_block_key(document), *_landmark_keys(call, document, document_landmarks)]

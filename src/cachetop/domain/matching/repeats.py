@@ -14,12 +14,10 @@ from cachetop.domain.prompts.blocks import holds_media, text_of, tool_name
 from cachetop.domain.prompts.prompt import Block, Prompt, shared_blocks, shared_length
 from cachetop.domain.prompts.rules import CacheRules
 
-_SAMPLED_AT = 3
-"""Texts that share their first half agree a third of the way in, and looking there spares decoding the others."""
+_SAMPLED_AT = 4
+"""Texts that share their first half agree at a quarter of their bytes, in any script. Looking there saves decoding."""
 _LAST_BLOCKS = 4
 """The user's last blocks in each of two requests, among which the old question is looked for, each against each."""
-_SEVERAL_BLOCKS = 4
-"""This many different blocks in common are a history, however short each is."""
 
 
 class Repeat(Struct, frozen=True):
@@ -35,7 +33,7 @@ class Repeat(Struct, frozen=True):
 
 def preamble_likeness(old: Prompt, new: Prompt) -> float:
     """How alike two preambles are, from 0 to 1. Where both the tools and the system prompt differ, it is 0."""
-    old_tools, new_tools = old.blocks[: old.system_start], new.blocks[: new.system_start]
+    old_tools, new_tools = old.tools, new.tools
     old_system, new_system = old.system, new.system
     system = resent_share(old_system, new_system)
     if _digests(old_tools) == _digests(new_tools):
@@ -127,9 +125,9 @@ def _later_turns_resent(was: Sequence[Block], now: Sequence[Block], *, known: bo
     if was[-1].digest not in digests:
         is_resent = bool(asked_again) and holds_a_reply(again) and resent_share(was, now) >= MOSTLY
         return is_resent and not _are_chosen_examples(was, now)
-    weights = {block.digest: block.weight for block in again}
-    if block_likeness(was[0], now[0]) >= MOSTLY or len(weights) >= _SEVERAL_BLOCKS:
+    if block_likeness(was[0], now[0]) >= MOSTLY:
         return True
+    weights = {block.digest: block.weight for block in again}
     if sum(weights.values()) <= STOCK_PHRASE:
         return False
     # One block alone may be the closing note that every request has, so it needs another sign.

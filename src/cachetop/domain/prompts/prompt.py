@@ -94,9 +94,17 @@ class Prompt(Struct, frozen=True, kw_only=True, gc=False):
                     break
         return ends
 
+    def bounds(self, section: int) -> tuple[int, int]:
+        """Where the tools, the system prompt or the messages start and end."""
+        edges = (0, self.system_start, self.messages_start, len(self.blocks))
+        return edges[section], edges[section + 1]
+
+    @property
+    def tools(self) -> tuple[Block, ...]:
+        return self.blocks[: self.system_start]
+
     @property
     def system(self) -> tuple[Block, ...]:
-        """The blocks of the system prompt."""
         return self.blocks[self.system_start : self.messages_start]
 
     @property

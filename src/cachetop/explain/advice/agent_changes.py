@@ -47,7 +47,7 @@ def server_changes(case: Case) -> ServerChanges:
 
 def _tools_by_server(prompt: Prompt) -> dict[str, list[bytes]]:
     servers: dict[str, list[bytes]] = {}
-    for block in prompt.blocks[: prompt.system_start]:
+    for block in prompt.tools:
         if server := mcp_server_of(block):
             servers.setdefault(server, []).append(block.digest)
     return servers

@@ -82,8 +82,7 @@ def agent_of(call: Call) -> str | None:
     """The coding agent that made a call. In a proxy's log, only the opening of the system prompt names it."""
     if call.details.agent or call.prompt is None:
         return call.details.agent
-    system = call.prompt.blocks[call.prompt.system_start : call.prompt.messages_start]
-    texts = [text_of(block).lstrip() for block in system[:2]]
+    texts = [text_of(block).lstrip() for block in call.prompt.system[:2]]
     return next((name for name, opening in _INTRODUCTIONS.items() if any(map(opening.match, texts))), None)
 
 

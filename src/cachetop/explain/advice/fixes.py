@@ -23,7 +23,7 @@ def changed_tools(case: Case, finding: Finding) -> str:
     if finding.kind == "edited":
         return f"Keep the definition at {place} fixed, and send what varies in the newest message or a tool's result."
     prompt = case.prompt
-    tools = prompt.blocks[: prompt.system_start] if prompt else ()
+    tools = prompt.tools if prompt else ()
     defers = case.record.trigger == "tool_search" or any("tool_search" in (tool_name(each) or "") for each in tools)
     can_defer = case.call.provider == "anthropic" and not case.call.details.framework and not defers
     deferred = ", and mark rarely used ones `defer_loading`" if can_defer else ""

@@ -27,18 +27,14 @@ def map_of(call: Call, prompt: Prompt, baseline: Baseline | None, rules: CacheRu
                 return low + round((high - low) * prompt.weight(start, end) / prompt.weight(start, stop))
         return tokens_through(call, prompt, end)
 
-    edges = (0, prompt.system_start, prompt.messages_start, len(prompt.blocks))
     broke_at = None
     if baseline and baseline.relation == "changed" and baseline.shared < len(baseline.prompt.blocks):
         at = min(baseline.shared, len(prompt.blocks) - 1)
         share = min(0.99, (offset or 0) / prompt.blocks[at].weight)
         broke_at = tokens(at) + int((tokens(at + 1) - tokens(at)) * share)
+    sections = ((name, *prompt.bounds(section)) for section, name in enumerate(SECTION_NAMES))
     return PromptMap(
-        tuple(
-            Section(name, tokens(start), tokens(end))
-            for name, (start, end) in zip(SECTION_NAMES, pairwise(edges), strict=True)
-            if end > start
-        ),
+        tuple(Section(name, tokens(start), tokens(end)) for name, start, end in sections if end > start),
         tuple(tokens(breakpoint.end) for breakpoint in prompt.breakpoints) if rules.marked else (),
         broke_at,
         _tool_groups(prompt, tokens(prompt.system_start)),
@@ -48,7 +44,7 @@ def map_of(call: Call, prompt: Prompt, baseline: Baseline | None, rules: CacheRu
 def _tool_groups(prompt: Prompt, tokens: int) -> tuple[ToolGroup, ...]:
     """The tools by MCP server, the largest group first."""
     weights: defaultdict[str, list[int]] = defaultdict(list)
-    for block in prompt.blocks[: prompt.system_start]:
+    for block in prompt.tools:
         server = mcp_server_of(block)
         weights[f"mcp {server}" if server else "own tools"].append(block.weight)
     total = prompt.weight(0, prompt.system_start)

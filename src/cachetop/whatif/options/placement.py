@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from cachetop.domain.prompts.prompt import MESSAGES, SYSTEM, TOOLS, Prompt
 from cachetop.domain.prompts.rules import FIVE_MINUTES, LOOKBACK, MAX_BREAKPOINTS, ONE_HOUR
 from cachetop.whatif.options.option import TTL_NAMES, Option
-from cachetop.whatif.options.rewriting import section_bounds
 from cachetop.whatif.simulator.cache import effect_of
 from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Effect, Request
@@ -56,12 +55,12 @@ Plan = Mapping[Spot, int]
 def spot_at(prompt: Prompt, end: int) -> Spot:
     """The block that ends this prefix, by its place within its section."""
     block = prompt.blocks[end - 1]
-    index = end - section_bounds(prompt, block.section)[0]
+    index = end - prompt.bounds(block.section)[0]
     if block.section == TOOLS and end == prompt.system_start:
         return Spot((TOOLS, float("inf")), f"{block.path}, the last tool", lambda other: other.system_start)
 
     def find(other: Prompt) -> int:
-        start, stop = section_bounds(other, block.section)
+        start, stop = other.bounds(block.section)
         return start + index if start + index <= stop else 0
 
     return Spot((block.section, index), block.path, find)

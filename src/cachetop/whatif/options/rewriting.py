@@ -32,11 +32,6 @@ def pairs_in(requests: Sequence[Request]) -> Iterator[Pair]:
             yield Pair(request, request.prompt, earlier, earlier.prompt)
 
 
-def section_bounds(prompt: Prompt, section: int) -> tuple[int, int]:
-    bounds = (0, prompt.system_start, prompt.messages_start, len(prompt.blocks))
-    return bounds[section], bounds[section + 1]
-
-
 def spliced(prompt: Prompt, start: int, stop: int, blocks: Sequence[Block]) -> Prompt:
     """With `blocks` in place of those from `start` to `stop`. A breakpoint among them keeps its place or ends them."""
     whole = (*prompt.blocks[:start], *blocks, *prompt.blocks[stop:])

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from cachetop.domain.diff.spans import changed_span, classify, volatile_spans
 from cachetop.domain.prompts.blocks import strings_in, tool_name, value_of
 from cachetop.domain.prompts.prompt import SYSTEM, TOOLS, Block, digest_of, shared_blocks, shared_length
-from cachetop.whatif.options.rewriting import Pair, rewritten, section_bounds, spliced
+from cachetop.whatif.options.rewriting import Pair, rewritten, spliced
 from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Request
 
@@ -157,7 +157,7 @@ def _changed_blocks(misses: Iterable[Pair]) -> Iterator[tuple[Block, Block]]:
 
 def _sections(misses: Iterable[Pair], section: int) -> Iterator[tuple[_Blocks, _Blocks]]:
     for _, new, _, old in misses:
-        yield old.blocks[slice(*section_bounds(old, section))], new.blocks[slice(*section_bounds(new, section))]
+        yield old.blocks[slice(*old.bounds(section))], new.blocks[slice(*new.bounds(section))]
 
 
 def _families(pairs: Iterable[tuple[T, T]]) -> list[list[T]]:
@@ -194,7 +194,7 @@ def _changing(
     calls = {}
     for request in service.requests:
         if prompt := request.prompt:
-            start, stop = section_bounds(prompt, sections[0])[0], section_bounds(prompt, sections[-1])[1]
+            start, stop = prompt.bounds(sections[0])[0], prompt.bounds(sections[-1])[1]
             if (blocks := steady(prompt.blocks[start:stop])) != prompt.blocks[start:stop]:
                 calls[request.call.id] = replace(request.call, prompt=spliced(prompt, start, stop, blocks))
     return rewritten(service, calls, moved=moved)
