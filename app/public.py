@@ -15,6 +15,7 @@ RECORD_FIELDS = (
     "outcome", "cause", "kind", "lost_tokens", "wasted_usd", "against", "path", "offset", "estimated", "inferred",
     "trigger", "labels",
 )  # fmt: skip
+"""The columns of `export --csv`, in order."""
 
 
 def usd(amount: float | None) -> float | None:
@@ -25,15 +26,18 @@ def usd(amount: float | None) -> float | None:
 def record_json(record: JudgedCall) -> Json:
     """One request of `export`, `tail --json` and `why --json`."""
     reported = record.outcome not in ("unreported", "failed")
-    values = (
-        record.id, iso_time(record.ts), record.ttft_ms, record.provider, record.model, record.service,
-        record.session, record.uncached, record.read if reported else None, record.write if reported else None,
-        record.output, usd(record.spend), iso_time(record.expires_at), record.outcome, record.cause, record.kind,
-        record.lost if reported else None, usd(record.wasted) if reported else None, record.against, record.path,
-        record.offset, bool(record.estimated), bool(record.inferred),
-        record.trigger if record.outcome == "miss" else None, record.labels,
-    )  # fmt: skip
-    return dict(zip(RECORD_FIELDS, values, strict=True))
+    return {
+        "id": record.id, "ts": iso_time(record.ts), "ttft_ms": record.ttft_ms, "provider": record.provider,
+        "model": record.model, "service": record.service, "session": record.session,
+        "uncached_tokens": record.uncached, "read_tokens": record.read if reported else None,
+        "write_tokens": record.write if reported else None, "output_tokens": record.output,
+        "spend_usd": usd(record.spend), "expires_at": iso_time(record.expires_at),
+        "outcome": record.outcome, "cause": record.cause, "kind": record.kind,
+        "lost_tokens": record.lost if reported else None, "wasted_usd": usd(record.wasted) if reported else None,
+        "against": record.against, "path": record.path, "offset": record.offset,
+        "estimated": bool(record.estimated), "inferred": bool(record.inferred),
+        "trigger": record.trigger if record.outcome == "miss" else None, "labels": record.labels,
+    }  # fmt: skip
 
 
 def totals_json(totals: Totals) -> Json:

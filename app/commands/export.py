@@ -24,7 +24,7 @@ def command(selection: Selection, as_csv: bool) -> None:
         if as_csv:
             table = csv.writer(sys.stdout, lineterminator="\n")
             table.writerow(RECORD_FIELDS)
-            table.writerows(map(_cell, record.values()) for record in records)
+            table.writerows([_cell(record[name]) for name in RECORD_FIELDS] for record in records)
         else:
             sys.stdout.writelines(f"{json_text(record)}\n" for record in records)
         sys.stdout.flush()

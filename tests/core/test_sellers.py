@@ -5,8 +5,8 @@ import pytest
 from cachetop.domain.pricing.own_prices import ListedPrice
 from cachetop.domain.pricing.price_list import PriceList
 from cachetop.domain.prompts.hashed_text import hash_text
-from cachetop.history.store import DOLLAR_COLUMNS
-from cachetop.history.tables.calls import FACT_COLUMNS, call_of
+from cachetop.history.tables.call_rows import Dollars, FactRow, Judgement
+from cachetop.history.tables.calls import call_of
 from cachetop.ingest.judging import repriced
 from tests.core.test_prices import claude, gemini, of_input, priced, sol, written
 from tests.formats.logs import one, warned
@@ -105,6 +105,7 @@ def test_the_users_own_price_has_the_usual_rate_for_twelve_hours():
 def test_rows_of_format_2_are_repriced_from_their_facts(provider, model, facts, counts, dollars):
     row = {"id": "a", "position": 1, "tie": 0, "ts": 1_797_940_800, "provider": provider, "model": model}
     row |= {"facts": facts} | dict(zip(("uncached", "read", "write", "output"), counts, strict=True))
-    call, _ = call_of(tuple(map(row.get, FACT_COLUMNS)))
-    stored = (*[9.0] * len(DOLLAR_COLUMNS), "cold", 0, None, None)
-    assert sum(repriced(call, stored, PriceList({}, 0))[:4]) == pytest.approx(dollars)
+    call, _ = call_of(FactRow(**dict.fromkeys(FactRow.__struct_fields__) | row))
+    stored = dict.fromkeys(Judgement.__struct_fields__) | dict.fromkeys(Dollars.__struct_fields__, 9.0)
+    now = repriced(call, Judgement(**stored | {"outcome": "cold", "lost": 0}), PriceList({}, 0))
+    assert now.usd_uncached + now.usd_read + now.usd_write + now.usd_output == pytest.approx(dollars)

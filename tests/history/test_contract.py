@@ -15,11 +15,16 @@ from cachetop.domain.problems.problem import ProblemKey
 from cachetop.domain.problems.totals import added
 from cachetop.domain.prompts.blocks import text_of
 from cachetop.errors import CachetopError, QueryInterrupted
-from cachetop.history.engine import many
+from cachetop.history.engine import columns_of, many
 from cachetop.history.opening import History
 from cachetop.history.reading import word_search
 from cachetop.history.reading.filters import Filter
 from cachetop.history.tables import rollups
+from cachetop.history.tables.call_rows import CallRow, Judgement
+from cachetop.history.tables.prompts import LinkRow
+from cachetop.history.tables.session_names import NamesRow
+from cachetop.history.tables.sources import SourceRow
+from cachetop.history.tables.texts import BlockRow
 from cachetop.ingest.writer import Writer
 from tests.core.traffic import START, Log, prose, request, timestamped_log, turns, write_lines
 from tests.history.servers import until
@@ -62,6 +67,23 @@ def test_values_come_back_as_they_went_in(history):
     assert rows == [(name, -(2**63) if name < "'?\"4" else None) for name in sorted(names)]
     answers = engine.rows_for_each("SELECT count(*) FROM notes WHERE value < ? AND value < ?", [(0, 1), (-(2**63), 0)])
     assert answers == [[(sum(value is not None for _, value in rows),)], [(0,)]]
+
+
+def test_the_fields_of_each_kind_of_row_are_the_columns_of_its_table(history):
+    fields = {
+        "calls": columns_of(CallRow) + columns_of(Judgement),
+        "links": columns_of(LinkRow),
+        "blocks": columns_of(BlockRow),
+        "sources": columns_of(SourceRow),
+        "session_names": columns_of(NamesRow),
+        "rollups": rollups.COLUMNS,
+    }
+    query = "SELECT name FROM pragma_table_info(?)"
+    if history.is_shared:
+        query = "SELECT column_name FROM information_schema.columns WHERE table_schema = 'cachetop' AND table_name = ?"
+    for table, names in fields.items():
+        columns = [name for (name,) in history.queries._engine.rows(query, (table,))]
+        assert sorted(name.strip('"') for name in names) == sorted(columns), table
 
 
 def test_a_reader_cannot_write(history, db):

@@ -7,15 +7,21 @@ these forms, and rewrites those that its database lacks:
 - `least(a, b)`, `greatest(a, b)`, `strpos(text, part)` and `a IS NOT DISTINCT FROM b`;
 - `INDEXED BY name` and `NOT INDEXED` after a table, which are hints.
 
+A row of many columns is a `Struct` whose fields are named after them, so that no list of columns is kept by hand.
+
 Every method raises `CachetopError`, or a subclass of it, for a failure of the disk, the file or the server.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, NamedTuple
+from functools import cache
+from itertools import starmap
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from cachetop.errors import CachetopError, is_fault_of_a_record
 
@@ -24,6 +30,7 @@ FORMAT_VERSION = 4
 
 Row = tuple[Any, ...]
 Values = Sequence[object]
+NamedRow = TypeVar("NamedRow", bound=Struct)
 
 
 class Sql(NamedTuple):
@@ -123,6 +130,15 @@ class Engine(ABC):
             raise
         self.change("RELEASE SAVEPOINT part")
 
+    def select(self, kind: type[NamedRow], rest: str, values: Values = ()) -> list[NamedRow]:
+        """The answer to `SELECT the fields of kind FROM rest`."""
+        return list(starmap(kind, self.rows(f"SELECT {', '.join(columns_of(kind))} FROM {rest}", values)))
+
+    def insert_named(self, table: str, rows: Sequence[Struct], on_conflict: str = "") -> None:
+        """As `insert`, for rows of one kind."""
+        if rows:
+            self.insert(table, columns_of(type(rows[0])), list(map(astuple, rows)), on_conflict)
+
     def rows_of_integers(self, columns: Sequence[str], rest: str, values: Values = ()) -> list[Row]:
         """The rows of `SELECT columns rest`, in any order, for an engine that has a quicker way with many."""
         return self.rows(f"SELECT {', '.join(columns)} {rest}", values)
@@ -131,6 +147,17 @@ class Engine(ABC):
         """The first value of the first row, or None where there is no row."""
         rows = self.rows(query, values)
         return rows[0][0] if rows else None
+
+
+@cache
+def columns_of(kind: type[Struct]) -> tuple[str, ...]:
+    """Its fields as columns. Only keywords are quoted, since SQLite takes an unknown name in quotes for a text."""
+    return tuple(f'"{name}"' if name in ("offset", "trigger") else name for name in kind.__struct_fields__)
+
+
+def overwriting(key: str, *columns: str) -> str:
+    """The `on_conflict` that gives these columns their new values in the row that has the same key."""
+    return f"ON CONFLICT ({key}) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in columns)}"
 
 
 def many(values: Iterable[int | str]) -> str:

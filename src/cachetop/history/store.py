@@ -3,12 +3,20 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from msgspec.structs import astuple
+
+from cachetop.domain.calls.identity import may_be_running_total
 from cachetop.domain.calls.records import Call, SessionNames
-from cachetop.domain.calls.text_keys import has_text
-from cachetop.history.engine import Engine, Row, Sql, many
+from cachetop.history.engine import Engine, Sql, columns_of, many, overwriting
 from cachetop.history.tables import rollups
-from cachetop.history.tables.calls import COPIED_COLUMNS, FACT_COLUMNS, Calls, Stored, call_of, fact_row
-from cachetop.history.tables.key_index import KeyIndex, Order
+from cachetop.history.tables.call_rows import CallRow, Judgement
+from cachetop.history.tables.calls import (
+    Calls,
+    Stored,
+    row_of,
+    without_prompts,
+)
+from cachetop.history.tables.key_index import Entry, KeyIndex, Order
 from cachetop.history.tables.notes import NEXT_SEQ, PRUNINGS, SET_ASIDE, read_notes, write_note
 from cachetop.history.tables.relatives import Relatives
 from cachetop.history.tables.retention import Retention
@@ -16,21 +24,8 @@ from cachetop.history.tables.session_names import save_names
 from cachetop.history.tables.sources import Sources
 from cachetop.history.tables.texts import Texts
 
-DOLLAR_COLUMNS = (
-    "usd_uncached", "usd_read", "usd_write", "usd_output", "saved", "wasted", "long_ttl_gain", "at_risk",
-    "usd_uncounted",
-)  # fmt: skip
-VERDICT_COLUMNS = (
-    "outcome", "lost", "idle", "ttl", "against", "estimated", '"trigger"', "unjudged",
-    "entry", "replaces", "warm_until", "bleed_from", "cause", "kind", "path", "inferred", "place", '"offset"',
-    "uncounted",
-)  # fmt: skip
-_JUDGED = (*DOLLAR_COLUMNS, *VERDICT_COLUMNS)
-_COLUMNS = ("seq", "collector", "text_since", "text_until", *FACT_COLUMNS, *COPIED_COLUMNS, *_JUDGED)
+_JUDGED = columns_of(Judgement)
 _REVISE = f"UPDATE calls SET {', '.join(f'{name} = ?' for name in _JUDGED)} WHERE seq = ?"
-
-Judgement = Row
-"""The values of `DOLLAR_COLUMNS`, and then of `VERDICT_COLUMNS`."""
 
 
 class Store:
@@ -88,7 +83,7 @@ class Store:
     def judgements(self, seqs: Collection[int]) -> dict[int, Judgement]:
         """As they are stored."""
         query = f"SELECT seq, {', '.join(_JUDGED)} FROM calls WHERE seq IN INTEGERS(?)"
-        return {row[0]: row[1:] for row in self._engine.rows(query, (many(seqs),))} if seqs else {}
+        return {seq: Judgement(*row) for seq, *row in self._engine.rows(query, (many(seqs),))} if seqs else {}
 
     def page_after(self, place: Order, limit: int) -> list[Stored]:
         """The next calls in the order of the replay."""
@@ -102,22 +97,22 @@ class Store:
         oldest: float | None = self._engine.value("SELECT ts FROM calls WHERE ts IS NOT NULL ORDER BY position LIMIT 1")
         return oldest
 
-    def transcript_sessions(self, sessions: Collection[str]) -> set[str]:
-        """Those of these sessions that have a call from an agent's transcript."""
+    def running_totals_among(self, calls: Iterable[Stored]) -> set[int]:
+        """The seqs of those that are no calls: format 1 took the running totals in an agent's transcript for calls."""
+        suspects = {stored.seq: stored.call.session for stored in calls if may_be_running_total(stored.call)}
         query = """SELECT 1 FROM calls WHERE session = ? AND strpos(facts, '"restated":true') > 0 LIMIT 1"""
-        return {session for session in sessions if self._engine.value(query, (session,))}
+        transcripts = {session for session in set(suspects.values()) if self._engine.value(query, (session,))}
+        return {seq for seq, session in suspects.items() if session in transcripts}
 
-    def bills_of(self, collector: int, after: int, limit: int) -> list[tuple[int, Call, Judgement]]:
+    def bills_of(self, collector: int, after: int, limit: int) -> dict[int, Call]:
         """The next calls that a collector stored, by seq and without their prompts."""
-        columns = ", ".join((*_JUDGED, *FACT_COLUMNS))
-        query = f"SELECT seq, {columns} FROM calls WHERE seq > ? AND collector = ? ORDER BY seq LIMIT {limit}"
-        facts = len(_JUDGED) + 1
-        return [(row[0], call_of(row[facts:])[0], row[1:facts]) for row in self._engine.rows(query, (after, collector))]
+        rest = f"WHERE seq > ? AND collector = ? ORDER BY seq LIMIT {limit}"
+        return without_prompts(self._engine, rest, (after, collector))
 
     def write(
         self,
         changed: Sequence[tuple[Stored, Judgement]] = (),
-        entries: Sequence[Row] = (),
+        entries: Mapping[int, Collection[Entry]] = {},
         revised: Mapping[int, Judgement] = {},
         deleted: Collection[int] = (),
         text_times: tuple[int, int] = (0, 0),
@@ -131,34 +126,30 @@ class Store:
         engine = self._engine
         prompts = [each.call.prompt for each, _ in changed if each.call.prompt]
         heads = iter(self.calls.prompts.save_all(prompts, text_times[1]) if prompts else ())
-        rows = [
-            [
-                each.seq, each.collector, *(text_times if has_text(each.call) else (None, None)),
-                *fact_row(each, next(heads) if each.call.prompt else None), *judgement,
-            ]
-            for each, judgement in changed
-        ]  # fmt: skip
-        replaced = [each.seq for each, _ in changed if each.seq > 0]
+        rows = [row_of(each, next(heads) if each.call.prompt else None, text_times) for each, _ in changed]
+        replaced = [row.seq for row in rows if row.seq > 0]
         stored = [*replaced, *revised, *deleted]
-        positions = [each.call.order[0] for each, _ in changed]
+        positions = [row.position for row in rows]
         if stored:
             query = "SELECT position FROM calls WHERE seq IN INTEGERS(?)"
             positions += [position for (position,) in engine.rows(query, (many(stored),))]
 
         engine.take_last_turn()
         last = self.next_seq() - 1
-        for (each, _), row in zip(changed, rows, strict=True):
+        values = []
+        for (each, judgement), row in zip(changed, rows, strict=True):
             if each.seq < 0:
                 self.calls.release(each.seq)
-                each.seq = row[0] = last - each.seq
+                each.seq = row.seq = last - each.seq
                 self.calls.hold(each)
+            values.append(astuple(row) + astuple(judgement))
         with rollups.changing(engine, stored, last + 1, positions):
             if replaced or deleted:
                 engine.change("DELETE FROM calls WHERE seq IN INTEGERS(?)", (many([*replaced, *deleted]),))
-            engine.insert("calls", _COLUMNS, rows)
+            engine.insert("calls", columns_of(CallRow) + _JUDGED, values)
             if revised:
-                engine.change_each(_REVISE, [(*judgement, seq) for seq, judgement in revised.items()])
-        self.keys.add([(key, position, tie, seq if seq > 0 else last - seq) for key, position, tie, seq in entries])
+                engine.change_each(_REVISE, [(*astuple(judgement), seq) for seq, judgement in revised.items()])
+        self.keys.add(entries, last)
         for seq in deleted:
             self.calls.release(seq)
         if added := len(changed) - len(replaced):
@@ -179,8 +170,7 @@ class Store:
         return rows[0] if rows else None
 
     def set_prices(self, collector: int, prices: str, fingerprint: str) -> None:
-        replace = "ON CONFLICT (collector) DO UPDATE SET prices = excluded.prices, fingerprint = excluded.fingerprint"
-        columns = ("collector", "prices", "fingerprint")
+        columns, replace = ("collector", "prices", "fingerprint"), overwriting("collector", "prices", "fingerprint")
         self._engine.insert("collectors", columns, [(collector, prices, fingerprint)], replace)
 
     def give_calls(self, giver: int, taker: int) -> None:

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import asdict, replace
+
 from cachetop.domain.calls.records import Call, Usage
 from cachetop.domain.calls.uncounted import gap_in
 from cachetop.domain.calls.verdict import Verdict
@@ -12,14 +14,12 @@ from cachetop.domain.pricing.price_list import PriceList
 from cachetop.domain.pricing.prices import at_risk, cost_of, long_ttl_gain, wasted
 from cachetop.domain.prompts.limits import shortened
 from cachetop.domain.prompts.rules import rules_for
-from cachetop.history.store import DOLLAR_COLUMNS, VERDICT_COLUMNS, Judgement
+from cachetop.history.tables.call_rows import Dollars, Judgement
 
 _SHOWN_WITHOUT_TTL = 600
 """Seconds for which a prefix with no promised lifetime is listed, by its age."""
 _MESSAGE_INDEX = re.compile(r"^(messages|input|contents)\[\d+\](\.(?:content|parts)\[)\d+")
-_NO_FINDING = (None, None, None, 0, None, None)
-_UNPRICED = (None,) * len(DOLLAR_COLUMNS)
-_AGAINST = len(DOLLAR_COLUMNS) + VERDICT_COLUMNS.index("against")
+_UNPRICED = Dollars(**dict.fromkeys(Dollars.__struct_fields__))
 
 
 def judged(call: Call, earlier: Earlier, prices: PriceList) -> Judgement:
@@ -30,15 +30,16 @@ def judged(call: Call, earlier: Earlier, prices: PriceList) -> Judgement:
         if call.details.expires_at:
             ttl = max(0, round(call.details.expires_at - call.ts))
         warm_until = call.ts + (_SHOWN_WITHOUT_TTL if ttl is None else ttl)
-    finding: tuple[object, ...] = _NO_FINDING
-    if verdict.findings:
-        first = verdict.findings[0]
-        finding = (first.cause, first.kind, first.path, int(first.inferred), place_of(first.path), first.offset)
-    facts = (
-        verdict.outcome, verdict.lost, verdict.idle, ttl, verdict.against, int(verdict.estimated), verdict.trigger,
-        int(verdict.unjudged), verdict.entry, verdict.replaces, warm_until, verdict.bleed_from,
+    first = verdict.findings[0] if verdict.findings else None
+    return Judgement(
+        **asdict(_dollars(call, verdict, prices)),
+        outcome=verdict.outcome, lost=verdict.lost, idle=verdict.idle, ttl=ttl, against=verdict.against,
+        estimated=int(verdict.estimated), trigger=verdict.trigger, unjudged=int(verdict.unjudged), entry=verdict.entry,
+        replaces=verdict.replaces, warm_until=warm_until, bleed_from=verdict.bleed_from, uncounted=gap_in(call),
+        cause=first.cause if first else None, kind=first.kind if first else None, path=first.path if first else None,
+        place=place_of(first.path) if first else None, offset=first.offset if first else None,
+        inferred=int(first.inferred) if first else 0,
     )  # fmt: skip
-    return _dollars(call, verdict, prices) + facts + (*finding, gap_in(call))
 
 
 def judged_again(call: Call, stored: Judgement, earlier: Earlier, prices: PriceList) -> Judgement:
@@ -48,7 +49,7 @@ def judged_again(call: Call, stored: Judgement, earlier: Earlier, prices: PriceL
     baselines: list[Call] = []
 
     def watched(key: int) -> list[Call]:
-        baselines.extend(each for each in earlier(key) if each.id == stored[_AGAINST])
+        baselines.extend(each for each in earlier(key) if each.id == stored.against)
         return list(earlier(key))
 
     fresh = judged(call, watched, prices)
@@ -57,8 +58,7 @@ def judged_again(call: Call, stored: Judgement, earlier: Earlier, prices: PriceL
 
 def repriced(call: Call, stored: Judgement, prices: PriceList) -> Judgement:
     """The same verdict at these prices."""
-    outcome, lost, idle, ttl, *_ = verdict = stored[len(DOLLAR_COLUMNS) :]
-    return _dollars(call, Verdict(outcome=outcome, lost=lost, idle=idle, ttl=ttl), prices) + verdict
+    return replace(stored, **asdict(_dollars(call, stored, prices)))
 
 
 def is_pruned(call: Call) -> bool:
@@ -71,10 +71,10 @@ def place_of(path: str | None) -> str | None:
     return path and shortened(_MESSAGE_INDEX.sub(r"\1[*]\2*", path))
 
 
-def _dollars(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float | None, ...]:
+def _dollars(call: Call, verdict: Verdict | Judgement, prices: PriceList) -> Dollars:
     uncounted = _uncounted_dollars(call, call.details.uncounted, prices) if call.details.uncounted else None
     if call.usage is None:
-        return (*_UNPRICED[:-1], uncounted)
+        return replace(_UNPRICED, usd_uncounted=uncounted)
     usage, details = prefix_usage(call), call.details
     if (rates := prices.rates(call, prompt=usage.prompt)) is None:
         return _UNPRICED
@@ -84,12 +84,11 @@ def _dollars(call: Call, verdict: Verdict, prices: PriceList) -> tuple[float | N
         return _UNPRICED
     # A call with dollars and no waste is one whose saving is unknown too.
     has_waste = verdict.outcome == "miss" or (not rates.knows_read and usage.cached)
-    return (
-        cost.uncached, cost.read, cost.write, cost.output, cost.saved,
-        wasted(verdict.lost, usage, rates) if has_waste else 0.0,
-        long_ttl_gain(usage, verdict.idle, rates),
-        at_risk(left_in_cache(call, rules_for(call.provider, call.model)), verdict.ttl, rates),
-        uncounted,
+    return Dollars(
+        usd_uncached=cost.uncached, usd_read=cost.read, usd_write=cost.write, usd_output=cost.output,
+        usd_uncounted=uncounted, saved=cost.saved, wasted=wasted(verdict.lost, usage, rates) if has_waste else 0.0,
+        long_ttl_gain=long_ttl_gain(usage, verdict.idle, rates),
+        at_risk=at_risk(left_in_cache(call, rules_for(call.provider, call.model)), verdict.ttl, rates),
     )  # fmt: skip
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from cachetop.domain.calls.identity import may_be_running_total
 from cachetop.domain.calls.sources import Reading, Source
 from cachetop.domain.calls.text_keys import keys_of_names
 from cachetop.history.opening import History
@@ -22,10 +21,8 @@ def merge(other: History, writer: Writer, prepare: Callable[[Reading], object]) 
     source, place = other.store, (-1, 0)
     while page := source.page_after(place, _PAGE):
         place = page[-1].call.order
-        suspects = {each.call.session or "" for each in page if may_be_running_total(each.call)}
-        transcripts = source.transcript_sessions(suspects)
-        page = [each for each in page if not (may_be_running_total(each.call) and each.call.session in transcripts)]
-        copies = [replace(each, call=replace(each.call)) for each in page]
+        totals = source.running_totals_among(page)
+        copies = [replace(each, call=replace(each.call)) for each in page if each.seq not in totals]
         calls = [each.call for each in copies]
         names = other.queries.session_names({call.session for call in calls if call.session}).values()
         texts = other.queries.texts({key for call in calls for key in keys_of_names(call.details)})
@@ -34,4 +31,4 @@ def merge(other: History, writer: Writer, prepare: Callable[[Reading], object]) 
         by_id = {each.call.id: verdicts[each.seq] for each in copies if each.call.prompt}
         faults = writer.add_stored(copies, by_id, reading.sessions, reading.texts)
         source.calls.trim()
-        yield len(page), faults
+        yield len(copies), faults

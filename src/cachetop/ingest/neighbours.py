@@ -5,11 +5,10 @@ They are fetched in a few round trips and merged with the transaction's own, so 
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.matching.index import DEPTH, Earlier, keys_of
-from cachetop.history.engine import Row
 from cachetop.history.store import Store
 from cachetop.history.tables.calls import Stored
 from cachetop.history.tables.key_index import Entry
@@ -26,9 +25,9 @@ class Neighbours:
         added = _entries_by_key((each.seq, each.call) for each in changed)
         withdrawn = _entries_by_key(previous.items())
         store.claim(keys := added.keys() | withdrawn.keys())
-        store.keys.remove(_rows(withdrawn))
-        self.new_entries = _rows(added)
-        """The rows that the stored index still lacks."""
+        store.keys.remove(withdrawn)
+        self.new_entries = dict(added)
+        """The entries that the stored index still lacks."""
         self._entries = added
         """Under each key, in order: the changed calls, and those of the stored ones that have been fetched."""
         self._fetched_places: set[tuple[int, int, int]] = set()
@@ -100,7 +99,3 @@ def _entries_by_key(calls: Iterable[tuple[int, Call]]) -> _ByKey:
         for key in keys_of(call):
             by_key[key].append(entry)
     return {key: sorted(by_key[key]) for key in sorted(by_key)}
-
-
-def _rows(by_key: Mapping[int, Collection[Entry]]) -> list[Row]:
-    return [(key, position, tie, seq) for key, entries in by_key.items() for position, tie, seq in entries]

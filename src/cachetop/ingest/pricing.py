@@ -60,6 +60,7 @@ class Pricing:
             with store.writing(alone=True):
                 if not (page := store.bills_of(self._collector, done, _PAGE)):
                     return
-                fresh = ((seq, stored, repriced(call, stored, self._own)) for seq, call, stored in page)
-                store.write(revised={seq: now for seq, stored, now in fresh if now != stored})
-            done = page[-1][0]
+                stored = store.judgements(page)
+                fresh = ((seq, repriced(call, stored[seq], self._own)) for seq, call in page.items())
+                store.write(revised={seq: now for seq, now in fresh if now != stored[seq]})
+            done = max(page)

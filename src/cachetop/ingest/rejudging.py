@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cachetop.domain.calls.identity import may_be_running_total
 from cachetop.domain.calls.sources import Source
 from cachetop.domain.calls.text_keys import has_text, keys_of_text
 from cachetop.domain.calls.verdict import RULES_VERSION
@@ -112,10 +111,7 @@ def _note_place(store: Store, position: int | None, tie: int | None) -> None:
 
 
 def _judge_page(store: Store, page: Sequence[Stored], pricing: Pricing) -> None:
-    """Format 1 took the running totals in a transcript for calls. They are dropped here."""
-    suspects = [each for each in page if may_be_running_total(each.call)]
-    transcripts = store.transcript_sessions({each.call.session or "" for each in suspects})
-    phantoms = {each.seq for each in suspects if each.call.session in transcripts}
+    phantoms = store.running_totals_among(page)
     calls = [each for each in page if each.seq not in phantoms]
     neighbours, stored = Neighbours(store, calls, {}), store.judgements([each.seq for each in calls])
     revised = {}

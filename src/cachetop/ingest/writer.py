@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict, replace
 
 from cachetop.domain.calls.records import Call, SessionNames
 from cachetop.domain.calls.same_call import may_recur
@@ -15,7 +15,8 @@ from cachetop.domain.prompts.limits import LONGEST_ID, shortened
 from cachetop.domain.prompts.prompt import key_of
 from cachetop.errors import is_fault_of_a_record
 from cachetop.history.engine import WritersCollided, without_nul
-from cachetop.history.store import Judgement, Store
+from cachetop.history.store import Store
+from cachetop.history.tables.call_rows import Judgement
 from cachetop.history.tables.calls import Stored
 from cachetop.ingest.batch import Batch
 from cachetop.ingest.judging import judged, judged_again
@@ -154,11 +155,10 @@ class Writer:
 
     def _save_names(self, names: Iterable[SessionNames], texts: Texts) -> None:
         latest: dict[str, SessionNames] = {}
-        for each in names:
-            each = replace(each, session=shortened(without_nul(each.session), LONGEST_ID))
-            pairs = zip(astuple(each), astuple(latest.get(each.session, each)), strict=True)
-            fields = zip(SessionNames.__struct_fields__, (now or before for now, before in pairs), strict=True)
-            latest[each.session] = SessionNames(**dict(fields))
+        for given in names:
+            session = shortened(without_nul(given.session), LONGEST_ID)
+            known = {field: value for field, value in asdict(given).items() if value}
+            latest[session] = replace(latest.get(session, given), **known | {"session": session})
         save = partial(self._store.save_names, texts=texts, times=self._text_times())
         if self._apart:
             self._apart.save_names(list(latest.values()), save)

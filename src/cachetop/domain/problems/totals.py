@@ -1,21 +1,22 @@
 """Sums over requests, and the figures that follow from them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import call
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict, astuple, replace
 
-_FIRST_TIMED_POSITION = 10**12
+FIRST_TIMED_POSITION = 10**12
 """Calls with no time are numbered from 1, so they sit in the first days of 1970."""
 
 
 def time_at(position: int | None) -> float | None:
-    return position / 1e6 if position and position >= _FIRST_TIMED_POSITION else None
+    return position / 1e6 if position and position >= FIRST_TIMED_POSITION else None
 
 
 class Totals(Struct, frozen=True):
-    """Sums over requests, failed ones apart. The fields follow `rollups.SUMS` and `rollups.EXTREMES`."""
+    """Sums over requests, failed ones apart."""
 
     requests: int = 0
     uncached: int = 0
@@ -90,11 +91,19 @@ class Totals(Struct, frozen=True):
         return None if self.requests and self.unpriced == self.requests else dollars
 
 
+EXTREMES: dict[str, Callable[..., Any]] = {
+    "first_position": min, "last_position": max, "first_path": min, "last_path": max,
+}  # fmt: skip
+"""How the fields that are no sums are put together."""
+_COMBINING = [EXTREMES.get(name, sum) for name in Totals.__struct_fields__]
+
+
 def added(parts: Iterable[Totals]) -> Totals:
     """The totals of all the parts together."""
-    columns = list(zip(*(astuple(part) for part in parts if part.requests), strict=True))
-    if not columns:
-        return Totals()
-    *sums, first_positions, last_positions, first_paths, last_paths = columns
-    values: list[Any] = [*map(sum, sums), min(first_positions), max(last_positions), min(first_paths), max(last_paths)]
-    return Totals(*values)
+    columns = zip(*(astuple(part) for part in parts if part.requests), strict=True)
+    return Totals(*map(call, _COMBINING, columns))
+
+
+def negated(part: Totals) -> Totals:
+    """Adding this takes a part out of the sums again. It cannot take it out of the `EXTREMES`."""
+    return replace(part, **{name: -value for name, value in asdict(part).items() if name not in EXTREMES})

@@ -4,10 +4,10 @@ from msgspec import Struct
 
 from cachetop.domain.calls.records import position_of
 from cachetop.domain.problems.problem import ProblemKey
+from cachetop.domain.problems.totals import FIRST_TIMED_POSITION
 from cachetop.durations import DAY_MICROS
 
 END_OF_TIME = 2**62 // DAY_MICROS * DAY_MICROS
-_FIRST_TIMED_POSITION = 10**12
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -33,7 +33,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     @property
     def positions(self) -> tuple[int, int]:
         # A call with no time is in no stretch of time.
-        start = 0 if self.until is None else _FIRST_TIMED_POSITION
+        start = 0 if self.until is None else FIRST_TIMED_POSITION
         return (
             start if self.since is None else position_of(self.since),
             END_OF_TIME if self.until is None else position_of(self.until),

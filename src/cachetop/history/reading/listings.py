@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from cachetop.history.engine import Engine, Sql, all_of, many
+from cachetop.history.engine import Engine, Sql, all_of, columns_of, many
 from cachetop.history.reading.conditions import Conditions, starting_with
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.results import JudgedCall
@@ -20,7 +20,7 @@ _RANKS = {
     "ttft_ms": "ttft_ms DESC NULLS LAST",
 }
 _COLUMN_OF = {"spend": _SPEND, "labels_json": "labels"}
-_COLUMNS = ", ".join(_COLUMN_OF.get(name) or f'"{name}"' for name in JudgedCall.__struct_fields__)
+_COLUMNS = ", ".join(_COLUMN_OF.get(name, name) for name in columns_of(JudgedCall))
 MOST_WARM = 500
 """Of more prefixes than this, those with most at risk are listed."""
 _MOST_FOLDED = 20_000

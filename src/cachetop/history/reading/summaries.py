@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from heapq import nsmallest
 from typing import Any
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from cachetop.domain.calls.labels import LONGEST_LABEL
 from cachetop.domain.calls.records import SessionNames
-from cachetop.domain.problems.totals import Totals, added, time_at
+from cachetop.domain.problems.totals import Totals, added, negated, time_at
 from cachetop.durations import DAY_MICROS, HOUR, HOUR_MICROS, MINUTE_MICROS
 from cachetop.history.engine import Engine, Row, Sql, many
 from cachetop.history.reading.conditions import Conditions, stretches
@@ -18,7 +18,7 @@ from cachetop.history.reading.periods import PERIODS, periods_over
 from cachetop.history.reading.results import Group, Session, Uncounted
 from cachetop.history.reading.word_search import WordSearch
 from cachetop.history.tables.calls import labels_in
-from cachetop.history.tables.rollups import COUNTED, DIMENSIONS, OF_CALLS, OF_ROLLUPS, SUMS
+from cachetop.history.tables.rollups import COUNTED, DIMENSIONS, OF_CALLS, OF_ROLLUPS, totals_by
 from cachetop.history.tables.session_names import read_names
 
 _Key = tuple[Any, ...]
@@ -46,7 +46,10 @@ class Summaries:
             "SELECT uncounted, model, count(*), count(usd_uncounted), coalesce(sum(usd_uncounted), 0.0)"
             f" FROM calls INDEXED BY calls_uncounted WHERE uncounted IS NOT NULL AND {where.text} GROUP BY 1, 2"
         )
-        return [Uncounted(*row) for row in self._engine.rows(query, where.values)]
+        return [
+            Uncounted(gap=gap, model=model, requests=requests, estimated=estimated, usd=usd)
+            for gap, model, requests, estimated, usd in self._engine.rows(query, where.values)
+        ]
 
     def grouped(
         self,
@@ -91,11 +94,7 @@ class Summaries:
         else:
             found = self.grouped(chosen, (), label=by)
         groups = [Group(key, totals) for (key,), totals in found.items()]
-        return nsmallest(
-            limit or len(groups),
-            groups,
-            key=lambda each: (-(each.totals.spend or 0), -each.totals.requests, each.key or ""),
-        )
+        return nsmallest(limit or len(groups), groups, key=_dearest_first)
 
     def series(self, chosen: Filter, step_seconds: int) -> dict[float, Totals]:
         """Totals by the start of each step that has any. Whole minutes, hours or days are the quick steps."""
@@ -109,18 +108,17 @@ class Summaries:
     def sessions(self, chosen: Filter, limit: int) -> list[Session]:
         """Those most recently active, each with its totals within the filter."""
         latest: dict[str, tuple[str | None, str | None]] = {}
-        for session, service, model in self._newest_in_sessions(chosen):
+        for _, session, service, model in self._newest_in_sessions(chosen):
             latest.setdefault(session, (service, model))
             if len(latest) == limit:
                 break
         where = Conditions(self._engine, chosen, self._search).over_calls()
         where = Sql(f"{where.text} AND session IN TEXTS(?)", (*where.values, many(latest)))
-        by, hint = (
-            ("session", "subagent", "CASE WHEN summed_calls IS NULL THEN 0 ELSE 1 END"),
-            "INDEXED BY calls_by_session",
-        )
+        by = ("session", "subagent", "CASE WHEN summed_calls IS NULL THEN 0 ELSE 1 END")
         parts: defaultdict[str, list[tuple[str | None, int, Totals]]] = defaultdict(list)
-        for (session, subagent, is_summed), totals in self._of_calls(where, by, None, None, hint):
+        for (session, subagent, is_summed), totals in self._of_calls(
+            where, by, None, None, "INDEXED BY calls_by_session"
+        ):
             parts[session].append((subagent, is_summed, totals))
         names = self.session_names(latest)
         return [
@@ -142,9 +140,8 @@ class Summaries:
 
     def services_with_bleed(self) -> list[str | None]:
         """The services in which a request has read another tenant's prefix."""
-        return [
-            name for (name,) in self._engine.rows("SELECT DISTINCT service FROM calls WHERE bleed_from IS NOT NULL")
-        ]
+        rows = self._engine.rows("SELECT DISTINCT service FROM calls WHERE bleed_from IS NOT NULL")
+        return [service for (service,) in rows]
 
     def _stretches(
         self, chosen: Filter, conditions: Conditions, by: Sequence[str], step: int | None, label: str | None
@@ -159,10 +156,8 @@ class Summaries:
             # Minutes are slow to go through, so only those between the first and the last request are.
             whole = self.totals(chosen)
             first, last = whole.first_position or 0, whole.last_position or 0
-            start, end = (
-                max(start, first // MINUTE_MICROS * MINUTE_MICROS),
-                min(end, (last // MINUTE_MICROS + 1) * MINUTE_MICROS),
-            )
+            start = max(start, first - first % MINUTE_MICROS)
+            end = min(end, last - last % MINUTE_MICROS + MINUTE_MICROS)
         return stretches(self._engine, start, end, spans)
 
     def _dearest_values(self, chosen: Filter, label: str, limit: int) -> set[str] | None:
@@ -195,7 +190,7 @@ class Summaries:
                 f" WHERE {where.text} AND session IS NOT NULL ORDER BY position DESC, tie DESC LIMIT {limit}",
                 where.values,
             )
-            yield from (row[1:] for row in rows)
+            yield from rows
             if len(rows) < limit:
                 return
             # The last position is read again, since the page may have ended among the calls that share it.
@@ -218,18 +213,13 @@ class Summaries:
     ) -> Iterator[tuple[_Key, Totals]]:
         keys = [DIMENSIONS.get(_ROLLUP_COLUMN.get(name, ""), name) for name in by] + ["labels"] * bool(label)
         keys += [f"position / {step} * {step}"] * bool(step)
-        at = len(by)
-        for key, totals in self._summed(
-            keys, f"{OF_CALLS} FROM calls {hint} WHERE {where.text} AND {COUNTED.text}", where
-        ):
+        at, figures = len(by), f"{OF_CALLS} FROM calls {hint} WHERE {where.text} AND {COUNTED.text}"
+        for key, totals in self._summed(keys, figures, where):
             yield ((*key[:at], labels_in(key[at]).get(label), *key[at + 1 :]) if label else key), totals
 
-    def _summed(self, keys: Sequence[str], sums: str, where: Sql) -> Iterator[tuple[_Key, Totals]]:
-        count = len(keys)
-        grouping = f" GROUP BY {', '.join(map(str, range(1, count + 1)))}" if keys else ""
-        for row in self._engine.rows(f"SELECT {', '.join([*keys, sums])}{grouping}", where.values):
-            if row[count]:
-                yield tuple([None if key == "" else key for key in row[:count]]), Totals(*row[count:])
+    def _summed(self, keys: Sequence[str], figures: str, where: Sql) -> Iterator[tuple[_Key, Totals]]:
+        for key, totals in totals_by(self._engine, keys, figures, where.values):
+            yield tuple([None if part == "" else part for part in key]), totals
 
     def _periods(self, chosen: Filter, period: str) -> list[Group]:
         """A zone may be offset by part of an hour, so a period that splits one is summed between its own ends."""
@@ -246,16 +236,14 @@ class Summaries:
         return [group for group in (*groups, Group(None, untimed)) if group.totals.requests]
 
 
+def _dearest_first(group: Group) -> tuple[float, int, str]:
+    return -(group.totals.spend or 0), -group.totals.requests, group.key or ""
+
+
 def _unlabelled(everything: dict[_Key, Totals], labelled: dict[_Key, Totals], at: int) -> dict[_Key, Totals]:
     """What is left of each group without its labelled requests. `at` is the label's place in a key."""
     parts: defaultdict[_Key, list[Totals]] = defaultdict(list)
     for key, totals in labelled.items():
         parts[key[:at] + key[at + 1 :]].append(totals)
-    left = {}
-    for key, whole in everything.items():
-        if sum(totals.requests for totals in parts[key]) < whole.requests:
-            values = list(astuple(whole))
-            for index, taken in enumerate(astuple(added(parts[key]))[: len(SUMS)]):
-                values[index] -= taken
-            left[(*key[:at], None, *key[at:])] = Totals(*values)
-    return left
+    left = {key: added((whole, negated(added(parts[key])))) for key, whole in everything.items()}
+    return {(*key[:at], None, *key[at:]): totals for key, totals in left.items() if totals.requests > 0}

@@ -9,25 +9,19 @@ from msgspec import Struct
 from cachetop.domain.calls.records import NO_DETAILS, Call, Details, Usage, position_of
 from cachetop.domain.calls.same_call import moments_of, places_key
 from cachetop.domain.calls.summing import sums_of, trace_of
+from cachetop.domain.calls.text_keys import has_text
 from cachetop.domain.calls.witness import Witness
-from cachetop.history.engine import Engine, Row, Sql, many
+from cachetop.history.engine import Engine, Sql, Values, many
+from cachetop.history.tables.call_rows import CallRow, FactRow
 from cachetop.history.tables.prompts import PromptHead, Prompts
 
-FACT_COLUMNS = (
-    "id", "position", "tie", "ts", "ttft_ms", "provider", "model", "service", "session", "labels", "facts",
-    "uncached", "read", "write", "output",
-)  # fmt: skip
-"""What a call is rebuilt from."""
-COPIED_COLUMNS = ("agent", "subagent", "summed_calls", "awaits", "places", "ends", "sums", "trace")
-"""Facts that queries need, and that `facts` also holds."""
-_SELECT = f"SELECT seq, collector, {', '.join(FACT_COLUMNS)} FROM calls"
-_NO_BILL, _NO_COUNTS = Usage(split=True), (None,) * 4
+_NO_BILL = Usage(split=True)
 _HELD_BYTES = 40 * 2**20
 _HELD_CALLS = 4000
 """Reading a call back costs less than the fresh memory for many more."""
 
 
-class Facts(Struct, omit_defaults=True, gc=False):
+class Facts(Struct, omit_defaults=True, kw_only=True, gc=False):
     """What no query filters or sums. Stored as JSON, so fields may be added but never renamed."""
 
     write_1h: int = 0
@@ -69,7 +63,7 @@ class Calls:
         self._engine = engine
         self.prompts = Prompts(engine)
         self._held: dict[int, Stored] = {}
-        self._fetched: dict[int, Row] = {}
+        self._fetched: dict[int, FactRow] = {}
 
     def forget(self, *, prompts: bool = True) -> None:
         """Another writer may have changed a call. The blocks of prompts change only when they are pruned."""
@@ -93,8 +87,8 @@ class Calls:
     def fetch(self, seqs: Iterable[int]) -> None:
         """Gets in one round trip the rows that `at` may be asked for."""
         if wanted := {seq for seq in seqs if seq not in self._held and seq not in self._fetched}:
-            rows = self._engine.rows(f"{_SELECT} WHERE seq IN INTEGERS(?)", (many(wanted),))
-            self._fetched.update((row[0], row) for row in rows)
+            rows = self._engine.select(FactRow, "calls WHERE seq IN INTEGERS(?)", (many(wanted),))
+            self._fetched.update((row.seq, row) for row in rows)
 
     def has(self, seq: int) -> bool:
         """Whether `fetch` found the call. Another writer may just have joined it to its witness."""
@@ -114,62 +108,70 @@ class Calls:
         return self.where(Sql("awaits IN TEXTS(?)", (many(ids),)))
 
     def where(self, condition: Sql, ending: str = "") -> list[Stored]:
-        rows = self._engine.rows(f"{_SELECT} WHERE {condition.text} {ending}", condition.values)
-        return [self._held.get(row[0]) or self._read(row) for row in rows]
+        rows = self._engine.select(FactRow, f"calls WHERE {condition.text} {ending}", condition.values)
+        return [self._held.get(row.seq) or self._read(row) for row in rows]
 
-    def _read(self, row: Row) -> Stored:
-        call, facts = call_of(row[2:])
+    def _read(self, row: FactRow) -> Stored:
+        call, facts = call_of(row)
         call.prompt = self.prompts.load(facts.prompt) if facts.prompt else None
-        stored = self._held[row[0]] = Stored(row[0], call, facts.body, row[1])
+        stored = self._held[row.seq] = Stored(seq=row.seq, call=call, body=facts.body, collector=row.collector)
         return stored
 
 
-def fact_row(stored: Stored, head: PromptHead | None) -> Row:
-    """The values of `FACT_COLUMNS` and `COPIED_COLUMNS`."""
-    call, usage = stored.call, stored.call.usage or _NO_BILL
+def without_prompts(engine: Engine, rest: str, values: Values) -> dict[int, Call]:
+    """The calls of `SELECT … FROM calls rest`, by seq."""
+    return {row.seq: call_of(row)[0] for row in engine.select(FactRow, f"calls {rest}", values)}
+
+
+def row_of(stored: Stored, head: PromptHead | None, text_times: tuple[int, int]) -> CallRow:
+    """`text_times` says when its text, if it has any, was ingested, and until when it is kept."""
+    call, bill, usage = stored.call, stored.call.usage, stored.call.usage or _NO_BILL
     details, (position, tie) = call.details, call.order
+    since, until = text_times if has_text(call) else (None, None)
     facts = Facts(
-        usage.write_1h, usage.reported, call.restated, call.duration_ms, call.threads, call.tenant, call.scope,
-        details, stored.body, head, usage.split, usage.write_12h, call.witnesses,
+        write_1h=usage.write_1h, write_12h=usage.write_12h, reported=usage.reported, split=usage.split,
+        restated=call.restated, duration_ms=call.duration_ms, threads=call.threads, tenant=call.tenant,
+        scope=call.scope, witnesses=call.witnesses, details=details, body=stored.body, prompt=head,
     )  # fmt: skip
-    uncached, read, write, output = (
-        (usage.uncached, usage.read, usage.write, usage.output) if call.usage else _NO_COUNTS
-    )
-    labels = _labels_text(call.tenant, *call.labels.items()) if call.labels or call.tenant else None
-    return (
-        call.id, position, tie, call.ts, call.ttft_ms, call.provider, call.model, call.service, call.session,
-        labels, _encode(facts).decode(), uncached, read, write, output,
-        details.agent, details.subagent, details.summed_calls, head and head.continues,
-        places_key(call), position_of(moments_of(call)[1]), sums_of(call), trace_of(call),
+    return CallRow(
+        seq=stored.seq, collector=stored.collector, id=call.id, position=position, tie=tie, ts=call.ts,
+        ttft_ms=call.ttft_ms, provider=call.provider, model=call.model, service=call.service, session=call.session,
+        labels=_labels_text(call.tenant, *call.labels.items()) if call.labels or call.tenant else None,
+        facts=_encode(facts).decode(),
+        uncached=bill.uncached if bill else None, read=bill.read if bill else None,
+        write=bill.write if bill else None, output=bill.output if bill else None,
+        text_since=since, text_until=until, agent=details.agent, subagent=details.subagent,
+        summed_calls=details.summed_calls, awaits=head.continues if head else None, places=places_key(call),
+        ends=position_of(moments_of(call)[1]), sums=sums_of(call), trace=trace_of(call),
     )  # fmt: skip
 
 
-def call_of(row: Row) -> tuple[Call, Facts]:
-    """The call in the `FACT_COLUMNS`, without its prompt."""
-    name, position, tie, ts, ttft_ms, provider, model, service, session, labels, packed, *counts = row
-    facts = FACTS.decode(packed)
-    uncached, read, write, output = counts
-    usage = None
-    if uncached is not None:
-        usage = Usage(uncached, read, write, output, facts.write_1h, facts.reported, facts.split, facts.write_12h)
+def call_of(row: FactRow) -> tuple[Call, Facts]:
+    """The call in a row, without its prompt."""
+    facts, usage = FACTS.decode(row.facts), None
+    if row.uncached is not None:
+        usage = Usage(
+            uncached=row.uncached, read=row.read or 0, write=row.write or 0, output=row.output or 0,
+            write_1h=facts.write_1h, write_12h=facts.write_12h, reported=facts.reported, split=facts.split,
+        )  # fmt: skip
     call = Call(
-        id=name,
+        id=row.id,
         usage=usage,
         restated=facts.restated,
-        ts=ts,
-        ttft_ms=ttft_ms,
+        ts=row.ts,
+        ttft_ms=row.ttft_ms,
         duration_ms=facts.duration_ms,
-        provider=provider,
-        model=model,
-        service=service,
-        session=session,
+        provider=row.provider,
+        model=row.model,
+        service=row.service,
+        session=row.session,
         threads=facts.threads,
         tenant=facts.tenant,
         scope=facts.scope,
         details=facts.details,
-        labels={label: value for label, value in labels_in(labels).items() if label != "tenant"},
+        labels={label: value for label, value in labels_in(row.labels).items() if label != "tenant"},
         witnesses=facts.witnesses,
-        order=(position, tie),
+        order=(row.position, row.tie),
     )
     return call, facts
 

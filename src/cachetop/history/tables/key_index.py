@@ -1,6 +1,6 @@
 """The index in which each call is listed under its keys, so that the shadow cache can find earlier calls."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from cachetop.domain.matching.index import DEPTH
 from cachetop.history.engine import Engine, Row
@@ -8,7 +8,8 @@ from cachetop.history.engine import Engine, Row
 Order = tuple[int, int]
 """A call's place in the replay: its position, then its tie."""
 Entry = tuple[int, int, int]
-"""A call's position, tie and seq."""
+"""A call's position, tie and seq, which is how entries sort."""
+EntriesByKey = Mapping[int, Collection[Entry]]
 
 _COLUMNS = ("key", "position", "tie", "seq")
 _SELECT = "SELECT position, tie, seq FROM call_keys WHERE key = ?"
@@ -35,13 +36,21 @@ class KeyIndex:
         query = f"{_SELECT} AND (position, tie) > (?, ?) ORDER BY position, tie, seq LIMIT {DEPTH}"
         return self._engine.rows_for_each(query, places)
 
-    def add(self, rows: Sequence[Row]) -> None:
-        """Each row is a key and an `Entry`."""
-        self._engine.insert("call_keys", _COLUMNS, rows)
+    def add(self, entries: EntriesByKey, last_seq: int) -> None:
+        """New calls, which are numbered -1, -2 and so on, are listed under the seqs that follow `last_seq`."""
+        self._engine.insert("call_keys", _COLUMNS, _rows(entries, last_seq))
 
-    def remove(self, rows: Sequence[Row]) -> None:
-        if rows:
+    def remove(self, entries: EntriesByKey) -> None:
+        if rows := _rows(entries, 0):
             self._engine.change_each(f"DELETE FROM call_keys WHERE ({', '.join(_COLUMNS)}) = (?, ?, ?, ?)", rows)
 
     def clear(self) -> None:
         self._engine.change("DELETE FROM call_keys")
+
+
+def _rows(entries: EntriesByKey, last_seq: int) -> list[Row]:
+    return [
+        (key, position, tie, seq if seq > 0 else last_seq - seq)
+        for key, listed in entries.items()
+        for position, tie, seq in listed
+    ]

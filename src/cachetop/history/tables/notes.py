@@ -1,7 +1,7 @@
 """Named numbers that the history keeps about itself."""
 
 from cachetop.domain.calls.verdict import RULES_VERSION
-from cachetop.history.engine import Engine
+from cachetop.history.engine import Engine, overwriting
 
 NEXT_SEQ = "next_seq"
 """The seq of the next call. None is ever reused, even after pruning, because `tail` follows them."""
@@ -29,6 +29,4 @@ def has_our_rules(engine: Engine) -> bool:
 
 
 def write_note(engine: Engine, name: str, value: int | None) -> None:
-    engine.insert(
-        "notes", ("name", "value"), [(name, value)], "ON CONFLICT (name) DO UPDATE SET value = excluded.value"
-    )
+    engine.insert("notes", ("name", "value"), [(name, value)], overwriting("name", "value"))

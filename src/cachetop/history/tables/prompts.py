@@ -12,16 +12,29 @@ from cachetop.history.tables.texts import Texts
 
 _ROOT = 0
 _LINK_OVERHEAD = 400
-_LINK_COLUMNS = ("key", "parent", "digest", "section", "path", "role", "kind", "weight")
-_CHAIN = f"""
-WITH RECURSIVE chain({", ".join(_LINK_COLUMNS)}, length) AS (
-    SELECT {", ".join(_LINK_COLUMNS)}, 1 FROM links WHERE key = ?
-    UNION ALL SELECT {", ".join(f"links.{name}" for name in _LINK_COLUMNS)}, length + 1
-    FROM chain JOIN links ON links.key = chain.parent WHERE length < ?
-) SELECT {", ".join(_LINK_COLUMNS)} FROM chain
-"""
 _FIRST_FETCH = 8
 """Links. The rest of a chain is usually held already, and each further fetch is four times as long."""
+
+
+class LinkRow(Struct, gc=False):
+    """A row of `links`: one block of a prompt, under the link to the block before it."""
+
+    key: int
+    parent: int
+    digest: int
+    section: int
+    path: str
+    role: str
+    kind: str
+    weight: int
+
+
+_CHAIN = """(
+    WITH RECURSIVE chain AS (
+        SELECT *, 1 AS length FROM links WHERE key = ?
+        UNION ALL SELECT links.*, length + 1 FROM chain JOIN links ON links.key = chain.parent WHERE length < ?
+    ) SELECT * FROM chain
+) AS links"""
 
 
 class PromptHead(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
@@ -66,7 +79,11 @@ class Prompts:
         for key in sorted(self._unsent):
             parent, block = self._unsent.pop(key)
             digest = int.from_bytes(block.digest, signed=True)
-            links.append((key, parent, digest, block.section, block.path, block.role, block.kind, block.weight))
+            link = LinkRow(
+                key=key, parent=parent, digest=digest, section=block.section, path=block.path, role=block.role,
+                kind=block.kind, weight=block.weight,
+            )  # fmt: skip
+            links.append(link)
             if block.data:
                 texts[digest] = block.data
         for prompt in (each for each in prompts if each.param_texts):
@@ -74,7 +91,7 @@ class Prompts:
                 if text := prompt.param_texts.get(hidden):
                     texts[key], self._param_texts[key] = text.encode(), text
                     self.held_bytes += len(text)
-        self._engine.insert("links", _LINK_COLUMNS, links, "ON CONFLICT DO NOTHING")
+        self._engine.insert_named("links", links, "ON CONFLICT DO NOTHING")
         self._texts.save(texts, until)
         return heads
 
@@ -107,12 +124,7 @@ class Prompts:
         link = self._save_chain
         self.held_bytes += len(blocks) * 2 * DIGEST_BYTES
         return PromptHead(
-            tails=(
-                link(blocks[:system]),
-                link(blocks[system:messages]),
-                link(blocks[messages:]),
-                link(prompt.reply),
-            ),
+            tails=(link(blocks[:system]), link(blocks[system:messages]), link(blocks[messages:]), link(prompt.reply)),
             breakpoints=prompt.breakpoints,
             params=prompt.params,
             model=prompt.model,
@@ -147,10 +159,12 @@ class Prompts:
         return blocks[::-1]
 
     def _fetch(self, tail: int, length: int) -> None:
-        rows = [row for row in self._engine.rows(_CHAIN, (tail, length)) if row[0] not in self._links]
-        texts = dict(self._texts.load({row[2] for row in rows}))
-        for key, parent, digest, section, path, role, kind, weight in rows:
-            data = texts.get(digest)
+        rows = [row for row in self._engine.select(LinkRow, _CHAIN, (tail, length)) if row.key not in self._links]
+        texts = dict(self._texts.load({row.digest for row in rows}))
+        for row in rows:
+            data = texts.get(row.digest)
             self.held_bytes += len(data or b"") + _LINK_OVERHEAD
-            block = Block(digest.to_bytes(DIGEST_BYTES, signed=True), section, path, role, kind, weight, data)
-            self._links[key] = parent, block
+            self._links[row.key] = row.parent, Block(
+                digest=row.digest.to_bytes(DIGEST_BYTES, signed=True), section=row.section, path=row.path,
+                role=row.role, kind=row.kind, weight=row.weight, data=data,
+            )  # fmt: skip

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from cachetop.domain.calls.records import Call
 from cachetop.durations import HOUR_MICROS
 from cachetop.history.engine import Engine, Sql, all_of, many
-from cachetop.history.tables.calls import FACT_COLUMNS, call_of
+from cachetop.history.tables.calls import without_prompts
 
 _SIZES = 2**34
 _ENDS = "coalesce(ends, position + 300000000)"
@@ -57,5 +57,4 @@ class Relatives:
         return self._where(all_of(Sql(condition, (many(keys), *ends, places)), rest)) if keys else {}
 
     def _where(self, condition: Sql, hint: str = "") -> Found:
-        query = f"SELECT seq, {', '.join(FACT_COLUMNS)} FROM calls {hint} WHERE {condition.text}"
-        return {row[0]: call_of(row[1:])[0] for row in self._engine.rows(query, condition.values)}
+        return without_prompts(self._engine, f"{hint} WHERE {condition.text}", condition.values)

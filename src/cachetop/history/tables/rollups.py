@@ -7,9 +7,14 @@ takes its old figures out of those rows and puts the new ones in, so it costs th
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from cachetop.domain.problems.totals import EXTREMES, Totals, added, negated
 from cachetop.durations import DAY_MICROS, HOUR_MICROS, MINUTE_MICROS
-from cachetop.history.engine import Engine, Row, Sql, all_of, many
+from cachetop.history.engine import Engine, Row, Sql, Values, all_of, many
 from cachetop.history.tables.calls import label_text, labels_in
 
 BUSY = 300
@@ -35,7 +40,7 @@ DIMENSIONS = {
 }
 """Each rollup column that groups, and its value for one call."""
 _DOLLARS = ("usd_uncached", "usd_read", "usd_write", "usd_output", "saved", "wasted", "long_ttl_gain")
-SUMS = {
+_OF_ONE_CALL = {
     "requests": "1",
     **{name: f"coalesce({name}, 0)" for name in ("uncached", "read", "write", "output")},
     "reported_prompt": _where("outcome = 'unreported'", "0", "coalesce(uncached + read + write, 0)"),
@@ -49,39 +54,47 @@ SUMS = {
     "timed_misses": _where(f"{_MISSED} AND ttft_ms IS NOT NULL", "1"),
     "unjudged": "unjudged",
     "unknown_waste": _where("saved IS NOT NULL AND wasted IS NULL", "1"),
+    **dict.fromkeys(("first_seen", "last_seen"), "position"),
+    **dict.fromkeys(("first_path", "last_path"), _MISSED_PATH),
 }
-EXTREMES = {
-    "first_seen": ("min", "position"),
-    "last_seen": ("max", "position"),
-    "first_path": ("min", _MISSED_PATH),
-    "last_path": ("max", _MISSED_PATH),
-}
-"""`SUMS` and then these are the fields of `Totals`."""
+"""Each rollup column that holds a figure, and its value for one call."""
+_RENAMED = {"usd_saved": "saved", "usd_wasted": "wasted", "first_position": "first_seen", "last_position": "last_seen"}
+"""The fields of `Totals` whose columns have other names."""
+_FIGURES = {_RENAMED.get(name, name): EXTREMES.get(name, sum).__name__ for name in Totals.__struct_fields__}
+"""The column of each field of `Totals`, in their order, and the SQL function that puts its values together."""
+_MERGED = {"sum": "{} + {}", "min": "least({}, {})", "max": "greatest({}, {})"}
 COUNTED = Sql("outcome != 'failed'")
 
-OF_ROLLUPS = ", ".join(
-    [*(f"sum({name})" for name in SUMS), *(f"{pick}({name})" for name, (pick, _) in EXTREMES.items())]
-)
-OF_CALLS = ", ".join(
-    [*(f"sum({each})" for each in SUMS.values()), *(f"{pick}({each})" for pick, each in EXTREMES.values())]
-)
-_KEY = ("label", "span", "bucket", "label_value", *DIMENSIONS)
+OF_ROLLUPS = ", ".join(f"{function}({name})" for name, function in _FIGURES.items())
+OF_CALLS = ", ".join(f"{function}({_OF_ONE_CALL[name]})" for name, function in _FIGURES.items())
+
+
+class _Key(Struct, frozen=True, kw_only=True, gc=False):
+    """Names one rollup row."""
+
+    label: str = ""
+    span: int
+    bucket: int
+    label_value: str = ""
+    dimensions: Row
+    """The values of `DIMENSIONS`."""
+
+    @property
+    def values(self) -> Row:
+        """Those of `_KEY`."""
+        *own, dimensions = astuple(self)
+        return (*own, *dimensions)
+
+
+_KEY = (*_Key.__struct_fields__[:-1], *DIMENSIONS)
+COLUMNS = (*_KEY, *_FIGURES)
 _THAT_ROW = f"({', '.join(_KEY)}) = ({', '.join('?' * len(_KEY))})"
 _ADD_TO_EXISTING = f"ON CONFLICT ({', '.join(_KEY)}) DO UPDATE SET " + ", ".join(
-    [
-        *(f"{name} = rollups.{name} + excluded.{name}" for name in SUMS),
-        *(
-            f"{name} = {'least' if pick == 'min' else 'greatest'}(rollups.{name}, excluded.{name})"
-            for name, (pick, _) in EXTREMES.items()
-        ),
-    ]
+    f"{name} = {_MERGED[function].format(f'rollups.{name}', f'excluded.{name}')}" for name, function in _FIGURES.items()
 )
-_MINUTES_IN_HOUR = (
-    f"SELECT 1 FROM rollups WHERE label = '' AND span = {MINUTE_MICROS} AND bucket >= ? AND bucket < ? LIMIT 1"
-)
-
-_Sums = dict[Row, Row]
-"""The `SUMS` and `EXTREMES` of some calls, for each rollup row that they count in."""
+_MINUTES = f"FROM rollups WHERE label = '' AND span = {MINUTE_MICROS} AND bucket >= ? AND bucket < ?"
+_HOURS = f"FROM rollups WHERE label = '' AND span = {HOUR_MICROS}"
+_extremes_of = attrgetter(*EXTREMES)
 
 
 @contextmanager
@@ -95,12 +108,12 @@ def changing(engine: Engine, seqs: Collection[int], first_new: int, positions: I
     changed = [Sql("seq IN INTEGERS(?)", (many(seqs),))] if seqs else []
     removed = _sums_of(engine, changed, detailed)
     yield
-    added = _sums_of(engine, [*changed, Sql("seq >= ?", (first_new,))], detailed)
-    _add(engine, added)
-    _add(engine, {key: (*(-each for each in sums[:-4]), *sums[-4:]) for key, sums in removed.items()})
-    for key, sums in removed.items():
-        if key not in added or added[key][-4:] != sums[-4:]:
-            _find_extremes_again(engine, key, sums[-4:])
+    put_in = _sums_of(engine, [*changed, Sql("seq >= ?", (first_new,))], detailed)
+    _add(engine, put_in)
+    _add(engine, {key: negated(totals) for key, totals in removed.items()})
+    for key, totals in removed.items():
+        if key not in put_in or _extremes_of(put_in[key]) != _extremes_of(totals):
+            _find_extremes_again(engine, key, totals)
     _detail_if_busy(engine, hours - detailed)
 
 
@@ -110,17 +123,13 @@ def rebuild(engine: Engine) -> None:
         engine.change(f"DELETE FROM {table}")
     for start in range(0, (engine.value("SELECT max(seq) FROM calls") or -1) + 1, _REBUILT_AT_ONCE):
         _add(engine, _sums_of(engine, [Sql("seq >= ? AND seq < ?", (start, start + _REBUILT_AT_ONCE))], ()))
-    hours = engine.rows("SELECT DISTINCT bucket FROM rollups WHERE label = '' AND span = ?", (HOUR_MICROS,))
-    _detail_if_busy(engine, [hour for (hour,) in hours])
+    _detail_if_busy(engine, [hour for (hour,) in engine.rows(f"SELECT DISTINCT bucket {_HOURS}")])
 
 
 def detailed_hours(engine: Engine, start: int, end: int) -> list[int]:
     """The hours that have sums by the minute within a range, in order."""
-    query = (
-        f"SELECT DISTINCT bucket / {HOUR_MICROS} * {HOUR_MICROS} FROM rollups"
-        " WHERE label = '' AND span = ? AND bucket >= ? AND bucket < ?"
-    )
-    return sorted(hour for (hour,) in engine.rows(query, (MINUTE_MICROS, start, end)))
+    query = f"SELECT DISTINCT bucket / {HOUR_MICROS} * {HOUR_MICROS} {_MINUTES}"
+    return sorted(hour for (hour,) in engine.rows(query, (start, end)))
 
 
 def has_label(name: str, value: str) -> Sql:
@@ -130,82 +139,82 @@ def has_label(name: str, value: str) -> Sql:
     return Sql("strpos(labels, ?) > 0", (label_text(name, value),))
 
 
-def _sums_of(engine: Engine, selections: Sequence[Sql], detailed: Collection[int]) -> _Sums:
+def totals_by(engine: Engine, keys: Sequence[str], figures: str, values: Values) -> Iterator[tuple[Row, Totals]]:
+    """Groups by these SQL expressions. `figures` is `OF_CALLS` or `OF_ROLLUPS`, with its FROM and its WHERE."""
+    count = len(keys)
+    grouping = f" GROUP BY {', '.join(map(str, range(1, count + 1)))}" if keys else ""
+    for row in engine.rows(f"SELECT {', '.join([*keys, figures])}{grouping}", values):
+        if (totals := Totals(*row[count:])).requests:
+            yield row[:count], totals
+
+
+def _sums_of(engine: Engine, selections: Sequence[Sql], detailed: Collection[int]) -> dict[_Key, Totals]:
     """The database sums the calls once, and those groups are spread over the spans and labels here."""
-    parts: defaultdict[Row, list[Row]] = defaultdict(list)
+    parts: defaultdict[_Key, list[Totals]] = defaultdict(list)
     step = MINUTE_MICROS if detailed else HOUR_MICROS
     for selection in selections:
-        for start, names, sums in _grouped(engine, step, selection, "labels", "collector"):
-            (labels, collector), names, hour = names[-2:], names[:-2], start // HOUR_MICROS * HOUR_MICROS
-            own = [(COLLECTOR, str(collector))] if engine.is_shared else []
-            if hour in detailed:
-                parts[("", MINUTE_MICROS, start, "", *names)].append(sums)
+        for (start, labels, collector, *rest), totals in _grouped(engine, step, selection, "labels", "collector"):
+            names, own = tuple(rest), [(COLLECTOR, str(collector))] if engine.is_shared else []
+            if start - start % HOUR_MICROS in detailed:
+                parts[_minute(start, names)].append(totals)
             for label, value in (("", ""), *own, *labels_in(labels).items()):
-                parts[(label, HOUR_MICROS, hour, value, *names)].append(sums)
-                parts[(label, DAY_MICROS, start // DAY_MICROS * DAY_MICROS, value, *names)].append(sums)
-    return {key: rows[0] if len(rows) == 1 else _together(rows) for key, rows in parts.items()}
+                for span in (HOUR_MICROS, DAY_MICROS):
+                    key = _Key(label=label, span=span, bucket=start - start % span, label_value=value, dimensions=names)
+                    parts[key].append(totals)
+    return {key: found[0] if len(found) == 1 else added(found) for key, found in parts.items()}
 
 
-def _grouped(engine: Engine, step: int, selection: Sql, *also_by: str) -> Iterator[tuple[int, Row, Row]]:
-    """The start of each step, the values of the dimensions and of `also_by`, and the sums."""
-    keys = (f"position / {step} * {step}", *DIMENSIONS.values(), *also_by)
-    query = (
-        f"SELECT {', '.join(keys)}, {OF_CALLS} FROM calls WHERE {selection.text} AND {COUNTED.text}"
-        f" GROUP BY {', '.join(map(str, range(1, len(keys) + 1)))}"
-    )
-    return ((row[0], row[1 : len(keys)], row[len(keys) :]) for row in engine.rows(query, selection.values))
+def _grouped(engine: Engine, step: int, selection: Sql, *also_by: str) -> Iterator[tuple[Row, Totals]]:
+    """By the start of each step, then by `also_by`, then by the dimensions."""
+    keys = (f"position / {step} * {step}", *also_by, *DIMENSIONS.values())
+    return totals_by(engine, keys, f"{OF_CALLS} FROM calls WHERE {selection.text} AND {COUNTED.text}", selection.values)
 
 
-def _together(rows: list[Row]) -> Row:
-    *sums, first_seen, last_seen, first_path, last_path = zip(*rows, strict=True)
-    return (*map(sum, sums), min(first_seen), max(last_seen), min(first_path), max(last_path))
-
-
-def _add(engine: Engine, sums: _Sums) -> None:
-    engine.insert("rollups", (*_KEY, *SUMS, *EXTREMES), [key + sums[key] for key in sorted(sums)], _ADD_TO_EXISTING)
-    values = sorted({(key[0], key[3]) for key in sums if key[0] not in ("", COLLECTOR)})
+def _add(engine: Engine, sums: dict[_Key, Totals]) -> None:
+    rows = sorted(key.values + astuple(totals) for key, totals in sums.items())
+    engine.insert("rollups", COLUMNS, rows, _ADD_TO_EXISTING)
+    values = sorted({(key.label, key.label_value) for key in sums if key.label not in ("", COLLECTOR)})
     engine.insert("label_values", ("label", "label_value"), values, "ON CONFLICT DO NOTHING")
 
 
-def _find_extremes_again(engine: Engine, key: Row, removed: Row) -> None:
+def _find_extremes_again(engine: Engine, key: _Key, removed: Totals) -> None:
     """A least or greatest value cannot be subtracted, so where it may have left the row it is looked up."""
-    ((requests, *extremes),) = engine.rows(
-        f"SELECT requests, {', '.join(EXTREMES)} FROM rollups WHERE {_THAT_ROW}", key
-    )
-    if not requests:
-        engine.change(f"DELETE FROM rollups WHERE {_THAT_ROW}", key)
+    row = Totals(*engine.rows(f"SELECT {', '.join(_FIGURES)} FROM rollups WHERE {_THAT_ROW}", key.values)[0])
+    if not row.requests:
+        engine.change(f"DELETE FROM rollups WHERE {_THAT_ROW}", key.values)
         return
-    label, _, _, value, *names = key
-    first, last, first_path, last_path = extremes
     where = all_of(
-        Sql("position >= ? AND position <= ?", (first, last)),
-        Sql(f"({', '.join(DIMENSIONS.values())}) = ({', '.join('?' * len(names))})", tuple(names)),
-        *([has_label(label, value)] if label else []),
-        *([Sql(_MISSED)] if "miss" in names else []),
+        Sql("position >= ? AND position <= ?", (row.first_position, row.last_position)),
+        Sql(f"({', '.join(DIMENSIONS.values())}) = ({', '.join('?' * len(DIMENSIONS))})", key.dimensions),
+        *([has_label(key.label, key.label_value)] if key.label else []),
+        *([Sql(_MISSED)] if "miss" in key.dimensions else []),
     )
-    calls = f"FROM calls WHERE {where.text}"
-    if removed[0] == first:
-        first = engine.value(f"SELECT position {calls} ORDER BY position LIMIT 1", where.values)
-    if removed[1] == last:
-        last = engine.value(f"SELECT position {calls} ORDER BY position DESC LIMIT 1", where.values)
-    if first_path != last_path and (removed[2] == first_path or removed[3] == last_path):
-        ((first_path, last_path),) = engine.rows(
-            f"SELECT min({_MISSED_PATH}), max({_MISSED_PATH}) {calls}", where.values
-        )
-    if [first, last, first_path, last_path] != extremes:
-        update = f"UPDATE rollups SET {', '.join(f'{name} = ?' for name in EXTREMES)} WHERE {_THAT_ROW}"
-        engine.change(update, (first, last, first_path, last_path, *key))
+    calls, found = f"FROM calls WHERE {where.text}", {}
+    if removed.first_position == row.first_position:
+        found["first_seen"] = engine.value(f"SELECT position {calls} ORDER BY position LIMIT 1", where.values)
+    if removed.last_position == row.last_position:
+        found["last_seen"] = engine.value(f"SELECT position {calls} ORDER BY position DESC LIMIT 1", where.values)
+    if row.first_path != row.last_path and (removed.first_path == row.first_path or removed.last_path == row.last_path):
+        paths = engine.rows(f"SELECT min({_MISSED_PATH}), max({_MISSED_PATH}) {calls}", where.values)
+        found["first_path"], found["last_path"] = paths[0]
+    if found:
+        update = f"UPDATE rollups SET {', '.join(f'{name} = ?' for name in found)} WHERE {_THAT_ROW}"
+        engine.change(update, (*found.values(), *key.values))
 
 
 def _detailed_among(engine: Engine, hours: Collection[int]) -> set[int]:
-    found = engine.rows_for_each(_MINUTES_IN_HOUR, [(hour, hour + HOUR_MICROS) for hour in hours])
+    found = engine.rows_for_each(f"SELECT 1 {_MINUTES} LIMIT 1", [(hour, hour + HOUR_MICROS) for hour in hours])
     return {hour for hour, rows in zip(hours, found, strict=True) if rows}
 
 
 def _detail_if_busy(engine: Engine, hours: Collection[int]) -> None:
     """Sums by the minute those of these hours that have turned busy. None of them has such sums yet."""
-    query = f"SELECT sum(requests) FROM rollups WHERE label = '' AND span = {HOUR_MICROS} AND bucket = ?"
+    query = f"SELECT sum(requests) {_HOURS} AND bucket = ?"
     for hour, ((requests,),) in zip(hours, engine.rows_for_each(query, [(hour,) for hour in hours]), strict=True):
         if (requests or 0) > BUSY:
             minutes = _grouped(engine, MINUTE_MICROS, Sql("position >= ? AND position < ?", (hour, hour + HOUR_MICROS)))
-            _add(engine, {("", MINUTE_MICROS, start, "", *names): sums for start, names, sums in minutes})
+            _add(engine, {_minute(start, names): totals for (start, *names), totals in minutes})
+
+
+def _minute(start: int, dimensions: Sequence[object]) -> _Key:
+    return _Key(span=MINUTE_MICROS, bucket=start, dimensions=tuple(dimensions))

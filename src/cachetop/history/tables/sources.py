@@ -7,11 +7,19 @@ from collections.abc import Collection, Mapping
 import msgspec
 
 from cachetop.domain.calls.sources import Source
-from cachetop.history.engine import Engine, many
+from cachetop.history.engine import Engine, many, overwriting
 
 _SOURCE = msgspec.json.Decoder(Source)
-_CHANGING = ("state", "position", "saved")
-_REPLACE = f"ON CONFLICT (key) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _CHANGING)}"
+
+
+class SourceRow(msgspec.Struct, kw_only=True):
+    """A row of `sources`. Its `state` is a `Source` as JSON."""
+
+    key: str
+    state: bytes
+    position: int | None
+    saved: int
+    machine: str
 
 
 def read_sources(engine: Engine, machine: str | None = None) -> dict[str, Source]:
@@ -40,9 +48,12 @@ class Sources:
         return [(_SOURCE.decode(state), saved) for state, saved in rows]
 
     def save(self, sources: Collection[tuple[Source, int | None]]) -> None:
-        now = int(time.time())
-        rows = [(source.key, msgspec.json.encode(source), position, now, self._machine) for source, position in sources]
-        self._engine.insert("sources", ("key", *_CHANGING, "machine"), rows, _REPLACE)
+        now, encode = int(time.time()), msgspec.json.encode
+        rows = [
+            SourceRow(key=source.key, state=encode(source), position=position, saved=now, machine=self._machine)
+            for source, position in sources
+        ]
+        self._engine.insert_named("sources", rows, overwriting("key", "state", "position", "saved"))
 
     def drop(self, keys: Collection[str]) -> None:
         self._engine.change("DELETE FROM sources WHERE key IN TEXTS(?)", (many(keys),))
@@ -54,9 +65,10 @@ class Sources:
         return Counter(dict(self._engine.rows(query, (key, many(contents)))))
 
     def save_occurrences(self, key: str, counts: Mapping[str, int]) -> None:
-        replace = "ON CONFLICT (source, content) DO UPDATE SET count = excluded.count"
-        rows = [(key, *pair) for pair in counts.items()]
-        self._engine.insert("occurrences", ("source", "content", "count"), rows, replace)
+        rows = [(key, content, count) for content, count in counts.items()]
+        self._engine.insert(
+            "occurrences", ("source", "content", "count"), rows, overwriting("source, content", "count")
+        )
 
     def reset_occurrences(self, keys: Collection[str]) -> None:
         self._engine.change("DELETE FROM occurrences WHERE source IN TEXTS(?)", (many(keys),))

@@ -20,10 +20,18 @@ _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _ABOUT_TO_EXPIRE = 600
 """Seconds. Such a text is sent again, since another collector may be deleting it."""
 _PIECES = msgspec.json.Decoder(list[int])
-_COLUMNS = ("digest", "data", "pieces", "kept_until")
 _KEEP_LONGER = (
     "ON CONFLICT (digest) DO UPDATE SET kept_until = greatest(coalesce(blocks.kept_until, 0), excluded.kept_until)"
 )
+
+
+class BlockRow(msgspec.Struct, gc=False):
+    """A row of `blocks`. It holds either a text or the digests of its pieces."""
+
+    digest: int
+    kept_until: int | None
+    data: bytes | None = None
+    pieces: str | None = None
 
 
 class Texts:
@@ -34,22 +42,24 @@ class Texts:
 
     def save(self, texts: Mapping[int, bytes], until: int | None) -> None:
         """Sends only the texts and pieces that the database lacks, and keeps all of them until then at least."""
-        rows: list[tuple[int, bytes | None, str | None, int | None]] = []
+        rows: list[BlockRow] = []
         pieces: dict[int, bytes] = {}
         stored, pack = self._lasting(texts), packer()
         for digest in texts.keys() - stored:
             if len(data := texts[digest]) <= 2 * _PIECE_BYTES:
-                rows.append((digest, pack(data), None, until))
+                rows.append(BlockRow(digest=digest, data=pack(data), kept_until=until))
             else:
                 keyed = [(key_of(b"piece " + piece), piece) for piece in _cut(data)]
                 pieces.update(keyed)
-                rows.append((digest, None, many(key for key, _ in keyed), until))
+                rows.append(BlockRow(digest=digest, pieces=many(key for key, _ in keyed), kept_until=until))
         stored_pieces = self._lasting(pieces)
-        rows += [(key, pack(pieces[key]), None, until) for key in pieces.keys() - stored_pieces]
+        rows += [
+            BlockRow(digest=key, data=pack(pieces[key]), kept_until=until) for key in pieces.keys() - stored_pieces
+        ]
         if until is not None:
             self.keep(stored | stored_pieces, until)
         # In one order, so that two collectors never each wait for the other.
-        self._engine.insert("blocks", _COLUMNS, sorted(rows, key=lambda row: row[0]), _KEEP_LONGER)
+        self._engine.insert_named("blocks", sorted(rows, key=lambda row: row.digest), _KEEP_LONGER)
 
     def save_short(self, texts: Mapping[int, str], until: int | None) -> None:
         if texts:
@@ -74,12 +84,12 @@ class Texts:
         """Each digest with its text, but for those whose text is gone."""
         if not digests or not self._engine.can_read_text:
             return
-        select = "SELECT digest, data, pieces FROM blocks WHERE digest IN INTEGERS(?)"
-        rows = self._engine.rows(select, (many(digests),))
-        cut = {digest: _PIECES.decode(pieces) for digest, _, pieces in rows if pieces}
+        listed = "blocks WHERE digest IN INTEGERS(?)"
+        rows = self._engine.select(BlockRow, listed, (many(digests),))
+        cut = {row.digest: _PIECES.decode(row.pieces) for row in rows if row.pieces}
         if cut:
-            rows += self._engine.rows(select, (many({key for keys in cut.values() for key in keys}),))
-        whole = {digest: unpacked(data) for digest, data, _ in rows if data}
+            rows += self._engine.select(BlockRow, listed, (many({key for keys in cut.values() for key in keys}),))
+        whole = {row.digest: unpacked(row.data) for row in rows if row.data}
         for digest in digests:
             keys = cut.get(digest, [digest])
             if all(key in whole for key in keys):
