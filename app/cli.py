@@ -9,7 +9,7 @@ from itertools import pairwise
 import click
 
 from cachetop import __version__
-from cachetop.app.output.lines import warn
+from cachetop.app.output.lines import silence_output, warn
 from cachetop.errors import CachetopError, internal_error
 
 DEFAULT_COMMAND = "top"
@@ -63,8 +63,7 @@ class _Commands(click.Group):
                 if sys.stdout:
                     sys.stdout.flush()
         except BrokenPipeError:
-            # Python flushes once more as it exits, and would complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            silence_output()
             # A gate that could not print its verdict has not passed.
             sys.exit(1 if ctx.invoked_subcommand in _GATES else 0)
 

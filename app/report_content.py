@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -28,6 +29,14 @@ FOOTNOTE = (
 )
 _ALWAYS_KNOWN = (*PERIODS, "model", "session", "service", "release", "host", "env", "tenant")
 _SHORT_ID = 8
+
+
+class Figure(NamedTuple):
+    name: str
+    value: str
+    note: str
+    tone: str = ""
+    """`good`, `bad` or nothing."""
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -88,6 +97,16 @@ def diagnosed(queries: Queries, report: Report, limit: int | None = None) -> lis
 def wasted_text(totals: Totals) -> str:
     """The waste in dollars, marked where some of it is an estimate."""
     return dollars(totals.wasted, estimated=totals.estimated > 0)
+
+
+def headline_figures(totals: Totals) -> list[Figure]:
+    """Spend, hit ratio, saving and waste."""
+    return [
+        Figure("Spend", dollars(totals.spend), f"on {plural(totals.requests, 'request')}"),
+        Figure("Hit ratio", percent(totals.hit_ratio), f"{short_count(totals.read)} tokens read"),
+        Figure("Saved", dollars(totals.saved), "against no caching", "good" if totals.usd_saved >= 0 else "bad"),
+        Figure("Wasted", wasted_text(totals), f"in {plural(totals.misses, 'miss')}", "bad" if totals.misses else ""),
+    ]
 
 
 def group_rows(report: Report, groups: list[Group]) -> Iterator[tuple[str, ...]]:

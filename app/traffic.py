@@ -17,7 +17,6 @@ from cachetop.domain.calls.sources import Source
 from cachetop.errors import CachetopError, HistoryBusy
 from cachetop.explain.wording import plural
 from cachetop.history.opening import History, is_history_file, is_url
-from cachetop.history.reading.queries import Queries
 from cachetop.settings import database_path
 
 if TYPE_CHECKING:
@@ -66,10 +65,6 @@ class Traffic:
         self._stack.callback(collector.close)
         return collector
 
-    def reader(self) -> Queries:
-        """Queries on a connection of their own, for another thread of a live view."""
-        return self.history.reader()
-
     def catch_up(self, *, warnings: bool = True) -> None:
         """Reads all there is, with warnings, and a progress bar if it takes long."""
         if not self.history.writable:
@@ -78,7 +73,7 @@ class Traffic:
             read, total = 0, self.collector.pending_bytes() if progress.is_seen else 0
             for commit in self.collector.collect():
                 if warnings:
-                    self.warn_of(commit)
+                    self._warn_of(commit)
                 self._warnings += commit.warnings
                 read += commit.size
                 if commit.rejudged:
@@ -90,7 +85,7 @@ class Traffic:
         for warning in self.collector.warnings:
             warn(warning)
 
-    def warn_of(self, commit: "Commit") -> None:
+    def _warn_of(self, commit: "Commit") -> None:
         """Says which lines were skipped or set aside, for the first few."""
         for sentence in (
             *(f"{path}:{skip.line}: skipped: {skip.reason}" for path, skip in commit.skips),

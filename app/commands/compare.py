@@ -7,13 +7,14 @@ import click
 from cachetop.app import public
 from cachetop.app.options import MOMENT, Selection, json_option, selects_traffic
 from cachetop.app.output.lines import show_json
-from cachetop.app.text.comparison import part_name, per_request, print_comparison
+from cachetop.app.text.comparison import part_name, print_comparison
 from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
 from cachetop.domain.problems.problem import Problem
 from cachetop.errors import CachetopError
 from cachetop.explain.caveats import caveats, source_warnings
 from cachetop.explain.comparison.sides import Comparison, OneSided, Part, Side, compare
+from cachetop.explain.comparison.spend_change import per_request
 from cachetop.explain.problem_advice import diagnose_problem
 from cachetop.history.reading.queries import Queries
 

@@ -3,6 +3,7 @@
 import time
 
 import click
+from msgspec.structs import asdict
 
 from cachetop.app import public
 from cachetop.app.options import Selection, json_option, selects_traffic
@@ -37,18 +38,7 @@ def _as_json(context: Context | None) -> public.Json:
         "session": context.session,
         "tokens": context.tokens,
         "usd": public.usd(context.usd),
-        "parts": [
-            {
-                "kind": part.kind,
-                "name": part.name,
-                "tokens": part.tokens,
-                "reads": part.reads,
-                "usd": public.usd(part.usd),
-                "estimated": part.estimated,
-                "in_context": part.in_context,
-            }
-            for part in context.parts
-        ],
+        "parts": [asdict(part) | {"usd": public.usd(part.usd)} for part in context.parts],
         "carry_on": _carry_on_json(context.carry_on) if context.carry_on else None,
     }
 

@@ -13,7 +13,9 @@ from cachetop.app.dashboard.data.scope import Window
 from cachetop.app.dashboard.data.servers import Server
 from cachetop.app.options import Selection
 from cachetop.app.output.console import terminal
-from cachetop.app.text.report import print_report
+from cachetop.app.output.lines import show
+from cachetop.app.report_content import gather_report
+from cachetop.app.text.report import report_lines
 from cachetop.app.traffic import open_traffic, read_traffic
 from cachetop.cycles import exempt_from_cycle_search, search_cycles_between_keys
 from cachetop.errors import CachetopError
@@ -91,7 +93,7 @@ def print_instead(selection: Selection, *, scrape: Sequence[str] = ()) -> None:
     """Prints the report and each server's counters, for when there is no terminal."""
     servers = [Server(url) for url in dict.fromkeys(scrape)]
     with read_traffic(selection, prints_warnings=True) as traffic:
-        print_report(traffic)
+        show(*report_lines(traffic.queries, gather_report(traffic, "day")))
     for server in servers:
         server.sample()
         terminal().print(server_line(server))

@@ -1,13 +1,11 @@
 """The base of every widget that shows something from the history."""
 
-from collections.abc import Callable
-from typing import Any
-
 from rich.text import Text
 from textual.content import Content
 from textual.widget import Widget
 
 from cachetop.app.dashboard.data.live import Live
+from cachetop.app.dashboard.data.query_thread import Show
 from cachetop.app.dashboard.screens.sizes import SLIM_BELOW
 
 
@@ -34,10 +32,9 @@ class Panel(Widget):
         """The terminal is as narrow as a side pane."""
         return self.app.size.width < SLIM_BELOW
 
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        """The methods that `ask` has answers sent to."""
-        return ()
+    def owns(self, show: Show) -> bool:
+        """Whether the panel dims while this `show` waits for its answer, and drops that question out of view."""
+        return getattr(show, "__self__", None) is self
 
     def ask(self) -> None:
         """Puts its questions to the query threads. Asking the same again costs nothing."""
@@ -54,7 +51,7 @@ class Panel(Widget):
         """Stops asking, as it goes out of view."""
         self.is_seen = False
         for thread in self.live.query_threads:
-            for show in self.shows:
+            for show in filter(self.owns, thread.shows()):
                 thread.forget(show)
 
     def on_show(self) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from typing import Any
 
 import click
@@ -36,6 +37,12 @@ def show_json(value: object, *, indent: int | None = 2) -> None:
 def warn(message: str) -> None:
     """One line on standard error."""
     show(f"cachetop: {message}", err=True)
+
+
+def silence_output() -> None:
+    """Python flushes once more as it exits, and would complain, or wait for a reader that has stalled."""
+    if sys.stdout:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def json_text(value: object, *, indent: int | None = None) -> str:

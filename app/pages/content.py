@@ -6,7 +6,16 @@ from datetime import datetime
 from typing import NamedTuple
 
 from cachetop.app.postmortem.glyphs import quoted, step_title
-from cachetop.app.report_content import FIGURES, FOOTNOTE, Report, diagnosed, group_rows, wasted_text
+from cachetop.app.report_content import (
+    FIGURES,
+    FOOTNOTE,
+    Figure,
+    Report,
+    diagnosed,
+    group_rows,
+    headline_figures,
+    wasted_text,
+)
 from cachetop.app.text.problems import monthly_text, whereabouts_phrases
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.domain.problems.totals import Totals, added
@@ -16,7 +25,7 @@ from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.postmortem.load import postmortem_of
 from cachetop.explain.postmortem.model import Postmortem, Span
 from cachetop.explain.problems.misses import latest_misses
-from cachetop.explain.wording import dollars, percent, plural, short_count
+from cachetop.explain.wording import plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.periods import PERIODS
 from cachetop.history.reading.queries import Queries
@@ -25,14 +34,6 @@ from cachetop.history.reading.results import Group
 _PROBLEMS_SHOWN = 20
 _GROUPS_SHOWN = 50
 _DIFFERENCES_SHOWN = 2
-
-
-class Figure(NamedTuple):
-    name: str
-    value: str
-    note: str
-    tone: str = ""
-    """`good`, `bad` or nothing."""
 
 
 class Difference(NamedTuple):
@@ -82,7 +83,7 @@ def page_of(queries: Queries, report: Report) -> Page:
     return Page(
         period=_period(totals),
         filters=list(_filters(report.filter)),
-        figures=list(_figures(report)),
+        figures=headline_figures(totals),
         warnings=report.notes,
         problems=[_card(queries, report, *each) for each in diagnosed(queries, report, _PROBLEMS_SHOWN)],
         no_problem=f"No miss was found in {looked_at}{' that could be judged' if totals.unjudged else ''}.",
@@ -118,14 +119,6 @@ def _period(totals: Totals) -> str:
 def _filters(chosen: Filter) -> Iterator[str]:
     named = (("service", chosen.service), ("model", chosen.model), ("session", chosen.session), *chosen.labels)
     return (f"{name} {value}" for name, value in named if value)
-
-
-def _figures(report: Report) -> Iterator[Figure]:
-    totals = report.totals
-    yield Figure("Spend", dollars(totals.spend), f"on {plural(totals.requests, 'request')}")
-    yield Figure("Hit ratio", percent(totals.hit_ratio), f"{short_count(totals.read)} tokens read")
-    yield Figure("Saved", dollars(totals.saved), "against no caching", "good" if totals.usd_saved >= 0 else "bad")
-    yield Figure("Wasted", wasted_text(totals), f"in {plural(totals.misses, 'miss')}", "bad" if totals.misses else "")
 
 
 def _groups(report: Report) -> list[Group]:

@@ -1,16 +1,14 @@
 """The loop of `cachetop tail`."""
 
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 
 from msgspec.structs import replace
 
 from cachetop.app.metrics import serve_metrics
 from cachetop.app.options import Selection
-from cachetop.app.output.lines import warn
+from cachetop.app.output.lines import silence_output, warn
 from cachetop.app.tailing.bursts import BurstReader
 from cachetop.app.tailing.leftovers import say_what_is_left
 from cachetop.app.tailing.outages import Outages
@@ -35,10 +33,10 @@ def follow(
     scrape: str | None,
     listen: Address | None,
 ) -> bool:
-    """Returns when the input ends, the output closes or a signal comes. False if it had to leave something unstored."""
+    """Returns when the input ends or a signal comes. False if it had to leave something unstored."""
     warnings = Warnings()
     stopping = Stopping()
-    with _ending_with_the_reader(), ExitStack() as stack:
+    with ExitStack() as stack:
         inbox = _listen(listen, warnings, stack) if listen else None
         traffic = stack.enter_context(open_traffic(selection, live=True, keep=inbox is not None))
         stopping.has_work_to_save = traffic.kept and traffic.history.writable
@@ -62,23 +60,9 @@ def follow(
             if printer:
                 printer.print_held()
         except OutOfTime:
-            _silence_output()
+            silence_output()
             return not say_what_is_left(traffic)
     return True
-
-
-@contextmanager
-def _ending_with_the_reader() -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        _silence_output()
-
-
-def _silence_output() -> None:
-    """Python flushes once more as it exits, and would complain, or wait for a reader that has stalled."""
-    if sys.stdout:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _listen(address: Address, warnings: Warnings, stack: ExitStack) -> Inbox:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import NamedTuple
 
 from cachetop.app.output.lines import show, style
 from cachetop.app.report_content import wasted_text
@@ -12,29 +11,13 @@ from cachetop.domain.problems.problem import Problem
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.causes import problem_label
 from cachetop.explain.comparison.sides import Comparison, OneSided, Part, Side
-from cachetop.explain.comparison.spend_change import prompt_tokens
+from cachetop.explain.comparison.spend_change import per_request
 from cachetop.explain.problem_advice import diagnose_problem
 from cachetop.explain.wording import UNKNOWN, dollars, percent, plural
 from cachetop.history.reading.queries import Queries
 
 _PROBLEMS_SHOWN = 10
 _REASONS = ("Volume", "Prompt size", "Output", "Model mix", "Caching")
-
-
-class PerRequest(NamedTuple):
-    """Means. The dollars are over the priced requests."""
-
-    prompt_tokens: float
-    output_tokens: float
-    spend_usd: float | None
-    wasted_usd: float | None
-
-
-def per_request(totals: Totals) -> PerRequest:
-    """The means of totals that hold at least one request."""
-    priced = totals.requests - totals.unpriced
-    spend, wasted = (None if usd is None else usd / priced for usd in (totals.spend, totals.wasted))
-    return PerRequest(prompt_tokens(totals) / totals.requests, totals.output / totals.requests, spend, wasted)
 
 
 def part_name(part: Part) -> str:
@@ -61,10 +44,8 @@ def print_comparison(queries: Queries, result: Comparison, warnings: list[str]) 
     show(*lines)
 
 
-def _figures(before: Totals, after: Totals) -> Iterator[tuple[str, str, str, str]]:
-    def row(
-        name: str, was: float | None, now: float | None, spelled: Callable[[float], str]
-    ) -> tuple[str, str, str, str]:
+def _figures(before: Totals, after: Totals) -> Iterator[tuple[str, ...]]:
+    def row(name: str, was: float | None, now: float | None, spelled: Callable[[float], str]) -> tuple[str, ...]:
         old, new = ("unpriced" if each is None else spelled(each) for each in (was, now))
         return name, old, new, f"{now / was - 1:+z,.1%}" if was and now is not None else ""
 
@@ -72,12 +53,8 @@ def _figures(before: Totals, after: Totals) -> Iterator[tuple[str, str, str, str
     old, new = per_request(before), per_request(after)
     was, now = before.hit_ratio, after.hit_ratio
     yield row("Requests", before.requests, after.requests, count)
-    yield (
-        "Hit ratio",
-        percent(was),
-        percent(now),
-        UNKNOWN if was is None or now is None else f"{(now - was) * 100:+z.1f} pts",
-    )
+    points = UNKNOWN if was is None or now is None else f"{(now - was) * 100:+z.1f} pts"
+    yield "Hit ratio", percent(was), percent(now), points
     yield row("Misses", before.misses, after.misses, count)
     yield row("Spend", before.spend, after.spend, dollars)
     yield row("Wasted", before.wasted, after.wasted, dollars)

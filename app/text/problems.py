@@ -6,7 +6,7 @@ The phrases may hold logged text, such as a host's name.
 from collections.abc import Iterator, Sequence
 
 from cachetop.domain.problems.problem import Problem
-from cachetop.explain.wording import dollars, local_time
+from cachetop.explain.wording import a_month, local_time
 
 _VALUES_NAMED = 3
 
@@ -23,9 +23,7 @@ def when_seen(problem: Problem, now: float) -> str:
 def monthly_text(problem: Problem) -> str | None:
     """Such as "about $310 a month". None where there is no such estimate, or it is below a cent."""
     amount = problem.usd_per_month
-    if amount is None or amount < 0.01:
-        return None
-    return f"about {f'${amount:,.0f}' if amount >= 10 else dollars(amount)} a month"
+    return a_month(amount).replace("~", "about ") if amount and amount >= 0.01 else None
 
 
 def whereabouts_text(problem: Problem) -> str | None:

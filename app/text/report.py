@@ -3,14 +3,13 @@
 import time
 from collections.abc import Iterator, Sequence
 
-from cachetop.app.output.lines import show, style, unstyled
-from cachetop.app.report_content import FIGURES, FOOTNOTE, Report, diagnosed, gather_report, group_rows, wasted_text
+from cachetop.app.output.lines import style, unstyled
+from cachetop.app.report_content import FIGURES, FOOTNOTE, Report, diagnosed, group_rows, headline_figures, wasted_text
 from cachetop.app.text.problems import when_seen, whereabouts_text
 from cachetop.app.text.tables import screen_width, table_lines, wrapped
-from cachetop.app.traffic import Traffic
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.causes import contrast_text
-from cachetop.explain.wording import dollars, percent, plural
+from cachetop.explain.wording import plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 
@@ -22,11 +21,7 @@ GETTING_DATA_IN = (
 )
 _PROBLEMS_SHOWN = 10
 _NARROWEST_TEXT = 24
-
-
-def print_report(traffic: Traffic, by: str = "day") -> None:
-    """Prints what `cachetop report` would."""
-    show(*report_lines(traffic.queries, gather_report(traffic, by)))
+_COLOURS = {"good": "green", "bad": "red"}
 
 
 def report_lines(queries: Queries, report: Report) -> list[str]:
@@ -66,14 +61,9 @@ def _lines(queries: Queries, report: Report) -> Iterator[str]:
 
 
 def _headline(totals: Totals, width: int | None) -> Sequence[str]:
-    figures = (
-        ("Hit ratio", percent(totals.hit_ratio), None),
-        ("Spend", dollars(totals.spend), None),
-        ("Saved", dollars(totals.saved), "green" if totals.usd_saved >= 0 else "red"),
-        ("Wasted", wasted_text(totals), "red" if totals.misses else None),
-    )
-    ratio, spend, saved, wasted = (
-        f"{style(name, dim=True)} {style(text, fg=colour, bold=True)}" for name, text, colour in figures
+    spend, ratio, saved, wasted = (
+        f"{style(figure.name, dim=True)} {style(figure.value, fg=_COLOURS.get(figure.tone), bold=True)}"
+        for figure in headline_figures(totals)
     )
     halves = f"{ratio}   {spend}", f"{saved}   {wasted} in {plural(totals.misses, 'miss')}"
     line = "   ".join(halves)

@@ -15,9 +15,9 @@ async def test_each_view_opens_on_its_number_and_the_arrows_go_round(demo):
             await user.press(key)
             assert mark in user.screen
         await user.press("left")
-        assert demo.main.view.TITLE == "Labels"
+        assert demo.main.view.title == "Labels"
         await user.press("right", "right")
-        assert demo.main.view.TITLE == "Sessions"
+        assert demo.main.view.title == "Sessions"
 
 
 async def test_enter_on_a_miss_shows_the_changed_digits_and_the_fix(demo):

@@ -19,14 +19,12 @@ _FEWEST_COLUMNS, _FEWEST_ROWS = 8, 2
 
 
 class Chart(Panel, Drawing):
-    def has_answer(self) -> bool:
-        raise NotImplementedError
-
     def plotted(self) -> Text:
+        """Empty until there is an answer."""
         raise NotImplementedError
 
     def draw(self) -> list[Text]:
-        if not self.has_answer() or self.columns < _FEWEST_COLUMNS or self.rows < _FEWEST_ROWS:
+        if self.columns < _FEWEST_COLUMNS or self.rows < _FEWEST_ROWS:
             return []
         return list(self.plotted().split("\n"))
 

@@ -1,8 +1,7 @@
 """Hit ratio, spend and the misses of a problem, over the window."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 from rich.text import Text
 
@@ -40,10 +39,6 @@ class TimeChart(Chart):
     _only: tuple[str, str] | None = None
 
     @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_timeline,)
-
-    @property
     def most_buckets(self) -> int:
         # Side by side, two charts may differ by a cell, and should still have one step.
         return self.screen.size.width // (1 if self.is_slim else 2) - AXIS_WIDTH - self.gutter.width
@@ -73,11 +68,10 @@ class TimeChart(Chart):
     def captions(self) -> tuple[Text, Text]:
         raise NotImplementedError
 
-    def has_answer(self) -> bool:
-        return self.timeline is not None
-
     def plotted(self) -> Text:
-        if not self.timeline or not any(bucket.requests for bucket in self.timeline.buckets):
+        if self.timeline is None:
+            return Text()
+        if not any(bucket.requests for bucket in self.timeline.buckets):
             return self.remark("Nothing to chart in this window")
         return self.draw_timeline(self.timeline)
 

@@ -1,8 +1,5 @@
 """The prompt of each turn of a session, with its misses marked."""
 
-from collections.abc import Callable
-from typing import Any
-
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
@@ -48,10 +45,6 @@ class TurnChart(Chart):
             self.ask()
         self.redraw()
 
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_turns,)
-
     def ask(self) -> None:
         if self._session is None:
             self.live.rows.forget(self.show_turns)
@@ -66,11 +59,10 @@ class TurnChart(Chart):
         self.caption(title, Text.assemble(self.legend(_PROMPT_LAYERS), ("  ✗", BAD), (" miss", MUTED)))
         self.redraw()
 
-    def has_answer(self) -> bool:
-        return bool(self._turns)
-
     def plotted(self) -> Text:
-        turns, plot = self._turns or [], self.new_plot()
+        if not self._turns:
+            return Text()
+        turns, plot = self._turns, self.new_plot()
         # A row is kept free above the tallest bar, for its mark.
         scale = scale_for(max(turn.prompt for turn in turns) * self.rows / (self.rows - 1), self.rows)
         width = min(_WIDEST_TURN, self.columns / len(turns))

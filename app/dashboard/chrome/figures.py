@@ -1,7 +1,7 @@
 """The headline figures."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from rich.text import Text
 
@@ -65,10 +65,6 @@ class Figures(Panel, Drawing):
     """The totals of the window: on one line, on two, or in large numerals."""
 
     _headline: questions.Headline | None = None
-
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_headline,)
 
     def ask(self) -> None:
         self.live.sums.watch(self.show_headline, questions.headline, self.live.collector.status.loading)

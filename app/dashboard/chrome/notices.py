@@ -10,6 +10,7 @@ from cachetop.app.dashboard.chrome.servers import server_line
 from cachetop.app.dashboard.colours import ACCENT, BAD, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.live import Live
+from cachetop.app.dashboard.data.query_thread import Show
 from cachetop.app.dashboard.messages import WarningsChanged
 from cachetop.app.dashboard.panel import Panel
 from cachetop.explain.wording import printable
@@ -38,8 +39,11 @@ class Notices(Panel):
         """The warnings about the traffic."""
         return [*self._left_out, *self._losses]
 
+    def owns(self, show: Show) -> bool:
+        """Its questions stand even while it has no line and cannot be seen."""
+        return False
+
     def ask(self) -> None:
-        """It names no `shows`, so these questions stand even while it has no line and cannot be seen."""
         self.live.sums.watch(self._show_left_out, questions.left_out)
         self.live.replays.watch(self._show_losses, questions.losses, self.live.collector.status.loading)
 

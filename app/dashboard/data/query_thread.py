@@ -12,6 +12,7 @@ from cachetop.history.reading.queries import Queries
 
 Answer = TypeVar("Answer")
 Arguments = ParamSpec("Arguments")
+Show = Callable[[Any], None]
 Post = Callable[..., object]
 """Calls a function with arguments on the screen's thread."""
 
@@ -32,7 +33,7 @@ class Pace(NamedTuple):
 
 @dataclass
 class _Watch:
-    show: Callable[[Any], None]
+    show: Show
     question: Callable[..., Any]
     arguments: tuple[object, ...]
     once: bool = False
@@ -51,7 +52,7 @@ class QueryThread:
 
     def __init__(self, queries: Queries, scope: Scope, pace: Pace, post: Post, fail: Callable[[str], None]) -> None:
         self._queries, self._scope, self._pace, self._post, self._fail = queries, scope, pace, post, fail
-        self._watches: dict[Callable[[Any], None], _Watch] = {}
+        self._watches: dict[Show, _Watch] = {}
         self._asking: _Watch | None = None
         self._lock = threading.Lock()
         self._wake = threading.Event()
@@ -64,7 +65,11 @@ class QueryThread:
         self.unreachable: str | None = None
         """Why the history cannot be reached, until it answers again."""
 
-    def overdue(self) -> list[Callable[[Any], None]]:
+    def shows(self) -> list[Show]:
+        """Each `show` that has a question here."""
+        return list(self._watches)
+
+    def overdue(self) -> list[Show]:
         """Each `show` that has waited a noticeable time for its first answer."""
         since = time.monotonic() - _NOTICEABLE_SECONDS
         return [each.show for each in list(self._watches.values()) if each.as_of is None and each.put < since]
@@ -91,7 +96,7 @@ class QueryThread:
         """Asks now, and not again."""
         self._put(show, _Watch(show, question, arguments, once=True))
 
-    def forget(self, show: Callable[[Any], None]) -> None:
+    def forget(self, show: Show) -> None:
         """Drops the question of this `show`, and interrupts it if it is running."""
         self._put(show, None)
 
@@ -124,7 +129,7 @@ class QueryThread:
             self._queries.interrupt()
             self._thread.join(0.5)
 
-    def _put(self, show: Callable[[Any], None], watch: _Watch | None) -> None:
+    def _put(self, show: Show, watch: _Watch | None) -> None:
         with self._lock:
             if self._asking and self._asking is self._watches.get(show):
                 # On PostgreSQL an interrupt opens a connection of its own, for which no key should wait.

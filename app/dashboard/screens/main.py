@@ -136,7 +136,7 @@ class MainScreen(SizedScreen[None]):
         if self.is_active:
             self.update_chrome()
             for panel in self._seen_panels():
-                panel.set_class(not overdue.isdisjoint(panel.shows), "-stale")
+                panel.set_class(any(map(panel.owns, overdue)), "-stale")
                 panel.tick()
 
     def _seen_panels(self) -> list[Panel]:
@@ -155,7 +155,7 @@ class MainScreen(SizedScreen[None]):
     def update_chrome(self) -> None:
         """Brings the bars and the notices up to date. What has not changed is not repainted."""
         view, notices = self.view, self._notices
-        self._top.view, self._top.bell = view.TITLE, self._bell.is_on
+        self._top.view, self._top.bell = view.title, self._bell.is_on
         self._keys.hints = _HINTS[-2:] if self.has_class("-empty") else (*view.hints, *_HINTS)
         warnings, is_low = [*notices.notes, *notices.warnings], self.has_class("-tiny") and not self.has_class("-empty")
         notices.with_warnings = not (view.list_warnings(warnings) or is_low)
@@ -222,7 +222,7 @@ class MainScreen(SizedScreen[None]):
             self.update_chrome()
 
     async def action_step_view(self, step: int) -> None:
-        await self.action_view((VIEWS.index(self.view.TITLE) + step) % len(VIEWS))
+        await self.action_view((VIEWS.index(self.view.title) + step) % len(VIEWS))
 
     def action_window(self, name: str) -> None:
         self._choosing_window = False

@@ -9,6 +9,7 @@ from rich.text import Text
 from cachetop.domain.problems.totals import Totals
 
 Row = TypeVar("Row")
+Amount = TypeVar("Amount", bound=float | None)
 
 _NARROW = 90
 _WIDEST_GAP = 3
@@ -29,6 +30,15 @@ class Column(Generic[Row]):
     """Where not all fit, those with the highest number go first. From 4 up, they go before a cell is cut."""
     order: Callable[[Row], Any] | None = None
     """The key that it sorts by, least first."""
+
+
+def amount_column(
+    title: str, width: int, amount: Callable[[Row], Amount], cell: Callable[[Amount], Text], **options: int
+) -> Column[Row]:
+    """Shows one number of each row, and sorts by it with the largest first."""
+    return Column(
+        title, width, lambda row: cell(amount(row)), right=True, order=lambda row: -float(amount(row) or 0), **options
+    )
 
 
 class Summed(Protocol):

@@ -1,7 +1,7 @@
 """What fills the context of one session, and what it costs to carry on."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from rich.text import Text
@@ -98,13 +98,6 @@ class ContextTable(Table[Part]):
 
     def when_empty(self) -> str:
         return "This session has no bill for each request"
-
-    def open(self, row: Part) -> None:
-        """A part has nothing more to show."""
-
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_context,)
 
     def ask(self) -> None:
         if self._session:

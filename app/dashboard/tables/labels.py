@@ -9,17 +9,16 @@ from cachetop.app.dashboard.colours import FAINT, MUTED
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.search import with_condition
 from cachetop.app.dashboard.messages import Highlighted, Search
-from cachetop.app.dashboard.tables.columns import Column
+from cachetop.app.dashboard.tables.columns import Column, amount_column
 from cachetop.app.dashboard.tables.sums import sum_columns
 from cachetop.app.dashboard.tables.table import Table
-from cachetop.domain.problems.totals import Totals
+from cachetop.explain.comparison.spend_change import per_request
 from cachetop.explain.wording import printable
 from cachetop.history.reading.results import Group
 
 
-def _spend_a_request(totals: Totals) -> float | None:
-    priced = totals.requests - totals.unpriced
-    return totals.spend / priced if totals.spend is not None and priced else None
+def _newest(row: Group) -> int:
+    return -(row.totals.first_position or 0)
 
 
 class GroupTable(Table[Group]):
@@ -35,9 +34,6 @@ class GroupTable(Table[Group]):
 
     def key_of(self, row: Group) -> str | None:
         return row.key
-
-    def when_empty(self) -> str:
-        return "No request in this window"
 
     def open(self, row: Group) -> None:
         if row.key:
@@ -67,29 +63,16 @@ class LabelTable(GroupTable):
                 self.ask()
 
     def columns(self) -> Sequence[Column[Group]]:
-        # The history does not know exactly when the requests without a label began and ended.
+        def seen(row: Group, ts: float | None) -> Text:
+            # The history does not know exactly when the requests without a label began and ended.
+            return self.when(ts) if row.key else Text()
+
         return (
             Column("Value", 12, self._value, grows_to=36),
             *sum_columns(),
-            Column(
-                "Per call",
-                9,
-                lambda row: cells.money(_spend_a_request(row.totals)),
-                right=True,
-                optional=4,
-                order=lambda row: -(_spend_a_request(row.totals) or 0),
-            ),
-            Column(
-                "First",
-                8,
-                lambda row: self.when(row.totals.first_seen) if row.key else Text(),
-                grows_to=12,
-                optional=7,
-                order=lambda row: -(row.totals.first_position or 0),
-            ),
-            Column(
-                "Last", 8, lambda row: self.when(row.totals.last_seen) if row.key else Text(), grows_to=12, optional=8
-            ),
+            amount_column("Per call", 9, lambda row: per_request(row.totals).spend_usd, cells.money, optional=4),
+            Column("First", 8, lambda row: seen(row, row.totals.first_seen), grows_to=12, optional=7, order=_newest),
+            Column("Last", 8, lambda row: seen(row, row.totals.last_seen), grows_to=12, optional=8),
         )
 
     def title(self) -> Text:

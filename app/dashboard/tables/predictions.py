@@ -1,8 +1,8 @@
 """The problems, with what each fix would save."""
 
 import time
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 from rich.text import Text
@@ -74,10 +74,6 @@ class PredictedProblemTable(ProblemTable):
         if not prediction or prediction.leave_it or prediction.hit_ratio is None:
             return Text()
         return Text(f"~{percent(prediction.hit_ratio)}", GOOD)
-
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_rows, self.show_prediction)
 
     def rest(self) -> None:
         super().rest()

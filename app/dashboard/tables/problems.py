@@ -9,13 +9,13 @@ from cachetop.app.dashboard.colours import BAD, FAINT, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.pages import Narrowing
 from cachetop.app.dashboard.messages import Explain
-from cachetop.app.dashboard.tables.columns import Column, latest_first
+from cachetop.app.dashboard.tables.columns import Column, amount_column, latest_first
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.app.report_content import wasted_text
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.durations import HOUR
 from cachetop.explain.advice.causes import problem_label
-from cachetop.explain.wording import dollars, plural, printable, short_count
+from cachetop.explain.wording import a_month, plural, printable, short_count
 
 _ONGOING_SECONDS = HOUR
 _WIDEST_STATE = 20
@@ -27,18 +27,12 @@ def _wasted(problem: Problem) -> Text:
     return Text(wasted_text(problem.totals), MUTED if problem.stopped else f"bold {BAD}")
 
 
-def _monthly(problem: Problem) -> Text:
-    if not (amount := problem.usd_per_month):
-        return Text(cells.NOTHING, FAINT)
-    return Text(f"~${amount:,.0f}" if amount >= 10 else dollars(amount, estimated=True))
+def _monthly(amount: float | None) -> Text:
+    return Text(a_month(amount).removesuffix(" a month")) if amount else Text(cells.NOTHING, FAINT)
 
 
 def _costliest(problem: Problem) -> tuple[float, int]:
     return -problem.totals.usd_wasted, -problem.totals.lost
-
-
-def _times(problem: Problem) -> Text:
-    return Text(f"{short_count(problem.totals.requests)}×")
 
 
 class ProblemTable(Table[Problem]):
@@ -46,22 +40,13 @@ class ProblemTable(Table[Problem]):
 
     def columns(self) -> Sequence[Column[Problem]]:
         width = self.size.width
+        widest_name, service_rank = 27 if 60 <= width < 90 else 44, 4 if width < 60 else 2
         return (
             Column("Wasted", 7, _wasted, right=True, grows_to=11, order=_costliest),
-            Column("Seen", 5, _times, right=True, optional=4, order=lambda row: -row.totals.requests),
-            Column(
-                "Problem", 18, lambda row: Text(printable(problem_label(row))), grows_to=27 if 60 <= width < 90 else 44
-            ),
-            Column(
-                "Service",
-                8,
-                lambda row: cells.name(row.key.service, MUTED),
-                grows_to=20,
-                optional=4 if width < 60 else 2,
-            ),
-            Column(
-                "A month", 7, _monthly, right=True, grows_to=11, optional=5, order=lambda row: -(row.usd_per_month or 0)
-            ),
+            amount_column("Seen", 5, lambda row: row.totals.requests, lambda n: Text(f"{short_count(n)}×"), optional=4),
+            Column("Problem", 18, lambda row: Text(printable(problem_label(row))), grows_to=widest_name),
+            Column("Service", 8, lambda row: cells.name(row.key.service, MUTED), grows_to=20, optional=service_rank),
+            amount_column("A month", 7, lambda row: row.usd_per_month, _monthly, grows_to=11, optional=5),
             Column("Lost", 5, lambda row: cells.count(row.totals.lost), right=True, optional=8),
             Column("Began", 8, lambda row: self.when(row.totals.first_seen), grows_to=12, optional=6),
             Column("Last", 8, lambda row: self.when(row.totals.last_seen), grows_to=12, optional=7, order=latest_first),

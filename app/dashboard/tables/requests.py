@@ -1,7 +1,7 @@
 """The feed of requests, which pages through any number of them."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
@@ -10,6 +10,7 @@ from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.colours import ACCENT, BAD, FAINT, GOOD, MUTED, WARNING
 from cachetop.app.dashboard.data import pages
 from cachetop.app.dashboard.data.live import Live
+from cachetop.app.dashboard.data.query_thread import Show
 from cachetop.app.dashboard.messages import Explain
 from cachetop.app.dashboard.session_names import full_name, session_name
 from cachetop.app.dashboard.tables.columns import Column
@@ -194,9 +195,8 @@ class RequestTable(Table[JudgedCall]):
         else:
             self.live.rows.watch(self.show_page, pages.newest, self.narrowing, self.app.size.height)
 
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_page,)
+    def owns(self, show: Show) -> bool:
+        return show == self.show_page
 
     def show_page(self, page: pages.Page) -> None:
         if page.names != self.session_names:

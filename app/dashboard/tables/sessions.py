@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rich.text import Text
 
@@ -64,10 +64,6 @@ def _of_parent(cell: Callable[[SessionRow], Text]) -> Callable[[SessionRow], Tex
     return lambda row: Text() if row.subagent else cell(row)
 
 
-def _key(row: SessionRow) -> tuple[str, str | None]:
-    return row.of.session, row.subagent
-
-
 def _parent_key(row: SessionRow) -> tuple[str | None, None]:
     return row.of.session if row.subagent else row.names.parent, None
 
@@ -104,10 +100,10 @@ class SessionTable(Table[SessionRow]):
         )
 
     def key_of(self, row: SessionRow) -> tuple[str, str | None]:
-        return _key(row)
+        return row.of.session, row.subagent
 
     def arranged(self, rows: Sequence[SessionRow]) -> Sequence[SessionRow]:
-        return under_parents(rows, _key, _parent_key)
+        return under_parents(rows, self.key_of, _parent_key)
 
     def title(self) -> Text:
         cut = f"  the {self._count} latest" if self._count == questions.SESSIONS else ""
@@ -135,10 +131,6 @@ class SessionTable(Table[SessionRow]):
 
     def moved(self) -> None:
         self.post_message(Highlighted())
-
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_sessions,)
 
     def ask(self) -> None:
         self.live.sums.watch(self.show_sessions, questions.sessions)

@@ -1,7 +1,7 @@
 """A table that draws only its visible lines, and keeps the cursor on its row when the rows change."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar, Generic
+from collections.abc import Hashable, Sequence
+from typing import ClassVar, Generic
 
 from rich.text import Text
 from textual import events
@@ -66,11 +66,10 @@ class Table(Panel, Lines, Generic[Row], can_focus=True):
 
     def when_empty(self) -> str:
         """What to say in place of rows."""
-        raise NotImplementedError
+        return "No request in this window"
 
     def open(self, row: Row) -> None:
         """Answers Enter or a double click."""
-        raise NotImplementedError
 
     def copied(self, row: Row) -> str:
         """What the key `c` puts on the clipboard."""
@@ -101,10 +100,6 @@ class Table(Panel, Lines, Generic[Row], can_focus=True):
     @property
     def visible_rows(self) -> Sequence[Row]:
         return self.rows[self._top : self._top + self.page_size]
-
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_rows,)
 
     def show_rows(self, rows: Sequence[Row]) -> None:
         """Shows rows, sorted by the chosen column."""

@@ -1,7 +1,6 @@
 """The prefixes that are alive, each with its countdown."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from rich.text import Text
 
@@ -12,20 +11,16 @@ from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.pages import Narrowing, Page
 from cachetop.app.dashboard.messages import Explain
 from cachetop.app.dashboard.session_names import full_name, under_parents
-from cachetop.app.dashboard.tables.columns import Column
+from cachetop.app.dashboard.tables.columns import Column, amount_column
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.domain.calls.records import SessionNames
 from cachetop.domain.prompts.rules import rules_for
 from cachetop.explain.wording import dollars, plural, span
-from cachetop.history.reading.listings import MOST_WARM
+from cachetop.history.reading.listings import MOST_WARM, soonest_to_expire
 from cachetop.history.reading.results import JudgedCall
 
 _URGENT_SECONDS, _SOON_SECONDS = 30, 90
 _BAR = 8
-
-
-def _soonest(record: JudgedCall) -> tuple[bool, float]:
-    return record.expires_at is None, record.expires_at or -record.position
 
 
 def _tokens(record: JudgedCall) -> int:
@@ -43,27 +38,13 @@ class WarmTable(Table[JudgedCall]):
     def columns(self) -> Sequence[Column[JudgedCall]]:
         bar = _BAR - 2 if self.is_slim else _BAR if self.size.width < 90 else 2 * _BAR
         return (
-            Column("Left", 5, self._left, right=True, grows_to=7, order=_soonest),
+            Column("Left", 5, self._left, right=True, grows_to=7, order=soonest_to_expire),
             Column("", bar, lambda row: self._bar(row, bar), optional=3),
             Column("TTL", 3, _ttl, right=True, optional=6),
             Column("Session", 22, lambda row: full_name(row, self._names), grows_to=36),
             Column("Model", 10, lambda row: cells.model(row.model), grows_to=16, optional=5),
-            Column(
-                "Size",
-                5,
-                lambda row: cells.count(_tokens(row)),
-                right=True,
-                optional=4,
-                order=lambda row: -_tokens(row),
-            ),
-            Column(
-                "Risk",
-                6,
-                lambda row: cells.money(row.at_risk),
-                right=True,
-                grows_to=9,
-                order=lambda row: -(row.at_risk or 0),
-            ),
+            amount_column("Size", 5, _tokens, cells.count, optional=4),
+            amount_column("Risk", 6, lambda row: row.at_risk, cells.money, grows_to=9),
         )
 
     def arranged(self, rows: Sequence[JudgedCall]) -> Sequence[JudgedCall]:
@@ -92,10 +73,6 @@ class WarmTable(Table[JudgedCall]):
 
     def open(self, row: JudgedCall) -> None:
         self.post_message(Explain(row, Narrowing()))
-
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_warm,)
 
     def ask(self) -> None:
         self.live.sums.watch(self.show_warm, questions.warm)

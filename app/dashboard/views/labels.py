@@ -53,7 +53,6 @@ class LabelBar(Bar, Panel):
 
 
 class Labels(View):
-    TITLE = "Labels"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("l", "step_label(1)"), Binding("L", "step_label(-1)")]
 
     def __init__(self, live: Live) -> None:

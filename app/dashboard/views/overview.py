@@ -13,17 +13,11 @@ from cachetop.app.dashboard.views.view import View
 
 
 class Overview(View):
-    TITLE = "Overview"
-
     def compose(self) -> ComposeResult:
         live = self.live
         yield Horizontal(HitRatioChart(live), SpendChart(live), id="charts")
         yield Horizontal(WarmTable(live), ProblemTable(live), ServiceTable(live), id="lists")
         yield RequestTable(live)
-
-    @property
-    def main_table(self) -> RequestTable:
-        return self.query_one(RequestTable)
 
     @property
     def hints(self) -> list[Hint]:

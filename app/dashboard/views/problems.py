@@ -1,7 +1,6 @@
 """Each problem with its fix and what the fix would save, and every warning."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table as Grid
@@ -32,10 +31,6 @@ class ProblemDetail(Panel):
     _problem: Problem | None = None
     _answer: questions.Advice | None = None
     _replayed: Replayed | None = None
-
-    @property
-    def shows(self) -> tuple[Callable[[Any], None], ...]:
-        return (self.show_advice,)
 
     def choose(self, problem: Problem | None, replayed: Replayed | None) -> None:
         """Shows this problem, with the replay of its fix once there is one."""
@@ -93,7 +88,6 @@ def _sentence(phrase: str, style: str = "") -> Text:
 
 
 class Problems(View):
-    TITLE = "Problems"
     _title = Content()
     _warnings: Sequence[str] = ()
 

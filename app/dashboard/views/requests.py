@@ -7,11 +7,5 @@ from cachetop.app.dashboard.views.view import View
 
 
 class Requests(View):
-    TITLE = "Requests"
-
     def compose(self) -> ComposeResult:
         yield RequestTable(self.live)
-
-    @property
-    def main_table(self) -> RequestTable:
-        return self.query_one(RequestTable)

@@ -23,7 +23,6 @@ from cachetop.app.dashboard.views.view import View
 class Sessions(View):
     """It shows one of three tables at a time, under the chart of the chosen session."""
 
-    TITLE = "Sessions"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("x", "context")]
 
     def __init__(self, live: Live) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any
 
 from textual.containers import Container
 
@@ -24,16 +24,14 @@ def view_class(title: str) -> "type[View]":
 class View(Container):
     """What fills the screen between the figures and the key bar."""
 
-    TITLE: ClassVar[str]
-
     def __init__(self, live: Live) -> None:
         super().__init__()
-        self.live = live
+        self.live, self.title = live, type(self).__name__
 
     @property
     def main_table(self) -> Table[Any]:
         """The table that has the focus at first."""
-        raise NotImplementedError
+        return self.query_one(RequestTable)
 
     @property
     def request_table(self) -> RequestTable | None:

@@ -12,18 +12,9 @@ _SILENCER = re.compile(r"(#|//|/\*).*\bcachetop:\s*ignore\b", re.IGNORECASE)
 _ONLY_COMMENT = re.compile(r"\s*(#|//|\{?/\*)")
 _MOVE_IT = "Send it in the newest message, or after the last cache breakpoint."
 _WORDING = {
-    Kind.CLOCK: (
-        "A clock reading, {what}, reaches {where}, so the cached prefix changes with time",
-        _MOVE_IT,
-    ),
-    Kind.RANDOM: (
-        "A UUID or random value, {what}, reaches {where}, so the cached prefix never repeats",
-        _MOVE_IT,
-    ),
-    Kind.IDENTITY: (
-        "A user or session id, {what}, reaches {where}, so the cached prefix is not shared",
-        _MOVE_IT,
-    ),
+    Kind.CLOCK: ("A clock reading, {what}, reaches {where}, so the cached prefix changes with time", _MOVE_IT),
+    Kind.RANDOM: ("A UUID or random value, {what}, reaches {where}, so the cached prefix never repeats", _MOVE_IT),
+    Kind.IDENTITY: ("A user or session id, {what}, reaches {where}, so the cached prefix is not shared", _MOVE_IT),
     Kind.UNSORTED_JSON: (
         "Unsorted JSON from {what} reaches {where}, so equal data can give different bytes",
         "Sort the keys (in Python, sort_keys=True).",

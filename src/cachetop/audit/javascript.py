@@ -1,7 +1,6 @@
 """Translates JavaScript and TypeScript, with or without JSX, into the common syntax."""
 
 import re
-from collections.abc import Iterable
 
 from ast_grep_py import SgNode, SgRoot
 
@@ -33,26 +32,13 @@ def parse(source: str, grammar: str) -> list[s.Node]:
     return _Translator().block(root)
 
 
-class _Translator:
-    def __init__(self) -> None:
-        self._depth = 0
-
+class _Translator(s.Translator[SgNode]):
     def block(self, node: SgNode | None) -> list[s.Node]:
         """The statements of a block. Functions come first, since JavaScript hoists them."""
         return sorted(self.each(_children(node)), key=lambda statement: not _defines_function(statement))
 
-    def each(self, nodes: Iterable[SgNode | None]) -> list[s.Node]:
-        return [self.one(node) for node in nodes]
-
-    def one(self, node: SgNode | None) -> s.Node:
-        if node is None:
-            return s.Constant(None)
-        self._depth += 1
-        if self._depth > s.MAX_NESTING:
-            raise s.TooDeep
-        translated = self._expression(node) or self._statement(node) or self._control(node)
-        self._depth -= 1
-        return translated
+    def _translated(self, node: SgNode) -> s.Node:
+        return self._expression(node) or self._statement(node) or self._control(node)
 
     def _fields(self, node: SgNode, *names: str) -> list[s.Node]:
         return self.each(node.field(name) for name in names)

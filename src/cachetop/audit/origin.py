@@ -12,6 +12,7 @@ from cachetop.audit import files, templates
 from cachetop.audit.flow import Flow, find_flows
 from cachetop.audit.syntax import Node, Unreadable
 from cachetop.audit.templates import Side, Text
+from cachetop.domain.prompts.prompt import shared_length
 from cachetop.errors import CachetopError
 
 _TEXT_SUFFIXES = (
@@ -153,8 +154,8 @@ def _read(root: Path) -> Iterator[_File]:
 def _caller(project: list[_File], call_site: str | None) -> _Caller | None:
     """The program may have run under another root, so the file is the one whose path ends most alike."""
     recorded, _, line = (call_site or "").replace("\\", "/").rpartition(":")
-    ending = recorded.split("/")[::-1]
-    shared = {file: templates.shared_start(ending, file.path.absolute().parts[::-1]) for file in project}
+    ending = tuple(reversed(recorded.split("/")))
+    shared = {file: shared_length(ending, file.path.absolute().parts[::-1]) for file in project}
     longest = max(shared.values(), default=0)
     found = [file for file in project if shared[file] == longest > 0]
     return _Caller(found[0], int(line)) if len(found) == 1 and line.isdecimal() else None

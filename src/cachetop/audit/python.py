@@ -3,7 +3,6 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterable
 from typing import Literal
 
 from cachetop.audit import syntax as s
@@ -23,23 +22,12 @@ def parse(source: str) -> list[s.Node]:
     return _Translator().each(tree.body)
 
 
-class _Translator:
+class _Translator(s.Translator[ast.AST]):
     def __init__(self) -> None:
-        self._depth = 0
         self._outer_names: set[str] = set()
 
-    def each(self, nodes: Iterable[ast.AST]) -> list[s.Node]:
-        return [self.one(node) for node in nodes]
-
-    def one(self, node: ast.AST | None) -> s.Node:
-        if node is None:
-            return s.Constant(None)
-        self._depth += 1
-        if self._depth > s.MAX_NESTING:
-            raise s.TooDeep
-        translated = self._expression(node) if isinstance(node, ast.expr) else self._statement(node)
-        self._depth -= 1
-        return translated
+    def _translated(self, node: ast.AST) -> s.Node:
+        return self._expression(node) if isinstance(node, ast.expr) else self._statement(node)
 
     def _statement(self, node: ast.AST) -> s.Node:
         match node:

@@ -3,12 +3,16 @@
 It keeps what moves data and drops the rest, such as types and which operator was used.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 MAX_NESTING = 100
 CONSTRUCTOR = "__init__"
+Parsed = TypeVar("Parsed")
 
 
 class Unreadable(Exception):
@@ -20,31 +24,27 @@ class TooDeep(Unreadable):
         super().__init__(f"nested too deeply (the limit is {MAX_NESTING} levels)")
 
 
-class Node:
+class Node(Struct, eq=False):
     """An expression or a statement."""
 
 
-@dataclass(eq=False)
 class Constant(Node):
     value: object
     line: int = 0
     end_line: int = 0
 
 
-@dataclass(eq=False)
 class Name(Node):
     name: str
     line: int
 
 
-@dataclass(eq=False)
 class Imported(Node):
     """Something from another module, by its dotted name."""
 
     path: str
 
 
-@dataclass(eq=False)
 class Member(Node):
     """`owner.name` or `owner["name"]`."""
 
@@ -53,32 +53,27 @@ class Member(Node):
     line: int
 
 
-@dataclass(eq=False)
 class Index(Node):
     owner: Node
     index: Node
 
 
-@dataclass(eq=False)
 class Items(Node):
     """A list, tuple or array."""
 
     items: list[Node]
 
 
-@dataclass(eq=False)
 class Spread(Node):
     value: Node
 
 
-@dataclass(eq=False)
 class Pairs(Node):
     """A dict, an object or keyword arguments. A computed key is None, and so is that of a Spread."""
 
     pairs: list[tuple[str | None, Node]]
 
 
-@dataclass(eq=False)
 class Call(Node):
     callee: Node
     arguments: list[Node]
@@ -87,58 +82,49 @@ class Call(Node):
     keywords: Pairs | None = None
 
 
-@dataclass(eq=False)
 class Join(Node):
     """A template string or a chain of `+`. Each part comes with its line."""
 
     parts: list[tuple[Node, int]]
 
 
-@dataclass(eq=False)
 class Mix(Node):
     """Any other operation whose result shows its operands."""
 
     parts: list[Node]
 
 
-@dataclass(eq=False)
 class Test(Node):
     """A comparison, or anything else whose result does not show its operands."""
 
     parts: list[Node]
 
 
-@dataclass(eq=False)
 class Equals(Node):
     left: Node
     right: Node
 
 
-@dataclass(eq=False)
 class Choice(Node):
     test: Node
     then: Node
     otherwise: Node
 
 
-@dataclass(eq=False)
 class Assign(Node):
     target: Node
     value: Node
     declares: bool = True  # or else the name may belong to an outer scope
 
 
-@dataclass(eq=False)
 class Return(Node):
     value: Node
 
 
-@dataclass(eq=False)
 class Raise(Node):
     value: Node
 
 
-@dataclass(eq=False)
 class Block(Node):
     """Statements, and the names that they declare for themselves alone."""
 
@@ -146,21 +132,18 @@ class Block(Node):
     own_names: tuple[str, ...] = ()
 
 
-@dataclass(eq=False)
 class Branch(Node):
     """Runs the first arm whose test holds, or none."""
 
     arms: list[tuple[Node, list[Node]]]
 
 
-@dataclass(eq=False)
 class Loop(Node):
     target: Node
     iterable: Node
     body: list[Node]
 
 
-@dataclass(eq=False)
 class Parameter(Node):
     target: Node
     default: Node | None = None
@@ -168,7 +151,6 @@ class Parameter(Node):
     declared: Node | None = None  # what its type says of a value that comes from outside the file
 
 
-@dataclass(eq=False)
 class Function(Node):
     """A method or property takes its object as the first parameter, in JavaScript too."""
 
@@ -180,7 +162,6 @@ class Function(Node):
     decorators: tuple[str, ...] = ()
 
 
-@dataclass(eq=False)
 class Class(Node):
     bases: list[Node]
     body: list[Node]
@@ -188,6 +169,28 @@ class Class(Node):
 
 UNKNOWN = Test([])
 ALWAYS = Constant(True)
+
+
+class Translator(ABC, Generic[Parsed]):
+    """Turns the nodes of one language's parser into these."""
+
+    _depth = 0
+
+    @abstractmethod
+    def _translated(self, node: Parsed) -> Node: ...
+
+    def each(self, nodes: Iterable[Parsed | None]) -> list[Node]:
+        return [self.one(node) for node in nodes]
+
+    def one(self, node: Parsed | None) -> Node:
+        if node is None:
+            return Constant(None)
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            raise TooDeep
+        translated = self._translated(node)
+        self._depth -= 1
+        return translated
 
 
 def method_call(owner: Node, name: str, arguments: list[Node], line: int) -> Call:
@@ -226,6 +229,6 @@ def walk(body: list[Node]) -> Iterator[Node]:
         item = pending.pop()
         if isinstance(item, Node):
             yield item
-            pending.extend(vars(item).values())
+            pending.extend(astuple(item))
         elif isinstance(item, list | tuple):
             pending.extend(item)

@@ -1,11 +1,12 @@
 """Finds the places in a file where constant text meets a value, and measures them against a prompt."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 from cachetop.audit import syntax as s
+from cachetop.domain.prompts.prompt import shared_length
 
 _PLACEHOLDER = re.compile(
     r"\{\{[^{}\n]{1,200}\}\}|\{%[^%\n]{1,200}%\}|<%[^%\n]{1,200}%>|\$?\{(?:\w[^{}\n\"']{0,80})?\}|\$[A-Za-z_]\w*"
@@ -54,12 +55,6 @@ def _squeezed(text: str) -> str:
 
 
 _squeezed_window = lru_cache(maxsize=2)(_squeezed)  # the same two are asked for at every seam
-
-
-def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
-    """How many items the two have in common at their start."""
-    differences = (at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
-    return next(differences, min(len(one), len(other)))
 
 
 def templates(module: list[s.Node]) -> Iterator[list[Text | int]]:
@@ -147,8 +142,8 @@ def edit_in(piece: Text, before: str, after: str, lines: list[str]) -> tuple[int
     resume = text.find(after[:_ANCHOR], cut) if after else len(text)
     if start < 0 or resume < 0 or resume - cut > len(before) + len(after):
         return None
-    left = shared_start(text[:cut][::-1], before[::-1])
-    right = shared_start(text[resume:], after)
+    left = shared_length(text[:cut][::-1], before[::-1])
+    right = shared_length(text[resume:], after)
     is_whole = left == min(cut, len(before)) and right == min(len(text) - resume, len(after))
     if not is_whole or left + right < 2 * _ANCHOR:
         return None

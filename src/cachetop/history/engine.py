@@ -80,8 +80,8 @@ class Engine(ABC):
         """Adds rows in the engine's quickest way. `on_conflict` is a whole `ON CONFLICT` clause."""
 
     @abstractmethod
-    def holding(self, word: str, columns: Sequence[str]) -> Sql:
-        """A condition: one of the columns holds the word, taken literally, in any letter case."""
+    def matching(self, word: str) -> tuple[str, str]:
+        """For `holding`: an operator with its `?`, and the pattern for that."""
 
     @abstractmethod
     def writing(self, *, alone: bool = False) -> AbstractContextManager[None]:
@@ -129,6 +129,11 @@ class Engine(ABC):
                 self.change("RELEASE SAVEPOINT part")
             raise
         self.change("RELEASE SAVEPOINT part")
+
+    def holding(self, word: str, columns: Sequence[str]) -> Sql:
+        """A condition: one of the columns holds the word, taken literally, in any letter case."""
+        match, pattern = self.matching(word)
+        return Sql(f"({' OR '.join(f'{name} {match}' for name in columns)})", (pattern,) * len(columns))
 
     def select(self, kind: type[NamedRow], rest: str, values: Values = ()) -> list[NamedRow]:
         """The answer to `SELECT the fields of kind FROM rest`."""
@@ -184,8 +189,16 @@ def like_pattern(word: str) -> str:
     return f"%{word.translate(str.maketrans({sign: f'!{sign}' for sign in '%_!'}))}%"
 
 
-def newer_format(name: object, version: int) -> CachetopError:
-    return CachetopError(
-        f"{name} was written by a newer cachetop (format {version}; this one reads up to {FORMAT_VERSION}), "
-        "and was left as it is: upgrade cachetop"
-    )
+def cases_of(sign: str) -> list[str]:
+    """The character in each letter case that is one character too."""
+    return sorted({case for case in (sign, sign.lower(), sign.upper(), sign.upper().lower()) if len(case) == 1})
+
+
+def known_format(name: str, version: int) -> int:
+    """Returns the version, unless it is newer than ours."""
+    if version > FORMAT_VERSION:
+        raise CachetopError(
+            f"{name} was written by a newer cachetop (format {version}; this one reads up to {FORMAT_VERSION}), "
+            "and was left as it is: upgrade cachetop"
+        )
+    return version

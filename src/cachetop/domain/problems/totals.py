@@ -51,6 +51,15 @@ class Totals(Struct, frozen=True):
     last_path: str = ""
 
     @property
+    def prompt(self) -> int:
+        """All input tokens, cached or not."""
+        return self.uncached + self.read + self.write
+
+    @property
+    def priced(self) -> int:
+        return self.requests - self.unpriced
+
+    @property
     def hit_ratio(self) -> float | None:
         return self.read / self.reported_prompt if self.reported_prompt else None
 

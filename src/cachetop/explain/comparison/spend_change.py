@@ -20,6 +20,21 @@ class SpendChange(NamedTuple):
     caching: float
 
 
+class PerRequest(NamedTuple):
+    """Means. The dollars are over the priced requests."""
+
+    prompt_tokens: float
+    output_tokens: float
+    spend_usd: float | None
+    wasted_usd: float | None
+
+
+def per_request(totals: Totals) -> PerRequest:
+    """The means of totals that hold at least one request."""
+    spend, wasted = (None if usd is None else usd / totals.priced for usd in (totals.spend, totals.wasted))
+    return PerRequest(totals.prompt / totals.requests, totals.output / totals.requests, spend, wasted)
+
+
 class _Usage(NamedTuple):
     """How one model was used on one side."""
 
@@ -39,10 +54,10 @@ def spend_change(before: ByModel, after: ByModel) -> SpendChange | None:
 
     None where a side has no priced request.
     """
-    old, new = ({model: each for model, each in side.items() if _priced(each)} for side in (before, after))
+    old, new = ({model: each for model, each in side.items() if each.priced} for side in (before, after))
     if not old or not new:
         return None
-    requests = [sum(map(_priced, side.values())) for side in (old, new)]
+    requests = [added(side.values()).priced for side in (old, new)]
     usages = [(_usage(model, old, new), _usage(model, new, old)) for model in old | new]
 
     def spend(changed: int) -> float:
@@ -60,10 +75,6 @@ def spend_change(before: ByModel, after: ByModel) -> SpendChange | None:
     return SpendChange(*(later - earlier for earlier, later in pairwise(steps)))
 
 
-def _priced(totals: Totals) -> int:
-    return totals.requests - totals.unpriced
-
-
 def _spend(side: ByModel) -> float:
     return sum(totals.spend or 0.0 for totals in side.values())
 
@@ -75,8 +86,8 @@ def _usage(model: str | None, side: ByModel, other: ByModel) -> _Usage:
     input_rate, output_rate = (next((each[at] for each in rates if each[at] is not None), None) for at in (0, 1))
     paid = _paid_for_prompts(used)
     return _Usage(
-        share=_priced(used) / sum(map(_priced, side.values())) if model in side else 0.0,
-        prompt=prompt_tokens(used) / used.requests,
+        share=used.priced / added(side.values()).priced if model in side else 0.0,
+        prompt=used.prompt / used.requests,
         output=used.output / used.requests,
         input_rate=input_rate or 0.0,
         output_rate=output_rate or 0.0,
@@ -86,16 +97,11 @@ def _usage(model: str | None, side: ByModel, other: ByModel) -> _Usage:
 
 def _rates(totals: Totals) -> tuple[float | None, float | None]:
     """For input with no caching, and for output. None where there were no such tokens."""
-    priced_share = _priced(totals) / totals.requests
-    prompt, output = prompt_tokens(totals) * priced_share, totals.output * priced_share
+    priced_share = totals.priced / totals.requests
+    prompt, output = totals.prompt * priced_share, totals.output * priced_share
     uncached = _paid_for_prompts(totals) + totals.usd_saved
     return uncached / prompt if prompt else None, totals.usd_output / output if output else None
 
 
 def _paid_for_prompts(totals: Totals) -> float:
     return totals.usd_uncached + totals.usd_read + totals.usd_write
-
-
-def prompt_tokens(totals: Totals) -> int:
-    """All input tokens, cached or not."""
-    return totals.uncached + totals.read + totals.write

@@ -22,12 +22,12 @@ from cachetop.history.engine import (
     FORMAT_VERSION,
     Engine,
     Row,
-    Sql,
     Values,
     WritersCollided,
+    cases_of,
+    known_format,
     like_pattern,
     many,
-    newer_format,
     without_nul,
 )
 
@@ -112,13 +112,11 @@ class Postgres(Engine):
         else:
             self.change_each(f"INSERT INTO {into} VALUES ({', '.join('?' * len(columns))}) {on_conflict}", rows)
 
-    def holding(self, word: str, columns: Sequence[str]) -> Sql:
+    def matching(self, word: str) -> tuple[str, str]:
         """The columns sort by their bytes, and so know no letter case. A pattern gives each letter in every case."""
         if word.isascii():
-            match, pattern = "ILIKE ? ESCAPE '!'", like_pattern(word)
-        else:
-            match, pattern = "~ ?", "".join(map(_in_any_case, word))
-        return Sql(f"({' OR '.join(f'{name} {match}' for name in columns)})", (pattern,) * len(columns))
+            return "ILIKE ? ESCAPE '!'", like_pattern(word)
+        return "~ ?", "".join(map(_in_any_case, word))
 
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[None]:
@@ -127,8 +125,7 @@ class Postgres(Engine):
         settings |= _UNHURRIED if self._has_timed_out else {}
         with self._connected() as connection, self._transaction(connection, settings, alone=alone):
             version, self.server = self.rows(_NOTE, ("format",))[0]
-            if version > FORMAT_VERSION:
-                raise newer_format(self.name, version)
+            known_format(self.name, version)
             yield
         self._has_timed_out = False
 
@@ -244,9 +241,7 @@ class Postgres(Engine):
         if not connection.execute(exists).fetchall():
             return 0
         version: int = connection.execute(b"SELECT value FROM cachetop.notes WHERE name = 'format'").fetchall()[0][0]
-        if version > FORMAT_VERSION:
-            raise newer_format(self.name, version)
-        return version
+        return known_format(self.name, version)
 
     def _in_words(self, error: psycopg.Error) -> CachetopError:
         """Only the first line is given, since the details of an error may quote a row."""
@@ -327,5 +322,4 @@ def _as_json(rows: Sequence[Values]) -> str:
 
 
 def _in_any_case(sign: str) -> str:
-    cases = {each for each in (sign, sign.lower(), sign.upper(), sign.upper().lower()) if len(each) == 1}
-    return f"(?:{'|'.join(map(re.escape, sorted(cases)))})"
+    return f"(?:{'|'.join(map(re.escape, cases_of(sign)))})"

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from cachetop.errors import CachetopError, HistoryBusy, HistoryReadOnly, QueryInterrupted
-from cachetop.history.engine import FORMAT_VERSION, Engine, Row, Sql, Values, like_pattern, newer_format
+from cachetop.history.engine import FORMAT_VERSION, Engine, Row, Values, cases_of, known_format, like_pattern
 
 APPLICATION_ID = b"ctop"
 _BUSY_SECONDS = 120
@@ -104,20 +104,20 @@ class Sqlite(Engine):
         if whole < len(rows):
             self.change_each(f"{head} {one} {on_conflict}", rows[whole:])
 
-    def holding(self, word: str, columns: Sequence[str]) -> Sql:
+    def matching(self, word: str) -> tuple[str, str]:
         """LIKE ignores case in place, but only in ASCII. The slower GLOB is given each letter in every case."""
         if word.isascii():
-            match, pattern = "LIKE ? ESCAPE '!'", like_pattern(word)
-        else:
-            match, pattern = "GLOB ?", f"*{''.join(map(_in_any_case, word))}*"
-        return Sql(f"({' OR '.join(f'{name} {match}' for name in columns)})", (pattern,) * len(columns))
+            return "LIKE ? ESCAPE '!'", like_pattern(word)
+        return "GLOB ?", f"*{''.join(map(_in_any_case, word))}*"
 
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[None]:
         """The lock is taken first, since a deferred one fails under contention."""
         with self._explained():
             self._check_once()
-            self._begin()
+            # It waits a moment at a time, since no signal is handled while SQLite itself waits.
+            with self._waiting_only(_MOMENT_SECONDS):
+                self._retry("BEGIN IMMEDIATE", _BUSY_SECONDS * self._waits, pause=0)
             try:
                 self._format_version()
                 yield
@@ -186,7 +186,8 @@ class Sqlite(Engine):
         from cachetop.history.tables.erasing import erase_if_due
 
         self._execute("PRAGMA page_size = 8192")
-        self._use_write_ahead_log()
+        # SQLite does not wait for this one statement when two processes create a database at once.
+        self._retry("PRAGMA journal_mode = WAL", _BUSY_SECONDS, pause=0.02)
         with self.writing():
             migrate(self._connection, self)
             self._execute(f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}")
@@ -194,17 +195,17 @@ class Sqlite(Engine):
         if version and durable:  # A migration may have taken text out of the tables.
             erase_if_due(self, math.inf, may_take_long=True)
 
-    def _begin(self) -> None:
-        """It waits a moment at a time, since no signal is handled while SQLite itself waits."""
-        deadline = time.monotonic() + _BUSY_SECONDS * self._waits
-        with self._waiting_only(_MOMENT_SECONDS):
-            while True:
-                try:
-                    self._execute("BEGIN IMMEDIATE")
-                    return
-                except sqlite3.OperationalError as error:
-                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                        raise
+    def _retry(self, statement: str, seconds: float, *, pause: float) -> None:
+        """Tries it for so long, while another connection has the lock."""
+        deadline = time.monotonic() + seconds
+        while True:
+            try:
+                self._execute(statement)
+                return
+            except sqlite3.OperationalError as error:
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(pause)
 
     def _wait_for_locks(self, seconds: float) -> None:
         self._execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
@@ -223,21 +224,7 @@ class Sqlite(Engine):
         ).fetchone()
         if owner != int.from_bytes(APPLICATION_ID) and (tables or owner or version):
             raise CachetopError(f"{self.name} is not a cachetop database, and was left as it is")
-        if version > FORMAT_VERSION:
-            raise newer_format(self.name, version)
-        return int(version)
-
-    def _use_write_ahead_log(self) -> None:
-        """SQLite does not wait for this one statement when two processes create a database at once."""
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                self._execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if "locked" not in str(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.02)
+        return known_format(self.name, version)
 
     def _check_once(self) -> None:
         """Never write into a damaged file. In a large one, damage is found as its pages are read."""
@@ -256,8 +243,8 @@ def _in_dialect(statement: str) -> str:
 
 
 def _in_any_case(sign: str) -> str:
-    cases = {each for each in (sign, sign.lower(), sign.upper(), sign.upper().lower()) if len(each) == 1}
-    return f"[{''.join(sorted(cases))}]" if len(cases) > 1 or sign in "*?[" else sign
+    cases = cases_of(sign)
+    return f"[{''.join(cases)}]" if len(cases) > 1 or sign in "*?[" else sign
 
 
 def _copy(path: Path, copy: sqlite3.Connection) -> None:

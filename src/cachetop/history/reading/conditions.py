@@ -1,6 +1,6 @@
 """A `Filter` as SQL, over calls or over rollups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from cachetop.domain.calls.verdict import TENANT_BLEED
 from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, ProblemKey
@@ -46,8 +46,7 @@ class Conditions:
             service = (chosen.problem.service,)
             parts.append(Sql("bleed_from IS NOT NULL AND service IS NOT DISTINCT FROM ?", service))
         elif chosen.problem or chosen.misses:
-            parts.append(Sql("outcome = 'miss'"))
-            parts += [Sql(f"{DIMENSIONS[name]} = ?", (value,)) for name, value in _parts_of(chosen.problem)]
+            parts += _misses_of(chosen.problem, DIMENSIONS)
         return all_of(*parts)
 
     def for_listing(self, start: int | None = None, end: int | None = None) -> tuple[Sql, str]:
@@ -70,8 +69,7 @@ class Conditions:
             parts.append(Sql("label_value = ?", (value,)))
         parts += [self._engine.holding(word, SUMMED_COLUMNS) for word in self._words]
         if chosen.problem or chosen.misses:
-            parts.append(Sql("outcome = 'miss'"))
-            parts += [Sql(f"{name} = ?", (value,)) for name, value in _parts_of(chosen.problem)]
+            parts += _misses_of(chosen.problem, {})
         return all_of(*parts)
 
     def beyond_rollups(self, start: int, end: int) -> Sql | None:
@@ -127,11 +125,10 @@ def _runs(hours: list[int]) -> Iterator[tuple[int, int]]:
     return zip(sorted(starts - ends), sorted(ends - starts), strict=True)
 
 
-def _parts_of(key: ProblemKey | None) -> list[tuple[str, str]]:
-    """The dimensions that pick out a problem's misses, with their values."""
-    if key is None:
-        return []
-    parts = {"service": key.service, "cause": key.cause, "kind": key.kind, "place": key.place}
-    if key.trigger or key.cause == UNCERTAIN_CAUSE:
+def _misses_of(key: ProblemKey | None, spelled: Mapping[str, str]) -> list[Sql]:
+    """Picks out a problem's misses, or all. `spelled` has the SQL for each dimension that is no plain column."""
+    parts = {"service": key.service, "cause": key.cause, "kind": key.kind, "place": key.place} if key else {}
+    if key and (key.trigger or key.cause == UNCERTAIN_CAUSE):
         parts['"trigger"'] = key.trigger
-    return [(name, value or "") for name, value in parts.items()]
+    conditions = (Sql(f"{spelled.get(name, name)} = ?", (value or "",)) for name, value in parts.items())
+    return [Sql("outcome = 'miss'"), *conditions]

@@ -28,6 +28,11 @@ _CLOCK_SKEW = 120
 _PAGE = 5000
 
 
+def soonest_to_expire(record: JudgedCall) -> tuple[bool, float]:
+    """A sort key. Prefixes with no promised lifetime come last, the newest first."""
+    return record.expires_at is None, record.expires_at or -record.position
+
+
 class Listings:
     """The part of `Queries` that returns single requests."""
 
@@ -88,7 +93,7 @@ class Listings:
             live[entry] = seq
         latest = Sql("seq IN INTEGERS(?)", (many(live.values()),))
         records = self._select(latest, f"ORDER BY at_risk DESC NULLS LAST, seq LIMIT {MOST_WARM}")
-        return sorted(records, key=lambda each: (each.expires_at is None, each.expires_at or -each.position))
+        return sorted(records, key=soonest_to_expire)
 
     def _page(self, chosen: Filter, limit: int, edge: JudgedCall | None, side: str, direction: str) -> list[JudgedCall]:
         start, end = chosen.positions

@@ -123,13 +123,13 @@ class Summaries:
         names = self.session_names(latest)
         return [
             Session(
-                session,
-                service,
-                model,
-                added(totals for _, _, totals in parts[session]),
-                names.get(session),
-                tuple(Group(subagent, totals) for subagent, _, totals in parts[session] if subagent),
-                any(is_summed for _, is_summed, _ in parts[session]),
+                session=session,
+                service=service,
+                model=model,
+                totals=added(totals for _, _, totals in parts[session]),
+                names=names.get(session),
+                subagents=tuple(Group(subagent, totals) for subagent, _, totals in parts[session] if subagent),
+                summed=any(is_summed for _, is_summed, _ in parts[session]),
             )
             for session, (service, model) in latest.items()
         ]
