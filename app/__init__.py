@@ -1,1 +1,1 @@
-"""Private. What a person sees: commands, dashboard and demo."""
+"""Private. What a person sees. The loose modules are the entry points, and what several commands share."""

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import msgspec
 
 from cachetop.app.output.console import plain_console
+from cachetop.app.postmortem.request_bodies import unbilled_call
 from cachetop.app.postmortem.view import postmortem_view
-from cachetop.app.request_bodies import unbilled_call
 from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.capture.hook.start import observe
 from cachetop.domain.calls.records import Call, Details

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from cachetop.app.postmortem.output import output_options, print_postmortem
-from cachetop.app.request_bodies import unbilled_call
+from cachetop.app.postmortem.request_bodies import unbilled_call
 from cachetop.collectors.follow.framing.brackets import MAX_BYTES
 from cachetop.domain.prompts.jsontext import decode
 from cachetop.domain.prompts.split import guess_api, split_request

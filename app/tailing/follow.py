@@ -6,11 +6,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from cachetop.app.metrics import serve_metrics
 from cachetop.app.options import Selection
 from cachetop.app.output.lines import silence_output, warn
 from cachetop.app.tailing.bursts import BurstReader
 from cachetop.app.tailing.leftovers import say_what_is_left
+from cachetop.app.tailing.metrics import serve_metrics
 from cachetop.app.tailing.outages import Outages
 from cachetop.app.tailing.printer import Printer, has_no_reader
 from cachetop.app.tailing.sampling import Sampling

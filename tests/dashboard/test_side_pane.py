@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachetop.app.dashboard.desktop import notification
+from cachetop.app.dashboard.chrome.desktop import notification
 from tests.dashboard.support import using
 
 PANE = (50, 15)

@@ -8,7 +8,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from cachetop.app.metrics import LONGEST_LABEL, MOST_PAIRS
+from cachetop.app.tailing.metrics import LONGEST_LABEL, MOST_PAIRS
 from tests.server.support import PATIENCE, START, Bot, append, eventually, program, run, usage_line
 
 RULES = Path(__file__).parents[2] / "docs" / "alerts.yml"

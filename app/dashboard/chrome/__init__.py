@@ -1,1 +1,1 @@
-"""What surrounds the tables and charts: bars, figures and notices."""
+"""What surrounds the tables and charts: bars, figures, notices and the bell."""

@@ -9,8 +9,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 
 from cachetop.app.dashboard import cells
-from cachetop.app.dashboard.bell import Bell
 from cachetop.app.dashboard.chrome.bars import Hint, KeyBar, TopBar
+from cachetop.app.dashboard.chrome.bell import Bell
 from cachetop.app.dashboard.chrome.figures import Figures
 from cachetop.app.dashboard.chrome.notices import Notices
 from cachetop.app.dashboard.chrome.search import SearchBar

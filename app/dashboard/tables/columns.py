@@ -35,10 +35,13 @@ class Column(Generic[Row]):
 def amount_column(
     title: str, width: int, amount: Callable[[Row], Amount], cell: Callable[[Amount], Text], **options: int
 ) -> Column[Row]:
-    """Shows one number of each row, and sorts by it with the largest first."""
-    return Column(
-        title, width, lambda row: cell(amount(row)), right=True, order=lambda row: -float(amount(row) or 0), **options
-    )
+    """Shows one number of each row, and sorts by it."""
+
+    def largest_first(row: Row) -> float:
+        size: float | None = amount(row)
+        return -(size or 0)
+
+    return Column(title, width, lambda row: cell(amount(row)), right=True, order=largest_first, **options)
 
 
 class Summed(Protocol):

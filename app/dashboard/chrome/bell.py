@@ -4,10 +4,10 @@ import os
 
 from textual.app import App
 
+from cachetop.app.dashboard.chrome.desktop import notification
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.pages import Page
-from cachetop.app.dashboard.desktop import notification
 from cachetop.app.dashboard.session_names import full_name
 from cachetop.explain.wording import dollars
 
