@@ -5,7 +5,7 @@ import pytest
 from cachetop.domain.pricing.own_prices import ListedPrice
 from cachetop.domain.pricing.price_list import PriceList
 from cachetop.domain.prompts.hashed_text import hash_text
-from cachetop.history.tables.call_rows import Dollars, FactRow, Judgement
+from cachetop.history.tables.call_rows import FactRow, Judgement, VerdictRow
 from cachetop.history.tables.calls import call_of
 from cachetop.ingest.judging import repriced
 from tests.core.test_prices import claude, gemini, of_input, priced, sol, written
@@ -106,6 +106,6 @@ def test_rows_of_format_2_are_repriced_from_their_facts(provider, model, facts, 
     row = {"id": "a", "position": 1, "tie": 0, "ts": 1_797_940_800, "provider": provider, "model": model}
     row |= {"facts": facts} | dict(zip(("uncached", "read", "write", "output"), counts, strict=True))
     call, _ = call_of(FactRow(**dict.fromkeys(FactRow.__struct_fields__) | row))
-    stored = dict.fromkeys(Judgement.__struct_fields__) | dict.fromkeys(Dollars.__struct_fields__, 9.0)
+    stored = dict.fromkeys(Judgement.__struct_fields__, 9.0) | dict.fromkeys(VerdictRow.__struct_fields__)
     now = repriced(call, Judgement(**stored | {"outcome": "cold", "lost": 0}), PriceList({}, 0))
     assert now.usd_uncached + now.usd_read + now.usd_write + now.usd_output == pytest.approx(dollars)

@@ -2,11 +2,8 @@
 
 import re
 
-from msgspec.structs import asdict, replace
-
 from cachetop.domain.calls.records import Call, Usage
 from cachetop.domain.calls.uncounted import gap_in
-from cachetop.domain.calls.verdict import Verdict
 from cachetop.domain.causes.loss import left_in_cache, prefix_usage
 from cachetop.domain.judge.shadow import judge
 from cachetop.domain.matching.index import Earlier
@@ -14,12 +11,11 @@ from cachetop.domain.pricing.price_list import PriceList
 from cachetop.domain.pricing.prices import at_risk, cost_of, long_ttl_gain, wasted
 from cachetop.domain.prompts.limits import shortened
 from cachetop.domain.prompts.rules import rules_for
-from cachetop.history.tables.call_rows import Dollars, Judgement
+from cachetop.history.tables.call_rows import Judgement, VerdictRow
 
 _SHOWN_WITHOUT_TTL = 600
 """Seconds for which a prefix with no promised lifetime is listed, by its age."""
 _MESSAGE_INDEX = re.compile(r"^(messages|input|contents)\[\d+\](\.(?:content|parts)\[)\d+")
-_UNPRICED = Dollars(**dict.fromkeys(Dollars.__struct_fields__))
 
 
 def judged(call: Call, earlier: Earlier, prices: PriceList) -> Judgement:
@@ -30,16 +26,17 @@ def judged(call: Call, earlier: Earlier, prices: PriceList) -> Judgement:
         if call.details.expires_at:
             ttl = max(0, round(call.details.expires_at - call.ts))
         warm_until = call.ts + (_SHOWN_WITHOUT_TTL if ttl is None else ttl)
-    first = verdict.findings[0] if verdict.findings else None
-    return Judgement(
-        **asdict(_dollars(call, verdict, prices)),
+    row = Judgement(
         outcome=verdict.outcome, lost=verdict.lost, idle=verdict.idle, ttl=ttl, against=verdict.against,
         estimated=int(verdict.estimated), trigger=verdict.trigger, unjudged=int(verdict.unjudged), entry=verdict.entry,
         replaces=verdict.replaces, warm_until=warm_until, bleed_from=verdict.bleed_from, uncounted=gap_in(call),
-        cause=first.cause if first else None, kind=first.kind if first else None, path=first.path if first else None,
-        place=place_of(first.path) if first else None, offset=first.offset if first else None,
-        inferred=int(first.inferred) if first else 0,
     )  # fmt: skip
+    if verdict.findings:
+        first = verdict.findings[0]
+        row.cause, row.kind, row.inferred = first.cause, first.kind, int(first.inferred)
+        row.path, row.place, row.offset = first.path, place_of(first.path), first.offset
+    _add_dollars(row, call, verdict.ttl, prices)
+    return row
 
 
 def judged_again(call: Call, stored: Judgement, earlier: Earlier, prices: PriceList) -> Judgement:
@@ -58,7 +55,9 @@ def judged_again(call: Call, stored: Judgement, earlier: Earlier, prices: PriceL
 
 def repriced(call: Call, stored: Judgement, prices: PriceList) -> Judgement:
     """The same verdict at these prices."""
-    return replace(stored, **asdict(_dollars(call, stored, prices)))
+    row = Judgement(**{name: getattr(stored, name) for name in VerdictRow.__struct_fields__})
+    _add_dollars(row, call, row.ttl, prices)
+    return row
 
 
 def is_pruned(call: Call) -> bool:
@@ -71,25 +70,25 @@ def place_of(path: str | None) -> str | None:
     return path and shortened(_MESSAGE_INDEX.sub(r"\1[*]\2*", path))
 
 
-def _dollars(call: Call, verdict: Verdict | Judgement, prices: PriceList) -> Dollars:
+def _add_dollars(row: Judgement, call: Call, ttl: int | None, prices: PriceList) -> None:
     uncounted = _uncounted_dollars(call, call.details.uncounted, prices) if call.details.uncounted else None
     if call.usage is None:
-        return replace(_UNPRICED, usd_uncounted=uncounted)
+        row.usd_uncounted = uncounted
+        return
     usage, details = prefix_usage(call), call.details
     if (rates := prices.rates(call, prompt=usage.prompt)) is None:
-        return _UNPRICED
+        return
     is_plain = not details.passes and details.billed_usd is None
     cost = cost_of(usage, rates, details.web_searches) if is_plain else prices.cost(call)
     if cost is None:
-        return _UNPRICED
+        return
     # A call with dollars and no waste is one whose saving is unknown too.
-    has_waste = verdict.outcome == "miss" or (not rates.knows_read and usage.cached)
-    return Dollars(
-        usd_uncached=cost.uncached, usd_read=cost.read, usd_write=cost.write, usd_output=cost.output,
-        usd_uncounted=uncounted, saved=cost.saved, wasted=wasted(verdict.lost, usage, rates) if has_waste else 0.0,
-        long_ttl_gain=long_ttl_gain(usage, verdict.idle, rates),
-        at_risk=at_risk(left_in_cache(call, rules_for(call.provider, call.model)), verdict.ttl, rates),
-    )  # fmt: skip
+    has_waste = row.outcome == "miss" or (not rates.knows_read and usage.cached)
+    row.usd_uncached, row.usd_read, row.usd_write, row.usd_output = cost.uncached, cost.read, cost.write, cost.output
+    row.usd_uncounted, row.saved = uncounted, cost.saved
+    row.wasted = wasted(row.lost, usage, rates) if has_waste else 0.0
+    row.long_ttl_gain = long_ttl_gain(usage, row.idle, rates)
+    row.at_risk = at_risk(left_in_cache(call, rules_for(call.provider, call.model)), ttl, rates)
 
 
 def _uncounted_dollars(call: Call, tokens: Usage, prices: PriceList) -> float | None:

@@ -1,4 +1,7 @@
-"""The columns of the table `calls`. Each field has its column's name, and their order is of no account."""
+"""The columns of the table `calls`. Each field has its column's name.
+
+The fields with defaults are set afterwards, since a call with over 15 keywords takes twice as long.
+"""
 
 from msgspec import Struct
 
@@ -23,43 +26,29 @@ class FactRow(Struct, gc=False):
     session: str | None
     labels: str | None
     facts: str
-    uncached: int | None
-    read: int | None
-    write: int | None
-    output: int | None
+    uncached: int | None = None
+    read: int | None = None
+    write: int | None = None
+    output: int | None = None
 
 
 class CallRow(FactRow, gc=False):
     """Adds the times of its text, and copies of those `facts` that queries need."""
 
-    text_since: int | None
-    text_until: int | None
-    agent: str | None
-    subagent: str | None
-    summed_calls: int | None
-    awaits: str | None
-    places: int
-    ends: int
-    sums: str | None
-    trace: str | None
+    text_since: int | None = None
+    text_until: int | None = None
+    agent: str | None = None
+    subagent: str | None = None
+    summed_calls: int | None = None
+    awaits: str | None = None
+    places: int | None = None
+    ends: int | None = None
+    sums: str | None = None
+    trace: str | None = None
 
 
-class Dollars(Struct, frozen=True, gc=False):
-    """All that changes with the prices. None is unpriced or unknown."""
-
-    usd_uncached: float | None
-    usd_read: float | None
-    usd_write: float | None
-    usd_output: float | None
-    saved: float | None
-    wasted: float | None
-    long_ttl_gain: float | None
-    at_risk: float | None
-    usd_uncounted: float | None
-
-
-class Judgement(Dollars, frozen=True, gc=False):
-    """The rest of the row: the verdict, with its first finding. Flags are 0 or 1, as the tables have them."""
+class VerdictRow(Struct, gc=False):
+    """The verdict, with its first finding. Flags are 0 or 1."""
 
     outcome: Outcome
     lost: int
@@ -74,9 +63,23 @@ class Judgement(Dollars, frozen=True, gc=False):
     warm_until: float | None
     bleed_from: str | None
     uncounted: Gap | None
-    cause: Cause | None
-    kind: Kind | None
-    path: str | None
-    place: str | None
-    offset: int | None
-    inferred: int
+    cause: Cause | None = None
+    kind: Kind | None = None
+    path: str | None = None
+    place: str | None = None
+    offset: int | None = None
+    inferred: int = 0
+
+
+class Judgement(VerdictRow, gc=False):
+    """Adds all that changes with the prices. None is unpriced or unknown."""
+
+    usd_uncached: float | None = None
+    usd_read: float | None = None
+    usd_write: float | None = None
+    usd_output: float | None = None
+    usd_uncounted: float | None = None
+    saved: float | None = None
+    wasted: float | None = None
+    long_ttl_gain: float | None = None
+    at_risk: float | None = None

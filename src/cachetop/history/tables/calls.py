@@ -125,25 +125,26 @@ def without_prompts(engine: Engine, rest: str, values: Values) -> dict[int, Call
 
 def row_of(stored: Stored, head: PromptHead | None, text_times: tuple[int, int]) -> CallRow:
     """`text_times` says when its text, if it has any, was ingested, and until when it is kept."""
-    call, bill, usage = stored.call, stored.call.usage, stored.call.usage or _NO_BILL
+    call, usage = stored.call, stored.call.usage or _NO_BILL
     details, (position, tie) = call.details, call.order
-    since, until = text_times if has_text(call) else (None, None)
     facts = Facts(
         write_1h=usage.write_1h, write_12h=usage.write_12h, reported=usage.reported, split=usage.split,
         restated=call.restated, duration_ms=call.duration_ms, threads=call.threads, tenant=call.tenant,
         scope=call.scope, witnesses=call.witnesses, details=details, body=stored.body, prompt=head,
     )  # fmt: skip
-    return CallRow(
+    row = CallRow(
         seq=stored.seq, collector=stored.collector, id=call.id, position=position, tie=tie, ts=call.ts,
         ttft_ms=call.ttft_ms, provider=call.provider, model=call.model, service=call.service, session=call.session,
         labels=_labels_text(call.tenant, *call.labels.items()) if call.labels or call.tenant else None,
-        facts=_encode(facts).decode(),
-        uncached=bill.uncached if bill else None, read=bill.read if bill else None,
-        write=bill.write if bill else None, output=bill.output if bill else None,
-        text_since=since, text_until=until, agent=details.agent, subagent=details.subagent,
-        summed_calls=details.summed_calls, awaits=head.continues if head else None, places=places_key(call),
-        ends=position_of(moments_of(call)[1]), sums=sums_of(call), trace=trace_of(call),
+        facts=_encode(facts).decode(), places=places_key(call), ends=position_of(moments_of(call)[1]),
     )  # fmt: skip
+    row.agent, row.subagent, row.summed_calls = details.agent, details.subagent, details.summed_calls
+    row.sums, row.trace, row.awaits = sums_of(call), trace_of(call), head.continues if head else None
+    if call.usage:
+        row.uncached, row.read, row.write, row.output = usage.uncached, usage.read, usage.write, usage.output
+    if has_text(call):
+        row.text_since, row.text_until = text_times
+    return row
 
 
 def call_of(row: FactRow) -> tuple[Call, Facts]:
