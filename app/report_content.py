@@ -76,7 +76,7 @@ def gather_report(traffic: Traffic, by: str, *, redact: bool = False) -> Report:
         titles={session: each.title for session, each in names.items() if each.title},
         problems=find_problems(queries, chosen),
         warnings=[*service_warnings(queries, chosen), *caveats(queries, chosen, totals)],
-        skipped_lines=traffic.skipped_lines(),
+        skipped_lines=queries.skipped_lines(),
         redact=redact,
     )
 

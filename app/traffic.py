@@ -105,9 +105,6 @@ class Traffic:
         for sentence in by_warning(each for each in self._warnings if each in standing):
             warn(sentence)
 
-    def skipped_lines(self) -> int:
-        return sum(source.skipped for source in self.queries.sources())
-
     def require_records(self) -> None:
         """Says which paths gave nothing, and raises if there was text in them and none gave anything."""
         sources = self.history.store.sources.all().values() if self.selection.paths else ()

@@ -58,7 +58,7 @@ class Exporter(Collector):
     def __init__(self, traffic: Traffic, chosen: Filter, skipped: Callable[[], int] | None) -> None:
         """`skipped` counts this collector's skipped lines. Without it, those of the whole history are counted."""
         self._queries, self._chosen = traffic.history.reader(), chosen
-        self._skipped = skipped or (lambda: sum(source.skipped for source in self._queries.sources()))
+        self._skipped = skipped or self._queries.skipped_lines
         self._lock = threading.Lock()
         self._started: float | None = None
         self._pairs: set[_Pair] = set()

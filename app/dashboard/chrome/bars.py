@@ -32,12 +32,6 @@ def button(text: Text, key: str | None = None, action: str | None = None) -> Tex
 class Bar(Drawing):
     """One line of text with buttons in it. Their actions are those of the widget's parent."""
 
-    def line(self) -> Text:
-        raise NotImplementedError
-
-    def draw(self) -> list[Text]:
-        return [self.line()]
-
     async def on_click(self, event: events.Click) -> None:
         if key := event.style.meta.get("key"):
             self.app.simulate_key(key)
@@ -55,7 +49,7 @@ class KeyBar(Bar):
         self.hints: Sequence[Hint] = ()
         self._remark, self._short_remark = remark, short_remark or remark
 
-    def line(self) -> Text:
+    def draw(self) -> list[Text]:
         remark = Text(self._remark if self.size.width >= SLIM_BELOW - 2 else self._short_remark, MUTED)
         shown = [
             button(Text.assemble((hint.shown_as or hint.key, f"bold {ACCENT}"), (f" {hint.does}", MUTED)), hint.key)
@@ -63,7 +57,7 @@ class KeyBar(Bar):
         ]
         while len(shown) > self._ALWAYS and sum(len(each) + 2 for each in shown) + len(remark) > self.size.width:
             del shown[-self._ALWAYS - 1]
-        return cells.spread(Text("  ").join(shown), remark, self.size.width)
+        return [cells.spread(Text("  ").join(shown), remark, self.size.width)]
 
 
 class TopBar(Bar):
@@ -79,7 +73,7 @@ class TopBar(Bar):
         self.bell = False
         self.slow = False
 
-    def line(self) -> Text:
+    def draw(self) -> list[Text]:
         """The fullest wording that fits."""
         for brevity in range(7):
             name = "cachetop  " if brevity < 4 else ""
@@ -88,7 +82,7 @@ class TopBar(Bar):
             right = Text("  " if brevity else "   ").join(part for part in parts if part)
             if left.cell_len + right.cell_len < self.size.width:
                 break
-        return cells.spread(left, right, self.size.width)
+        return [cells.spread(left, right, self.size.width)]
 
     def _tabs(self, brevity: int) -> Text:
         tabs = Text()

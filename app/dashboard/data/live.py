@@ -41,10 +41,12 @@ class Live:
         self.totals = Totals()
         """Of the window, as the headline figures last had them."""
         self._failure: tuple[float, str] | None = None
-        self.rows = QueryThread(traffic.history.reader(), scope, Pace(0.1, 4), post, self._failed)
-        self.sums = QueryThread(traffic.history.reader(), scope, Pace(0.4, 12), post, self._failed)
-        self.groups = QueryThread(traffic.history.reader(), scope, Pace(0.4, 12), post, self._failed)
-        self.replays = QueryThread(traffic.history.reader(), scope, Pace(0.4, 100), post, self._failed)
+
+        def thread(pace: Pace) -> QueryThread:
+            return QueryThread(traffic.history.reader(), scope, pace, post, self._failed)
+
+        self.rows, self.replays = thread(Pace(0.1, 4)), thread(Pace(0.4, 100))
+        self.sums, self.groups = thread(Pace(0.4, 12)), thread(Pace(0.4, 12))
         self.query_threads = (self.rows, self.sums, self.groups, self.replays)
         self.collector = CollectorThread(traffic, self._wake, lambda error: post(crash, error))
         self._threads: list[QueryThread | CollectorThread | Server] = [*self.query_threads, *servers, self.collector]

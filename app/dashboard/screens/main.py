@@ -258,7 +258,7 @@ class MainScreen(SizedScreen[None]):
             self.on_search(Search(""))
 
     async def action_next_miss(self, older: bool) -> None:
-        if table := self.view.request_table:
+        if isinstance(table := self.view.main_table, RequestTable):
             table.focus()
             table.next_miss(older=older)
         else:

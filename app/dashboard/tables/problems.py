@@ -15,6 +15,7 @@ from cachetop.app.report_content import wasted_text
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.durations import HOUR
 from cachetop.explain.advice.causes import problem_label
+from cachetop.explain.problems.finding import costliest_first
 from cachetop.explain.wording import a_month, plural, printable, short_count
 
 _ONGOING_SECONDS = HOUR
@@ -31,10 +32,6 @@ def _monthly(amount: float | None) -> Text:
     return Text(a_month(amount).removesuffix(" a month")) if amount else Text(cells.NOTHING, FAINT)
 
 
-def _costliest(problem: Problem) -> tuple[float, int]:
-    return -problem.totals.usd_wasted, -problem.totals.lost
-
-
 class ProblemTable(Table[Problem]):
     _state_width = 0
 
@@ -42,7 +39,7 @@ class ProblemTable(Table[Problem]):
         width = self.size.width
         widest_name, service_rank = 27 if 60 <= width < 90 else 44, 4 if width < 60 else 2
         return (
-            Column("Wasted", 7, _wasted, right=True, grows_to=11, order=_costliest),
+            Column("Wasted", 7, _wasted, right=True, grows_to=11, order=costliest_first),
             amount_column("Seen", 5, lambda row: row.totals.requests, lambda n: Text(f"{short_count(n)}×"), optional=4),
             Column("Problem", 18, lambda row: Text(printable(problem_label(row))), grows_to=widest_name),
             Column("Service", 8, lambda row: cells.name(row.key.service, MUTED), grows_to=20, optional=service_rank),

@@ -35,7 +35,7 @@ class LabelBar(Bar, Panel):
     def tick(self) -> None:
         self.redraw_if_changed()
 
-    def line(self) -> Text:
+    def draw(self) -> list[Text]:
         names = _in_order(self.live.labels)
         chips = [button(self._chip(name), action=f"group_by({at})") for at, name in enumerate(names)]
         reach = names.index(self.chosen) + 1 if self.chosen in names else 1
@@ -43,7 +43,7 @@ class LabelBar(Bar, Panel):
         first = next(fitting, reach - 1)
         line = Text.assemble(("…" if first else "", MUTED), *chips[first:])
         line.truncate(self.size.width, overflow="ellipsis")
-        return line
+        return [line]
 
     def _chip(self, name: str) -> Text:
         values = f" {short_count(self.live.labels[name])}" if name in self.live.labels else ""

@@ -34,12 +34,6 @@ class View(Container):
         return self.query_one(RequestTable)
 
     @property
-    def request_table(self) -> RequestTable | None:
-        """The table in which `n` finds the next miss, if it has one."""
-        table = self.main_table
-        return table if isinstance(table, RequestTable) else None
-
-    @property
     def hints(self) -> list[Hint]:
         """The keys of this view, for the key bar."""
         return [Hint("enter", "why", "⏎"), Hint("n", "next miss"), Hint("m", "misses")]

@@ -10,6 +10,8 @@ from functools import cached_property, reduce
 from itertools import zip_longest
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from cachetop.audit import syntax as s
 
 _MAX_ITEMS = 200
@@ -143,15 +145,14 @@ UNKNOWN = Value()
 Variables = dict[str, Value]
 
 
-@dataclass(eq=False)
-class Scope:
+class Scope(Struct, eq=False):
     """A module, a class body, or one run of a function."""
 
     parent: "Scope | None" = None
-    variables: Variables = field(default_factory=dict)
-    rebound: set[str] = field(default_factory=set)  # names given a new value, and not just changed in place
-    returns: list[Value] = field(default_factory=list)
-    at_returns: list[Variables] = field(default_factory=list)
+    variables: Variables = {}
+    rebound: set[str] = set()  # names given a new value, and not just changed in place
+    returns: list[Value] = []
+    at_returns: list[Variables] = []
     conditions: Taints = NO_TAINTS  # of the tests that decide which return is taken
     has_ended: bool = False
 

@@ -17,7 +17,7 @@ from cachetop.history.tables.calls import (
     without_prompts,
 )
 from cachetop.history.tables.key_index import Entry, KeyIndex, Order
-from cachetop.history.tables.notes import NEXT_SEQ, PRUNINGS, SET_ASIDE, read_notes, write_note
+from cachetop.history.tables.notes import NEXT_SEQ, PRUNINGS, SET_ASIDE, add_to_note, read_notes, write_note
 from cachetop.history.tables.relatives import Relatives
 from cachetop.history.tables.retention import Retention
 from cachetop.history.tables.session_names import save_names
@@ -161,8 +161,7 @@ class Store:
         Texts(self._engine).save_short(every, times[1])
 
     def count_set_aside(self, records: int) -> None:
-        add = "ON CONFLICT (name) DO UPDATE SET value = notes.value + excluded.value"
-        self._engine.insert("notes", ("name", "value"), [(SET_ASIDE, records)], add)
+        add_to_note(self._engine, SET_ASIDE, records)
 
     def prices_of(self, collector: int) -> tuple[str, str] | None:
         """A collector's own prices as JSON, and the fingerprint of all that its calls were priced with."""

@@ -38,7 +38,11 @@ def find_problems(queries: Queries, chosen: Filter, *, located: bool = True) -> 
     if located:
         problems = locate(queries, chosen.until, problems)
     problems = [replace(each, usd_per_month=services.usd_per_month(each)) for each in problems]
-    return sorted(problems, key=lambda each: (-each.totals.usd_wasted, -each.totals.lost, repr(each.key)))
+    return sorted(problems, key=costliest_first)
+
+
+def costliest_first(problem: Problem) -> tuple[float, int, str]:
+    return -problem.totals.usd_wasted, -problem.totals.lost, repr(problem.key)
 
 
 def _misses_by_model(queries: Queries, chosen: Filter) -> dict[ProblemKey, dict[str | None, Totals]]:

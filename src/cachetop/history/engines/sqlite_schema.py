@@ -115,28 +115,29 @@ ALTER TABLE sources ADD saved INTEGER
 """
 
 
+def _run(db: Database, script: str) -> None:
+    for statement in script.split(";"):
+        db.execute(statement)
+
+
 @migrations()
 def first_tables(db: Database) -> None:
-    for statement in _FIRST_TABLES.split(";"):
-        db.execute(statement)
+    _run(db, _FIRST_TABLES)
 
 
 @migrations()
 def labels_triggers_and_retention(db: Database) -> None:
-    for statement in _SECOND_TABLES.split(";"):
-        db.execute(statement)
+    _run(db, _SECOND_TABLES)
 
 
 @migrations()
 def witnesses_and_uncounted_tokens(db: Database) -> None:
-    for statement in _THIRD_TABLES.split(";"):
-        db.execute(statement)
+    _run(db, _THIRD_TABLES)
 
 
 @migrations()
 def text_in_one_place(db: Database) -> None:
-    for statement in _FOURTH_TABLES.split(";"):
-        db.execute(statement)
+    _run(db, _FOURTH_TABLES)
 
 
 def migrate(connection: sqlite3.Connection, engine: Engine) -> None:

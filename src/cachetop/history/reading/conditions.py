@@ -95,6 +95,16 @@ class Conditions:
             yield Sql("model = ?", (chosen.model,)) if exact else self._engine.holding(chosen.model, ("model",))
 
 
+class Reader:
+    """What the parts of `Queries` share."""
+
+    def __init__(self, engine: Engine, search: WordSearch) -> None:
+        self._engine, self._search = engine, search
+
+    def _conditions(self, chosen: Filter) -> Conditions:
+        return Conditions(self._engine, chosen, self._search)
+
+
 def starting_with(column: str, prefix: str) -> Sql:
     """A condition that an index can answer."""
     return Sql(f"{column} >= ? AND {column} < ?", (prefix, prefix + _LAST_CHARACTER))

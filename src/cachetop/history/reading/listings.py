@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from cachetop.history.engine import Engine, Sql, all_of, columns_of, many
-from cachetop.history.reading.conditions import Conditions, starting_with
+from cachetop.history.engine import Sql, all_of, columns_of, many
+from cachetop.history.reading.conditions import Reader, starting_with
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.results import JudgedCall
-from cachetop.history.reading.word_search import WordSearch
 from cachetop.history.tables.rollups import COUNTED
 
 Ranking = Literal["wasted", "spend", "prompt", "ttft_ms"]
@@ -33,11 +32,8 @@ def soonest_to_expire(record: JudgedCall) -> tuple[bool, float]:
     return record.expires_at is None, record.expires_at or -record.position
 
 
-class Listings:
+class Listings(Reader):
     """The part of `Queries` that returns single requests."""
-
-    _engine: Engine
-    _search: WordSearch
 
     def record(self, name: str) -> JudgedCall | None:
         """The request with exactly this id."""
@@ -64,23 +60,22 @@ class Listings:
 
     def ranked(self, chosen: Filter, by: Ranking, limit: int) -> list[JudgedCall]:
         """The highest first."""
-        where, hint = Conditions(self._engine, chosen, self._search).for_listing()
+        where, hint = self._conditions(chosen).for_listing()
         return self._select(where, f"ORDER BY {_RANKS[by]}, position DESC, tie DESC LIMIT {limit}", hint)
 
     def arrived_after(self, chosen: Filter, seq: int, limit: int) -> list[JudgedCall]:
         """In order of arrival, which is how `tail` shows each request once."""
-        where = all_of(Sql("seq > ?", (seq,)), Conditions(self._engine, chosen, self._search).over_calls())
+        where = all_of(Sql("seq > ?", (seq,)), self._conditions(chosen).over_calls())
         return self._select(where, f"ORDER BY seq LIMIT {limit}", "NOT INDEXED")
 
     def count_after(self, chosen: Filter, seq: int) -> int:
         """How many requests have arrived since the one with this seq, failed ones apart."""
-        conditions = Conditions(self._engine, chosen, self._search)
-        where = all_of(Sql("seq > ?", (seq,)), conditions.over_calls(), COUNTED)
+        where = all_of(Sql("seq > ?", (seq,)), self._conditions(chosen).over_calls(), COUNTED)
         return int(self._engine.value(f"SELECT count(*) FROM calls NOT INDEXED WHERE {where.text}", where.values))
 
     def warm(self, chosen: Filter, now: float) -> list[JudgedCall]:
         """The latest request on each live prefix, superseded turns folded away. Soonest to expire first."""
-        conditions = Conditions(self._engine, chosen, self._search)
+        conditions = self._conditions(chosen)
         where = all_of(Sql("warm_until > ? AND ts <= ?", (now, now + _CLOCK_SKEW)), conditions.over_calls())
         rows = self._engine.rows_of_integers(
             ("position", "tie", "seq", "entry", "replaces"),
@@ -101,7 +96,7 @@ class Listings:
         if edge:
             start, end = (start, min(end, edge.position + 1)) if side == "<" else (max(start, edge.position), end)
             beyond = [Sql(f"(position, tie, seq) {side} (?, ?, ?)", (edge.position, edge.tie, edge.seq))]
-        where, hint = Conditions(self._engine, chosen, self._search).for_listing(start, end)
+        where, hint = self._conditions(chosen).for_listing(start, end)
         ending = f"ORDER BY position {direction}, tie {direction}, seq {direction} LIMIT {limit}"
         return self._select(all_of(where, *beyond), ending, hint)
 

@@ -6,13 +6,11 @@ from typing import NamedTuple
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.sources import Source
 from cachetop.domain.matching.index import DEPTH, Earlier
-from cachetop.history.engine import Engine, Sql, all_of
-from cachetop.history.reading.conditions import Conditions
+from cachetop.history.engine import Sql, all_of
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.listings import Listings
 from cachetop.history.reading.results import JudgedCall
 from cachetop.history.reading.summaries import Summaries
-from cachetop.history.reading.word_search import WordSearch
 from cachetop.history.tables.calls import Calls
 from cachetop.history.tables.key_index import KeyIndex
 from cachetop.history.tables.notes import NEXT_SEQ, SET_ASIDE, has_our_rules, read_notes
@@ -33,9 +31,6 @@ class Past(NamedTuple):
 class Queries(Summaries, Listings):
     """Reads only, for one thread at a time. Every method may raise `CachetopError`."""
 
-    def __init__(self, engine: Engine, search: WordSearch | None = None) -> None:
-        self._engine, self._search = engine, search or WordSearch()
-
     @property
     def can_read_text(self) -> bool:
         """False for a database user who has not been granted the text of prompts."""
@@ -52,6 +47,9 @@ class Queries(Summaries, Listings):
     def sources(self) -> list[Source]:
         """Every file and stream that has been read, on any machine."""
         return sorted(read_sources(self._engine).values(), key=lambda source: source.path)
+
+    def skipped_lines(self) -> int:
+        return sum(source.skipped for source in self.sources())
 
     def texts(self, keys: Collection[int]) -> dict[int, str]:
         """The short texts with these keys that are still kept, for a user who may read text."""
@@ -94,7 +92,7 @@ class Queries(Summaries, Listings):
 
     def calls(self, chosen: Filter) -> Iterator[Call]:
         """Calls with their prompts, in order of start. Prompts share their blocks."""
-        calls, conditions = Calls(self._engine), Conditions(self._engine, chosen, self._search)
+        calls, conditions = Calls(self._engine), self._conditions(chosen)
         where = conditions.over_calls()
         while page := calls.where(where, f"ORDER BY position, tie, seq LIMIT {_CALLS_PAGE}"):
             yield from (stored.call for stored in page)

@@ -11,12 +11,11 @@ from cachetop.domain.calls.labels import LONGEST_LABEL
 from cachetop.domain.calls.records import SessionNames
 from cachetop.domain.problems.totals import Totals, added, negated, time_at
 from cachetop.durations import DAY_MICROS, HOUR, HOUR_MICROS, MINUTE_MICROS
-from cachetop.history.engine import Engine, Row, Sql, many
-from cachetop.history.reading.conditions import Conditions, stretches
+from cachetop.history.engine import Row, Sql, many
+from cachetop.history.reading.conditions import Conditions, Reader, stretches
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.periods import PERIODS, periods_over
 from cachetop.history.reading.results import Group, Session, Uncounted
-from cachetop.history.reading.word_search import WordSearch
 from cachetop.history.tables.calls import labels_in
 from cachetop.history.tables.rollups import COUNTED, DIMENSIONS, OF_CALLS, OF_ROLLUPS, totals_by
 from cachetop.history.tables.session_names import read_names
@@ -30,18 +29,15 @@ _FEW_ENOUGH_TO_SUM = 10
 _RANKED_BY = "label_value, usd_uncached + usd_read + usd_write + usd_output, requests"
 
 
-class Summaries:
+class Summaries(Reader):
     """The part of `Queries` that returns sums. Failed requests are in none of them."""
-
-    _engine: Engine
-    _search: WordSearch
 
     def totals(self, chosen: Filter) -> Totals:
         return self.grouped(chosen, ()).get((), Totals())
 
     def uncounted(self, chosen: Filter) -> list[Uncounted]:
         """What the totals leave out, by estimate. Streams that failed after they had begun are among these."""
-        where = Conditions(self._engine, chosen, self._search).over_calls()
+        where = self._conditions(chosen).over_calls()
         query = (
             "SELECT uncounted, model, count(*), count(usd_uncounted), coalesce(sum(usd_uncounted), 0.0)"
             f" FROM calls INDEXED BY calls_uncounted WHERE uncounted IS NOT NULL AND {where.text} GROUP BY 1, 2"
@@ -66,7 +62,7 @@ class Summaries:
         the first and last time and path may be those of the requests that have it. With `only`, the totals of any
         other value of the label are not to be relied on.
         """
-        conditions = Conditions(self._engine, chosen, self._search)
+        conditions = self._conditions(chosen)
         parts: defaultdict[_Key, list[Totals]] = defaultdict(list)
         for span, start, end in self._stretches(chosen, conditions, by, step, label):
             if span:
@@ -112,7 +108,7 @@ class Summaries:
             latest.setdefault(session, (service, model))
             if len(latest) == limit:
                 break
-        where = Conditions(self._engine, chosen, self._search).over_calls()
+        where = self._conditions(chosen).over_calls()
         where = Sql(f"{where.text} AND session IN TEXTS(?)", (*where.values, many(latest)))
         by = ("session", "subagent", "CASE WHEN summed_calls IS NULL THEN 0 ELSE 1 END")
         parts: defaultdict[str, list[tuple[str | None, int, Totals]]] = defaultdict(list)
@@ -162,7 +158,7 @@ class Summaries:
 
     def _dearest_values(self, chosen: Filter, label: str, limit: int) -> set[str] | None:
         """Ranks a label of very many values by two sums, so that only the top ones need all. None for any other."""
-        conditions = Conditions(self._engine, chosen, self._search)
+        conditions = self._conditions(chosen)
         if chosen.labels or chosen.text or not conditions.fits_rollups:
             return None
         if self.label_sizes().get(label, 0) <= _FEW_ENOUGH_TO_SUM * limit:
@@ -181,7 +177,7 @@ class Summaries:
         return set(nsmallest(limit, spend, key=lambda value: (-spend[value], -requests[value], value)))
 
     def _newest_in_sessions(self, chosen: Filter) -> Iterator[Row]:
-        conditions, end = Conditions(self._engine, chosen, self._search), chosen.positions[1]
+        conditions, end = self._conditions(chosen), chosen.positions[1]
         limit = _SESSIONS_PAGE
         while True:
             where, hint = conditions.for_listing(end=end)

@@ -30,3 +30,8 @@ def has_our_rules(engine: Engine) -> bool:
 
 def write_note(engine: Engine, name: str, value: int | None) -> None:
     engine.insert("notes", ("name", "value"), [(name, value)], overwriting("name", "value"))
+
+
+def add_to_note(engine: Engine, name: str, amount: int) -> None:
+    add = "ON CONFLICT (name) DO UPDATE SET value = notes.value + excluded.value"
+    engine.insert("notes", ("name", "value"), [(name, amount)], add)

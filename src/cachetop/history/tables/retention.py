@@ -9,7 +9,7 @@ from cachetop.domain.prompts.params import hidden_keys
 from cachetop.history.engine import Engine, many
 from cachetop.history.tables import erasing, rollups
 from cachetop.history.tables.calls import FACTS, Facts
-from cachetop.history.tables.notes import PRUNINGS, read_notes, write_note
+from cachetop.history.tables.notes import PRUNINGS, add_to_note
 from cachetop.history.tables.session_names import WRITTEN
 from cachetop.history.tables.texts import Texts
 
@@ -107,7 +107,7 @@ class Retention:
                 with_prompts.append(facts)
         keys.update(key for row in engine.rows("SELECT title_key, branch_key FROM session_names") for key in row)
         Texts(engine).drop_all_but(keys.union(self._links_of(with_prompts).values()))
-        write_note(engine, PRUNINGS, (read_notes(engine, PRUNINGS)[0] or 0) + 1)
+        add_to_note(engine, PRUNINGS, 1)
         erasing.note_deleted_text(engine, time.time())
 
     def _facts_of(self, condition: str) -> Iterator[Facts]:
