@@ -92,6 +92,12 @@ _THAT_ROW = f"({', '.join(_KEY)}) = ({', '.join('?' * len(_KEY))})"
 _ADD_TO_EXISTING = f"ON CONFLICT ({', '.join(_KEY)}) DO UPDATE SET " + ", ".join(
     f"{name} = {_MERGED[function].format(f'rollups.{name}', f'excluded.{name}')}" for name, function in _FIGURES.items()
 )
+_MINUTE = ", ".join((f"position / {MINUTE_MICROS} * {MINUTE_MICROS}", *DIMENSIONS.values()))
+_ADD_MINUTES = f"""
+INSERT INTO rollups (label, label_value, span, bucket, {", ".join((*DIMENSIONS, *_FIGURES))})
+SELECT '', '', {MINUTE_MICROS}, {_MINUTE}, {OF_CALLS} FROM calls
+WHERE position >= ? AND position < ? AND {COUNTED.text} GROUP BY {_MINUTE} {_ADD_TO_EXISTING}
+"""
 _MINUTES = f"FROM rollups WHERE label = '' AND span = {MINUTE_MICROS} AND bucket >= ? AND bucket < ?"
 _HOURS = f"FROM rollups WHERE label = '' AND span = {HOUR_MICROS}"
 _extremes_of = attrgetter(*EXTREMES)
@@ -152,22 +158,18 @@ def _sums_of(engine: Engine, selections: Sequence[Sql], detailed: Collection[int
     """The database sums the calls once, and those groups are spread over the spans and labels here."""
     parts: defaultdict[_Key, list[Totals]] = defaultdict(list)
     step = MINUTE_MICROS if detailed else HOUR_MICROS
+    keys = (f"position / {step} * {step}", "labels", "collector", *DIMENSIONS.values())
     for selection in selections:
-        for (start, labels, collector, *rest), totals in _grouped(engine, step, selection, "labels", "collector"):
+        figures = f"{OF_CALLS} FROM calls WHERE {selection.text} AND {COUNTED.text}"
+        for (start, labels, collector, *rest), totals in totals_by(engine, keys, figures, selection.values):
             names, own = tuple(rest), [(COLLECTOR, str(collector))] if engine.is_shared else []
             if start - start % HOUR_MICROS in detailed:
-                parts[_minute(start, names)].append(totals)
+                parts[_Key(span=MINUTE_MICROS, bucket=start, dimensions=names)].append(totals)
             for label, value in (("", ""), *own, *labels_in(labels).items()):
                 for span in (HOUR_MICROS, DAY_MICROS):
                     key = _Key(label=label, span=span, bucket=start - start % span, label_value=value, dimensions=names)
                     parts[key].append(totals)
     return {key: found[0] if len(found) == 1 else added(found) for key, found in parts.items()}
-
-
-def _grouped(engine: Engine, step: int, selection: Sql, *also_by: str) -> Iterator[tuple[Row, Totals]]:
-    """By the start of each step, then by `also_by`, then by the dimensions."""
-    keys = (f"position / {step} * {step}", *also_by, *DIMENSIONS.values())
-    return totals_by(engine, keys, f"{OF_CALLS} FROM calls WHERE {selection.text} AND {COUNTED.text}", selection.values)
 
 
 def _add(engine: Engine, sums: dict[_Key, Totals]) -> None:
@@ -212,9 +214,4 @@ def _detail_if_busy(engine: Engine, hours: Collection[int]) -> None:
     query = f"SELECT sum(requests) {_HOURS} AND bucket = ?"
     for hour, ((requests,),) in zip(hours, engine.rows_for_each(query, [(hour,) for hour in hours]), strict=True):
         if (requests or 0) > BUSY:
-            minutes = _grouped(engine, MINUTE_MICROS, Sql("position >= ? AND position < ?", (hour, hour + HOUR_MICROS)))
-            _add(engine, {_minute(start, names): totals for (start, *names), totals in minutes})
-
-
-def _minute(start: int, dimensions: Sequence[object]) -> _Key:
-    return _Key(span=MINUTE_MICROS, bucket=start, dimensions=tuple(dimensions))
+            engine.change(_ADD_MINUTES, (hour, hour + HOUR_MICROS))
