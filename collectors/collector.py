@@ -17,7 +17,7 @@ from cachetop.errors import HistoryBusy, HistoryUnreachable
 from cachetop.history.opening import History
 from cachetop.ingest.labelling import add_labels, withhold_agent_text, withhold_all_text
 from cachetop.ingest.merging import merge
-from cachetop.ingest.rejudging import is_up_to_date, rejudge
+from cachetop.ingest.rejudging import rejudge
 from cachetop.ingest.writer import Writer
 from cachetop.settings import load_settings, spool_path
 
@@ -149,7 +149,7 @@ class Collector:
         if not upkeep:  # First, since its caller may not wait for the end.
             self._expire_text(may_take_long=False)
             self._keeper.reclaim(self._sources())
-        is_new = not upkeep and not is_up_to_date(self._store)
+        is_new = not upkeep and not self._store.is_up_to_date()
         if is_new and self._store.next_seq() > 1:
             raise HistoryBusy(f"{self._history.name} has yet to be judged by the new rules")
         if (upkeep or is_new) and time.monotonic() >= self._next_upkeep:

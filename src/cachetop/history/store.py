@@ -17,7 +17,15 @@ from cachetop.history.tables.calls import (
     without_prompts,
 )
 from cachetop.history.tables.key_index import Entry, KeyIndex, Order
-from cachetop.history.tables.notes import NEXT_SEQ, PRUNINGS, SET_ASIDE, add_to_note, read_notes, write_note
+from cachetop.history.tables.notes import (
+    NEXT_SEQ,
+    PRUNINGS,
+    SET_ASIDE,
+    add_to_note,
+    has_our_rules,
+    read_notes,
+    write_note,
+)
 from cachetop.history.tables.relatives import Relatives
 from cachetop.history.tables.retention import Retention
 from cachetop.history.tables.session_names import save_names
@@ -70,6 +78,10 @@ class Store:
     def claim(self, keys: Iterable[int]) -> None:
         """Keeps every other transaction that claims one of these keys apart from this one."""
         self._engine.claim(keys)
+
+    def is_up_to_date(self) -> bool:
+        """Until every stored call has been judged by today's rules, nothing may be added."""
+        return has_our_rules(self._engine)
 
     def notes(self, *names: str) -> list[int | None]:
         return read_notes(self._engine, *names)

@@ -43,16 +43,11 @@ def require_our_rules(store: Store) -> None:
         )
 
 
-def is_up_to_date(store: Store) -> bool:
-    """Whether every stored call has been judged by today's rules. Until then nothing may be added."""
-    return store.notes(RULES, REJUDGED_POSITION) == [RULES_VERSION, None]
-
-
 def rejudge(
     store: Store, collector: int, pricing: Pricing, text_days: int, is_revised: IsRevised
 ) -> Iterator[Rejudged]:
     """Does what is left of it, if anything. Collectors that start meanwhile share the work, and then collect."""
-    if is_up_to_date(store):
+    if store.is_up_to_date():
         return
     with store.writing(alone=True):
         require_our_rules(store)
