@@ -103,7 +103,7 @@ class Evaluator(ABC):
         found = owner.member(node.name)
         if found.closure and found.closure.function.kind == "property":
             return self.apply(found, [owner])
-        if not owner.is_object and node.name not in owner.fields and library.hides_its_input(node.name):
+        if not owner.is_object and node.name not in owner.fields and node.name in library.OPAQUE:
             return Value(deciding([owner]))
         return sources.named(found, s.spelling(node), node.line)
 
@@ -138,18 +138,16 @@ class Evaluator(ABC):
                 self.store(owner, _with_item(self.evaluate(owner), self.evaluate(index), value))
 
     def _join(self, node: s.Join) -> Value:
-        parts = [(self.evaluate(part), line) for part, line in node.parts]
-        if any(part.items is not None for part, _ in parts) and not any(part.text for part, _ in parts):
-            return UNKNOWN.with_items(item for part, _ in parts for item in part.spread())
-        if all(part.text for part, _ in parts) and len(parts) == 1:
-            return parts[0][0]
-        if (
-            all(part.text and not part.taints for part, _ in parts)
-            and 0 < sum(len(p.text) for p, _ in parts) < _LONGEST_TEXT
-        ):
-            return Value(constant="".join(part.text for part, _ in parts), is_ordered=True)
-        taints = NO_TAINTS.union(*(written([part], line) for part, line in parts))
-        return Value(taints, is_ordered=True, made_at=parts[0][1] if parts else 0)
+        parts, lines = [self.evaluate(part) for part, _ in node.parts], [line for _, line in node.parts]
+        texts = [part.text for part in parts]
+        if any(part.items is not None for part in parts) and not any(texts):
+            return UNKNOWN.with_items(item for part in parts for item in part.spread())
+        if len(parts) == 1 and texts[0]:
+            return parts[0]
+        if all(texts) and not any(part.taints for part in parts) and 0 < sum(map(len, texts)) < _LONGEST_TEXT:
+            return Value(constant="".join(texts), is_ordered=True)
+        taints = NO_TAINTS.union(*(written([part], line) for part, line in zip(parts, lines, strict=True)))
+        return Value(taints, is_ordered=True, made_at=lines[0] if lines else 0)
 
     def _pairs(self, node: s.Pairs) -> Value:
         layers = []
@@ -221,8 +219,8 @@ class Evaluator(ABC):
         scope, iterable = self.scope, self.evaluate(node.iterable)
         before, returns_before = dict(scope.variables), len(scope.returns)
         was_in_loop, self._is_in_loop = self._is_in_loop, True
-        elements = iterable.elements()
-        for element in [iterable.element()] if was_in_loop else elements * (2 if len(elements) == 1 else 1):
+        elements = [iterable.element()] if was_in_loop else iterable.elements()
+        for element in elements * 2 if len(elements) == 1 and not was_in_loop else elements:
             self.bind(node.target, element)
             self.run(node.body)
             scope.has_ended = False

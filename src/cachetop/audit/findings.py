@@ -1,6 +1,7 @@
 """Turns the flows in a file into findings: one for each volatile value, with its reason and fix."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,9 +44,9 @@ def audit(path: Path) -> list[Finding]:
     """The findings in one source file, by line. Raises `Unreadable` for a file that cannot be read or parsed."""
     source = files.read(path)
     lines = source.split("\n")
-    flows = _without_echoes(find_flows(files.parse(path, source)))
+    flows = sorted(find_flows(files.parse(path, source)), key=_position)
     findings: dict[tuple[int, Kind], Finding] = {}
-    for flow in sorted(flows, key=_position):
+    for flow in _without_echoes(flows):
         if not any(_is_silenced(lines, line) for line in (flow.taint.line, flow.taint.written_at, flow.line)):
             findings.setdefault((flow.taint.line, flow.taint.kind), _finding(flow))
     return list(findings.values())
@@ -55,15 +56,15 @@ def _position(flow: Flow) -> tuple[int, int, int, str, str]:
     return flow.taint.line, flow.line, flow.taint.kind.value, flow.taint.spelling, flow.section
 
 
-def _without_echoes(flows: set[Flow]) -> list[Flow]:
+def _without_echoes(flows: list[Flow]) -> Iterator[Flow]:
     """One tool list is one finding, however many tests shape it, and none if the id itself is in it."""
-    kept = [flow for flow in flows if flow.taint.kind is not Kind.PER_USER]
-    covered = {flow.line for flow in kept if flow.section == "tools" and flow.taint.kind is Kind.IDENTITY}
-    for flow in sorted(flows, key=_position):
-        if flow.taint.kind is Kind.PER_USER and flow.line not in covered:
+    covered = {flow.line for flow in flows if flow.section == "tools" and flow.taint.kind is Kind.IDENTITY}
+    for flow in flows:
+        if flow.taint.kind is not Kind.PER_USER:
+            yield flow
+        elif flow.line not in covered:
             covered.add(flow.line)
-            kept.append(flow)
-    return kept
+            yield flow
 
 
 def _is_silenced(lines: list[str], line: int) -> bool:

@@ -87,18 +87,20 @@ class _Analysis(Evaluator):
         return Value(arguments[0].shown) if arguments and not function.closure else UNKNOWN
 
     def call(self, node: s.Call) -> Value:
-        owner = node.callee.owner if isinstance(node.callee, s.Member) else s.UNKNOWN
+        method = node.callee if isinstance(node.callee, s.Member) else None
+        owner = method.owner if method else s.UNKNOWN
         receiver = self.evaluate(owner)
-        is_method = isinstance(node.callee, s.Member)
-        callee = receiver.member(node.callee.name) if isinstance(node.callee, s.Member) else self.evaluate(node.callee)
+        callee = receiver.member(method.name) if method else self.evaluate(node.callee)
         keywords = self.evaluate(node.keywords) if node.keywords else UNKNOWN
         arguments = self.each(node.arguments)
         call = Invocation(s.spelling(node.callee), callee.path, receiver, arguments, keywords, node.line, node.end_line)
         if callee.is_class:
             return self._construct(callee, call)
-        if not (callee.closure and self._may_enter(callee.closure)):
-            return UNKNOWN if callee.closure else self._call_outside(call, owner, node)
-        if is_method and callee.closure.function.kind == "method":
+        if not callee.closure:
+            return self._call_outside(call, owner, node)
+        if not self._may_enter(callee.closure):
+            return UNKNOWN
+        if method and callee.closure.function.kind == "method":
             return self._call_helper(callee.closure, [receiver, *arguments], keywords, [owner, *node.arguments])
         return self._call_helper(callee.closure, arguments, keywords, node.arguments)
 

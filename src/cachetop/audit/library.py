@@ -25,7 +25,7 @@ _COPIERS = {"list", "tuple", "copy", "deepcopy", "structuredClone", "cast", "fro
 _TRIMMERS = {"dedent", "cleandoc", "strip", "trim"}
 _ORDER_BLIND = {"min", "max", "sum"}
 # Their result says next to nothing about their input, or changes too seldom to matter.
-_OPAQUE = {
+OPAQUE = {
     "len", "length", "size", "bool", "any", "all", "isinstance", "type", "some", "every", "has", "includes",
     "startswith", "startsWith", "endswith", "endsWith", "year", "getFullYear", "getUTCFullYear", "tzinfo",
     "tzname", "getTimezoneOffset",
@@ -67,11 +67,6 @@ class Invocation:
 
 
 Apply = Callable[[Value, list[Value]], Value]
-
-
-def hides_its_input(name: str) -> bool:
-    """Whether a function or attribute of this name, such as `len`, gives too little of a value to break a cache."""
-    return name in _OPAQUE
 
 
 def changed_receiver(call: Invocation) -> Value | None:
@@ -125,7 +120,7 @@ def result(call: Invocation, apply: Apply) -> Value:
         return _serialised(call)
     if call.name in _TRIMMERS and (text := call.first if call.name in ("dedent", "cleandoc") else call.receiver).text:
         return text
-    if hides_its_input(call.name):
+    if call.name in OPAQUE:
         return Value(deciding([call.receiver, *call.given]))
     return _from_collection(call, apply) or constructed(call) or _from_unknown_code(call)
 
@@ -171,9 +166,8 @@ def _from_collection(call: Invocation, apply: Apply) -> Value | None:
         case "items" | "keys" | "values" | "entries":
             return Value(subject.shown)
         case "dict" | "fromEntries":
-            return replace(combined([*call.arguments, call.keywords]), is_ordered=call.first.is_ordered).tainted(
-                shown_by(call.first.items or ())
-            )
+            record = replace(combined([*call.arguments, call.keywords]), is_ordered=call.first.is_ordered)
+            return record.tainted(shown_by(call.first.items or ()))
         case "filter" | "find":
             kept = _filtered(subject, call.first, apply)
             return kept if call.name == "filter" else kept.element()
@@ -214,14 +208,11 @@ def _from_unknown_code(call: Invocation) -> Value:
     if _CONVERTS.fullmatch(sources.words(call.name)):
         taints |= shown_by(call.given)
     elif _WRITES_TEXT.fullmatch(sources.words(call.name)):
-        template = call.receiver.text
-        used = [value for name, value in call.keywords.fields.items() if not template or name in template]
+        used = [value for name, value in call.keywords.fields.items() if not receiver.text or name in receiver.text]
         taints |= written([*call.arguments, *used], call.line) | call.keywords.taints
     elif len(call.given) == 1 and call.first.fields and is_about_tools:
         return replace(call.first, is_object=True)
     elif len(call.given) == 1:
         taints |= only(call.first.taints, Kind.CLOCK, Kind.RANDOM)
-    made = Value(
-        taints, is_ordered=call.name in ("str", "String", "join"), encodes=call.receiver.encodes, made_at=call.line
-    )
+    made = Value(taints, is_ordered=call.name in ("str", "String", "join"), encodes=receiver.encodes, made_at=call.line)
     return sources.named(made, call.name, call.line)

@@ -37,16 +37,15 @@ _EVIDENCE = {
 class Origin:
     """A line of source, and how it was found."""
 
-    place: str | None  # such as "prompts.py:12", relative to the root
-    code: str | None  # that line
     note: str  # the evidence, or why there is no answer
+    place: str | None = None  # such as "prompts.py:12", relative to the root
+    code: str | None = None  # that line
 
 
 class _File:
     def __init__(self, path: Path, root: Path) -> None:
         self.path, self.name = path, path.relative_to(root).as_posix()
         self.source = files.read(path)
-        self.is_code = path.suffix.lower() in files.CODE_SUFFIXES
 
     @cached_property
     def lines(self) -> list[str]:
@@ -65,14 +64,11 @@ class _File:
         return set()
 
     def templates(self) -> list[list[Text | int]]:
-        if self.is_code:
+        if self.path.suffix.lower() in files.CODE_SUFFIXES:
             return list(templates.templates(self.module))
         # JSON, YAML and TOML escape their strings.
         text = re.sub(r'\\[nrt]|\\(?=")', "", self.source)
         return [[Text(text, 1, len(self.lines))]]
-
-    def flows_through(self, line: int) -> list[Flow]:
-        return [flow for flow in self.flows if line in (flow.taint.written_at, flow.taint.line)]
 
     def rules_out(self, line: int, before: str, after: str) -> bool:
         """Every value written on this line stands beside text that the prompt does not have."""
@@ -81,7 +77,7 @@ class _File:
         return bool(fits) and all(left.is_contradicted or right.is_contradicted for left, right in fits)
 
     def origin(self, line: int, note: str) -> Origin:
-        return Origin(f"{self.name}:{line}", self.lines[line - 1].strip(), note)
+        return Origin(note, f"{self.name}:{line}", self.lines[line - 1].strip())
 
 
 @dataclass(frozen=True)
@@ -95,6 +91,11 @@ class _Match:
     @property
     def place(self) -> str:
         return f"{self.file.name}:{self.line}"
+
+    @property
+    def flows(self) -> list[Flow]:
+        """Those that pass through its line."""
+        return [flow for flow in self.file.flows if self.line in (flow.taint.written_at, flow.taint.line)]
 
     @property
     def matched(self) -> int:
@@ -137,8 +138,7 @@ def find_origin(root: Path, *, before: str, after: str, call_site: str | None) -
     project = list(_read(root))
     caller = _caller(project, call_site)
     matches = _credible(list(_matches(project, before, after)), caller)
-    exact = _best([match for match in matches if match.kind != "edge"])
-    if exact:
+    if exact := _best([match for match in matches if match.kind != "edge"]):
         return _choose(exact, caller)
     edges = _best(matches)
     return _from_flows(caller, edges, before, after) or _from_edges(edges, root)
@@ -203,7 +203,7 @@ def _is_borne_out(match: _Match, caller: _Caller | None) -> bool:
     is_imported = caller is not None and match.file is not caller.file and caller.names(match.file)
     if (is_imported or _VOLATILE.search(line)) and not _OUTPUT.search(line):
         return True
-    return bool(match.file.flows_through(match.line))
+    return bool(match.flows)
 
 
 def _best(matches: list[_Match]) -> list[_Match]:
@@ -232,14 +232,11 @@ def _tie_breakers(caller: _Caller | None) -> Iterator[tuple[str, Callable[[_Matc
     if caller:
         yield (
             "its value flows into the recorded call",
-            lambda match: match.file is caller.file and any(map(caller.sends, match.file.flows_through(match.line))),
+            lambda match: match.file is caller.file and any(map(caller.sends, match.flows)),
         )
         yield "it is in the file that made the call", lambda match: match.file is caller.file
         yield "the file that made the call names its file", lambda match: caller.names(match.file)
-    yield (
-        "a volatile value flows from it into a prompt",
-        lambda match: bool(match.file.flows_through(match.line)),
-    )
+    yield "a volatile value flows from it into a prompt", lambda match: bool(match.flows)
 
 
 def _from_flows(caller: _Caller | None, edges: list[_Match], before: str, after: str) -> Origin | None:
@@ -261,11 +258,11 @@ def _from_flows(caller: _Caller | None, edges: list[_Match], before: str, after:
 
 def _from_edges(edges: list[_Match], root: Path) -> Origin:
     if not edges:
-        return Origin(None, None, f"No text or data flow under {root} leads to the change.")
+        return Origin(f"No text or data flow under {root} leads to the change.")
     places = ", ".join(edge.place for edge in edges[:3])
-    return Origin(None, None, f"The text beside the change is at {places}, with no value in it.")
+    return Origin(f"The text beside the change is at {places}, with no value in it.")
 
 
 def _undecided(finding: str, places: list[str]) -> Origin:
     more = f" and {len(places) - 3} more" if len(places) > 3 else ""
-    return Origin(None, None, f"{finding} {', '.join(sorted(places)[:3])}{more}.")
+    return Origin(f"{finding} {', '.join(sorted(places)[:3])}{more}.")

@@ -31,7 +31,7 @@ class _Translator(s.Translator[ast.AST]):
 
     def _statement(self, node: ast.AST) -> s.Node:
         match node:
-            case ast.Expr(value):
+            case ast.Expr(value) | ast.Assert(value):
                 return self.one(value)
             case ast.Assign(targets, value):
                 return self._assign(targets, value)
@@ -46,15 +46,13 @@ class _Translator(s.Translator[ast.AST]):
             case ast.Raise(error):
                 return s.Raise(self.one(error))
             case ast.FunctionDef() | ast.AsyncFunctionDef():
-                return s.Assign(s.Name(node.name, node.lineno), self._function(node))
+                return self._function(node)
             case ast.ClassDef():
-                return s.Assign(s.Name(node.name, node.lineno), self._class(node))
+                return self._class(node)
             case ast.Import() | ast.ImportFrom():
                 return s.Test([_import(node, alias) for alias in node.names])
             case ast.Global(names) | ast.Nonlocal(names):
                 self._outer_names.update(names)
-            case ast.Assert(test):
-                return self.one(test)
         return self._control(node)
 
     def _control(self, node: ast.AST) -> s.Node:
@@ -98,7 +96,8 @@ class _Translator(s.Translator[ast.AST]):
         enclosing, self._outer_names = self._outer_names, set()
         body = self.each(node.body)
         self._outer_names = enclosing
-        return s.Function(node.name, self._parameters(node.args), body, node.lineno, kind, decorators)
+        function = s.Function(node.name, self._parameters(node.args), body, node.lineno, kind, decorators)
+        return s.Assign(s.Name(node.name, node.lineno), function)
 
     def _parameters(self, node: ast.arguments) -> list[s.Parameter]:
         positional = node.posonlyargs + node.args
@@ -114,13 +113,9 @@ class _Translator(s.Translator[ast.AST]):
         return parameters
 
     def _class(self, node: ast.ClassDef) -> s.Node:
-        body = [
-            s.Assign(s.Name(member.name, member.lineno), self._function(member, in_class=True))
-            if isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef)
-            else self.one(member)
-            for member in node.body
-        ]
-        return s.Class(self.each(node.bases), body)
+        definitions = (ast.FunctionDef, ast.AsyncFunctionDef)
+        body = [self._function(it, in_class=True) if isinstance(it, definitions) else self.one(it) for it in node.body]
+        return s.Assign(s.Name(node.name, node.lineno), s.Class(self.each(node.bases), body))
 
     def _expression(self, node: ast.expr) -> s.Node:
         line, end_line = node.lineno, node.end_lineno or node.lineno
@@ -230,9 +225,8 @@ def _set_operands(node: ast.BinOp) -> list[ast.expr]:
     if not isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor | ast.Sub):
         return []
     operands = _chain(node, type(node.op))
-    methods = {
-        each.func.attr for each in operands if isinstance(each, ast.Call) and isinstance(each.func, ast.Attribute)
-    }
+    callees = [operand.func for operand in operands if isinstance(operand, ast.Call)]
+    methods = {callee.attr for callee in callees if isinstance(callee, ast.Attribute)}
     return operands if methods & {"keys", "items"} else []
 
 

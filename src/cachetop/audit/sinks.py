@@ -9,7 +9,7 @@ from cachetop.audit import syntax as s
 from cachetop.audit.frameworks import PROMPT_DECORATOR
 from cachetop.audit.library import Invocation, combined
 from cachetop.audit.sources import words
-from cachetop.audit.values import Kind, Taint, Value, only
+from cachetop.audit.values import Kind, Taint, Value, excluding
 
 Section = Literal["system prompt", "tools"]
 Block = tuple[Section | None, Value]  # no section: the conversation, which is free to change
@@ -81,8 +81,7 @@ def reached_by_call(call: Invocation) -> Reached:
     if is_log or call.name in _PLUMBING or not any(value.held for value in call.given):
         return
     is_request = bool(_MODEL_CALL.fullmatch(callee))
-    yield from reached_by_value(combined([call.keywords]), is_request=is_request)
-    for argument in call.arguments:
+    for argument in (combined([call.keywords]), *call.arguments):
         yield from reached_by_value(argument, is_request=is_request)
 
 
@@ -103,7 +102,7 @@ def reached_by_value(value: Value, *, is_request: bool = False, depth: int = 0) 
 
 def reached_by_system_prompt(value: Value) -> Reached:
     """The volatile values in a system prompt, up to its last breakpoint."""
-    return _cached([("system prompt", block) for block in _blocks(value)])
+    return _cached(_blocks("system prompt", value))
 
 
 def _request_blocks(fields: dict[str, Value], is_request: bool) -> list[Block]:
@@ -111,10 +110,10 @@ def _request_blocks(fields: dict[str, Value], is_request: bool) -> list[Block]:
     blocks: list[Block] = []
     for name, part in fields.items():
         if is_request and name in _TOOL_KEYS:
-            blocks += [("tools", tool) for tool in _blocks(part)]
+            blocks += _blocks("tools", part)
     for name, part in fields.items():
         if _SYSTEM_PROMPT.fullmatch(name) or (is_request and name in _SYSTEM_KEYS):
-            blocks += [("system prompt", block) for block in _blocks(part)]
+            blocks += _blocks("system prompt", part)
     for name, part in fields.items():
         if name in _CONVERSATION_KEYS:
             blocks += _message_blocks(part)
@@ -129,8 +128,7 @@ def _message_blocks(messages: Value) -> list[Block]:
     blocks: list[Block] = []
     for message in leading:
         content = message.fields.get("content", message)
-        parts = _blocks(content) if content.items else [message]
-        blocks += [("system prompt", part) for part in parts]
+        blocks += _blocks("system prompt", content) if content.items else [("system prompt", message)]
     return blocks + [(None, message) for message in items[len(leading) :]]
 
 
@@ -140,8 +138,8 @@ def _is_system_message(message: Value) -> bool:
     return name.lower() in ("system", "developer")
 
 
-def _blocks(value: Value) -> tuple[Value, ...]:
-    return value.spread() if value.items else (value,)
+def _blocks(section: Section, value: Value) -> list[Block]:
+    return [(section, part) for part in (value.spread() if value.items else [value])]
 
 
 def _is_marked(value: Value, depth: int = 0) -> bool:
@@ -158,5 +156,5 @@ def _cached(blocks: list[Block]) -> Reached:
     end = max((at + 1 for at, (_, block) in enumerate(blocks) if _is_marked(block)), default=len(blocks))
     for section, block in blocks[:end]:
         if section:
-            unreported = only(block.shown, Kind.PER_USER) if section != "tools" else frozenset()
-            yield from ((section, taint) for taint in block.shown - unreported)
+            reported = block.shown if section == "tools" else excluding(block.shown, Kind.PER_USER)
+            yield from ((section, taint) for taint in reported)

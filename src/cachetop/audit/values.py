@@ -6,7 +6,7 @@ Scopes are here too, since a scope holds values and a function, which is a value
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -217,8 +217,7 @@ def written(values: Iterable[Value], line: int) -> Taints:
 
 
 def merge_all(values: Iterable[Value], cause: Taints = NO_TAINTS) -> Value:
-    options = list(values)
-    return reduce(lambda one, other: merge(one, other, cause), options) if options else UNKNOWN
+    return reduce(partial(merge, cause=cause), list(values) or [UNKNOWN])
 
 
 def merge(one: Value, other: Value, cause: Taints = NO_TAINTS, depth: int = 0) -> Value:
