@@ -1,10 +1,11 @@
 """A fix is about what was sent, is for whoever sent it, and is worth making."""
 
 import re
+from typing import get_args
 
 import pytest
 
-from cachetop.domain.calls.verdict import CAUSES, TENANT_BLEED
+from cachetop.domain.calls.verdict import CAUSES, TENANT_BLEED, Kind
 from cachetop.explain.advice.causes import ENTRIES, label
 from tests.core.traffic import HOUR_MARK, Log, prose, request, timestamped_log, tool, turns
 from tests.explain.support import answer, chat_with, flowed, output
@@ -20,6 +21,7 @@ def fix(log):
 def test_every_cause_has_words_and_an_unknown_one_is_an_error():
     assert set(ENTRIES) == {*CAUSES, TENANT_BLEED}
     assert len({label(cause, None, None) for cause in ENTRIES}) == len(ENTRIES)
+    assert len({label("system_changed", kind, "system[0]") for kind in get_args(Kind)}) == len(get_args(Kind))
     with pytest.raises(KeyError):
         label("gremlins", None, None)
 

@@ -1,8 +1,6 @@
 """What changed in a coding agent's prompt, in the terms that its user knows: MCP servers and instruction files."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
 
 from cachetop.domain.prompts.blocks import text_of, tool_name
 from cachetop.domain.prompts.prompt import Block, Prompt, shared_length
@@ -19,30 +17,22 @@ _LANDMARK = re.compile(
 )
 
 
-class ServerChanges(NamedTuple):
-    """The names of MCP servers, by what happened to their tools."""
-
-    added: list[str]
-    removed: list[str]
-    changed: list[str]
-
-
 def mcp_server_of(block: Block) -> str | None:
     """The MCP server that a tool comes from, which agents put in its name as `mcp__server__tool`."""
     prefix, *rest = (tool_name(block) or "").split("__")
     return rest[0].replace("`", "") if prefix == "mcp" and rest else None
 
 
-def server_changes(case: Case) -> ServerChanges:
-    """How the MCP servers differ from those of the earlier request. Empty without both prompts."""
+def server_changes(case: Case) -> list[str]:
+    """A clause for each MCP server that differs from the earlier request's. Empty without both prompts."""
     if case.prompt is None or case.baseline is None:
-        return ServerChanges([], [], [])
+        return []
     was, now = _tools_by_server(case.baseline.prompt), _tools_by_server(case.prompt)
-    return ServerChanges(
-        added=[name for name in now if name not in was],
-        removed=[name for name in was if name not in now],
-        changed=[name for name in now if name in was and was[name] != now[name]],
-    )
+    return [
+        *(f"MCP server `{name}` was added" for name in now if name not in was),
+        *(f"MCP server `{name}` was removed or disconnected" for name in was if name not in now),
+        *(f"MCP server `{name}` changed its tools" for name in now if name in was and was[name] != now[name]),
+    ]
 
 
 def _tools_by_server(prompt: Prompt) -> dict[str, list[bytes]]:
@@ -60,11 +50,7 @@ def instruction_file_in(text: str) -> str | None:
 
 def edited_source(case: Case) -> str | None:
     """The instruction file in whose text the first difference lies, or `git` for the repository's status."""
-    difference = case.first_difference
-    if difference is None or case.prompt is None or case.baseline is None:
-        return None
-    was = _text_of([case.baseline.prompt.blocks[at] for at in difference.old])
-    now = _text_of([case.prompt.blocks[at] for at in difference.new])
+    was, now = ("\n".join(text_of(block) for block in side if block.kind == "text") for side in case.changed_blocks)
     at = shared_length(was, now)
     for text in (now, was):
         # A heading that starts just after the difference belongs to a file that came or went.
@@ -75,7 +61,3 @@ def edited_source(case: Case) -> str | None:
             if found.start() < at - 1:
                 break
     return None
-
-
-def _text_of(blocks: Sequence[Block]) -> str:
-    return "\n".join(text_of(block) for block in blocks if block.kind == "text")

@@ -50,9 +50,8 @@ def changed_parameter(case: Case, finding: Finding) -> str:
     path = finding.path or ""
     if path == "images":
         return "The session's first image made its messages be written again. That happens once, so leave it."
-    values = [setting_of(call, path) or "" for call in (case.against, case.call)]
     if setting := next((words for word, words in _SETTINGS.items() if word in path), None):
-        was, now = (_plain_value(value) for value in values)
+        was, now = (_plain_value(setting_of(call, path) or "") for call in (case.against, case.call))
         change = f" from {was} to {now}" if was and now and was != now else ""
         return f"You changed {setting}{change} in the middle of the session. Change it {_WHEN}."
     return (path != TTL_PATH and _after_trigger(case)) or not_yours(case, finding)
@@ -73,13 +72,7 @@ def changed_scope(case: Case, finding: Finding) -> str:
 
 def changed_tools(case: Case, finding: Finding) -> str:
     """Names the MCP servers that came, went or changed, where the prompts show them."""
-    changes = server_changes(case)
-    events = [
-        f"MCP server `{name}` {what}"
-        for names, what in zip(changes, ("was added", "was removed or disconnected", "changed its tools"), strict=True)
-        for name in names
-    ]
-    if events:
+    if events := server_changes(case):
         more = f", and {len(events) - 3} more changed" if len(events) > 3 else ""
         return f"{', and '.join(events[:3])}{more}. Connect the servers that you need before a session starts."
     if finding.kind in ("reordered", "key_order"):
@@ -118,17 +111,6 @@ def expired(case: Case, finding: Finding) -> str:
     if setting and case.rules.longest_ttl == ONE_HOUR and case.ttl != ONE_HOUR and gap and gap < ONE_HOUR:
         return f"{advice} {case.agent} asks for a 1h TTL with {setting}; `cachetop whatif` prices that."
     return advice
-
-
-def sent_together(case: Case, finding: Finding) -> str:
-    """An agent's parallel requests are worth their one extra write."""
-    return f"{case.agent} started several requests at once, as with parallel subagents. Leave it."
-
-
-def missing_breakpoint(case: Case, finding: Finding) -> str:
-    """Agents mark their prompts unless caching is switched off."""
-    agent = case.agent
-    return f"{agent} did not ask to cache this part. Check that caching is not switched off for this model or provider."
 
 
 def unexplained(case: Case, finding: Finding) -> str:

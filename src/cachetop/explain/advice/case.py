@@ -45,7 +45,7 @@ class Case:
         """Where a miss's read ended. Its place is estimated from bytes, so one past the change is not believed."""
         if self.record.outcome != "miss":
             return None
-        stop, difference = where_read_stopped(self.call, self._working), self.first_difference
+        stop, difference = where_read_stopped(self.call, self._working), self._first_difference
         changed = self.prompt.blocks[difference.new.start :] if self.prompt and difference else ()
         return ReadStop("part", stop.tokens) if any(block.path == stop.path for block in changed) else stop
 
@@ -55,11 +55,19 @@ class Case:
         return gap_between(self.last_use, self.call) if self.last_use else None
 
     @cached_property
-    def first_difference(self) -> Difference | None:
+    def _first_difference(self) -> Difference | None:
         """Where the prompt parts from the earlier one, if both are known and a repeated part changed."""
         if self.prompt and self.baseline and self.baseline.relation == "changed":
             return next(differences(self.baseline.prompt, self.prompt), None)
         return None
+
+    @property
+    def changed_blocks(self) -> tuple[list[Block], list[Block]]:
+        """The blocks of that difference, as they were and as they are now. Either side may have none."""
+        if not (self.prompt and self.baseline and (difference := self._first_difference)):
+            return [], []
+        old, new = self.baseline.prompt.blocks, self.prompt.blocks
+        return [old[at] for at in difference.old], [new[at] for at in difference.new]
 
     @property
     def continues_a_conversation(self) -> bool:

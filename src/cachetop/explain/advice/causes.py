@@ -1,13 +1,13 @@
 """The one table of causes: each one's name, sentence and fix. Every command and view takes its words from here.
 
-To add a cause, add it to `Cause`, write its rule in the domain and give it an entry below. mypy fails until you do.
+To add a cause, add it to `Cause`, write its rule in the domain and give it an entry below. A test checks that.
 """
 
 import re
 from collections.abc import Callable
-from typing import Literal, NamedTuple, assert_never, get_args
+from typing import NamedTuple
 
-from cachetop.domain.calls.verdict import CAUSES, Cause, Finding, Kind
+from cachetop.domain.calls.verdict import Finding
 from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem
 from cachetop.explain.advice import agent_fixes, fixes
 from cachetop.explain.advice.case import Case
@@ -15,7 +15,7 @@ from cachetop.explain.wording import plural
 from cachetop.history.reading.results import JudgedCall
 
 Fix = str | Callable[[Case, Finding], str]
-"""A sentence, or a function that fits one to what was sent."""
+"""A sentence, in which `{agent}` stands for the coding agent, or a function that fits one to what was sent."""
 
 
 class Entry(NamedTuple):
@@ -35,119 +35,83 @@ class Entry(NamedTuple):
     """Why the fix can cost more than the misses do. A fix that has such a reason is replayed before it is advised."""
 
 
-def _entry(cause: Cause | Literal["tenant_bleed"]) -> Entry:
-    match cause:
-        case "tools_changed":
-            return Entry(
-                "tools changed", "A change in the tools", fixes.changed_tools, agent_fixes.changed_tools,
-                section="the tools", dearer="sending the same tools on every turn makes each prompt longer",
-            )  # fmt: skip
-        case "system_changed":
-            return Entry(
-                "system prompt changed", "A change in the system prompt", fixes.changed_system,
-                agent_fixes.changed_text, section="the system prompt",
-            )  # fmt: skip
-        case "messages_changed":
-            return Entry(
-                "history changed", "A change in the history", fixes.changed_history, agent_fixes.changed_text,
-                section="the history", dearer="keeping the history as it was sent makes every later prompt longer",
-            )  # fmt: skip
-        case "model_changed":
-            return Entry(
-                "model changed", "A change of model",
-                "Keep one model for a whole conversation, and give other models' work to a subagent.",
-                agent_fixes.changed_model, dearer="the model that the conversation began with is the dearer one",
-            )  # fmt: skip
-        case "params_changed":
-            return Entry("{} changed", "A change of {}", fixes.changed_parameter, agent_fixes.changed_parameter)
-        case "scope_changed":
-            return Entry(
-                "workspace or cache key changed", "A change of workspace, upstream or cache key", fixes.changed_scope,
-                agent_fixes.changed_scope,
-            )  # fmt: skip
-        case "ttl_expired":
-            return Entry(
-                "idle past the TTL", "Idling past the TTL", fixes.expired, agent_fixes.expired,
-                dearer="too few requests come back in time to repay the 1h TTL or keep-warm pings",
-            )  # fmt: skip
-        case "lookback_exceeded":
-            return Entry(
-                "turn longer than the lookback", "A turn longer than the lookback", fixes.beyond_lookback,
-                agent_fixes.not_yours,
-            )  # fmt: skip
-        case "concurrent_write":
-            return Entry(
-                "sent before the first token", "Sending before the writer's first token",
-                "Send one request first, and fan out the others after its first token.", agent_fixes.sent_together,
-            )  # fmt: skip
-        case "no_breakpoint":
-            return Entry(
-                "no cache breakpoint", "A missing cache breakpoint", fixes.missing_breakpoint,
-                agent_fixes.missing_breakpoint, dearer="with a breakpoint, too few reads would repay the writes",
-            )  # fmt: skip
-        case "breakpoint_too_late":
-            return Entry(
-                "breakpoint after the question", "A breakpoint placed after the part that varies",
-                fixes.late_breakpoint, agent_fixes.not_yours,
-            )  # fmt: skip
-        case "breakpoint_stuck":
-            return Entry(
-                "breakpoint left behind", "A breakpoint left behind by the conversation", fixes.stuck_breakpoint,
-                agent_fixes.not_yours,
-            )  # fmt: skip
-        case "breakpoint_ignored":
-            return Entry(
-                "breakpoint ignored", "A breakpoint that had no effect", fixes.ignored_breakpoint,
-                fixes.ignored_breakpoint,
-            )  # fmt: skip
-        case "below_minimum":
-            return Entry(
-                "prefix below the minimum", "A prefix below the model's minimum", fixes.below_minimum,
-                "The prompt is too short for this model to cache. Leave it.",
-            )  # fmt: skip
-        case "compaction":
-            nothing = "Nothing to fix: a summary starts a new, shorter prefix."
-            return Entry("history compacted", "Compacting the history", nothing, nothing)
-        case "unexplained":
-            return Entry("unexplained", "An unexplained miss", fixes.unexplained, agent_fixes.unexplained)
-        case "tenant_bleed":
-            return Entry(
-                "prefix shared across tenants", "Reading another tenant's prefix", fixes.shared_across_tenants,
-                fixes.shared_across_tenants,
-            )  # fmt: skip
-        case _:
-            assert_never(cause)
-
-
-ENTRIES: dict[str, Entry] = {cause: _entry(cause) for cause in CAUSES} | {"tenant_bleed": _entry("tenant_bleed")}
-
-
-def _kind_words(kind: Kind) -> tuple[str, str]:
-    """The name and the sentence for a kind of change. `{}` stands for where it is."""
-    match kind:
-        case "timestamp":
-            return "timestamp in {}", "A timestamp in {}"
-        case "identifier":
-            return "identifier in {}", "An identifier in {}"
-        case "whitespace":
-            return "whitespace changed in {}", "A change of whitespace in {}"
-        case "unicode":
-            return "Unicode form changed in {}", "A change of Unicode form in {}"
-        case "key_order":
-            return "keys reordered in {}", "A new order of keys in {}"
-        case "reordered":
-            return "order changed at {}", "A reordering of {}"
-        case "added":
-            return "{} added", "An addition to {}"
-        case "removed":
-            return "{} removed", "A removal from {}"
-        case "edited":
-            return "{} edited", "An edit of {}"
-        case _:
-            assert_never(kind)
-
-
-_KINDS: dict[str, tuple[str, str]] = {kind: _kind_words(kind) for kind in get_args(Kind)}
+_NOTHING_TO_FIX = "Nothing to fix: a summary starts a new, shorter prefix."
+ENTRIES: dict[str, Entry] = {
+    "tools_changed": Entry(
+        "tools changed", "A change in the tools", fixes.changed_tools, agent_fixes.changed_tools,
+        section="the tools", dearer="sending the same tools on every turn makes each prompt longer",
+    ),
+    "system_changed": Entry(
+        "system prompt changed", "A change in the system prompt", fixes.changed_system,
+        agent_fixes.changed_text, section="the system prompt",
+    ),
+    "messages_changed": Entry(
+        "history changed", "A change in the history", fixes.changed_history, agent_fixes.changed_text,
+        section="the history", dearer="keeping the history as it was sent makes every later prompt longer",
+    ),
+    "model_changed": Entry(
+        "model changed", "A change of model",
+        "Keep one model for a whole conversation, and give other models' work to a subagent.",
+        agent_fixes.changed_model, dearer="the model that the conversation began with is the dearer one",
+    ),
+    "params_changed": Entry("{} changed", "A change of {}", fixes.changed_parameter, agent_fixes.changed_parameter),
+    "scope_changed": Entry(
+        "workspace or cache key changed", "A change of workspace, upstream or cache key", fixes.changed_scope,
+        agent_fixes.changed_scope,
+    ),
+    "ttl_expired": Entry(
+        "idle past the TTL", "Idling past the TTL", fixes.expired, agent_fixes.expired,
+        dearer="too few requests come back in time to repay the 1h TTL or keep-warm pings",
+    ),
+    "lookback_exceeded": Entry(
+        "turn longer than the lookback", "A turn longer than the lookback", fixes.beyond_lookback,
+        agent_fixes.not_yours,
+    ),
+    "concurrent_write": Entry(
+        "sent before the first token", "Sending before the writer's first token",
+        "Send one request first, and fan out the others after its first token.",
+        "{agent} started several requests at once, as with parallel subagents. Leave it.",
+    ),
+    "no_breakpoint": Entry(
+        "no cache breakpoint", "A missing cache breakpoint", fixes.missing_breakpoint,
+        "{agent} did not ask to cache this part. Check that caching is not switched off for this model or provider.",
+        dearer="with a breakpoint, too few reads would repay the writes",
+    ),
+    "breakpoint_too_late": Entry(
+        "breakpoint after the question", "A breakpoint placed after the part that varies",
+        fixes.late_breakpoint, agent_fixes.not_yours,
+    ),
+    "breakpoint_stuck": Entry(
+        "breakpoint left behind", "A breakpoint left behind by the conversation", fixes.stuck_breakpoint,
+        agent_fixes.not_yours,
+    ),
+    "breakpoint_ignored": Entry(
+        "breakpoint ignored", "A breakpoint that had no effect", fixes.ignored_breakpoint,
+        fixes.ignored_breakpoint,
+    ),
+    "below_minimum": Entry(
+        "prefix below the minimum", "A prefix below the model's minimum", fixes.below_minimum,
+        "The prompt is too short for this model to cache. Leave it.",
+    ),
+    "compaction": Entry("history compacted", "Compacting the history", _NOTHING_TO_FIX, _NOTHING_TO_FIX),
+    "unexplained": Entry("unexplained", "An unexplained miss", fixes.unexplained, agent_fixes.unexplained),
+    "tenant_bleed": Entry(
+        "prefix shared across tenants", "Reading another tenant's prefix", fixes.shared_across_tenants,
+        fixes.shared_across_tenants,
+    ),
+}  # fmt: skip
+_KINDS = {
+    "timestamp": ("timestamp in {}", "A timestamp in {}"),
+    "identifier": ("identifier in {}", "An identifier in {}"),
+    "whitespace": ("whitespace changed in {}", "A change of whitespace in {}"),
+    "unicode": ("Unicode form changed in {}", "A change of Unicode form in {}"),
+    "key_order": ("keys reordered in {}", "A new order of keys in {}"),
+    "reordered": ("order changed at {}", "A reordering of {}"),
+    "added": ("{} added", "An addition to {}"),
+    "removed": ("{} removed", "A removal from {}"),
+    "edited": ("{} edited", "An edit of {}"),
+}
+"""The name and the sentence for each kind of change. `{}` stands for where it is."""
 _FEWEST_FOR_A_PATTERN = 5
 _BLOCK = re.compile(r"^(?:tools|system|messages|input|contents)\[[\d*]+\]")
 _TRIGGERS = {
@@ -199,7 +163,7 @@ def subject(finding: Finding) -> str:
 def fix_for(cause: str, case: Case, finding: Finding) -> str:
     """The cause's fix, fitted to what this request sent and to who sent it."""
     fix = ENTRIES[cause].agent_fix if case.agent else ENTRIES[cause].fix
-    return fix if isinstance(fix, str) else fix(case, finding)
+    return fix.format(agent=case.agent) if isinstance(fix, str) else fix(case, finding)
 
 
 def record_label(record: JudgedCall) -> str:

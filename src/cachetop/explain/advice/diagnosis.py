@@ -32,7 +32,6 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     """The cause. None for tenant bleed, which is a problem and no miss."""
     second: Finding | None = None
     """Another cause that would have lost the tokens by itself."""
-    trigger: str | None = None
     prediction: "Prediction | None" = None
 
     def with_prediction(self, prediction: "Prediction | None") -> "Diagnosis":
@@ -68,20 +67,14 @@ def redacted_path(path: str) -> str:
 
 def diagnose(case: Case) -> Diagnosis | None:
     """None for a request that lost nothing and read no other tenant's prefix."""
-    finding, trigger = case.finding, case.record.trigger
-    if finding is None:
+    if (finding := case.finding) is None:
         return diagnose_bleed(case) if case.record.bleed_from else None
     second, fix = _second_cause(case, finding), fix_for(finding.cause, case, finding)
     if second and (second_fix := fix_for(second.cause, case, second)) != fix:
         alone = subject(second)
         fix = f"{fix} That alone is not enough, since {alone[0].lower()}{alone[1:]} also loses them. {second_fix}"
-    return Diagnosis(
-        label=label(finding.cause, finding.kind, finding.path, trigger),
-        fix=fix,
-        finding=finding,
-        second=second,
-        trigger=trigger,
-    )
+    name = label(finding.cause, finding.kind, finding.path, case.record.trigger)
+    return Diagnosis(label=name, fix=fix, finding=finding, second=second)
 
 
 def diagnose_bleed(case: Case) -> Diagnosis:

@@ -8,22 +8,38 @@ from cachetop.explain.advice.callers import breakpoint_field, framework_options
 from cachetop.explain.advice.case import Case, setting_of
 from cachetop.explain.wording import span
 
-_NEWEST = "the last block of the newest message"
+_LAST_STEADY_BLOCK = "the last block that stays the same"
+_STEADY_TEXT = {
+    "timestamp": "Take the date or time out of {} and send it in the newest message.",
+    "identifier": "Take the identifier out of {}, and send it in the newest message or as metadata.",
+    "whitespace": "Send {} byte for byte as before: do not trim, indent or reformat it.",
+    "unicode": "Normalise the text of {} once, before its first use, and send that form every time.",
+    "key_order": "Sort the keys of {} (`sort_keys=True`), or build them in a fixed order.",
+}
+"""By the kind of change, for text that should have been the same. `{}` stands for where it is."""
+_IN_A_TURN = _STEADY_TEXT | {
+    "timestamp": "Replay {} with the time that it first had: stamp a message once, when it is added.",
+    "identifier": "Replay {} with its original id: store each id once, and send the same id on every later turn.",
+    "key_order": "Replay {} with its keys in their first order: store it as text, not as a map or `jsonb`.",
+    "reordered": "Replay the history in the order in which it was first sent: it differs from {} on.",
+    "removed": "Only append to history. When it must shrink, drop many turns at once, not one each turn.",
+    "added": "Do not insert into the history, as at {}: put fresh context in {later}.",
+    "edited": "Leave {} as it was first sent, and put corrections or fresh context in {later}.",
+}
 
 
 def changed_tools(case: Case, finding: Finding) -> str:
     """Keep the tools steady, in the way that suits the kind of change."""
     place = finding.path or "the tools"
-    if finding.kind in ("timestamp", "identifier", "whitespace", "unicode", "key_order"):
-        return _steady_text(finding, place)
+    if finding.kind in _STEADY_TEXT:
+        return _STEADY_TEXT[finding.kind].format(place)
     if finding.kind == "reordered":
         return f"Sort {'the tools' if place.endswith((']', 'tools')) else place} into a fixed order."
     if deployed := _another_release(case):
         return deployed
     if finding.kind == "edited":
         return f"Keep the definition at {place} fixed, and send what varies in the newest message or a tool's result."
-    prompt = case.prompt
-    tools = prompt.tools if prompt else ()
+    tools = case.prompt.tools if case.prompt else ()
     defers = case.record.trigger == "tool_search" or any("tool_search" in (tool_name(each) or "") for each in tools)
     can_defer = case.call.provider == "anthropic" and not case.call.details.framework and not defers
     deferred = ", and mark rarely used ones `defer_loading`" if can_defer else ""
@@ -33,8 +49,8 @@ def changed_tools(case: Case, finding: Finding) -> str:
 def changed_system(case: Case, finding: Finding) -> str:
     """Keep the system prompt steady, and send what varies later in the prompt."""
     place, prompt, baseline = finding.path or "the system prompt", case.prompt, case.baseline
-    if finding.kind in ("timestamp", "identifier", "whitespace", "unicode", "key_order"):
-        return _steady_text(finding, place)
+    if finding.kind in _STEADY_TEXT:
+        return _STEADY_TEXT[finding.kind].format(place)
     if finding.kind == "reordered":
         return f"Sort {'the system prompt' if place.endswith((']', 'prompt')) else place} into a fixed order."
     if prompt and baseline and prompt.system_start == prompt.messages_start:
@@ -57,65 +73,26 @@ def changed_history(case: Case, finding: Finding) -> str:
             f"The breakpoint on the appended system message, {place}, was never matched again. "
             "Mark the block before that message instead."
         )
-    if attached := _changed_attachment(case, place):
+    was, now = case.changed_blocks
+    if now and now[0].kind not in ("text", "tool_use", "header") and (attached := _changed_attachment(place)):
         return attached
     if not case.continues_a_conversation and finding.kind in ("timestamp", "identifier"):
-        return _steady_text(finding, place)
-    if (gone := _replaced_block(case)) and gone.kind in ("thinking", "image"):
-        return f"Send the {gone.kind} block at {gone.path} back unchanged on every later turn."
-    if finding.kind == "edited" and _was_cut_short(case):
+        return _STEADY_TEXT[finding.kind].format(place)
+    if was and was[0].kind in ("thinking", "image") and all(block.kind != was[0].kind for block in now):
+        return f"Send the {was[0].kind} block at {was[0].path} back unchanged on every later turn."
+    # The block gave way to a stub, as when old tool results are cleared.
+    if finding.kind == "edited" and sum(block.weight for block in now) * 2 < sum(block.weight for block in was):
         return f"{place} was cut short. Trim old content less often and more at once, or leave it as it was first sent."
-    match finding.kind:
-        case "identifier":
-            return f"Replay {place} with its original id: store each id once, and send the same id on every later turn."
-        case "timestamp":
-            return f"Replay {place} with the time that it first had: stamp a message once, when it is added."
-        case "whitespace" | "unicode":
-            return _steady_text(finding, place)
-        case "key_order":
-            return f"Replay {place} with its keys in their first order: store it as text, not as a map or `jsonb`."
-        case "reordered":
-            return f"Replay the history in the order in which it was first sent: it differs from {place} on."
-        case "removed":
-            return "Only append to history. When it must shrink, drop many turns at once, not one each turn."
-        case "added":
-            return f"Do not insert into the history, as at {place}: put fresh context in {_later_message(case)}."
-        case "edited" | None:
-            return (
-                f"Leave {place} as it was first sent, and put corrections or fresh context in {_later_message(case)}."
-            )
+    return _IN_A_TURN[finding.kind or "edited"].format(place, later=_later_message(case))
 
 
-def _changed_attachment(case: Case, place: str) -> str | None:
+def _changed_attachment(place: str) -> str | None:
     """The fix where the difference lies in a document's name, or in the bytes of an image or a file."""
-    difference = case.first_difference
-    if not (difference and difference.new and case.prompt):
-        return None
-    if case.prompt.blocks[difference.new.start].kind in ("text", "tool_use", "header"):
-        return None
     if place.endswith((".data", ".bytes", ".file_data", ".url", ".image_url")):
         return f"Send the same bytes at {place} on every request: encode, resize or sign an image or a file only once."
     if place.endswith((".title", ".name", ".filename", ".displayName")) and "functionResponse" not in place:
         return f"Give the document the same, stable name at {place} on every request, such as a hash of its content."
     return None
-
-
-def _was_cut_short(case: Case) -> bool:
-    """Whether the first changed block gave way to a stub, as when old tool results are cleared."""
-    difference = case.first_difference
-    if not (difference and case.baseline and case.prompt):
-        return False
-    was = case.baseline.prompt.weight(difference.old.start, difference.old.stop)
-    return case.prompt.weight(difference.new.start, difference.new.stop) * 2 < was
-
-
-def _replaced_block(case: Case) -> Block | None:
-    """The earlier prompt's block at the first difference, if no block of its kind stands there now."""
-    difference = case.first_difference
-    if not (difference and difference.old and case.baseline and case.prompt):
-        return None
-    was = case.baseline.prompt.blocks[difference.old.start]
-    return None if any(case.prompt.blocks[at].kind == was.kind for at in difference.new) else was
 
 
 def _another_release(case: Case) -> str | None:
@@ -127,17 +104,6 @@ def _another_release(case: Case) -> str | None:
         f"The prompt differs between releases {was} and {now}. A deploy costs that once: "
         "keep each conversation on one release while both run."
     )
-
-
-def _steady_text(finding: Finding, place: str) -> str:
-    """For text that should have been the same, and is not a turn of a conversation."""
-    return {
-        "timestamp": f"Take the date or time out of {place} and send it in the newest message.",
-        "identifier": f"Take the identifier out of {place}, and send it in the newest message or as metadata.",
-        "whitespace": f"Send {place} byte for byte as before: do not trim, indent or reformat it.",
-        "unicode": f"Normalise the text of {place} once, before its first use, and send that form every time.",
-        "key_order": f"Sort the keys of {place} (`sort_keys=True`), or build them in a fixed order.",
-    }[finding.kind or ""]
 
 
 def _later_message(case: Case) -> str:
@@ -214,15 +180,13 @@ def missing_breakpoint(case: Case, finding: Finding) -> str:
     """Mark the end of a shared opening or, in a growing conversation, the newest message."""
     if case.baseline and case.baseline.continues and case.baseline.relation == "extends":
         return stuck_breakpoint(case, finding)
-    block, place = case.block_at(finding.path), finding.path or "the last block that stays the same"
-    hint = _framework_hint(case, system_prompt=block is not None and block.section < MESSAGES)
+    place, hint = finding.path or _LAST_STEADY_BLOCK, _framework_hint(case, case.block_at(finding.path))
     return f"Put a {_field(case)} on {place}, where the repeated prefix ends.{hint}"
 
 
 def late_breakpoint(case: Case, finding: Finding) -> str:
     """Mark the last block that lasts."""
-    block, place = case.block_at(finding.path), finding.path or "the last block that stays the same"
-    hint = _framework_hint(case, system_prompt=block is not None and block.section < MESSAGES)
+    place, hint = finding.path or _LAST_STEADY_BLOCK, _framework_hint(case, case.block_at(finding.path))
     if place.endswith(".text"):
         return (
             f"Send the question as a block of its own, and put the {_field(case)} on the shared part of {place}.{hint}"
@@ -234,7 +198,8 @@ def late_breakpoint(case: Case, finding: Finding) -> str:
 
 def stuck_breakpoint(case: Case, finding: Finding) -> str:
     """Let the breakpoint follow the conversation."""
-    return f"Put a {_field(case)} on {_NEWEST}, on every turn.{_framework_hint(case, every_turn=True)}"
+    hint = _framework_hint(case, every_turn=True)
+    return f"Put a {_field(case)} on the last block of the newest message, on every turn.{hint}"
 
 
 def ignored_breakpoint(case: Case, finding: Finding) -> str:
@@ -302,12 +267,13 @@ def _field(case: Case) -> str:
     return breakpoint_field(case.call, case.rules)
 
 
-def _framework_hint(case: Case, *, every_turn: bool = False, system_prompt: bool = False) -> str:
-    """A further sentence that names the framework's own option, or nothing."""
+def _framework_hint(case: Case, block: Block | None = None, *, every_turn: bool = False) -> str:
+    """A further sentence that names the framework's own option for marking this block, or nothing."""
     options = framework_options(case.call, case.rules)
     if options is None:
         return ""
-    special = options.every_turn if every_turn else options.system_prompt if system_prompt else None
+    is_preamble = block is not None and block.section < MESSAGES
+    special = options.every_turn if every_turn else options.system_prompt if is_preamble else None
     option = special or options.breakpoint
     if option is None and case.prompt and not case.prompt.breakpoints:
         option = options.every_turn
