@@ -21,7 +21,7 @@ def replay(*lines):
 
 def test_a_stated_cost_sets_the_rates():
     calls, result = replay(*router_log(UNLISTED, *HITS_THEN_A_MISS, itemised=True).lines)
-    (service,) = result.services
+    (service,) = result.services.values()
     assert result.unpriced == {}
     replayed = [each.unchanged.dollars for each in service.requests]
     assert replayed == pytest.approx([call.details.billed_usd for call in calls], rel=0.01)
@@ -29,7 +29,7 @@ def test_a_stated_cost_sets_the_rates():
 
 def test_a_route_whose_bills_never_show_a_read_rate_is_left_out():
     _, result = replay(*router_log(UNLISTED, (10_000, 0), (10_240, 0), itemised=True).lines)
-    assert (result.services, result.unpriced) == ([], {UNLISTED: 2})
+    assert (result.services, result.unpriced) == ({}, {UNLISTED: 2})
 
 
 def test_a_write_for_twelve_hours_has_its_own_rate():
@@ -37,12 +37,12 @@ def test_a_write_for_twelve_hours_has_its_own_rate():
     details = {"cached_tokens": 0, "cache_write_tokens": 5000, "cache_write_tokens_details": {"ttl_12h_tokens": 5000}}
     bill = {"input_tokens": 5000, "output_tokens": 0, "input_tokens_details": details}
     _, result = replay({"ts": at(0), "request": request, "response": response(model="gpt-6.2-sol", usage=bill)})
-    assert result.services[0].requests[0].unchanged.dollars == pytest.approx(5000 * 2 * 2.5 / 1e6)
+    assert result.services[None].requests[0].unchanged.dollars == pytest.approx(5000 * 2 * 2.5 / 1e6)
 
 
 def test_an_unbilled_refusal_is_no_gap_in_the_replay():
     _, result = replay({"ts": at(0), "response": refusal("cyber")})
-    assert (result.services, result.unreported, result.unpriced) == ([], 0, {})
+    assert (result.services, result.unreported, result.unpriced) == ({}, 0, {})
 
 
 @pytest.mark.parametrize("last_ttl", [ONE_HOUR, FIVE_MINUTES])

@@ -87,7 +87,7 @@ def test_the_unchanged_replay_gives_each_bill(tmp_path, ttls, logged):
     lines = billed(chat(turn, *ttls) for turn in range(len(PAUSES)))
     with read_traffic(Selection((str(write_log(tmp_path, logged(lines))),))) as traffic:
         replay = replay_of(traffic.queries, Filter())
-    (service,) = replay.services
+    (service,) = replay.services.values()
     assert [request.unchanged.dollars for request in service.requests] == pytest.approx(list(map(cost, lines)))
     assert replay.calibration.reproduced == len(lines)
 

@@ -11,6 +11,7 @@ from cachetop.domain.calls.sources import Source
 from cachetop.domain.calls.uncounted import Gap
 from cachetop.domain.problems.totals import Totals
 from cachetop.domain.prompts.rules import FIVE_MINUTES
+from cachetop.explain.problems.misses import just_after
 from cachetop.explain.wording import UNKNOWN, dollars, plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
@@ -18,8 +19,8 @@ from cachetop.history.reading.results import JudgedCall, Uncounted
 
 CAPTURE_HINT = "No prompt bytes were captured. To see the byte, record the program with `cachetop run -- COMMAND`."
 _SERVER_FLAGS = {
-    "vllm": "Start vLLM with --enable-prompt-tokens-details.",
-    "sglang": "Start SGLang with --enable-cache-report.",
+    "vllm": " Start vLLM with --enable-prompt-tokens-details.",
+    "sglang": " Start SGLang with --enable-cache-report.",
 }
 _GAPS: dict[Gap, tuple[str, str]] = {
     "usage": ("request", "that succeeded with no usage (taken as uncached)"),
@@ -52,10 +53,13 @@ def caveats(queries: Queries, chosen: Filter, totals: Totals) -> list[str]:
             f"The saving and waste of {plural(totals.unknown_waste, 'request')} are unknown and left out: no rate is "
             "known for their cache reads. Add one to prices.toml."
         )
-    if totals.reported_prompt < totals.uncached + totals.read + totals.write:
-        notes.append(unreported_caveat(queries, chosen))
+    if totals.reported_prompt < totals.prompt:
+        notes.append(_unreported(queries, chosen))
     if totals.unjudged:
-        notes.append(unjudged_caveat(totals))
+        notes.append(
+            f"Misses cannot be seen in {totals.unjudged:,} of {plural(totals.requests, 'request')}: nothing shows what "
+            "they could have read. Log each one's time, session id and body, or record with `cachetop run -- COMMAND`."
+        )
     if set_aside := queries.set_aside():
         notes.append(f"{plural(set_aside, 'record')} could not be stored, and no figure counts what was set aside.")
     return [*notes, *source_warnings(queries)]
@@ -64,9 +68,8 @@ def caveats(queries: Queries, chosen: Filter, totals: Totals) -> list[str]:
 def uncounted_caveat(gaps: Sequence[Uncounted]) -> str | None:
     """About how much was billed for the calls that the logs count in part or not at all."""
     counts = {gap: sum(each.requests for each in gaps if each.gap == gap) for gap in _GAPS}
-    if not (
-        kinds := [f"{plural(count, noun)} {rest}" for gap, (noun, rest) in _GAPS.items() if (count := counts[gap])]
-    ):
+    kinds = [f"{plural(counts[gap], noun)} {rest}" for gap, (noun, rest) in _GAPS.items() if counts[gap]]
+    if not kinds:
         return None
     estimated = sum(each.estimated for each in gaps)
     amount = f"an estimated {dollars(sum(each.usd for each in gaps))}" if estimated else "an unknown amount"
@@ -75,15 +78,7 @@ def uncounted_caveat(gaps: Sequence[Uncounted]) -> str | None:
     return f"Spend leaves out {amount}{more}: {', '.join(kinds)}.{_ASK_FOR_USAGE if counts['usage'] else ''}"
 
 
-def unjudged_caveat(totals: Totals) -> str:
-    """For how many requests "no miss" means that we could not look."""
-    return (
-        f"Misses cannot be seen in {totals.unjudged:,} of {plural(totals.requests, 'request')}: nothing shows what "
-        "they could have read. Log each one's time, session id and body, or record with `cachetop run -- COMMAND`."
-    )
-
-
-def unreported_caveat(queries: Queries, chosen: Filter) -> str:
+def _unreported(queries: Queries, chosen: Filter) -> str:
     """That some requests have no cache counts, with the remedy if their server is known to have one."""
     counts = queries.grouped(chosen, ("service", "model", "outcome"))
     groups = {(service, model): each for (service, model, outcome), each in counts.items() if outcome == "unreported"}
@@ -91,7 +86,7 @@ def unreported_caveat(queries: Queries, chosen: Filter) -> str:
     remedies = dict.fromkeys(_server_remedy(call) for call in examples if call)
     count = sum(each.requests for each in groups.values())
     fact = f"No cache counts are reported for {plural(count, 'request')}, so the hit ratio leaves them out."
-    return " ".join(filter(None, (fact, *remedies)))
+    return fact + "".join(remedies)
 
 
 def unreported_hint(queries: Queries, record: JudgedCall) -> str:
@@ -99,21 +94,20 @@ def unreported_hint(queries: Queries, record: JudgedCall) -> str:
     found = queries.call_named(record.id)
     if found and found.usage is None:
         return f"Some requests succeed with no usage, and are unpriced.{_ASK_FOR_USAGE}"
-    return " ".join(filter(None, ("Some requests report no cache counts.", _server_remedy(found) if found else None)))
+    return f"Some requests report no cache counts.{_server_remedy(found) if found else ''}"
 
 
-def _server_remedy(call: Call) -> str | None:
+def _server_remedy(call: Call) -> str:
     if call.details.server is None and call.provider == "self-hosted":
-        return "A server of your own may need a flag to report them."
-    return _SERVER_FLAGS.get(call.details.server or "")
+        return " A server of your own may need a flag to report them."
+    return _SERVER_FLAGS.get(call.details.server or "", "")
 
 
 def _example(queries: Queries, chosen: Filter, service: str | None, model: str | None, totals: Totals) -> Call | None:
     """The latest request of a group, found by its place in time."""
-    until = totals.last_seen and totals.last_seen + 0.001
-    records = queries.newest(replace(chosen, service=service, model=model, until=until or chosen.until), _SAMPLED)
-    record = next((each for each in records if each.outcome == "unreported"), None)
-    return queries.call_named(record.id) if record else None
+    group = replace(chosen, service=service, model=model, until=just_after(totals) or chosen.until)
+    records = queries.newest(group, _SAMPLED)
+    return next((queries.call_named(record.id) for record in records if record.outcome == "unreported"), None)
 
 
 def _unpriced(queries: Queries, chosen: Filter, gaps: Sequence[Uncounted]) -> Iterator[str]:
@@ -121,9 +115,8 @@ def _unpriced(queries: Queries, chosen: Filter, gaps: Sequence[Uncounted]) -> It
     models: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for (model,), totals in queries.grouped(chosen, ("model",)).items():
         without_usage = sum(each.requests for each in gaps if (each.gap, each.model) == ("usage", model))
-        billed = replace(totals, requests=totals.requests - without_usage, unpriced=totals.unpriced - without_usage)
-        if billed.unpriced:
-            models[_why_unpriced(queries, chosen, model, billed)][model or UNKNOWN] = billed.unpriced
+        if count := totals.unpriced - without_usage:
+            models[_why_unpriced(queries, chosen, model, totals)][model or UNKNOWN] = count
     for reason, counts in sorted(models.items()):
         names = ", ".join(sorted(counts)[:_MOST_NAMED])
         yield f"{plural(sum(counts.values()), 'request')} unpriced and left out of the dollars ({names}): {reason}."
@@ -133,13 +126,12 @@ def _why_unpriced(queries: Queries, chosen: Filter, model: str | None, totals: T
     if model is None:
         return "the log names no model"
     records = queries.newest(replace(chosen, model=model), _SAMPLED)
-    record = next((each for each in records if each.spend is None and each.output is not None), None)
-    found = queries.call_named(record.id) if record else None
-    details = found.details if found else None
-    if details and details.unpriced:
-        return f"no rate is known for {details.unpriced}"
-    if details and details.tier:
-        return f"no rate is known for the {details.tier} tier"
+    billed = (record for record in records if record.spend is None and record.output is not None)
+    found = next((queries.call_named(record.id) for record in billed), None)
+    if found and found.details.unpriced:
+        return f"no rate is known for {found.details.unpriced}"
+    if found and found.details.tier:
+        return f"no rate is known for the {found.details.tier} tier"
     if totals.unpriced < totals.requests:
         return "no rate is known for their tier, TTL or kind of token"
     return "add a price to prices.toml"
@@ -209,11 +201,11 @@ def _ttl_warning(queries: Queries, chosen: Filter, name: str | None) -> str | No
     if not replays.shows_lifetimes(queries, window):
         return None
     replay = replays.replay_of(queries, window.filter)
-    service = replay.service(name)
+    service = replay.services.get(name)
     if service is None or not replay.calibration.is_trusted:
         return None
     saving = one_ttl(service, FIVE_MINUTES).saving
-    if saving < _worth_a_warning(queries.grouped(window.filter, ("service",))[name,]):
+    if saving < _worth_a_warning(replays.service_totals(queries, window.filter, name)):
         return None
     extent = f" over its latest {plural(len(service.requests), 'request')}" if window.is_cut else ""
     return f"{_service_name(name)}: the 1h TTL costs {dollars(saving, estimated=True)} more than it saves{extent}"

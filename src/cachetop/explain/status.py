@@ -43,9 +43,8 @@ def status(queries: Queries, chosen: Filter, now: float) -> Status:
         if each.session and _is_going_cold(each, now) and not (turn and turn.session == each.session)
     }
     latest = (_latest_turn(queries, every, session) for session in list(expiring)[:_MOST_SESSIONS])
-    others = sorted(
-        (each for each in latest if each and _is_going_cold(each, now)), key=lambda each: each.expires_at or 0
-    )
+    others = [call for call in latest if call and _is_going_cold(call, now)]
+    others.sort(key=lambda call: call.expires_at or 0)
     names = queries.session_names([each.session for each in (turn, *others) if each and each.session])
 
     def state(call: JudgedCall) -> SessionState:

@@ -93,6 +93,11 @@ class Totals(Struct, frozen=True):
     def last_seen(self) -> float | None:
         return time_at(self.last_position)
 
+    @property
+    def duration(self) -> float:
+        """Seconds from the first request to the last."""
+        return (self.last_seen or 0) - (self.first_seen or 0)
+
     def _known(self, dollars: float) -> float | None:
         return None if self.unknown_waste and not dollars else self._priced(dollars)
 

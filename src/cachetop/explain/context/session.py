@@ -85,9 +85,7 @@ class Context(Struct, frozen=True, kw_only=True):
 
 def context_of(queries: Queries, session: str, now: float) -> Context | None:
     """The context of the session with this id. None if it has no request with a bill of its own."""
-    names = queries.session_names([session]).get(session)
-    context = _context(queries, queries.calls(Filter(session=session)), now)
-    return context and replace(context, session=session, title=names.title if names else None)
+    return _context(queries, queries.calls(Filter(session=session)), now, session)
 
 
 def latest_context(queries: Queries, chosen: Filter, now: float) -> Context | None:
@@ -101,7 +99,7 @@ def latest_context(queries: Queries, chosen: Filter, now: float) -> Context | No
     return _context(queries, reversed(chain), now)
 
 
-def _context(queries: Queries, calls: Iterable[Call], now: float) -> Context | None:
+def _context(queries: Queries, calls: Iterable[Call], now: float, session: str | None = None) -> Context | None:
     prices, accounts, texts = load_prices(), dict[PartName, Account](), Texts()
     conversation = Conversation(Tally(accounts), texts.get)
     requests = unpriced = 0
@@ -138,9 +136,10 @@ def _context(queries: Queries, calls: Iterable[Call], now: float) -> Context | N
         for part, account in accounts.items()
         if account.largest or account.usd
     )
+    names = queries.session_names([session]).get(session) if session else None
     return Context(
-        session=None,
-        title=None,
+        session=session,
+        title=names.title if names else None,
         model=latest.model,
         requests=requests,
         unpriced=unpriced,
@@ -187,11 +186,11 @@ def _with_small_results_folded(parts: Iterable[Part]) -> Iterator[Part]:
             small[part.name.partition(" ")[0], part.in_context].append(part)
         else:
             yield part
-    for (tool, _), (first, *others) in small.items():
-        group = (first, *others)
+    for (tool, _), group in small.items():
+        first = group[0]
         yield replace(
             first,
-            name=f"{tool} ({len(group)} small results)" if others else first.name,
+            name=f"{tool} ({len(group)} small results)" if len(group) > 1 else first.name,
             tokens=sum(each.tokens for each in group),
             reads=max(each.reads for each in group),
             usd=None if first.usd is None else sum(each.usd or 0.0 for each in group),

@@ -92,11 +92,10 @@ class Tally:
             end = start
 
 
-def shared_out(tokens: int, weights: Iterable[tuple[PartName, int]]) -> list[tuple[PartName, int]]:
+def shared_out(tokens: int, weights: list[tuple[PartName, int]]) -> list[tuple[PartName, int]]:
     """Whole numbers in proportion to the weights, which add up to `tokens`."""
-    pairs = list(weights)
-    total, running, given, shares = sum(weight for _, weight in pairs) or 1, 0, 0, []
-    for part, weight in pairs:
+    total, running, given, shares = sum(weight for _, weight in weights) or 1, 0, 0, []
+    for part, weight in weights:
         running += weight
         share = tokens * running // total - given
         shares.append((part, share))

@@ -11,7 +11,7 @@ from cachetop.domain.prompts.params import SCOPE_PARAMS, changed_params
 from cachetop.explain.advice.case import Case, load_case, setting_of
 from cachetop.explain.advice.diagnosis import diagnose
 from cachetop.explain.postmortem import sentences
-from cachetop.explain.postmortem.model import Gauge, Measure, Postmortem, PromptMap, Step
+from cachetop.explain.postmortem.model import Gauge, Measure, Postmortem, Step
 from cachetop.explain.postmortem.prompt_map import map_of
 from cachetop.explain.postmortem.steps import steps_between, value_step
 from cachetop.explain.problems.finding import find_problems
@@ -33,15 +33,12 @@ def load_postmortem(queries: Queries, name: str, now: float | None = None) -> Po
 def postmortem_of(case: Case, problem: Problem | None, now: float) -> Postmortem:
     """`problem` is the one that the request belongs to, where there is a history."""
     record, call, diagnosis = case.record, case.call, diagnose(case)
-    prompt_map = PromptMap()
-    if case.prompt and call.usage:
-        prompt_map = map_of(call, case.prompt, case.baseline, case.rules, record.offset)
     return Postmortem(
         record=record,
         diagnosis=diagnosis,
         headline=sentences.headline(record, diagnosis, problem, now),
         facts=tuple(_facts(case, now)),
-        map=prompt_map,
+        map=map_of(case),
         steps=tuple(_steps(case)) if record.cause else (),
         gauge=_gauge(case),
         read_stop=sentences.read_sentence(case.read_stop) if case.read_stop else None,

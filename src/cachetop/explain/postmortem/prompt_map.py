@@ -3,18 +3,19 @@
 from collections import defaultdict
 from itertools import pairwise
 
-from cachetop.domain.calls.records import Call
 from cachetop.domain.causes.loss import prefix_usage, tokens_through
 from cachetop.domain.causes.marked_reads import read_end
-from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.prompts.prompt import SECTION_NAMES, Prompt
-from cachetop.domain.prompts.rules import CacheRules
 from cachetop.explain.advice.agent_changes import mcp_server_of
+from cachetop.explain.advice.case import Case
 from cachetop.explain.postmortem.model import PromptMap, Section, ToolGroup
 
 
-def map_of(call: Call, prompt: Prompt, baseline: Baseline | None, rules: CacheRules, offset: int | None) -> PromptMap:
-    """`offset` is the byte, within its block, at which the prompt parts from the baseline's."""
+def map_of(case: Case) -> PromptMap:
+    """Empty for a request with no prompt or no bill."""
+    call, prompt, baseline, rules = case.call, case.prompt, case.baseline, case.rules
+    if prompt is None or call.usage is None:
+        return PromptMap()
     usage = prefix_usage(call)
     # The bill pins these points. Between them, tokens follow bytes.
     pins = {0: 0, len(prompt.blocks): usage.prompt}
@@ -30,7 +31,7 @@ def map_of(call: Call, prompt: Prompt, baseline: Baseline | None, rules: CacheRu
     broke_at = None
     if baseline and baseline.relation == "changed" and baseline.shared < len(baseline.prompt.blocks):
         at = min(baseline.shared, len(prompt.blocks) - 1)
-        share = min(0.99, (offset or 0) / prompt.blocks[at].weight)
+        share = min(0.99, (case.record.offset or 0) / prompt.blocks[at].weight)
         broke_at = tokens(at) + int((tokens(at + 1) - tokens(at)) * share)
     sections = ((name, *prompt.bounds(section)) for section, name in enumerate(SECTION_NAMES))
     return PromptMap(

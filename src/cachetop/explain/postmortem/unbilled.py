@@ -28,15 +28,15 @@ def first_miss(calls: Sequence[Call]) -> Postmortem | None:
     """The post-mortem of the first of these requests that would miss, or None if none would."""
     for predicted in predict_verdicts(calls):
         if predicted.would_miss:
-            return _postmortem(predicted, next(call for call in calls if call.id == predicted.verdict.against))
+            against = predicted.working.verdict.against
+            return _postmortem(predicted, next(call for call in calls if call.id == against))
     return None
 
 
 def compare_requests(first: Call, second: Call) -> Postmortem:
     """Whether the second request would read what the first wrote and, if not, where they part."""
-    predictions = predict_verdicts([first, second])
-    written, read = next(predictions), next(predictions)
-    reads_some = read.verdict.against and read.call.usage and read.call.usage.read
+    written, read = predict_verdicts([first, second])
+    reads_some = read.working.verdict.against and read.call.usage and read.call.usage.read
     return _postmortem(read, written.call) if read.would_miss or reads_some else _as_strangers(written, read)
 
 
@@ -48,14 +48,14 @@ def _as_strangers(written: Predicted, read: Predicted) -> Postmortem:
     baseline, rules = as_changed(new, written.call, old), read.working.rules
     findings = (*identity_findings(read.call, written.call), *content_findings(read.call, new, baseline, rules))
     lost = min(left_in_cache(written.call, written.working.rules), read.call.usage.prompt if read.call.usage else 0)
-    verdict = Verdict(outcome="miss", findings=findings, lost=max(1, lost)) if findings else read.verdict
+    verdict = Verdict(outcome="miss", findings=findings, lost=max(1, lost)) if findings else read.working.verdict
     verdict = replace(verdict, against=written.call.id)
-    return _postmortem(Predicted(read.call, verdict, Working(verdict, rules, baseline)), written.call)
+    return _postmortem(Predicted(read.call, Working(verdict, rules, baseline)), written.call)
 
 
 def _postmortem(predicted: Predicted, against: Call) -> Postmortem:
     call, record = predicted.call, _record_of(predicted)
-    case = Case(record, call, against, replace(predicted.working, verdict=predicted.verdict))
+    case = Case(record, call, against, predicted.working)
     post = postmortem_of(case, None, 0)
     minimum = rules_for(call.provider, call.model).minimum
     notes, headline = [*post.evidence, _ESTIMATE], _headline(record, case.finding, against.id)
@@ -74,17 +74,19 @@ def _headline(record: JudgedCall, finding: Finding | None, earlier: str) -> str:
 
 
 def _record_of(predicted: Predicted) -> JudgedCall:
-    call, verdict = predicted.call, predicted.verdict
-    assert call.usage is not None
-    first = verdict.findings[0] if predicted.would_miss else None
-    lost = verdict.lost if first else 0
-    rates = load_prices().rates(call) if lost else None
-    return JudgedCall(
+    call, verdict, usage = predicted.call, predicted.working.verdict, predicted.call.usage
+    assert usage is not None
+    record = JudgedCall(
         seq=0, position=0, tie=0, id=call.id, ts=None, ttft_ms=None, provider=call.provider, model=call.model,
-        service=None, session=None, uncached=call.usage.uncached, read=call.usage.read, write=call.usage.write,
-        output=None, spend=None, outcome="miss" if first else verdict.outcome, cause=first.cause if first else None,
-        kind=first.kind if first else None, path=first.path if first else None, place=None,
-        offset=first.offset if first else None, against=verdict.against, lost=lost, estimated=True, inferred=False,
-        wasted=wasted(lost, call.usage, rates) if rates else None if lost else 0.0,
-        entry=None, replaces=None, ttl=None, at_risk=None, bleed_from=None,
+        service=None, session=None, uncached=usage.uncached, read=usage.read, write=usage.write, output=None,
+        spend=None, outcome=verdict.outcome, cause=None, kind=None, path=None, place=None, offset=None,
+        against=verdict.against, lost=0, estimated=True, inferred=False, wasted=0.0, entry=None, replaces=None,
+        ttl=None, at_risk=None, bleed_from=None,
+    )  # fmt: skip
+    if not predicted.would_miss:
+        return record
+    first, rates = verdict.findings[0], load_prices().rates(call)
+    return replace(
+        record, outcome="miss", cause=first.cause, kind=first.kind, path=first.path, offset=first.offset,
+        lost=verdict.lost, wasted=wasted(verdict.lost, usage, rates) if rates else None,
     )  # fmt: skip

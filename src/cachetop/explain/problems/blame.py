@@ -10,18 +10,15 @@ from cachetop.domain.problems.chance import chance_of_at_least
 from cachetop.domain.problems.problem import ProblemKey, Whereabouts, spared
 from cachetop.domain.problems.totals import Totals
 from cachetop.durations import HOUR
-from cachetop.explain.problems.misses import just_after, latest_misses
+from cachetop.explain.problems.misses import independent_share, just_after, latest_misses
 from cachetop.explain.problems.releases import RELEASE, Release
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
-from cachetop.history.reading.results import JudgedCall
 
 FEWEST_MISSES = 5
 """A problem with fewer is never laid at a release's door."""
 _ABSENT_MISSES = 7
 """A release is free of a problem if, at the rate of one that has it, it would have had this many misses."""
-SAMPLED_SESSIONS = 100
-"""So many misses are looked through to see how many conversations they come from."""
 _SAMPLED = 20
 """So many of the first and of the last misses are looked through to see what they were judged against."""
 _MOST_EXAMINED = 10
@@ -52,11 +49,6 @@ def misses_by_itself(queries: Queries, part: Filter, key: ProblemKey, misses: To
     return False
 
 
-def independent_share(misses: Sequence[JudgedCall]) -> float:
-    """The misses of one conversation are one piece of evidence. This is how much of one each of these misses is."""
-    return len({miss.session or miss.id for miss in misses}) / len(misses) if misses else 1.0
-
-
 def is_as_faulty(misses: int, rate: float, worst_rate: float) -> bool:
     """A faulty canary among sound replicas has no miss against itself, and yet it misses about as often as any."""
     return misses >= FEWEST_MISSES and rate >= worst_rate * _NEARLY
@@ -70,19 +62,13 @@ class ReleaseHistory:
     ) -> None:
         """`misses` holds the problem's totals by release, and under None those with no release."""
         self._queries, self._key, self._releases, self._misses = queries, key, releases, misses
-        rates = {
-            each.name: misses[each.name].requests / (misses[each.name].requests + each.spared)
-            for each in releases
-            if each.name in misses
+        self._rates = {
+            release.name: missed.requests / (missed.requests + release.spared)
+            for release in releases
+            if (missed := misses.get(release.name))
         }
-        top = max((rate for name, rate in rates.items() if misses[name].requests >= FEWEST_MISSES), default=None)
-        self._rates, self._worst_rate = rates, top or 0.0
-        # A stray miss or two are no sign of the bug, unless they are a good part of the release's few requests.
-        self._suspects = [
-            each
-            for each in releases
-            if top and rates.get(each.name, 0) >= top * (0.01 if misses.get(each.name, Totals()).requests > 2 else 0.1)
-        ]
+        frequent = (rate for name, rate in self._rates.items() if misses[name].requests >= FEWEST_MISSES)
+        self._worst_rate = max(frequent, default=0.0)
         self._shares: dict[str, float] = {}
         self.affected = self._affected()
         """The releases that have the bug."""
@@ -109,14 +95,19 @@ class ReleaseHistory:
 
     def _affected(self) -> list[Release]:
         """A chat that moves between a sound release and a faulty one misses on both, so the sound one is let off."""
-        misses = self._misses
+        suspects = list(filter(self._is_suspect, self._releases))
         return [
-            each
-            for index, each in enumerate(self._suspects)
-            if _MOST_EXAMINED <= index < len(self._suspects) - _MOST_EXAMINED
-            or is_as_faulty(misses[each.name].requests, self._rates[each.name], self._worst_rate)
-            or misses_by_itself(self._queries, self._of(each), self._key, misses[each.name])
+            release
+            for index, release in enumerate(suspects)
+            if _MOST_EXAMINED <= index < len(suspects) - _MOST_EXAMINED
+            or is_as_faulty(self._misses[release.name].requests, self._rates[release.name], self._worst_rate)
+            or misses_by_itself(self._queries, self._of(release), self._key, self._misses[release.name])
         ]
+
+    def _is_suspect(self, release: Release) -> bool:
+        """A stray miss or two are no sign of the bug, unless they are a good part of the release's few requests."""
+        share = 0.01 if self._misses.get(release.name, Totals()).requests > 2 else 0.1
+        return 0 < self._worst_rate * share <= self._rates.get(release.name, 0)
 
     def _brought_it(self, release: Release) -> bool:
         """The release before it was free of the problem before it came, and it had the problem from the start."""
@@ -140,7 +131,8 @@ class ReleaseHistory:
                 return None
             if self._is_free(release, faulty):
                 # At the start of a log, which of two releases came first is a matter of chance.
-                was_established = self._missed_before(faulty, release) >= FEWEST_MISSES - 1
+                before_it = replace(self._of(faulty), problem=self._key, until=release.first_seen)
+                was_established = self._queries.totals(before_it).requests >= FEWEST_MISSES - 1
                 good = self._spared(faulty, since=just_after(misses))
                 return release if was_established and good * self._density(faulty) < _ABSENT_MISSES else None
         return None
@@ -160,9 +152,7 @@ class ReleaseHistory:
     def _share(self, release: Release) -> float:
         """See `independent_share`. A program that misses on most requests needs no second conversation to show it."""
         if release.name not in self._shares:
-            sample = latest_misses(
-                self._queries, self._of(release), self._key, self._misses[release.name], SAMPLED_SESSIONS
-            )
+            sample = latest_misses(self._queries, self._of(release), self._key, self._misses[release.name])
             is_plain = self._rates[release.name] >= _MOST_REQUESTS and not any(miss.agent for miss in sample)
             self._shares[release.name] = 1.0 if is_plain else independent_share(sample)
         return self._shares[release.name]
@@ -175,15 +165,14 @@ class ReleaseHistory:
     def _spared(self, release: Release, since: float | None = None, until: float | None = None) -> int:
         start, end = release.first_seen, just_after(release.totals) or 0
         since, until = max(start, since or start), min(end, until or end)
-        if (since, until) == (start, end) or since >= until:
-            return release.spared if since < until else 0
+        if since >= until:
+            return 0
+        if (since, until) == (start, end):
+            return release.spared
         groups = self._queries.grouped(replace(self._of(release), since=since, until=until), ("service", "outcome"))
         return sum(
             spared(outcome, totals) for (service, outcome), totals in groups.items() if service == release.service
         )
-
-    def _missed_before(self, faulty: Release, later: Release) -> int:
-        return self._queries.totals(replace(self._of(faulty), problem=self._key, until=later.first_seen)).requests
 
     def _of(self, release: Release) -> Filter:
         return Filter(service=release.service, labels=((RELEASE, release.name),))

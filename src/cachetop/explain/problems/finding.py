@@ -1,6 +1,7 @@
 """Finds the problems in a stretch of history, with their state and their cost a month."""
 
 from collections import defaultdict
+from functools import cache
 from math import ceil
 
 from msgspec.structs import replace
@@ -10,8 +11,7 @@ from cachetop.domain.problems.problem import SPARED_OUTCOMES, UNCERTAIN_CAUSE, C
 from cachetop.domain.problems.recurrence import RECENT_MISSES, Timeline, came_back, has_stopped
 from cachetop.domain.problems.totals import Totals, added
 from cachetop.durations import DAY, HOUR, MINUTE
-from cachetop.explain.problems.blame import SAMPLED_SESSIONS, independent_share
-from cachetop.explain.problems.misses import latest_misses, misses_by_problem
+from cachetop.explain.problems.misses import independent_share, latest_misses, misses_by_problem
 from cachetop.explain.problems.whereabouts import locate
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
@@ -33,8 +33,7 @@ def find_problems(queries: Queries, chosen: Filter, *, located: bool = True) -> 
     problems = []
     for key, models in by_model.items():
         model = max(models, key=lambda name: (models[name].usd_wasted, models[name].lost, name or ""))
-        problem = Problem(key, added(models.values()), model, stopped=False)
-        problems.append(services.with_state(problem))
+        problems.append(services.with_state(Problem(key, added(models.values()), model, stopped=False)))
     if located:
         problems = locate(queries, chosen.until, problems)
     problems = [replace(each, usd_per_month=services.usd_per_month(each)) for each in problems]
@@ -78,8 +77,8 @@ class _Services:
         self._traffic = {name: Timeline(step.values() for step in each) for name, each in self._outcomes.items()}
         misses = misses_by_problem(queries, chosen, step=self._step)
         self._misses = {key: Timeline([step] for step in each.values()) for key, each in misses.items()}
-        self._by_trigger: dict[tuple[str | None, ...], Totals] | None = None
-        self._latest_days: dict[str | None, dict[ProblemKey, dict[None, Totals]]] = {}
+        self._by_trigger = cache(lambda: queries.grouped(every, ("service", "cause", "trigger")))
+        self._misses_since = cache(lambda name, ts: misses_by_problem(queries, replace(every, service=name, since=ts)))
 
     def with_state(self, problem: Problem) -> Problem:
         """The problem, saying whether it has stopped or come back, and with its contrast."""
@@ -107,17 +106,15 @@ class _Services:
             return per_month(0.0, seconds)
         if (problem.totals.first_seen or 0) >= traffic.last - DAY:
             return per_month(problem.totals.usd_wasted, seconds)
-        if key.service not in self._latest_days:
-            day = replace(self._every, service=key.service, since=traffic.last - DAY)
-            self._latest_days[key.service] = misses_by_problem(self._queries, day)
-        return per_month(added(self._latest_days[key.service].get(key, {}).values()).usd_wasted, seconds)
+        latest_day = self._misses_since(key.service, traffic.last - DAY).get(key, {})
+        return per_month(added(latest_day.values()).usd_wasted, seconds)
 
     def _came_back(self, problem: Problem, misses: Timeline) -> bool:
         steps = self._outcomes.get(problem.key.service, ())
         spared = Timeline([step[outcome] for outcome in SPARED_OUTCOMES if outcome in step] for step in steps)
         if not came_back(misses, spared):
             return False
-        sample = latest_misses(self._queries, self._every, problem.key, problem.totals, SAMPLED_SESSIONS)
+        sample = latest_misses(self._queries, self._every, problem.key, problem.totals)
         return came_back(misses, spared, independent_share(sample))
 
     def _timeline(self, chosen: Filter, service: str | None, step: int) -> Timeline:
@@ -136,10 +133,8 @@ class _Services:
         return has_stopped(misses, self._timeline(recent, key.service, step))
 
     def _contrast(self, problem: Problem) -> Contrast:
-        if self._by_trigger is None:
-            self._by_trigger = self._queries.grouped(self._every, ("service", "cause", "trigger"))
         calls = other_calls = other_misses = 0
-        for (service, cause, trigger), totals in self._by_trigger.items():
+        for (service, cause, trigger), totals in self._by_trigger().items():
             if service != problem.key.service:
                 continue
             if trigger == problem.key.trigger:

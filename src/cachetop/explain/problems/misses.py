@@ -1,6 +1,7 @@
 """Sums misses by the problem that they belong to, and fetches a problem's latest ones."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,6 +11,9 @@ from cachetop.domain.problems.totals import Totals, added
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall
+
+_SAMPLED = 100
+"""So many misses are enough to see how many conversations they come from."""
 
 
 def misses_by_problem(
@@ -34,6 +38,13 @@ def just_after(totals: Totals) -> float | None:
     return totals.last_seen and totals.last_seen + 0.001
 
 
-def latest_misses(queries: Queries, chosen: Filter, key: ProblemKey, misses: Totals, count: int) -> list[JudgedCall]:
+def latest_misses(
+    queries: Queries, chosen: Filter, key: ProblemKey, misses: Totals, most: int = _SAMPLED
+) -> list[JudgedCall]:
     """A problem's latest misses among the chosen requests, newest first. `misses` are its totals there."""
-    return queries.newest(replace(chosen, problem=key, until=just_after(misses)), count)
+    return queries.newest(replace(chosen, problem=key, until=just_after(misses)), most)
+
+
+def independent_share(misses: Sequence[JudgedCall]) -> float:
+    """The misses of one conversation are one piece of evidence. This is how much of one each of these misses is."""
+    return len({miss.session or miss.id for miss in misses}) / len(misses) if misses else 1.0

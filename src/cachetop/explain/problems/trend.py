@@ -1,5 +1,7 @@
 """Spend, hit ratio and each problem's waste over time, in steps that suit a chart."""
 
+from math import ceil
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -37,7 +39,7 @@ def trend(queries: Queries, chosen: Filter, totals: Totals) -> Trend | None:
         return None
     first = totals.first_seen or queries.totals(replace(chosen, since=totals.last_seen - 3650 * DAY)).first_seen
     needed = (totals.last_seen - (first or totals.last_seen)) / _MOST_STEPS
-    step = next((each for each in _STEPS if each >= needed), -int(-needed // _STEPS[-1]) * _STEPS[-1])
+    step = next((each for each in _STEPS if each >= needed), ceil(needed / DAY) * DAY)
     series = queries.series(chosen, step)
     if len(series) < 2:
         return None

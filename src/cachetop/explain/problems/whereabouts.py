@@ -1,6 +1,7 @@
 """Where each problem lives: its releases, and the hosts and other label values on which it goes on."""
 
 from collections import Counter, defaultdict
+from functools import cache
 from math import log
 
 from msgspec.structs import replace
@@ -9,8 +10,8 @@ from cachetop.domain.problems.chance import log_choices
 from cachetop.domain.problems.problem import Problem, ProblemKey, Whereabouts, spared
 from cachetop.domain.problems.totals import Totals, added
 from cachetop.durations import DAY
-from cachetop.explain.problems.blame import FEWEST_MISSES, SAMPLED_SESSIONS, ReleaseHistory, independent_share
-from cachetop.explain.problems.misses import just_after, latest_misses, misses_by_problem
+from cachetop.explain.problems.blame import FEWEST_MISSES, ReleaseHistory
+from cachetop.explain.problems.misses import independent_share, just_after, latest_misses, misses_by_problem
 from cachetop.explain.problems.releases import MOST_RELEASES, RELEASE, Release, releases
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
@@ -44,8 +45,8 @@ class _Search:
         self._releases: defaultdict[str | None, list[Release]] = defaultdict(list)
         for release in releases(queries, history) if RELEASE in self.labels else ():
             self._releases[release.service].append(release)
-        self._by_label: dict[str, dict[ProblemKey, _ByValue]] = {}
-        self._by_host: dict[tuple[str | None, ...], Totals] = {}
+        self._by_label = cache(lambda label: misses_by_problem(queries, history, label=label))
+        self._by_host = cache(lambda: queries.grouped(history, ("service",), label=HOST))
         self._running: dict[tuple[str | None, str], str | None] = {}
 
     def located(self, problem: Problem) -> Problem:
@@ -63,14 +64,12 @@ class _Search:
         return replace(problem, stopped=stopped, whereabouts=found)
 
     def _misses(self, key: ProblemKey, label: str) -> _ByValue:
-        if label not in self._by_label:
-            self._by_label[label] = misses_by_problem(self._queries, self._history, label=label)
-        return self._by_label[label].get(key, {})
+        return self._by_label(label).get(key, {})
 
     def _still_running(self, key: ProblemKey, faulty: list[Release]) -> list[str]:
         """The faulty releases, but for those that every host has replaced or that have long been silent."""
         end = max(each.totals.last_seen or 0 for each in self._releases[key.service])
-        recent = [each.name for each in faulty if end - (each.totals.last_seen or 0) < min(DAY, _duration(each.totals))]
+        recent = [each.name for each in faulty if end - (each.totals.last_seen or 0) < min(DAY, each.totals.duration)]
         hosts = self._hosts(key)
         if not hosts or len(hosts) > _MOST_HOSTS_ASKED or None in _in_step(self._misses(key, HOST)):
             return recent
@@ -111,8 +110,7 @@ class _Search:
         for (service, outcome, value), totals in groups.items():
             requests[value in active] += spared(outcome, totals) if service == key.service else 0
         share = requests[True] / max(1, requests.total())
-        sample = latest_misses(self._queries, since, key, recent, SAMPLED_SESSIONS)
-        evidence = recent.requests * independent_share(sample)
+        evidence = recent.requests * independent_share(latest_misses(self._queries, since, key, recent))
         # Any set of this many values could have been the one that stood out.
         if evidence < FEWEST_MISSES or log_choices(len(misses), len(active)) + evidence * log(share) > log(_CHANCE):
             return ()
@@ -124,24 +122,19 @@ class _Search:
     def _release_on(self, key: ProblemKey, host: str) -> str | None:
         """What the host ran at its latest request."""
         if (key.service, host) not in self._running:
-            self._by_host = self._by_host or self._queries.grouped(self._history, ("service",), label=HOST)
-            until = just_after(self._by_host.get((key.service, host), Totals()))
+            until = just_after(self._by_host().get((key.service, host), Totals()))
             latest = self._queries.newest(Filter(service=key.service, labels=((HOST, host),), until=until), 1)
             self._running[key.service, host] = latest[0].labels.get(RELEASE) if latest else None
         return self._running[key.service, host]
 
 
-def _duration(totals: Totals) -> float:
-    return (totals.last_seen or 0) - (totals.first_seen or 0)
-
-
 def _in_step(misses: _ByValue) -> set[str | None]:
     """The values whose last miss is, by their own rhythm, about as recent as the problem's."""
     whole = added(misses.values())
-    usual = _duration(whole) / max(1, whole.requests - 1) * len(misses)
+    usual = whole.duration / max(1, whole.requests - 1) * len(misses)
 
     def interval(totals: Totals) -> float:
-        return _duration(totals) / (totals.requests - 1) if totals.requests > 2 else usual
+        return totals.duration / (totals.requests - 1) if totals.requests > 2 else usual
 
     return {
         value

@@ -17,7 +17,7 @@ from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.whatif.options.lifetimes import Payback, payback
 from cachetop.whatif.options.menu import options_for
-from cachetop.whatif.options.option import Option, ProblemName
+from cachetop.whatif.options.option import Option
 from cachetop.whatif.simulator.replay import Calibration, Replay, Service
 
 MOST_REPLAYED = 200_000
@@ -81,18 +81,17 @@ def forecast(queries: Queries, chosen: Filter) -> Forecast:
     if baseline.requests > MOST_REPLAYED:
         window = replays.latest_requests(queries, chosen, MOST_REPLAYED)
     replay = replays.replay_of(queries, window.filter)
-    keys = (problem.key for problem in find_problems(queries, chosen, located=False) if not problem.stopped)
-    ongoing = {(key.service, ProblemName(key.cause, key.kind, key.place)) for key in keys}
+    ongoing = {problem.key for problem in find_problems(queries, chosen, located=False) if not problem.stopped}
     changes = []
-    for service in replay.services:
+    for name, service in replay.services.items():
         options = list(options_for(service))
-        months = replays.monthly_savings(queries, chosen, window, service.name, options)
+        months = replays.monthly_savings(queries, chosen, window, name, options)
         for option, monthly in zip(options, months, strict=True):
-            has_stopped = option.problems and not any((service.name, each) in ongoing for each in option.problems)
+            has_stopped = option.problems and ongoing.isdisjoint(option.problems)
             changes.append(
                 PricedChange(
                     change=option.change,
-                    service=service.name,
+                    service=name,
                     path=option.path,
                     title=_title(option),
                     advice=_fix_advice(queries, option) if option.problems else _caller_advice(option, service),
@@ -106,7 +105,7 @@ def forecast(queries: Queries, chosen: Filter) -> Forecast:
     return Forecast(
         baseline=baseline,
         calibration=replay.calibration,
-        services={each.name: ServiceFacts(len(each.requests), payback(each)) for each in replay.services},
+        services={name: ServiceFacts(len(each.requests), payback(each)) for name, each in replay.services.items()},
         changes=sorted(changes, key=lambda change: round(-change.saving, 9)),
         notes=[*(cut if window.is_cut else ()), *_left_out(replay), *(() if queries.can_read_text else (_NO_TEXT,))],
     )
@@ -115,8 +114,8 @@ def forecast(queries: Queries, chosen: Filter) -> Forecast:
 def _title(option: Option) -> str:
     if not option.problems:
         return _TITLES[option.change]
-    cause, kind, _ = option.problems[0]
-    return f"fix: {label(cause, kind, option.path)}"
+    costliest = option.problems[0]
+    return f"fix: {label(costliest.cause, costliest.kind, option.path)}"
 
 
 def _fix_advice(queries: Queries, option: Option) -> str:
@@ -146,7 +145,7 @@ def _caller_advice(option: Option, service: Service) -> str:
 
 
 def _left_out(replay: Replay) -> Iterator[str]:
-    requests = [request for service in replay.services for request in service.requests]
+    requests = [request for service in replay.services.values() for request in service.requests]
     tunable = [request for request in requests if request.is_tunable]
     if replay.unpriced:
         names = _some(model or UNKNOWN for model in replay.unpriced)

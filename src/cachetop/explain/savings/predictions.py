@@ -17,7 +17,7 @@ from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall
 from cachetop.whatif.options.menu import option_for
-from cachetop.whatif.options.option import Option, ProblemName
+from cachetop.whatif.options.option import Option
 
 _REMEDIES = {"ttl_1h": "the 1h TTL", "keep_warm": "keep-warm pings"}
 _MOST_FOR_A_REPORT = 200
@@ -91,11 +91,11 @@ def _can_tell(queries: Queries, window: Window, key: ProblemKey) -> bool:
 def _replay_fix(queries: Queries, window: Window, key: ProblemKey, case: Case) -> tuple[Prediction, Option] | None:
     """The prediction has no monthly figure yet."""
     replay = replays.replay_of(queries, window.filter)
-    service = replay.service(key.service)
-    option = service and option_for(service, ProblemName(key.cause, key.kind, key.place), can_ping=not case.agent)
+    service = replay.services.get(key.service)
+    option = service and option_for(service, key, can_ping=not case.agent)
     if not option:
         return None
-    baseline = queries.grouped(window.filter, ("service",))[key.service,]
+    baseline = replays.service_totals(queries, window.filter, key.service)
     is_trusted, extent = replay.calibration.is_trusted, _extent(window, baseline.requests)
     is_dearer = is_trusted and not replay.unpriced and -option.saving > (baseline.spend or 0) * _CLEARLY_DEARER
     should_leave = is_dearer and not case.agent and _can_tell(queries, window, key)

@@ -49,12 +49,14 @@ def service_traffic(chosen: Filter, service: str | None) -> Filter:
     return replace(chosen, service=service, problem=None, misses=False, text=None, trigger=None)
 
 
+def service_totals(queries: Queries, chosen: Filter, service: str | None) -> Totals:
+    """Here None names the requests with no service, whereas in a filter it lets all through."""
+    return queries.grouped(replace(chosen, service=service), ("service",)).get((service,), Totals())
+
+
 def shows_lifetimes(queries: Queries, window: Window) -> bool:
     """False for a sample of busy traffic that is too short for a longer TTL to pay in."""
-    if not window.is_cut:
-        return True
-    totals = queries.totals(window.filter)
-    return (totals.last_seen or 0) - (totals.first_seen or 0) >= _SHORTEST_SAMPLE_FOR_A_TTL
+    return not window.is_cut or queries.totals(window.filter).duration >= _SHORTEST_SAMPLE_FOR_A_TTL
 
 
 def replay_of(queries: Queries, chosen: Filter) -> Replay:
@@ -103,15 +105,12 @@ def monthly_savings(
     queries: Queries, chosen: Filter, window: Window, service: str | None, options: Sequence[Option]
 ) -> list[float | None]:
     """What each of a service's options saved on its latest day, over 30 days. None with under an hour of traffic."""
-
-    def totals_of(within: Filter) -> Totals:
-        return queries.grouped(replace(within, service=service), ("service",)).get((service,), Totals())
-
-    whole = totals_of(chosen)
+    whole = service_totals(queries, chosen, service)
     if whole.first_seen is None or whole.last_seen is None or not window.is_latest:
         return [None] * len(options)
     start, scale = max(whole.first_seen, whole.last_seen - DAY), 1.0
     if window.is_cut and (window.filter.since or 0) > start:
         # The replay covers only the end of that day, and stands for all of it.
-        scale = totals_of(replace(chosen, since=start)).requests / max(1, totals_of(window.filter).requests)
+        day = service_totals(queries, replace(chosen, since=start), service)
+        scale = day.requests / max(1, service_totals(queries, window.filter, service).requests)
     return [per_month(0.0 - option.effect.recent_dollars * scale, whole.last_seen - start) for option in options]

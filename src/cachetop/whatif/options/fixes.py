@@ -7,35 +7,37 @@ from msgspec.structs import replace
 
 from cachetop.domain.calls.verdict import BREAKPOINT_CAUSES, TTL_PATH
 from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.problems.problem import ProblemKey
 from cachetop.domain.prompts.prompt import SYSTEM, TOOLS
 from cachetop.whatif.options import breakpoint_fixes, steady_blocks, steady_turns
-from cachetop.whatif.options.option import Option, ProblemName
+from cachetop.whatif.options.option import Option
 from cachetop.whatif.options.rewriting import Pair, pairs_in
 from cachetop.whatif.simulator.replay import Service
-from cachetop.whatif.simulator.requests import BriefVerdict, Effect, Request
+from cachetop.whatif.simulator.requests import Effect, Request
 
 _NO_FIX_OF_ITS_OWN = ("ttl_expired", "unexplained", "compaction", None)
 """The TTL and keep-warm options answer an expiry."""
-_BREAKPOINT_FIXES = {
+_FIXES = {
     "no_breakpoint": breakpoint_fixes.add_breakpoints,
     "below_minimum": breakpoint_fixes.add_breakpoints,
     "breakpoint_too_late": breakpoint_fixes.mark_before_question,
     "breakpoint_stuck": breakpoint_fixes.follow_conversation,
     "lookback_exceeded": breakpoint_fixes.bridge_lookback,
+    "messages_changed": steady_turns.keep_history,
 }
 _NOT_IN_THE_BODY = (TTL_PATH, "images")
 """Changed parameters that stand for something else than a field to hold."""
 _MOST_REPLAYED = 12
 """Fixes for each service. The smaller ones are estimated."""
-_ONE_FIX = {"key_order": "reordered", "removed": "added"}
+_ONE_FIX = {"reordered": "reordered", "key_order": "reordered", "added": "added", "removed": "added"}
 
 
-def fix_options(service: Service, only: ProblemName | None = None) -> Iterator[Option]:
+def fix_options(service: Service, only: ProblemKey | None = None) -> Iterator[Option]:
     """A fix also mends the losses of its kind that were too small to count as misses."""
-    groups: defaultdict[ProblemName, list[Request]] = defaultdict(list)
+    groups: defaultdict[ProblemKey, list[Request]] = defaultdict(list)
     for request in service.requests:
         if request.verdict.lost and request.verdict.cause not in _NO_FIX_OF_ITS_OWN:
-            groups[_fix_of(request.verdict)].append(request)
+            groups[_fix_of(request)].append(request)
     pairs = {pair.request.call.id: pair for pair in pairs_in(service.requests)}
     costliest_first = sorted(groups.items(), key=lambda item: -sum(each.verdict.wasted for each in item[1]))
     for rank, (fix, losers) in enumerate(costliest_first):
@@ -50,13 +52,17 @@ def fix_options(service: Service, only: ProblemName | None = None) -> Iterator[O
 
 
 def _option(service: Service, losers: Sequence[Request], fixed: list[Request] | None) -> Option:
-    effect = _from_lost_tokens(losers) if fixed is None else _replayed(service, fixed, losers)
+    if fixed is None:
+        effect = _from_lost_tokens(losers)
+    else:
+        # What the bills of the misses themselves say no longer binds them.
+        names = {each.call.id for each in losers}
+        effect = service.effect(replace(each, ceiling=None) if each.call.id in names else each for each in fixed)
     problems = _problems(losers)
-    costliest = [each for each in losers if _problem_of(each.verdict) == problems[0]]
+    costliest = [each for each in losers if _problem_of(each) == problems[0]]
     paths = {each.verdict.path for each in costliest}
     return Option(
         change=f"fix:{problems[0].cause}",
-        service=service.name,
         effect=effect,
         path=paths.pop() if len(paths) == 1 else problems[0].place,
         problems=problems,
@@ -66,27 +72,28 @@ def _option(service: Service, losers: Sequence[Request], fixed: list[Request] | 
     )
 
 
-def _problem_of(verdict: BriefVerdict) -> ProblemName:
-    return ProblemName(verdict.cause or "", verdict.kind, verdict.place)
+def _problem_of(request: Request) -> ProblemKey:
+    verdict = request.verdict
+    return ProblemKey(request.call.service, verdict.cause or "", verdict.kind, verdict.place)
 
 
-def _fix_of(verdict: BriefVerdict) -> ProblemName:
+def _fix_of(request: Request) -> ProblemKey:
     """Problems that one change fixes together, such as a shuffle that shows at a different tool each time."""
-    cause, kind, place = problem = _problem_of(verdict)
-    if verdict.inferred or (kind is None and cause.endswith("_changed")):
+    problem = _problem_of(request)
+    cause, kind = problem.cause, problem.kind
+    if request.verdict.inferred or (kind is None and cause.endswith("_changed")):
         return problem
     if cause in (*BREAKPOINT_CAUSES, "lookback_exceeded", "messages_changed"):
-        return ProblemName(cause, "edited" if kind else None, None)
-    is_whole_block = (place or "").endswith("]")
-    if kind in ("reordered", "key_order", "added", "removed") and (cause == "tools_changed" or is_whole_block):
-        return ProblemName(cause, _ONE_FIX.get(kind, kind), None)
+        return replace(problem, kind="edited" if kind else None, place=None)
+    if kind in _ONE_FIX and (cause == "tools_changed" or (problem.place or "").endswith("]")):
+        return replace(problem, kind=_ONE_FIX[kind], place=None)
     return problem
 
 
-def _problems(losers: Sequence[Request]) -> tuple[ProblemName, ...]:
-    wasted: defaultdict[ProblemName, float] = defaultdict(float)
+def _problems(losers: Sequence[Request]) -> tuple[ProblemKey, ...]:
+    wasted: defaultdict[ProblemKey, float] = defaultdict(float)
     for request in losers:
-        wasted[_problem_of(request.verdict)] += request.verdict.wasted
+        wasted[_problem_of(request)] += request.verdict.wasted
     return tuple(sorted(wasted, key=lambda problem: -wasted[problem]))
 
 
@@ -98,13 +105,7 @@ def _from_lost_tokens(losers: Sequence[Request]) -> Effect:
     return Effect(-sum(each.verdict.wasted for each in missed), lost, -unwritten, recent_dollars=-recent)
 
 
-def _replayed(service: Service, fixed: Sequence[Request], losers: Sequence[Request]) -> Effect:
-    """What the bills of the misses themselves say no longer binds them."""
-    names = {each.call.id for each in losers}
-    return service.effect(replace(each, ceiling=None) if each.call.id in names else each for each in fixed)
-
-
-def _fixed(service: Service, fix: ProblemName, misses: Sequence[Pair]) -> list[Request] | None:
+def _fixed(service: Service, fix: ProblemKey, misses: Sequence[Pair]) -> list[Request] | None:
     """The service's requests with the fix made. None where the recording does not hold what it would change."""
     first = misses[0].request
     if first.verdict.inferred or first.call.details.reshaped or fix.place in _NOT_IN_THE_BODY:
@@ -112,18 +113,16 @@ def _fixed(service: Service, fix: ProblemName, misses: Sequence[Pair]) -> list[R
     has_text = all(block.data for block in misses[0].new.blocks)
     if not has_text and fix.cause in ("tools_changed", "system_changed", "breakpoint_too_late"):
         return None
-    if fix.cause in _BREAKPOINT_FIXES:
-        return _BREAKPOINT_FIXES[fix.cause](service, misses)
+    if fix.cause in _FIXES:
+        return _FIXES[fix.cause](service, misses)
     if fix.cause == "concurrent_write":
         return [replace(each, waits=True) for each in service.requests]
     if fix.cause in ("model_changed", "scope_changed", "params_changed"):
         return steady_turns.hold_setting(service, misses, fix.place)
-    if fix.cause == "messages_changed":
-        return steady_turns.keep_history(service, misses)
     return _steady_preamble(service, fix, misses) if fix.kind else None
 
 
-def _steady_preamble(service: Service, fix: ProblemName, misses: Sequence[Pair]) -> list[Request]:
+def _steady_preamble(service: Service, fix: ProblemKey, misses: Sequence[Pair]) -> list[Request]:
     section = TOOLS if fix.cause == "tools_changed" else SYSTEM
     if fix.kind in ("timestamp", "identifier"):
         return steady_blocks.move_volatile_spans(service, misses, fix.kind)
@@ -132,7 +131,7 @@ def _steady_preamble(service: Service, fix: ProblemName, misses: Sequence[Pair])
     if fix.place is None and section == TOOLS:
         return steady_blocks.unite_tools(service, misses)
     if fix.place is None:
-        return steady_blocks.move_extra_blocks(service, misses, section)
+        return steady_blocks.move_extra_blocks(service, misses)
     if fix.kind == "edited" and section == SYSTEM:
         return steady_blocks.move_edits(service, misses)
     return steady_blocks.hold_blocks(service, misses)

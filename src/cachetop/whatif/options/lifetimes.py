@@ -52,7 +52,7 @@ def one_ttl(service: Service, ttl: int) -> Option:
         effect = service.effect(_with_ttl(request, ttl) for request in service.requests)
         advice = f'Set `ttl: "{name}"` on every breakpoint'
     advice = f"{advice}; {payback(service, ttl, effect)}."
-    return Option(change=f"ttl_{name}", service=service.name, effect=effect, advice=advice)
+    return Option(change=f"ttl_{name}", effect=effect, advice=advice)
 
 
 def _with_ttl(request: Request, ttl: int) -> Request:
@@ -71,8 +71,7 @@ def no_cache(service: Service) -> Option:
             dollars, read, write = dollars + cost.saved, read - usage.read, write - usage.write
             recent += cost.saved if request.is_recent else 0
     advice = f"Remove every cache breakpoint. As recorded, {payback(service)}."
-    effect = Effect(dollars, read, write, prompt, recent)
-    return Option(change="no_cache", service=service.name, effect=effect, advice=advice)
+    return Option(change="no_cache", effect=Effect(dollars, read, write, prompt, recent), advice=advice)
 
 
 class _Pause(NamedTuple):
@@ -90,12 +89,15 @@ class _Pause(NamedTuple):
     def pings(self, most: int) -> int:
         return most if self.seconds > most * self.interval else math.ceil(self.seconds / self.interval) - 1
 
+    def ping_times(self, most: int) -> Iterator[float]:
+        return (self.request.start + count * self.interval for count in range(1, self.pings(most) + 1))
+
 
 def keep_warm(service: Service) -> Option:
     """The limit on pings is the one that suits this traffic. No ping knows whether another turn will come."""
     pauses = [pause for pause in _pauses(service.requests) if pause.seconds > pause.interval]
     most = min(range(1, _MOST_PINGS + 1), key=lambda limit: sum(_net_cost(pause, limit) for pause in pauses))
-    pings = sorted((start, at) for at, pause in enumerate(pauses) for start in _ping_times(pause, most))
+    pings = sorted((start, at) for at, pause in enumerate(pauses) for start in pause.ping_times(most))
     sent = (_ping(pauses[at].request, start) for start, at in pings)
     effect = service.effect(merge(service.requests, sent, key=attrgetter("start")))
     hourly = {pause.end.ttl == ONE_HOUR for pause in pauses}
@@ -106,7 +108,7 @@ def keep_warm(service: Service) -> Option:
         f"with `max_tokens: 0`, at most {'once' if most == 1 else f'{most} times'} in a row. "
         f"Pings paid for: {len(pings):,}, of which {unused:,} follow a prefix's last use."
     )
-    return Option(change="keep_warm", service=service.name, effect=effect, advice=advice)
+    return Option(change="keep_warm", effect=effect, advice=advice)
 
 
 def _pauses(requests: Sequence[Request]) -> Iterator[_Pause]:
@@ -116,23 +118,17 @@ def _pauses(requests: Sequence[Request]) -> Iterator[_Pause]:
         usable = request.usable_breakpoints()
         if not (usable and request.is_tunable and request.call.ts):
             continue
-        for prefix in _prefixes_used(request, usable, idle):
-            earlier, end = idle.pop(prefix)
-            yield _Pause(earlier, end, request.start - earlier.start, reused=True)
+        last = usable[-1].prefix
+        for prefix in request.prefixes or (usable[0].prefix, last.parent or last, last):
+            if prefix in idle:
+                earlier, end = idle.pop(prefix)
+                yield _Pause(earlier, end, request.start - earlier.start, reused=True)
         if request.verdict.continues and (left := ends.pop(request.against, None)) in idle:
             earlier, end = idle.pop(left)
             yield _Pause(earlier, end, request.start - earlier.start, reused=False)
-        ends[request.call.id] = usable[-1].prefix
-        idle[usable[-1].prefix] = request, usable[-1]
+        ends[request.call.id] = last
+        idle[last] = request, usable[-1]
     yield from (_Pause(request, end, math.inf, reused=False) for request, end in idle.values())
-
-
-def _prefixes_used(
-    request: Request, usable: Sequence[Breakpoint], idle: dict[Prefix, tuple[Request, Breakpoint]]
-) -> list[Prefix]:
-    last = usable[-1].prefix
-    sent = request.prefixes or (usable[0].prefix, last.parent or last, last)
-    return [prefix for prefix in dict.fromkeys(sent) if prefix in idle]
 
 
 def _net_cost(pause: _Pause, most: int) -> float:
@@ -142,10 +138,6 @@ def _net_cost(pause: _Pause, most: int) -> float:
     cost = pings * (end.tokens * rates.read + (pause.request.tokens - end.tokens) * rates.input)
     rescued = pause.reused and ttl < pause.seconds <= pings * pause.interval + ttl
     return cost - (at_risk(end.tokens, ttl, rates) or 0) if rescued else cost
-
-
-def _ping_times(pause: _Pause, most: int) -> Iterator[float]:
-    return (pause.request.start + count * pause.interval for count in range(1, pause.pings(most) + 1))
 
 
 def _ping(request: Request, start: float) -> Request:

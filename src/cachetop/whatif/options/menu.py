@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from cachetop.domain.problems.problem import ProblemKey
 from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
 from cachetop.whatif.options.fixes import fix_options
 from cachetop.whatif.options.lifetimes import keep_warm, no_cache, one_ttl
-from cachetop.whatif.options.option import Option, ProblemName
+from cachetop.whatif.options.option import Option
 from cachetop.whatif.options.placement import best_breakpoints
 from cachetop.whatif.simulator.replay import Service
 
@@ -21,7 +22,7 @@ def options_for(service: Service) -> Iterator[Option]:
         yield placement
 
 
-def option_for(service: Service, problem: ProblemName, *, can_ping: bool = True) -> Option | None:
+def option_for(service: Service, problem: ProblemKey, *, can_ping: bool = True) -> Option | None:
     """The fix for one problem or, for an expiry, the better remedy. None where there is neither."""
     if problem.cause == "ttl_expired" and _has_lifetimes(service):
         pings = [keep_warm(service)] if can_ping else []

@@ -1,31 +1,21 @@
 """One change to one service, and what it would do to the bill."""
 
-from typing import NamedTuple
-
 from msgspec import Struct
 
+from cachetop.domain.problems.problem import ProblemKey
 from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
 from cachetop.whatif.simulator.requests import Effect
 
 TTL_NAMES: dict[int | None, str] = {FIVE_MINUTES: "5m", ONE_HOUR: "1h"}
 
 
-class ProblemName(NamedTuple):
-    """Within one service."""
-
-    cause: str
-    kind: str | None
-    place: str | None
-
-
 class Option(Struct, frozen=True, kw_only=True):
     change: str
-    service: str | None
     effect: Effect
     advice: str = ""
     """What was replayed. A fix has none: its words are in the table of causes."""
     path: str | None = None
-    problems: tuple[ProblemName, ...] = ()
+    problems: tuple[ProblemKey, ...] = ()
     """Those that it fixes, the costliest first."""
     example: str | None = None
     """The id of the latest miss of its costliest problem."""

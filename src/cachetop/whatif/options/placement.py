@@ -92,8 +92,7 @@ def best_breakpoints(service: Service) -> Option | None:
     else:
         advice = "Mark nothing: no prefix that reaches the minimum is read often enough to repay its write."
     fixed = [spot.name.partition(",")[0] for spot in spots if spot not in _MOVING_SPOTS]
-    path = fixed[-1] if fixed else None
-    return Option(change="best_breakpoints", service=service.name, effect=effect, advice=advice, path=path)
+    return Option(change="best_breakpoints", effect=effect, advice=advice, path=fixed[-1] if fixed else None)
 
 
 def _is_placeable(request: Request) -> bool:

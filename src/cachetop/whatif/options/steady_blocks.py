@@ -77,13 +77,13 @@ def unite_tools(service: Service, misses: Sequence[Pair]) -> list[Request]:
     return _changing(service, [TOOLS], lambda blocks: steady.get(blocks, blocks))
 
 
-def move_extra_blocks(service: Service, misses: Sequence[Pair], section: int) -> list[Request]:
-    """Blocks that come and go are sent after the prefix."""
+def move_extra_blocks(service: Service, misses: Sequence[Pair]) -> list[Request]:
+    """Blocks of the system prompt that come and go are sent after the prefix."""
     steady = {}
-    for lists in _families(_sections(misses, section)):
+    for lists in _families(_sections(misses, SYSTEM)):
         common = set.intersection(*({block.digest for block in blocks} for blocks in lists))
         steady.update(dict.fromkeys(lists, tuple(block for block in lists[0] if block.digest in common)))
-    return _changing(service, [section], lambda blocks: steady.get(blocks, blocks), moved=True)
+    return _changing(service, [SYSTEM], lambda blocks: steady.get(blocks, blocks), moved=True)
 
 
 def _text(block: Block) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call, Usage
-from cachetop.domain.calls.verdict import BREAKPOINT_CAUSES, Verdict
+from cachetop.domain.calls.verdict import BREAKPOINT_CAUSES
 from cachetop.domain.judge.shadow import Memory, judge
 from cachetop.domain.judge.working import Working
 from cachetop.domain.matching.index import DEPTH
@@ -25,32 +25,28 @@ class Predicted(NamedTuple):
 
     call: Call
     """With its predicted usage."""
-    verdict: Verdict
     working: Working
 
     @property
+    def has_changed(self) -> bool:
+        """It has a cause, and that is not where its breakpoints stand."""
+        findings = self.working.verdict.findings
+        return bool(findings) and findings[0].cause not in BREAKPOINT_CAUSES
+
+    @property
     def would_miss(self) -> bool:
-        findings = self.verdict.findings
-        return bool(findings and self.verdict.lost) and (
-            self.verdict.outcome == "miss" or findings[0].cause not in BREAKPOINT_CAUSES
-        )
+        verdict = self.working.verdict
+        return bool(verdict.findings and verdict.lost) and (verdict.outcome == "miss" or self.has_changed)
 
 
 def predict_verdicts(calls: Sequence[Call]) -> Iterator[Predicted]:
     """Time plays no part. A change is found even in prompts too short or too bare to be cached, as in tests."""
     for real, lenient in zip(_replay(calls, lenient=False), _replay(calls, lenient=True), strict=True):
-        findings = lenient.verdict.findings
-        changed = findings and findings[0].cause not in BREAKPOINT_CAUSES
-        real_suffices = real.verdict.outcome == "miss" or (real.verdict.entry and not changed)
-        yield real if real_suffices else _without_breakpoint_miss(lenient)
-
-
-def _without_breakpoint_miss(lenient: Predicted) -> Predicted:
-    """Where breakpoints stand matters only at a size that would really be cached."""
-    verdict = lenient.verdict
-    if verdict.findings and verdict.findings[0].cause in BREAKPOINT_CAUSES:
-        return lenient._replace(verdict=replace(verdict, outcome="cold", findings=(), lost=0))
-    return lenient
+        if lenient.working.verdict.findings and not lenient.has_changed:
+            # Where breakpoints stand matters only at a size that would really be cached.
+            lenient.working.verdict = replace(lenient.working.verdict, outcome="cold", findings=(), lost=0)
+        verdict = real.working.verdict
+        yield real if verdict.outcome == "miss" or (verdict.entry and not lenient.has_changed) else lenient
 
 
 def _replay(calls: Sequence[Call], *, lenient: bool) -> Iterator[Predicted]:
@@ -70,8 +66,7 @@ def _replay(calls: Sequence[Call], *, lenient: bool) -> Iterator[Predicted]:
         call = replace(original, prompt=prompt, usage=Usage(uncached=tokens), ts=None, order=(index, 0))
         request = _sized_by_bytes(call, prompt, rules, tree, sent)
         call.usage = cache.serve(request)
-        working = judge(call, earlier, rules)
-        yield Predicted(call, working.verdict, working)
+        yield Predicted(call, judge(call, earlier, rules))
         memory.file(call)
         sent.append(request)
 

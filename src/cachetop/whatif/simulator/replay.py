@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from heapq import merge
-from itertools import chain
 from operator import attrgetter
 
 from msgspec import Struct
@@ -45,7 +44,6 @@ class Calibration(Struct):
 
 
 class Service(Struct, kw_only=True):
-    name: str | None
     requests: list[Request]
     neighbours: list[Request]
     """The requests of other services that use a prefix of this one's, and so feel its changes."""
@@ -68,10 +66,7 @@ class Replay:
         link_counts(requests)
         self.calibration = _calibrate(requests)
         self.services = _services(requests, tree, prices)
-
-    def service(self, name: str | None) -> Service | None:
-        """None where none of the service's requests has both a price and cache counts."""
-        return next((service for service in self.services if service.name == name), None)
+        """By name. One with no request that has both a price and cache counts is missing."""
 
     def _priced(self, traffic: Iterable[tuple[Call, BriefVerdict, str | None]], prices: PriceList) -> list[Request]:
         requests, shared = [], SharedValues()
@@ -146,7 +141,7 @@ def _read_into_next_block(request: Request, expected: int, billed: int) -> bool:
     return expected < billed <= next(ends, 0)
 
 
-def _services(requests: Sequence[Request], tree: Tree, prices: PriceList) -> list[Service]:
+def _services(requests: Sequence[Request], tree: Tree, prices: PriceList) -> dict[str | None, Service]:
     own: defaultdict[str | None, list[Request]] = defaultdict(list)
     users: defaultdict[Prefix, set[str | None]] = defaultdict(set)
     for request in requests:
@@ -154,11 +149,11 @@ def _services(requests: Sequence[Request], tree: Tree, prices: PriceList) -> lis
         for each in request.usable_breakpoints() if request.prefixes else ():
             users[each.prefix].add(request.call.service)
     sharers = {frozenset(names) for names in users.values() if len(names) > 1}
-    services = []
+    services = {}
     for name, its_own in own.items():
         for request in its_own:
             request.is_recent = request.start >= its_own[-1].start - DAY
-        others = set(chain.from_iterable(names for names in sharers if name in names)) - {name}
+        others = {other for names in sharers if name in names for other in names} - {name}
         neighbours = [request for request in requests if request.call.service in others] if others else []
-        services.append(Service(name=name, requests=its_own, neighbours=neighbours, tree=tree, prices=prices))
+        services[name] = Service(requests=its_own, neighbours=neighbours, tree=tree, prices=prices)
     return services
