@@ -4,17 +4,7 @@ from typing import Any
 
 from msgspec import Struct, ValidationError
 
-from cachetop.collectors.apis.base import (
-    Count,
-    Json,
-    Response,
-    checked,
-    dig,
-    label,
-    milliseconds,
-    objects,
-    tier,
-)
+from cachetop.collectors.apis.base import Count, Json, Response, checked, dig, label, milliseconds, objects, tier
 from cachetop.collectors.apis.counts import Counts, read_counts
 from cachetop.collectors.apis.refusals import NO_CATEGORY, with_refusals
 from cachetop.collectors.wire import assembly

@@ -1,11 +1,12 @@
 """What every API's response is reduced to."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from cachetop.collectors.apis.counts import Counts
 from cachetop.domain.calls.error_kinds import kind_of_error
@@ -67,6 +68,26 @@ class Response(Struct, kw_only=True):
 def checked(value: object, shape: type[T]) -> T:
     """Raises `msgspec.ValidationError`, which names the field, for a count that cannot be one."""
     return msgspec.convert(value, shape, strict=False)
+
+
+def stated_counts(usage: object, names: tuple[str, ...]) -> tuple[Count, ...]:
+    """The counts under these names, in their order, with None for one that is missing. Raises as `checked` does."""
+    return astuple(checked(usage or {}, _counts_named(names)))
+
+
+def counts_in(usage: object, names: tuple[str, ...]) -> list[int]:
+    """`stated_counts`, for a log in which a missing count is 0."""
+    return [count or 0 for count in stated_counts(usage, names)]
+
+
+@cache
+def _counts_named(names: tuple[str, ...]) -> type[Struct]:
+    return msgspec.defstruct("Counts", [(name, Count, None) for name in names])
+
+
+def exclusive_usage(uncached: int | None, read: int | None, write: int | None, output: int | None) -> Usage:
+    """The usage for an input count that leaves out the cached tokens."""
+    return Usage(uncached or 0, read or 0, write or 0, output or 0)
 
 
 def inclusive_usage(prompt: int | None, read: int | None, write: int | None, output: int | None) -> Usage:

@@ -2,15 +2,7 @@
 
 import re
 
-from cachetop.collectors.apis.base import (
-    Json,
-    Response,
-    as_object,
-    dig,
-    label,
-    objects,
-    tier,
-)
+from cachetop.collectors.apis.base import Json, Response, as_object, dig, label, objects, tier
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.apis.responses import diagnosis_of
 from cachetop.collectors.wire import assembly

@@ -1,13 +1,6 @@
 """OpenAI Responses and Realtime. Some agents and frameworks spell their usage in much the same way."""
 
-from cachetop.collectors.apis.base import (
-    Json,
-    Response,
-    dig,
-    label,
-    objects,
-    tier,
-)
+from cachetop.collectors.apis.base import Json, Response, dig, label, objects, tier
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.domain.calls.records import Details
 

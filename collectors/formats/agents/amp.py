@@ -4,52 +4,33 @@ from bisect import bisect_left
 from pathlib import Path
 from urllib.parse import unquote
 
-from msgspec import Struct
 from msgspec.json import encode
+from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import (
-    Count,
     Json,
     as_object,
-    checked,
+    counts_in,
     dig,
     elapsed_ms,
+    exclusive_usage,
     inclusive_usage,
     label,
     objects,
+    stated_counts,
 )
-from cachetop.collectors.formats.agents.common.activity import note_blocks, note_event, with_activity
-from cachetop.collectors.formats.agents.common.calls import provider_of, warn_of_counts
+from cachetop.collectors.formats.agents.common.activity import details_of, note_blocks, note_event
+from cachetop.collectors.formats.agents.common.calls import agent_call, warn_of_counts, warn_of_unread_answer
 from cachetop.collectors.formats.agents.common.folders import data_folder, project_name
-from cachetop.collectors.formats.agents.common.names import name_session, release_label
+from cachetop.collectors.formats.agents.common.names import name_session
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, opens_with, read_each, time_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
+from cachetop.domain.calls.records import Call, Details, Usage
 
 NAME = "Amp"
 _SAME_MOMENT_SECONDS = 1.0
 """A call's trace ends within milliseconds of its usage, and the next call takes longer than this."""
-
-
-class _Tokens(Struct, rename="camel"):
-    input_tokens: Count = None
-    output_tokens: Count = None
-    cache_read_input_tokens: Count = None
-    cache_creation_input_tokens: Count = None
-    total_input_tokens: Count = None
-
-    @property
-    def usage(self) -> Usage:
-        """The input leaves out the cached tokens, unless it is the total itself."""
-        read, write = self.cache_read_input_tokens, self.cache_creation_input_tokens
-        if self.input_tokens == self.total_input_tokens or (read is None and write is None):
-            return inclusive_usage(self.input_tokens, read, write, self.output_tokens)
-        return Usage(self.input_tokens or 0, read or 0, write or 0, self.output_tokens or 0)
-
-
-class _LedgerTokens(Struct):
-    input: Count = None
-    output: Count = None
+_COUNTS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens", "totalInputTokens")
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
@@ -80,7 +61,7 @@ class _Thread:
         self.ledger = objects(dig(document.get("usageLedger"), "events"))
         self._events = {label(each.get("toMessageId")): each for each in self.ledger if _is_a_turn(each)}
         self._billed: set[str | None] = set()
-        self._counts: set[tuple[int, int]] = set()
+        self._counts: set[tuple[int, ...]] = set()
         self._activity: Json = {}
         self._asked: float | None = None
         """When the user spoke, if nothing has come since."""
@@ -89,9 +70,7 @@ class _Thread:
         self._latest = parse_time(document.get("created"))
         self._parent = label(document.get("mainThreadID"))
         branch = (label(dig(tree, "repository", "ref")) or "").removeprefix("refs/heads/") or None
-        title = label(document.get("title"))
-        names = SessionNames(session=self._id, title=title, agent=NAME, branch=branch, parent=self._parent)
-        name_session({}, names, context)
+        name_session({}, context, self._id, document.get("title"), agent=NAME, branch=branch, parent=self._parent)
 
     def read_message(self, message: Json) -> list[Call]:
         asked, self._asked = self._asked, parse_time(dig(message, "meta", "sentAt"))
@@ -109,21 +88,22 @@ class _Thread:
 
     def _calls_of(self, message: Json, asked: float | None) -> list[Call]:
         bill, number = as_object(message.get("usage")), label(message.get("messageId"))
-        tokens = checked(bill, _Tokens)
-        if not (usage := tokens.usage).prompt + usage.output:
-            warn_of_counts(NAME, "assistant", encode(message | {"content": None}), self._context)
+        stated, read, write, output, total = stated_counts(bill, _COUNTS)
+        if stated == total or (read is None and write is None):
+            usage = inclusive_usage(stated, read, write, output)
+        else:  # The input leaves out the cached tokens, unless it is the total itself.
+            usage = exclusive_usage(stated, read, write, output)
+        if not usage.prompt + usage.output:
+            warn_of_unread_answer(NAME, "assistant", message, self._context)
             return []
         self._billed.add(number)
-        self._counts.add((tokens.input_tokens or 0, usage.output))
+        self._counts.add((stated or 0, usage.output))
         facts = (bill, message, self._events.get(number, {}) if number else {})
         model = next(filter(None, (label(each.get("model")) for each in facts)), self._first_model)
         ended = time_in("timestamp", next(filter(None, (each.get("timestamp") for each in facts)), None))
         started = self._start_of(ended) or asked
-        details = with_activity(
-            NO_DETAILS,
-            self._activity.pop("pending", None),
-            placeholder_output=dig(message, "state", "type") in ("cancelled", "error", "streaming"),
-        )
+        is_unfinished = dig(message, "state", "type") in ("cancelled", "error", "streaming")
+        details = details_of(self._activity.pop("pending", None), placeholder_output=is_unfinished)
         # A fork copies its parent's messages, with the times at which the user spoke.
         call = self._call((self._turn or self._id, number or ended, usage.prompt), usage, model, details)
         call.ts = min(filter(None, (started, ended)), default=self._latest)
@@ -139,8 +119,7 @@ class _Thread:
 
     def read_event(self, event: Json) -> list[Call]:
         """An event has no cache counts. Most repeat a message, and the rest are such calls as that for the title."""
-        tokens = checked(event.get("tokens") or {}, _LedgerTokens)
-        counts, number = (tokens.input or 0, tokens.output or 0), label(event.get("toMessageId"))
+        counts, number = tuple(counts_in(event.get("tokens"), ("input", "output"))), label(event.get("toMessageId"))
         if not any(counts) or counts in self._counts or (number and number in self._billed and _is_a_turn(event)):
             return []
         ended, usage = time_in("timestamp", event.get("timestamp")), inclusive_usage(counts[0], None, None, counts[1])
@@ -150,19 +129,9 @@ class _Thread:
         return [call]
 
     def _call(self, identity: object, usage: Usage, model: str | None, details: Details) -> Call:
-        subagent = self._parent and "subagent"
-        return Call(
-            id=f"amp-{content_id(b'', identity)}",
-            restated=True,
-            usage=usage,
-            provider=provider_of(None, model),
-            model=model,
-            service=project_name(self._cwd),
-            session=self._id,
-            threads=(self._id,),
-            details=with_activity(details, None, agent=NAME, subagent=subagent, client_version=self._version),
-            labels=release_label(self._version),
-        )
+        details = replace(details, agent=NAME, subagent=self._parent and "subagent", client_version=self._version)
+        call_id, project = f"amp-{content_id(b'', identity)}", project_name(self._cwd)
+        return agent_call(call_id, usage, model, details, service=project, session=self._id, threads=(self._id,))
 
 
 def _is_a_turn(event: Json) -> bool:

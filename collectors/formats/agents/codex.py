@@ -9,11 +9,11 @@ from cachetop.collectors.apis.base import Json, as_object, dig, label, tier
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.apis.endpoints import provider_named
 from cachetop.collectors.formats.agents.common import activity
-from cachetop.collectors.formats.agents.common.calls import is_second_report
+from cachetop.collectors.formats.agents.common.calls import agent_call, is_second_report
 from cachetop.collectors.formats.agents.common.folders import folders_in, project_name
-from cachetop.collectors.formats.agents.common.names import name_session, release_label, settings_of
+from cachetop.collectors.formats.agents.common.names import name_session, settings_of
 from cachetop.collectors.formats.common.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, time_in
-from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
+from cachetop.domain.calls.records import Call, Details, SessionNames, Usage
 from cachetop.domain.calls.witness import Witness
 from cachetop.domain.prompts.jsontext import ANY, decode
 
@@ -54,7 +54,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     elif event == "thread_settings_applied":
         state["tier"] = tier(payload.child("thread_settings").get("service_tier"))
     elif event == "thread_name_updated" and state.get("session"):
-        name_session(state, SessionNames(session=state["session"], title=label(payload.get("thread_name"))), context)
+        name_session(state, context, state["session"], payload.get("thread_name"))
     elif event in _EVENTS:
         activity.note_event(state, _EVENTS[event])
     return []
@@ -175,8 +175,7 @@ def _calls(kind: str, usage: Usage, call_id: str | None, ts: float | None, state
     if _is_replayed(ts, state):
         context.memory[COUNTS_UNDERSTOOD] = True
         return []
-    details = activity.with_activity(
-        NO_DETAILS,
+    details = activity.details_of(
         noted,
         tier=state.get("tier"),
         client_version=state.get("version"),
@@ -184,18 +183,16 @@ def _calls(kind: str, usage: Usage, call_id: str | None, ts: float | None, state
         agent=NAME,
         subagent=state.get("subagent"),
     )
-    call = Call(
-        id=call_id or content_id(b"", state.get("session"), ts, _as_in_ids(usage)),
-        restated=True,
-        usage=usage,
+    call = agent_call(
+        call_id or content_id(b"", state.get("session"), ts, _as_in_ids(usage)),
+        usage,
+        state.get("model"),
+        details,
         ts=started or context.line_ts,
         provider=provider_named(state.get("vendor")) or "openai",
-        model=state.get("model"),
         service=state.get("project"),
         session=state.get("session"),
         threads=(state.get("session") or context.path,),
-        details=details,
-        labels=release_label(state.get("version")),
     )
     return [call]
 

@@ -2,26 +2,23 @@
 
 from pathlib import Path
 
-from msgspec import Struct
-from msgspec.structs import astuple
-
 from cachetop.collectors.apis.base import (
-    Count,
     Json,
     Tokens,
     as_object,
     checked,
+    counts_in,
     dig,
     inclusive_usage,
     label,
     milliseconds,
 )
-from cachetop.collectors.apis.endpoints import maker_of
 from cachetop.collectors.formats.agents.common import activity
+from cachetop.collectors.formats.agents.common.calls import agent_call
 from cachetop.collectors.formats.agents.common.folders import folders_in
-from cachetop.collectors.formats.agents.common.names import name_session, release_label, settings_of
+from cachetop.collectors.formats.agents.common.names import name_session, settings_of
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, remember, time_in
-from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
+from cachetop.domain.calls.records import Call, Details, SessionNames, Usage
 
 NAME = "Copilot CLI"
 ONLY_TOTALS = (
@@ -34,25 +31,16 @@ _EVENTS: dict[str, activity.Event] = {
     "abort": "interrupt", "skill.invoked": "skill",
 }  # fmt: skip
 _TURNS = (None, "conversation-agent", "conversation-subagent", "conversation-user")
-
-
-class _Tokens(Struct, rename="camel"):
-    input_tokens: Count = None
-    cache_read_tokens: Count = None
-    cache_write_tokens: Count = None
-    output_tokens: Count = None
+_COUNTS = ("inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens")
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
     """Calls are the `session.usage_record` events. What a `session.shutdown` counts beyond them is given as a total."""
     kind, data = str(record.get("type")), record.child("data")
-    if kind == "session.start" and "copilotVersion" in data:
+    is_lone_shutdown = kind == "session.shutdown" and "modelMetrics" in data and NAME not in context.memory
+    if is_lone_shutdown or (kind == "session.start" and "copilotVersion" in data):
         context.memory[NAME] = _begin_session(data, context)
-    elif NAME not in context.memory:
-        if kind != "session.shutdown" or "modelMetrics" not in data:
-            return None
-        context.memory[NAME] = _begin_session(data, context)
-    elif "." not in kind and kind not in _EVENTS:
+    elif NAME not in context.memory or ("." not in kind and kind not in _EVENTS):
         return None
     state: Json = context.memory[NAME]
     if kind == "session.usage_record":
@@ -64,7 +52,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
         if not state["recorded"]:
             context.warn(ONLY_TOTALS)
     elif kind == "session.title_changed" and state["session"]:
-        name_session(state, SessionNames(session=state["session"], title=label(data.get("title"))), context)
+        name_session(state, context, state["session"], data.get("title"))
     elif not _subagent_of(record, data.get("parentToolCallId")):
         _note(kind, data, state, context)
     return []
@@ -107,8 +95,7 @@ def _read_call(bill: Json, event: Record, state: Json, context: Context) -> Call
     remember(state["recorded"], model or "", [sum(pair) for pair in zip(counts, before, strict=True)], _MOST_MODELS)
     subagent = _subagent_of(event, bill.get("parentToolCallId"))
     is_side_call = bill.get("interactionType") not in _TURNS
-    details = activity.with_activity(
-        NO_DETAILS,
+    details = activity.details_of(
         None if subagent or is_side_call else state.pop("pending", None),
         agent=NAME,
         subagent=subagent,
@@ -145,22 +132,13 @@ def _read_shutdown(metrics: Json, event: Record, state: Json, context: Context) 
 
 
 def _call(call_id: str | None, event: Record, model: str | None, usage: Usage, details: Details, state: Json) -> Call:
-    return Call(
-        id=call_id or f"copilot-{content_id(b'', event.get('id'), event.get('timestamp'), model, usage.prompt)}",
-        restated=True,
-        usage=usage,
-        provider=maker_of(model) or "unknown",
-        model=model,
-        service=state.get("project"),
-        session=state["session"],
-        details=details,
-        labels=release_label(state["version"]),
-    )
+    call_id = call_id or f"copilot-{content_id(b'', event.get('id'), event.get('timestamp'), model, usage.prompt)}"
+    return agent_call(call_id, usage, model, details, service=state.get("project"), session=state["session"])
 
 
 def _counts_of(usage: object, requests: object) -> list[int]:
     """Requests, then tokens in the order that `inclusive_usage` takes them."""
-    return [checked(requests or 0, Tokens), *(count or 0 for count in astuple(checked(usage or {}, _Tokens)))]
+    return [checked(requests or 0, Tokens), *counts_in(usage, _COUNTS)]
 
 
 def _carries_on(totals: dict[str, list[int]], earlier: dict[str, list[int]], answers: int) -> bool:

@@ -8,12 +8,12 @@ from msgspec.json import encode
 from cachetop.collectors.apis.base import Count, Json, as_object, checked, inclusive_usage, label, objects
 from cachetop.collectors.formats.agents import qwen_code
 from cachetop.collectors.formats.agents.common import activity
-from cachetop.collectors.formats.agents.common.calls import provider_of, warn_of_counts, with_reasoning
+from cachetop.collectors.formats.agents.common.calls import agent_call, warn_of_counts, with_reasoning
 from cachetop.collectors.formats.agents.common.folders import folders_in
 from cachetop.collectors.formats.agents.common.names import name_session
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, read_each, time_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames
+from cachetop.domain.calls.records import Call
 
 NAME = "Gemini CLI"
 _UUID_LENGTH = 36
@@ -23,6 +23,8 @@ _EDITS = frozenset({"$patch", "$rewindTo"})
 
 
 class _Tokens(Struct):
+    """The id of a message that has none is made from how this prints, so its name and its fields have to stay."""
+
     input: Count = None
     cached: Count = None
     output: Count = None
@@ -55,13 +57,12 @@ def read(record: Record, context: Context) -> list[Call] | None:
 
 def _note_session(fields: Record, state: Json, context: Context) -> None:
     """A subagent's file lies in a folder named after its parent."""
-    state["session"] = label(fields.get("sessionId")) or state.get("session")
+    session = state["session"] = label(fields.get("sessionId")) or state.get("session")
     state["is_subagent"] = state.get("is_subagent") or fields.get("kind") == "subagent"
-    if state["session"] and ("sessionId" in fields or "summary" in fields):
+    if session and ("sessionId" in fields or "summary" in fields):
         folder = PurePath(context.path).parent
         parent = folder.name if state["is_subagent"] and folder.parent.name == "chats" else None
-        title, agent = label(fields.get("summary")), state.get("agent", NAME)
-        name_session(state, SessionNames(session=state["session"], title=title, agent=agent, parent=parent), context)
+        name_session(state, context, session, fields.get("summary"), agent=state.get("agent", NAME), parent=parent)
 
 
 def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
@@ -96,19 +97,16 @@ def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
     thread = state.get("session") or context.path
     own_id = label(message.get("id")) or content_id(b"", ts, tokens)
     subagent = label(state["session"]) if state.get("is_subagent") else None
-    call = Call(
-        id=own_id if len(own_id) == _UUID_LENGTH else f"{thread}:{own_id}",
-        restated=True,
-        usage=inclusive_usage(prompt, tokens.cached or 0, None, output),
+    call = agent_call(
+        own_id if len(own_id) == _UUID_LENGTH else f"{thread}:{own_id}",
+        inclusive_usage(prompt, tokens.cached or 0, None, output),
+        model,
+        activity.details_of(state["marks"] if is_latest else None, agent=agent, subagent=subagent),
         ts=min(filter(None, (ts, asked)), default=context.line_ts),
-        provider="google" if kind == "gemini" else provider_of(None, model),
-        model=model,
+        provider="google" if kind == "gemini" else None,
         service=_project(context.path),
         session=state.get("session"),
         threads=(thread,),
-        details=activity.with_activity(
-            NO_DETAILS, state["marks"] if is_latest else None, agent=agent, subagent=subagent
-        ),
     )
     return [call]
 

@@ -2,17 +2,14 @@
 
 from pathlib import Path
 
-from msgspec import Struct
-from msgspec.structs import astuple
-
-from cachetop.collectors.apis.base import Count, Json, as_object, checked, dig, elapsed_ms, label, milliseconds
+from cachetop.collectors.apis.base import Json, as_object, counts_in, dig, elapsed_ms, label, milliseconds
 from cachetop.collectors.formats.agents.common import activity
-from cachetop.collectors.formats.agents.common.calls import provider_of, warn_if_newer, warn_of_counts
+from cachetop.collectors.formats.agents.common.calls import agent_call, provider_of, warn_if_newer, warn_of_counts
 from cachetop.collectors.formats.agents.common.folders import folders_in, object_in
 from cachetop.collectors.formats.agents.common.names import name_session, settings_of
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
+from cachetop.domain.calls.records import Call, Usage
 
 NAME = "Kimi Code"
 NO_MODEL = "Kimi CLI's logs name no model, so their calls are unpriced"
@@ -32,20 +29,8 @@ _EVENTS: dict[str, activity.Event] = {
 }
 _TOTALS = ("subagent.", "goal.", "token_counting.", "task.", "turn.ended")
 """Kinds that repeat the counts of calls."""
-
-
-class _Tokens(Struct, rename="camel"):
-    input_other: Count = None
-    input_cache_read: Count = None
-    input_cache_creation: Count = None
-    output: Count = None
-
-
-class _OlderTokens(Struct):
-    input_other: Count = None
-    input_cache_read: Count = None
-    input_cache_creation: Count = None
-    output: Count = None
+_COUNTS = ("inputOther", "inputCacheRead", "inputCacheCreation", "output")
+_OLDER_COUNTS = ("input_other", "input_cache_read", "input_cache_creation", "output")
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
@@ -101,7 +86,7 @@ def _name(state: Json, context: Context) -> None:
     folder = next((up for up in Path(context.path).parents[:3] if up.name == state["session"]), None)
     facts = object_in(folder / "state.json") if folder else {}
     activity.note_folder(state, facts.get("cwd") or facts.get("workDir"))
-    name_session(state, SessionNames(session=state["session"], title=label(facts.get("title")), agent=NAME), context)
+    name_session(state, context, state["session"], facts.get("title"), agent=NAME)
 
 
 def _begin_request(time: object, state: Json) -> None:
@@ -126,7 +111,7 @@ def _note_loop_event(event: Json, line: Record, state: Json, context: Context) -
 
 
 def _read_usage(line: Record, state: Json, context: Context) -> list[Call]:
-    usage, alias = _usage_of(checked(line.get("usage") or {}, _Tokens)), label(line.get("model"))
+    usage, alias = _usage_of(line.get("usage"), _COUNTS), label(line.get("model"))
     if usage is None:
         warn_of_counts(NAME, "usage.record", line.data, context)
         return []
@@ -136,8 +121,9 @@ def _read_usage(line: Record, state: Json, context: Context) -> list[Call]:
     is_side_call = line.get("usageScope") == "session" or bool(state.get("is_side_call"))
     ended = time_in("time", line.get("time"))
     # The session is no part of the id, since a fork copies its parent's lines.
-    call = _call(f"kimi-{content_id(b'', ended, alias, usage)}", usage, ended, state, context, is_side=is_side_call)
-    call.model, call.provider = model, provider_of(route if named else None, model)
+    call_id = f"kimi-{content_id(b'', ended, alias, usage)}"
+    call = _call(call_id, usage, model, ended, state, context, is_side=is_side_call)
+    call.provider = provider_of(route if named else None) or call.provider
     return [call]
 
 
@@ -156,11 +142,11 @@ def read_older(record: Record, context: Context) -> list[Call] | None:
         helper = label(payload.get("agent_id") or payload.get("task_tool_call_id")) or "subagent"
         message, state = as_object(payload.get("event")), {"session": state["session"], "agent": helper}
     kind, payload = str(message.get("type")), as_object(message.get("payload"))
-    if usage := _usage_of(checked(payload.get("token_usage") or {}, _OlderTokens)):
+    if usage := _usage_of(payload.get("token_usage"), _OLDER_COUNTS):
         context.warn(NO_MODEL)
         ended = time_in("timestamp", time)
         name = label(payload.get("message_id")) or f"kimi-{content_id(b'', ended, usage)}"
-        return [_call(name, usage, ended, state, context, is_side=False)]
+        return [_call(name, usage, None, ended, state, context, is_side=False)]
     if kind == "StepBegin":
         state["started"] = parse_time(time)
     elif kind == "TurnBegin":
@@ -177,36 +163,37 @@ def read_older(record: Record, context: Context) -> list[Call] | None:
     return []
 
 
-def _usage_of(tokens: _Tokens | _OlderTokens) -> Usage | None:
-    uncached, read, write, output = (count or 0 for count in astuple(tokens))
+def _usage_of(tokens: object, names: tuple[str, ...]) -> Usage | None:
+    uncached, read, write, output = counts_in(tokens, names)
     return Usage(uncached, read, write, output) if uncached + read + write + output else None
 
 
-def _call(name: str, usage: Usage, ended: float | None, state: Json, context: Context, *, is_side: bool) -> Call:
+def _call(
+    name: str, usage: Usage, model: str | None, ended: float | None, state: Json, context: Context, *, is_side: bool
+) -> Call:
     if "named" not in state:
         _name(state, context)
     started, timing = state.pop("started", None), state.pop("timing", None)
     ttft_ms, duration_ms = timing or (None, elapsed_ms(started, ended))
     is_main = state["agent"] == _MAIN
-    details = activity.with_activity(
-        NO_DETAILS,
+    details = activity.details_of(
         None if is_side else state.pop("pending", None),
         agent=NAME,
         subagent=None if is_main else state.get("profile") or state["agent"],
         side_call=is_side,
         settings=settings_of(effort=state.get("effort")),
     )
-    return Call(
-        id=name,
-        restated=True,
-        usage=usage,
+    return agent_call(
+        name,
+        usage,
+        model,
+        details,
         ts=min(filter(None, (started, ended)), default=context.line_ts),
         ttft_ms=ttft_ms,
         duration_ms=duration_ms,
         service=state.get("project"),
         session=state["session"],
         threads=(state["session"] if is_main else f"{state['session']}/{state['agent']}",),
-        details=details,
     )
 
 

@@ -15,7 +15,7 @@ from cachetop.collectors.formats.agents.common.names import name_session, releas
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, read_each
 from cachetop.collectors.formats.common.calls import Envelope, call_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.calls.records import Call, SessionNames
+from cachetop.domain.calls.records import Call
 
 NAME = "mini-swe-agent"
 MISSING_RESPONSES = "mini-swe-agent made more calls than its trajectory has responses with usage, so some are missing"
@@ -33,7 +33,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     session = f"mini-{content_id(encode(next(filter(None, map(_response_in, messages)), None)))}"
     calls = read_each("message", messages, _Run(session, info, context).read_message, context)
     if calls:
-        name_session({}, SessionNames(session=session, title=label(record.get("instance_id")), agent=NAME), context)
+        name_session({}, context, session, record.get("instance_id"), agent=NAME)
     made = dig(info, "model_stats", "api_calls")
     # The call that was under way when a run failed was counted, and has no response.
     if isinstance(made, int) and made > len(calls) + (info.get("exit_status") != "Submitted"):
@@ -87,7 +87,7 @@ class _Run:
         )
         call = call_in(response, envelope, encode([self._session, self._stamp, body]), self._context)
         noted = self._thread.pop("pending", None)
-        details = activity.with_activity(call.details, noted, agent=NAME, client_version=self._version)
+        details = activity.details_of(noted, call.details, agent=NAME, client_version=self._version)
         return [replace(call, anonymous=False, threads=(self._session,), details=details)]
 
 

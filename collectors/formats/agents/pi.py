@@ -2,19 +2,24 @@
 
 from pathlib import Path
 
-from msgspec import Struct
-from msgspec.json import encode
 from msgspec.structs import replace
 
 from cachetop.collectors.apis.anthropic import platform_of
-from cachetop.collectors.apis.base import Count, Json, as_object, checked, elapsed_ms, label, objects
+from cachetop.collectors.apis.base import Json, as_object, counts_in, elapsed_ms, label, objects
 from cachetop.collectors.formats.agents.common import activity
-from cachetop.collectors.formats.agents.common.calls import provider_of, vendor_of, warn_if_newer, warn_of_counts
+from cachetop.collectors.formats.agents.common.calls import (
+    agent_call,
+    provider_of,
+    vendor_of,
+    warn_if_newer,
+    warn_of_counts,
+    warn_of_unread_answer,
+)
 from cachetop.collectors.formats.agents.common.folders import folders_in
 from cachetop.collectors.formats.agents.common.names import name_session, settings_of
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.times import parse_time
-from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
+from cachetop.domain.calls.records import Call, Details, Usage
 
 NAME = "pi"
 OPENCLAW = "OpenClaw"
@@ -27,14 +32,7 @@ _PASSED_OVER = frozenset(
 _SUMMARIES: dict[str, activity.Event] = {"compaction": "compacted", "branch_summary": "compacted", "reset": "cleared"}
 _EVENTS: dict[str, activity.Event] = {"custom_message": "system_message", "context_edit": "microcompact"}
 _OPENCLAW_COMPANIONS = ("sessions.json", ".trajectory.jsonl", ".trajectory-path.json")
-
-
-class _Tokens(Struct, rename="camel"):
-    input: Count = None
-    output: Count = None
-    cache_read: Count = None
-    cache_write: Count = None
-    cache_write1h: Count = None
+_COUNTS = ("input", "cacheRead", "cacheWrite", "output", "cacheWrite1H")
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
@@ -69,7 +67,7 @@ def read_entry(entry: Record, state: Json, context: Context) -> list[Call] | Non
         activity.note_folder(state, entry.get("cwd"))
         _name(None, state, context)
     elif kind == "session_info":
-        _name(label(entry.get("name")), state, context)
+        _name(entry.get("name"), state, context)
     elif kind == "thinking_level_change":
         state["thinking"] = label(entry.get("thinkingLevel"))
     elif kind == "model_change":
@@ -81,9 +79,9 @@ def read_entry(entry: Record, state: Json, context: Context) -> list[Call] | Non
     return []
 
 
-def _name(title: str | None, state: Json, context: Context) -> None:
+def _name(title: object, state: Json, context: Context) -> None:
     if session := state.get("session"):
-        name_session(state, SessionNames(session=session, title=title, agent=state.get("agent", NAME)), context)
+        name_session(state, context, session, title, agent=state.get("agent", NAME))
 
 
 def _read_message(message: Json, entry: Record, state: Json, context: Context) -> list[Call]:
@@ -104,21 +102,17 @@ def _read_message(message: Json, entry: Record, state: Json, context: Context) -
 
 def _read_answer(message: Json, entry: Record, state: Json, context: Context) -> list[Call]:
     stop = message.get("stopReason")
-    details = activity.with_activity(
-        NO_DETAILS,
-        state.get("pending"),
-        settings=settings_of(thinking=state.get("thinking")),
-        placeholder_output=stop in ("aborted", "error"),
-    )
+    is_unfinished, settings = stop in ("aborted", "error"), settings_of(thinking=state.get("thinking"))
+    details = activity.details_of(state.get("pending"), settings=settings, placeholder_output=is_unfinished)
     calls = _calls_of(message, entry, details, state, context)
     for call in calls:
         # The message is stamped when its request started, and the entry when it ended.
         call.duration_ms = elapsed_ms(parse_time(message.get("timestamp")), parse_time(entry.get("timestamp"))) or None
         state.pop("pending", None)
-        state.update(model=call.model, provider=label(message.get("provider")), settings=details.settings, ts=call.ts)
+        state.update(model=call.model, provider=label(message.get("provider")), settings=settings, ts=call.ts)
     if not calls:
-        warn_of_counts(state.get("agent", NAME), "message", encode(message | {"content": None}), context)
-    if stop in ("aborted", "error"):
+        warn_of_unread_answer(state.get("agent", NAME), "message", message, context)
+    if is_unfinished:
         activity.note_event(state, "interrupt" if stop == "aborted" else "api_error")
     for block in objects(message.get("content")):
         if block.get("type") == "toolCall":
@@ -144,26 +138,23 @@ def _read_summary(entry: Record, event: activity.Event, state: Json, context: Co
 
 
 def _calls_of(bill: Json, entry: Record, details: Details, state: Json, context: Context) -> list[Call]:
-    tokens = checked(bill.get("usage") or {}, _Tokens)
-    write = tokens.cache_write or 0
-    hour = min(tokens.cache_write1h or 0, write)
-    usage = Usage(tokens.input or 0, tokens.cache_read or 0, write, tokens.output or 0, hour)
+    uncached, read, write, output, write_1h = counts_in(bill.get("usage"), _COUNTS)
+    usage = Usage(uncached, read, write, output, min(write_1h, write))
     if not usage.prompt + usage.output:
         return []
     started = time_in("timestamp", bill.get("timestamp") or entry.get("timestamp"))
     model, response_id = label(bill.get("model")), label(bill.get("responseId"))
-    call = Call(
+    call = agent_call(
         # The session is no part of the id, since a fork copies its parent's messages.
-        id=response_id or f"pi-{content_id(b'', started, entry.get('id'), model, usage.prompt, usage.output)}",
-        restated=True,
-        usage=usage,
+        response_id or f"pi-{content_id(b'', started, entry.get('id'), model, usage.prompt, usage.output)}",
+        usage,
+        model,
+        replace(details, agent=state.get("agent", NAME), vendor=vendor_of(bill.get("provider"))),
         ts=started or context.line_ts or state.get("ts"),
-        provider=platform_of(response_id) or provider_of(bill.get("provider"), model),
-        model=model,
+        provider=platform_of(response_id) or provider_of(bill.get("provider")),
         service=state.get("project"),
         session=state.get("session"),
         threads=(state.get("session") or context.path,),
-        details=replace(details, agent=state.get("agent", NAME), vendor=vendor_of(bill.get("provider"))),
     )
     return [call]
 

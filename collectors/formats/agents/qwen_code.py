@@ -4,14 +4,12 @@ import os
 import re
 from pathlib import Path
 
-from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import (
-    Count,
     Json,
     as_object,
-    checked,
+    counts_in,
     elapsed_ms,
     inclusive_usage,
     label,
@@ -19,14 +17,9 @@ from cachetop.collectors.apis.base import (
     objects,
 )
 from cachetop.collectors.formats.agents.common import activity
-from cachetop.collectors.formats.agents.common.calls import (
-    is_second_report,
-    provider_of,
-    warn_of_counts,
-    with_reasoning,
-)
+from cachetop.collectors.formats.agents.common.calls import agent_call, is_second_report, warn_of_counts, with_reasoning
 from cachetop.collectors.formats.agents.common.folders import folders_in
-from cachetop.collectors.formats.agents.common.names import name_session, release_label
+from cachetop.collectors.formats.agents.common.names import name_session
 from cachetop.collectors.formats.common.base import (
     COUNTS_UNDERSTOOD,
     Context,
@@ -37,7 +30,7 @@ from cachetop.collectors.formats.common.base import (
     time_in,
 )
 from cachetop.collectors.times import parse_time
-from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
+from cachetop.domain.calls.records import Call, Usage
 from cachetop.domain.prompts.rules import rules_for
 
 NAME = "Qwen Code"
@@ -53,24 +46,20 @@ _TURN = re.compile(r".*########\d+|[0-9a-f]*")
 _SHORTEST_UNIQUE_ID = 20
 """Local servers number their responses with a few digits, or give all the same id."""
 _RECENT_THREADS = 16
-
-
-class _Tokens(Struct, rename="camel"):
-    prompt_token_count: Count = None
-    cached_content_token_count: Count = None
-    candidates_token_count: Count = None
-    thoughts_token_count: Count = None
-    total_token_count: Count = None
-
-
-class _EventTokens(Struct):
-    """The same counts in the same order, as an event spells them."""
-
-    input_token_count: Count = None
-    cached_content_token_count: Count = None
-    output_token_count: Count = None
-    thoughts_token_count: Count = None
-    total_token_count: Count = None
+_COUNTS = (
+    "promptTokenCount",
+    "cachedContentTokenCount",
+    "candidatesTokenCount",
+    "thoughtsTokenCount",
+    "totalTokenCount",
+)
+_EVENT_COUNTS = (
+    "input_token_count",
+    "cached_content_token_count",
+    "output_token_count",
+    "thoughts_token_count",
+    "total_token_count",
+)
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
@@ -82,8 +71,8 @@ def read(record: Record, context: Context) -> list[Call] | None:
         activity.note_folder(state, record.get("cwd"))
     kind, payload = record.get("type"), as_object(record.get("systemPayload"))
     if session := label(record.get("sessionId")):
-        title, branch = label(payload.get("customTitle")), label(record.get("gitBranch"))
-        name_session(state, SessionNames(session=session, title=title, agent=NAME, branch=branch), context)
+        branch = label(record.get("gitBranch"))
+        name_session(state, context, session, payload.get("customTitle"), agent=NAME, branch=branch)
     if record.get("subtype") == "ui_telemetry":
         return _read_event(as_object(payload.get("uiEvent")), record, state, context)
     thread = _thread(label(record.get("agentId")), state)
@@ -147,7 +136,7 @@ def _read_event(event: Json, line: Record, state: Json, context: Context) -> lis
 
 def _read_response(event: Json, line: Record, helper: str | None, state: Json, context: Context) -> list[Call]:
     model = label(event.get("model"))
-    if (usage := _usage_of(checked(event, _EventTokens), model)) is None:
+    if (usage := _usage_of(counts_in(event, _EVENT_COUNTS), model)) is None:
         return []
     ended = time_in("timestamp", event.get("event.timestamp") or line.get("timestamp"))
     is_side_call = not helper and not _TURN.fullmatch(label(event.get("prompt_id")) or "")
@@ -169,7 +158,7 @@ def _read_response(event: Json, line: Record, helper: str | None, state: Json, c
 
 def _read_answer(line: Record, thread: Json, state: Json, context: Context) -> list[Call]:
     model, helper = label(line.get("model")), label(line.get("agentId"))
-    usage = _usage_of(checked(line.get("usageMetadata") or {}, _Tokens), model)
+    usage = _usage_of(counts_in(line.get("usageMetadata"), _COUNTS), model)
     if usage is None:
         for name in line.members.keys() - {"message"}:
             warn_of_counts(NAME, "assistant", line.members[name], context)
@@ -190,8 +179,8 @@ def _read_answer(line: Record, thread: Json, state: Json, context: Context) -> l
     return [call]
 
 
-def _usage_of(tokens: _Tokens | _EventTokens, model: str | None) -> Usage | None:
-    prompt, cached, answer, thoughts, total = (count or 0 for count in astuple(tokens))
+def _usage_of(counts: list[int], model: str | None) -> Usage | None:
+    prompt, cached, answer, thoughts, total = counts
     output = with_reasoning(answer, thoughts, total - prompt if total else None, model)
     return inclusive_usage(prompt, cached, None, output) if prompt + output else None
 
@@ -199,22 +188,12 @@ def _usage_of(tokens: _Tokens | _EventTokens, model: str | None) -> Usage | None
 def _call(
     line: Record, usage: Usage, model: str | None, ended: float | None, helper: str | None, thread: Json, state: Json
 ) -> Call:
-    session, version = label(line.get("sessionId")), line.get("version")
-    return Call(
-        # The session is no part of the id, since a branch copies its parent's lines.
-        id=f"qwen-{content_id(b'', ended or line.get('uuid'), helper, usage.prompt, usage.read, usage.output)}",
-        restated=True,
-        usage=usage,
-        provider=provider_of(None, model),
-        model=model,
-        service=state.get("project"),
-        session=session,
-        threads=("/".join(filter(None, (session, helper))),),
-        details=activity.with_activity(
-            NO_DETAILS, thread.pop("pending", None), agent=NAME, client_version=label(version)
-        ),
-        labels=release_label(version),
-    )
+    # The session is no part of the id, since a branch copies its parent's lines.
+    call_id = f"qwen-{content_id(b'', ended or line.get('uuid'), helper, usage.prompt, usage.read, usage.output)}"
+    details = activity.details_of(thread.pop("pending", None), agent=NAME, client_version=label(line.get("version")))
+    session = label(line.get("sessionId"))
+    threads = ("/".join(filter(None, (session, helper))),)
+    return agent_call(call_id, usage, model, details, service=state.get("project"), session=session, threads=threads)
 
 
 def _chat_of(transcript: Path, session: str | None) -> Path | None:

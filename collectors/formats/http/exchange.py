@@ -11,11 +11,7 @@ from cachetop.collectors.apis.base import Response, label, milliseconds
 from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.formats.common.base import FAULTS_OF_READERS, BrokenRecord, Context, Format, Record, time_in
 from cachetop.collectors.formats.common.calls import Envelope, call_in
-from cachetop.collectors.formats.common.exchanges import (
-    exchange_call,
-    request_body,
-    response_of,
-)
+from cachetop.collectors.formats.common.exchanges import exchange_call, request_body, response_of
 from cachetop.collectors.formats.common.gemini_caches import read_cache_object
 from cachetop.collectors.formats.common.nesting import kind_of
 from cachetop.collectors.formats.common.surroundings import with_usual_labels

@@ -15,7 +15,8 @@ from cachetop.collectors.apis.endpoints import maker_of
 from cachetop.collectors.apis.refusals import with_refusals
 from cachetop.collectors.formats.agents.claude_code.activity import is_too_few, note_line, note_tool_calls
 from cachetop.collectors.formats.agents.claude_code.lines import LINE, Attachment, Line, Message, content_size
-from cachetop.collectors.formats.agents.common.activity import note_event, with_activity
+from cachetop.collectors.formats.agents.common.activity import details_of, note_event
+from cachetop.collectors.formats.agents.common.calls import agent_call
 from cachetop.collectors.formats.agents.common.folders import config_folder, folders_in, object_in, repository_of
 from cachetop.collectors.formats.agents.common.names import name_session, release_label
 from cachetop.collectors.formats.common.base import (
@@ -142,7 +143,7 @@ def _note_session(line: Line, memory: Json, context: Context) -> None:
             memory["renamed"] = line.session_id
         elif memory.get("renamed") == line.session_id:
             return
-        name_session(memory, SessionNames(session=line.session_id, title=title, agent=NAME), context)
+        name_session(memory, context, line.session_id, title, agent=NAME)
 
 
 def _project(cwd: str, path: str) -> str | None:
@@ -201,7 +202,7 @@ def _read_answer(
             last.usage, thread["checksum"] = usage, checksum
             return
     thread["id"], thread["checksum"], thread["placeholder"] = message.id, checksum, is_placeholder
-    details = with_activity(details, thread["marks"], client_version=line.version, agent=NAME)
+    details = details_of(thread["marks"], details, client_version=line.version, agent=NAME)
     if line.effort or is_placeholder or line.agent_id or line.streamed_agent:
         details = _with_rarer_details(details, line, thread, usage.output)
     call = Call(
@@ -269,18 +270,15 @@ def _read_side_call(line: Line, attachment: Attachment, thread: Json, memory: Js
     if not (counts := dig(attachment.came, "usage")) or not line.uuid:
         return []
     bill = checked(counts, Bill)
-    call = Call(
-        id=f"claude-{line.uuid}",
-        restated=True,
-        usage=bill.total(),
+    call = agent_call(
+        f"claude-{line.uuid}",
+        bill.total(),
+        thread["model"],
+        replace(bill.details(None, None), client_version=line.version, agent=NAME, side_call=True),
         ts=_earliest(line.timestamp, memory["times"].get(line.parent_uuid)),
-        provider=maker_of(thread["model"]) or "unknown",
-        model=thread["model"],
         service=memory.get("project"),
         session=line.session_id,
         threads=(f"{line.session_id}/{line.uuid}",),
-        details=replace(bill.details(None, None), client_version=line.version, agent=NAME, side_call=True),
-        labels=_labels_of(line.version),
     )
     return [call]
 

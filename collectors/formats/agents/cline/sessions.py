@@ -3,24 +3,26 @@
 import re
 from pathlib import Path
 
-from msgspec import Struct
-from msgspec.json import encode
-
 from cachetop.collectors.apis.base import (
-    Count,
     Json,
     as_object,
-    checked,
     dig,
     elapsed_ms,
     inclusive_usage,
     label,
     objects,
+    stated_counts,
 )
-from cachetop.collectors.formats.agents.common.activity import note_blocks, note_event, with_activity
-from cachetop.collectors.formats.agents.common.calls import provider_of, vendor_of, warn_if_newer, warn_of_counts
+from cachetop.collectors.formats.agents.common.activity import details_of, note_blocks, note_event
+from cachetop.collectors.formats.agents.common.calls import (
+    agent_call,
+    provider_of,
+    vendor_of,
+    warn_if_newer,
+    warn_of_unread_answer,
+)
 from cachetop.collectors.formats.agents.common.folders import folders_in, object_in, project_name
-from cachetop.collectors.formats.agents.common.names import name_session, release_label, title_from
+from cachetop.collectors.formats.agents.common.names import name_session, title_from
 from cachetop.collectors.formats.common.base import (
     COUNTS_UNDERSTOOD,
     Context,
@@ -31,7 +33,7 @@ from cachetop.collectors.formats.common.base import (
     time_in,
 )
 from cachetop.collectors.times import parse_time
-from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames
+from cachetop.domain.calls.records import Call
 
 NAME = "Cline"
 TURN_TOTALS = "Cline logged only the totals of some turns, so each such record stands for several requests"
@@ -43,13 +45,7 @@ _VERSION = 1
 _ENDING = ".messages.json"
 _SUMMARIES = ("compaction", "compaction_summary")
 _ID_GIVEN_ON_IMPORT = re.compile(r"(?!msg_)[\w-]{21}")
-
-
-class _Metrics(Struct, rename="camel"):
-    input_tokens: Count = None
-    output_tokens: Count = None
-    cache_read_tokens: Count = None
-    cache_write_tokens: Count = None
+_COUNTS = ("inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens")
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
@@ -81,14 +77,9 @@ class _Session:
         self._asked: float | None = None
         self._unbilled = 0
         """The answers of this turn that have no metrics. Older versions put the turn's total on its last."""
-        names = SessionNames(
-            session=self._id,
-            title=None if helper else title_from(dig(manifest, "metadata", "title")),
-            agent=NAME,
-            branch=label(dig(manifest, "metadata", "git", "branch")),
-            parent=lead if helper else None,
-        )
-        name_session({}, names, context)
+        title = None if helper else title_from(dig(manifest, "metadata", "title"))
+        branch = label(dig(manifest, "metadata", "git", "branch"))
+        name_session({}, context, self._id, title, agent=NAME, branch=branch, parent=lead if helper else None)
 
     def read_message(self, numbered: tuple[int, Json]) -> list[Call]:
         at, message = numbered
@@ -107,12 +98,9 @@ class _Session:
         return calls
 
     def _calls_of(self, message: Json, asked: float | None) -> list[Call]:
-        context, tokens = self._context, checked(message.get("metrics") or {}, _Metrics)
-        usage = inclusive_usage(
-            tokens.input_tokens, tokens.cache_read_tokens, tokens.cache_write_tokens, tokens.output_tokens
-        )
+        context, usage = self._context, inclusive_usage(*stated_counts(message.get("metrics"), _COUNTS))
         if not usage.prompt + usage.output:
-            warn_of_counts(NAME, "assistant", encode(message | {"content": None}), context)
+            warn_of_unread_answer(NAME, "assistant", message, context)
             self._unbilled += "metrics" not in message
             return []
         if self._origin.get("mode") == "import" and _ID_GIVEN_ON_IMPORT.fullmatch(str(message.get("id"))):
@@ -125,29 +113,27 @@ class _Session:
         seller = dig(message, "modelInfo", "provider") or message.get("providerId")
         if any(block.get("type") == "thinking" and block.get("thinking") for block in objects(message.get("content"))):
             context.warn(NO_REASONING)
-        ended, version = time_in("ts", message.get("ts")), self._origin.get("version")
-        call = Call(
+        ended = time_in("ts", message.get("ts"))
+        details = details_of(
+            self._thread.pop("pending", None),
+            vendor=vendor_of(seller),
+            agent=NAME,
+            subagent=self._subagent or None,
+            summed_calls=summed,
+            client_version=label(self._origin.get("version")),
+        )
+        call = agent_call(
             # The session is no part of the id, since a fork copies its parent's messages.
-            id=f"cline-{content_id(b'', message.get('id'), ended or self._id, model, usage.prompt)}",
-            restated=True,
-            usage=usage,
+            f"cline-{content_id(b'', message.get('id'), ended or self._id, model, usage.prompt)}",
+            usage,
+            model,
+            details,
             ts=min(filter(None, (asked, ended)), default=None),
             duration_ms=elapsed_ms(asked, ended),
-            provider=provider_of(seller, model),
-            model=model,
+            provider=provider_of(seller),
             service=project_name(self._cwd),
             session=self._id,
             threads=(self._id,),
-            details=with_activity(
-                NO_DETAILS,
-                self._thread.pop("pending", None),
-                vendor=vendor_of(seller),
-                agent=NAME,
-                subagent=self._subagent or None,
-                summed_calls=summed,
-                client_version=label(version),
-            ),
-            labels=release_label(version),
         )
         return [call]
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from msgspec import Raw, Struct, ValidationError
 from msgspec.json import Decoder
 
-from cachetop.collectors.apis.base import Count, Json, dig, inclusive_usage, label, objects
-from cachetop.collectors.formats.agents.common.activity import Event, note_event, with_activity
-from cachetop.collectors.formats.agents.common.calls import provider_of, vendor_of
+from cachetop.collectors.apis.base import Count, Json, dig, exclusive_usage, inclusive_usage, label, objects
+from cachetop.collectors.formats.agents.common.activity import Event, details_of, note_event
+from cachetop.collectors.formats.agents.common.calls import agent_call, provider_of, vendor_of
 from cachetop.collectors.formats.agents.common.folders import (
     content_of,
     folders_in,
@@ -25,7 +25,7 @@ from cachetop.collectors.formats.agents.common.names import name_session, title_
 from cachetop.collectors.formats.common.base import Context, content_id, time_in
 from cachetop.collectors.formats.common.whole_files import DocumentFormat
 from cachetop.collectors.times import parse_time
-from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
+from cachetop.domain.calls.records import Call
 from cachetop.domain.prompts.jsontext import decode
 
 NAME = "Cline"
@@ -94,7 +94,7 @@ def read(document: bytes, context: Context) -> list[Call]:
     state: Json = context.memory.setdefault(NAME, {})
     agent = "Roo Code" if _ROO in context.path or b"apiProtocol" in document else NAME
     title = entries[0].text if entries and entries[0].say in ("task", "text") else None
-    name_session(state, SessionNames(session=session, title=title_from(title), agent=agent), context)
+    name_session(state, context, session, title_from(title), agent=agent)
     requests = _requests_in(entries, context)
     # Whether `tokensIn` includes the cached tokens varies with version and provider. If it does, it is never less.
     exclusive = {
@@ -106,28 +106,21 @@ def read(document: bytes, context: Context) -> list[Call]:
     next_starts = [each.started for each in requests[1:]] + [None]
     for at, (entry, started, counts, activity) in enumerate(requests):
         model, provider = (label(dig(entry.model_info, name)) for name in ("modelId", "providerId"))
-        tokens = counts.tokens_in or 0, counts.cache_reads or 0, counts.cache_writes or 0, counts.tokens_out or 0
-        usage = (
-            Usage(*tokens)
-            if model in exclusive
-            else inclusive_usage(tokens[0], counts.cache_reads, counts.cache_writes, tokens[3])
-        )
+        tokens = counts.tokens_in, counts.cache_reads, counts.cache_writes, counts.tokens_out
+        usage = exclusive_usage(*tokens) if model in exclusive else inclusive_usage(*tokens)
         if not (model := model or task.model_between(started, next_starts[at])):
             context.warn(NO_MODEL)
         is_total = entry.say == "subagent_usage"
-        call = Call(
-            id=f"cline-{content_id(b'', session, entry.ts)}",
-            restated=True,
-            usage=usage,
+        call = agent_call(
+            f"cline-{content_id(b'', session, entry.ts)}",
+            usage,
+            model,
+            details_of(activity, agent=agent, vendor=vendor_of(provider), summed_calls=0 if is_total else None),
             ts=started,
-            provider=provider_of(provider, model),
-            model=model,
+            provider=provider_of(provider),
             service=task.project,
             session=session,
             threads=(f"{session}/subagents" if is_total else session,),
-            details=with_activity(
-                NO_DETAILS, activity, agent=agent, vendor=vendor_of(provider), summed_calls=0 if is_total else None
-            ),
         )
         calls.append(call)
     return _new_or_changed(calls, state)

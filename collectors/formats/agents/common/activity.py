@@ -14,9 +14,9 @@ from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import Json, as_object, label, objects
 from cachetop.collectors.formats.agents.common.folders import project_name
-from cachetop.collectors.formats.common.base import Context
+from cachetop.collectors.formats.common.base import Context, remember
 from cachetop.domain.calls.folders import folder_mark, relative_to
-from cachetop.domain.calls.records import Addition, Details
+from cachetop.domain.calls.records import NO_DETAILS, Addition, Details
 from cachetop.domain.calls.text_keys import keep
 from cachetop.domain.calls.verdict import Trigger
 
@@ -50,10 +50,7 @@ def note_event(thread: Json, event: Event) -> None:
 
 def note_addition(thread: Json, kind: str, name: str, size: int, text: int = 0) -> None:
     """Add to the `additions` of the thread's next call. Past the limit, the rest are summed under one name."""
-    if (pending := thread.get("pending")) is None:
-        thread["pending"] = {"additions": [(kind, name[:_LONGEST_NAME], size, text)]}
-        return
-    additions = pending.setdefault("additions", [])
+    additions = thread.setdefault("pending", {}).setdefault("additions", [])
     if len(additions) < _MOST_ADDITIONS:
         additions.append((kind, name[:_LONGEST_NAME], size, text))
     else:
@@ -62,10 +59,7 @@ def note_addition(thread: Json, kind: str, name: str, size: int, text: int = 0) 
 
 def note_tool_call(thread: Json, call_id: object, name: Name, kind: str = "tool_result") -> None:
     """Remember what to call a tool's result when it comes."""
-    tools = thread["tools"] if "tools" in thread else thread.setdefault("tools", {})
-    tools[str(call_id)] = kind, name[0][:_LONGEST_NAME], name[1]
-    if len(tools) > _MOST_ADDITIONS:
-        del tools[next(iter(tools))]
+    remember(thread.setdefault("tools", {}), str(call_id), (kind, name[0][:_LONGEST_NAME], name[1]), _MOST_ADDITIONS)
 
 
 def note_tool_result(thread: Json, call_id: object, size: int) -> None:
@@ -129,15 +123,15 @@ def size_of(content: object) -> int:
     return 0 if content is None else len(encode(content))
 
 
-def with_activity(details: Details, activity: Json | None, **more: Any) -> Details:
-    """`details`, with `more` and with what was noted, which is the thread's `pending` member."""
+def details_of(activity: Json | None, base: Details = NO_DETAILS, **more: Any) -> Details:
+    """A call's details: `base`, with `more` and with what was noted, which is the thread's `pending` member."""
     if activity:
         more |= activity
         if "events" in more:
             more["events"] = tuple(more["events"])
         if "additions" in more:
             more["additions"] = tuple(starmap(Addition, more["additions"]))
-    return replace(details, **more)
+    return replace(base, **more)
 
 
 def text_key(text: object, context: Context) -> int:

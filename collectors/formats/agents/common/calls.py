@@ -1,11 +1,15 @@
 """What the readers of agents' logs share in making a call, and in saying what they could not read."""
 
 import re
+from typing import Any
 
-from cachetop.collectors.apis.base import label
+from msgspec.json import encode
+
+from cachetop.collectors.apis.base import Json, label
 from cachetop.collectors.apis.endpoints import maker_of, other_vendor_named, provider_named
+from cachetop.collectors.formats.agents.common.names import release_label
 from cachetop.collectors.formats.common.base import Context
-from cachetop.domain.calls.records import Provider
+from cachetop.domain.calls.records import Call, Details, Provider, Usage
 from cachetop.domain.prompts.jsontext import Bytes
 
 _COUNT = re.compile(rb'"(?:(?:input|prompt)_?(?:token|other)\w*|cache_?read\w*|input)"\s*:\s*[1-9]', re.IGNORECASE)
@@ -14,14 +18,21 @@ _UNPAIRED_KEPT = 32
 """One report follows the other closely, and only parallel subagents can log calls in between."""
 
 
-def provider_of(named: object, model: str | None) -> Provider:
-    """The provider that the log names or, where that name does not settle it, the model's maker."""
-    return provider_named(label(named)) or maker_of(model) or "unknown"
+def agent_call(call_id: str, usage: Usage, model: str | None, details: Details, **fields: Any) -> Call:
+    """A call that its log may repeat as it grows. Unless `fields` name its provider, that is the model's maker."""
+    fields["provider"] = fields.get("provider") or maker_of(model) or "unknown"
+    labels = release_label(details.client_version)
+    return Call(id=call_id, restated=True, usage=usage, model=model, details=details, labels=labels, **fields)
 
 
-def vendor_of(named: object) -> str | None:
+def provider_of(seller: object) -> Provider | None:
+    """The provider that the log names, where that name settles it."""
+    return provider_named(label(seller))
+
+
+def vendor_of(seller: object) -> str | None:
     """The seller that the log names, where it is none of the providers. Its prices apply, and not the maker's."""
-    return other_vendor_named(label(named))
+    return other_vendor_named(label(seller))
 
 
 def with_reasoning(output: int, reasoning: int | None, beyond_prompt: int | None, model: str | None) -> int:
@@ -48,6 +59,11 @@ def warn_of_counts(agent: str, kind: object, data: Bytes, context: Context) -> b
     if found := _COUNT.search(data) is not None:
         context.warn(f"{agent}'s records of the kind `{str(kind)[:_LONGEST_KIND]}` hold usage that is not counted")
     return found
+
+
+def warn_of_unread_answer(agent: str, kind: str, message: Json, context: Context) -> None:
+    """`warn_of_counts`, for an answer that gave no call. Its content may quote counts, so that is left out."""
+    warn_of_counts(agent, kind, encode(message | {"content": None}), context)
 
 
 def warn_if_newer(agent: str, version: object, known: int, context: Context) -> None:

@@ -2,8 +2,6 @@
 
 from zlib import crc32
 
-from msgspec.structs import replace
-
 from cachetop.collectors.apis.base import Json, label
 from cachetop.collectors.formats.common.base import Context
 from cachetop.domain.calls.records import SessionNames
@@ -27,9 +25,9 @@ def title_from(text: object) -> str | None:
     return text.strip().partition("\n")[0][:_LONGEST_TITLE] if isinstance(text, str) else None
 
 
-def name_session(state: Json, names: SessionNames, context: Context) -> None:
-    """Report a session's names unless they were just reported."""
-    names = replace(names, title=label(names.title))
+def name_session(state: Json, context: Context, session: str, title: object, **others: str | None) -> None:
+    """Report a session's title and its other `SessionNames`, unless they were just reported."""
+    names = SessionNames(session=session, title=label(title), **others)
     checksum = crc32(repr(names).encode())
     if state.get("named") != checksum:
         state["named"] = checksum

@@ -8,13 +8,13 @@ from typing import Any
 from msgspec import Struct, ValidationError
 
 from cachetop.collectors.apis.base import Count, Json, label
-from cachetop.collectors.formats.agents.common.activity import with_activity
-from cachetop.collectors.formats.agents.common.calls import provider_of, vendor_of
+from cachetop.collectors.formats.agents.common.activity import details_of
+from cachetop.collectors.formats.agents.common.calls import agent_call, provider_of, vendor_of
 from cachetop.collectors.formats.agents.common.folders import data_folder, project_name
-from cachetop.collectors.formats.agents.common.names import name_session, release_label, settings_of
+from cachetop.collectors.formats.agents.common.names import name_session, settings_of
 from cachetop.collectors.formats.common.base import Context, content_id, remember, time_in
 from cachetop.collectors.formats.common.whole_files import Query
-from cachetop.domain.calls.records import NO_DETAILS, Call, SessionNames, Usage
+from cachetop.domain.calls.records import Call, Usage
 
 NAME = "opencode"
 FILE_NAME = "opencode*.db"
@@ -73,7 +73,7 @@ def name_sessions(table: str, query: Query, state: Json, context: Context) -> No
     for session, parent, title, updated in query(changed, (since := state.get("titled", 0),)):
         state["titled"] = max(since, updated) if isinstance(updated, int) else since
         own_title = None if _UNTITLED.match(str(title)) else title
-        name_session(state, SessionNames(session=session, title=own_title, agent=NAME, parent=parent), context)
+        name_session(state, context, session, own_title, agent=NAME, parent=parent)
 
 
 def changed_rows(select: str, query: Query, state: Json) -> Iterator[list[Row]]:
@@ -119,8 +119,7 @@ def call_of(
     row: Row, usage: Usage, model: Model, agent: str | None, activity: Json | None, *, is_summary: bool
 ) -> Call:
     """The call that a message reports."""
-    details = with_activity(
-        NO_DETAILS,
+    details = details_of(
         activity,
         agent=NAME,
         vendor=vendor_of(model.provider),
@@ -129,19 +128,17 @@ def call_of(
         settings=settings_of(effort=None if model.variant == "default" else model.variant),
         client_version=label(row.version),
     )
-    return Call(
+    return agent_call(
         # A fork copies its parent's messages under new ids, but with their times.
-        id=f"opencode-{content_id(b'', row.created, model.id, usage.prompt, usage.read, usage.output)}",
-        restated=True,
-        usage=usage,
+        f"opencode-{content_id(b'', row.created, model.id, usage.prompt, usage.read, usage.output)}",
+        usage,
+        label(model.id),
+        details,
         ts=time_in("time_created", row.created),
-        provider=provider_of(model.provider, model.id),
-        model=label(model.id),
+        provider=provider_of(model.provider),
         service=project_name(label(row.directory)),
         session=row.session,
         threads=(row.session,),
-        details=details,
-        labels=release_label(row.version),
     )
 
 

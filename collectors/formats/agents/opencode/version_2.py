@@ -9,7 +9,7 @@ from msgspec.json import Decoder, encode
 
 from cachetop.collectors.apis.base import Json, as_object, dig, elapsed_ms, label, objects
 from cachetop.collectors.formats.agents.common import activity
-from cachetop.collectors.formats.agents.common.calls import warn_of_counts
+from cachetop.collectors.formats.agents.common.calls import warn_of_unread_answer
 from cachetop.collectors.formats.agents.opencode import tables
 from cachetop.collectors.formats.agents.opencode.tables import NAME, Model, Row, Tokens
 from cachetop.collectors.formats.agents.opencode.version_1 import bills_at
@@ -78,9 +78,7 @@ def _read_message(
     tokens = message.tokens or Tokens()
     usage = Usage(*tokens.prompt, (tokens.output or 0) + (tokens.reasoning or 0))
     if not usage.prompt + usage.output:
-        fields = as_object(decode(ANY, data))
-        fields.pop("content", None)  # A tool's arguments may look like counts.
-        warn_of_counts(NAME, row.kind, encode(fields), context)
+        warn_of_unread_answer(NAME, row.kind, as_object(decode(ANY, data)), context)
         return None
     if (row.created, *tokens.prompt) in copied:
         return None
