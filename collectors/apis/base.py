@@ -51,17 +51,21 @@ class Response(Struct, kw_only=True):
     omits_zeros: bool = False
     """Servers of this API leave a cache count out where it is 0."""
 
+    def note(self, **details: Any) -> None:
+        """Set these fields of `details`."""
+        self.details = replace(self.details, **details)
+
     def billed(self, counts: Counts | None) -> "Response":
         """This response, with the usage and all else that the counts say."""
         if counts is not None:
             self.usage, self.counts = counts.usage, counts
             if counts.tier and not self.details.tier:
-                self.details = replace(self.details, tier=counts.tier)
+                self.note(tier=counts.tier)
             if counts.media or counts.unpriced:
-                self.details = replace(self.details, media=counts.media, unpriced=counts.unpriced)
+                self.note(media=counts.media, unpriced=counts.unpriced)
             if counts.web_searches or counts.tool_input:
                 searches = max(counts.web_searches, self.details.web_searches)
-                self.details = replace(self.details, web_searches=searches, server_tools=True)
+                self.note(web_searches=searches, server_tools=True)
         return self
 
 

@@ -8,7 +8,7 @@ import re
 from functools import lru_cache
 from typing import Literal
 
-from cachetop.collectors.apis.vendors import units_of
+from cachetop.collectors.apis.vendors import units_by_path
 
 Path = tuple[str, ...]
 Meaning = Literal[
@@ -98,7 +98,7 @@ def meaning_of(path: Path) -> Meaning | None:
     if words == {"service", "tier"}:
         return None
     if words & _TELLING or words & {"citation", "search"}:
-        listed = next((_UNITS[unit] for unit in _UNITS if unit in units_of(path)), None)
+        listed = next((_UNITS[unit] for unit in _UNITS if unit in units_by_path().get(path, ())), None)
         return listed or ("not_understood" if words & _TELLING and "tool" not in words else None)
     return None
 

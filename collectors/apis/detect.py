@@ -3,8 +3,6 @@
 from functools import partial
 from typing import Protocol
 
-from msgspec.structs import replace
-
 from cachetop.collectors.apis import anthropic, chat, converse, gemini, interactions, responses
 from cachetop.collectors.apis.base import Json, Response, as_object, dig, error_name, objects
 from cachetop.collectors.wire import streams
@@ -100,5 +98,5 @@ def _first_error(events: list[Json]) -> str | None:
 
 def _with_error(response: Response, events: list[Json]) -> Response:
     if error := _first_error(events):
-        response.details = replace(response.details, error=error)
+        response.note(error=error)
     return response

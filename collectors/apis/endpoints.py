@@ -10,7 +10,6 @@ from msgspec import Struct
 from cachetop.collectors.apis.vendors import vendor_at, vendor_named
 from cachetop.collectors.wire.paths import api_of, is_unbilled
 from cachetop.domain.calls.records import Provider
-from cachetop.domain.pricing.sellers import is_regional
 
 if TYPE_CHECKING:
     from cachetop.domain.prompts.layouts import Api
@@ -102,14 +101,3 @@ def other_vendor_named(name: str | None) -> str | None:
     if not name or provider_named(name) or re.search("openai|anthropic|google|gcp", name.lower()):
         return None
     return vendor_named(name.partition(".")[0])
-
-
-@lru_cache(maxsize=256)
-def is_regional_at(provider: Provider, model: str | None, endpoint: Endpoint) -> bool:
-    """Whether the call went to a regional endpoint that may charge more for this model."""
-    return is_regional(provider, model or "", endpoint.host, endpoint.location)
-
-
-def is_gov_cloud(provider: Provider, model: str | None, endpoint: Endpoint) -> bool:
-    """Whether the call went to Bedrock in AWS GovCloud."""
-    return provider == "bedrock" and ("us-gov" in endpoint.host or "us-gov" in (model or ""))

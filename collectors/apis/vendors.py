@@ -30,19 +30,15 @@ def vendor_named(name: str) -> str | None:
     return vendor.id if vendor else None
 
 
-def units_of(path: tuple[str, ...]) -> frozenset[str]:
-    """What vendors count under this path in a usage object, such as `cache_read_tokens`."""
-    return _units().get(path, frozenset())
-
-
 @cache
-def _units() -> dict[tuple[object, ...], frozenset[str]]:
-    units: dict[tuple[object, ...], frozenset[str]] = {}
+def units_by_path() -> dict[tuple[str, ...], set[str]]:
+    """What vendors count under each path in a usage object, such as `cache_read_tokens`."""
+    units: dict[tuple[str, ...], set[str]] = {}
     for vendor in published_prices().providers:
         for extractor in vendor.extractors or ():
             for mapping in extractor.mappings:
                 path = (mapping.path,) if isinstance(mapping.path, str) else tuple(map(str, mapping.path))
-                units[path] = units.get(path, frozenset()) | {mapping.dest}
+                units.setdefault(path, set()).add(mapping.dest)
     return units
 
 

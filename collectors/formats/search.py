@@ -1,13 +1,14 @@
 """Searches a JSON record for calls, by offering it and the objects within it to the formats."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from msgspec import ValidationError
 
 from cachetop.collectors.formats.common.base import FAULTS_OF_READERS, BrokenRecord, Context, Format, Record, read_each
 from cachetop.collectors.formats.common.nesting import MAX_DEPTH, inner_records, kind_of
-from cachetop.collectors.formats.common.witnesses import name_place, without_repeated_state
+from cachetop.collectors.formats.common.witnesses import name_place
 from cachetop.collectors.formats.registry import BUNDLES, FORMATS
 from cachetop.collectors.formats.unknown import loose_usage
 from cachetop.domain.calls.records import Call
@@ -54,7 +55,7 @@ def read_usual_lines(chunk: bytes, at: int, context: Context, calls: list[Call])
 def _read(record: Record, context: Context) -> list[Call] | None:
     if _CLOSED not in context.memory:
         calls = _search(record, context, MAX_DEPTH)
-        return _loose_calls(record, context, MAX_DEPTH) if calls is None else calls
+        return loose_usage.read_calls(record, context, MAX_DEPTH) if calls is None else calls
     calls = _search(record, context, 0)
     if calls is None and _COUNT.search(record.data):
         kind = kind_of(record)
@@ -75,38 +76,23 @@ def _search(record: Record, context: Context, depth: int) -> list[Call] | None:
     for sign, records_in in BUNDLES.items():
         if sign in record and record.outer is None:
             return _read_bundle(list(records_in(record)), context)
-    found = None
-    for inner in inner_records(record, depth, without="usage"):
-        if (calls := _search_each(inner, context, depth)) is not None:
-            found = found or []
-            found += calls
-    return found
+    members = inner_records(record, depth, without="usage")
+    claimed = [calls for inner in members for calls in _search_each(inner, context, depth) if calls is not None]
+    return [call for calls in claimed for call in calls] if claimed else None
 
 
-def _search_each(records: list[Record], context: Context, depth: int) -> list[Call] | None:
+def _search_each(records: list[Record], context: Context, depth: int) -> Iterator[list[Call] | None]:
     """Rows of one table that lack the response which others have are read for their counts."""
-    results = [_search(each, context, depth - 1 - each.listed) for each in records]
-    columns = {tuple(each.members) for each, calls in zip(records, results, strict=True) if calls}
-    found = None
-    for each, calls in zip(records, results, strict=True):
-        is_a_row = calls is None and tuple(each.members) in columns and "prompt_tokens" in each
-        if (read := _loose_calls(each, context, 1) if is_a_row else calls) is not None:
-            found = found or []
-            found += read
-    return found
+    results = [(row, _search(row, context, depth - 1 - row.listed)) for row in records]
+    columns = {tuple(row.members) for row, calls in results if calls}
+    for row, calls in results:
+        lacks_response = calls is None and tuple(row.members) in columns and "prompt_tokens" in row
+        yield loose_usage.read_calls(row, context, 1) if lacks_response else calls
 
 
 def _read_bundle(records: list[Record], context: Context) -> list[Call] | None:
     calls = read_each("record", records, lambda each: _read(each, context) or [], context)
     return calls if context.formats else None
-
-
-def _loose_calls(record: Record, context: Context, depth: int) -> list[Call] | None:
-    found = loose_usage.read_calls(record, context, depth)
-    if not found:
-        return None
-    context.met(loose_usage.NAME)
-    return without_repeated_state(found, context)
 
 
 @lru_cache(maxsize=256)

@@ -143,4 +143,4 @@ def _roots() -> list[Path]:
     return [data_folder() / "amp" / "threads"]
 
 
-FORMAT = Format(NAME, read, signs=frozenset({"messages"}), roots=_roots)
+FORMAT = Format(NAME, read, signs={"messages"}, roots=_roots)

@@ -249,4 +249,4 @@ def _roots() -> list[Path]:
     return [home / name for home in homes for name in ("sessions", "archived_sessions")]
 
 
-FORMAT = Format(NAME, read, signs=frozenset({"type"}), closed=True, roots=_roots)
+FORMAT = Format(NAME, read, signs={"type"}, closed=True, roots=_roots)

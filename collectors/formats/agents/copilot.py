@@ -159,4 +159,4 @@ def _roots() -> list[Path]:
     return [home / "session-state" / "*" / "events.jsonl" for home in homes]
 
 
-FORMAT = Format(NAME, read, signs=frozenset({"data"}), closed=True, roots=_roots)
+FORMAT = Format(NAME, read, signs={"data"}, closed=True, roots=_roots)

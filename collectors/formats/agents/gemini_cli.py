@@ -149,4 +149,4 @@ def _roots() -> list[Path]:
     return [home / ".gemini" / "tmp" / "*" / "chats" for home in folders_in("GEMINI_CLI_HOME", Path.home())]
 
 
-FORMAT = Format(NAME, read, signs=frozenset({"type", "sessionId", "$set"}) | _EDITS, closed=True, roots=_roots)
+FORMAT = Format(NAME, read, signs={"type", "sessionId", "$set"} | _EDITS, closed=True, roots=_roots)

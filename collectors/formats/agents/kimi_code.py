@@ -213,5 +213,5 @@ def _roots() -> list[Path]:
     return [folder / "sessions" for folder in homes]
 
 
-FORMAT = Format(NAME, read, signs=frozenset({"type"}), closed=True, roots=_roots, is_companion=_is_companion)
-OLDER_FORMAT = Format(NAME, read_older, signs=frozenset({"message"}), closed=True)
+FORMAT = Format(NAME, read, signs={"type"}, closed=True, roots=_roots, is_companion=_is_companion)
+OLDER_FORMAT = Format(NAME, read_older, signs={"message"}, closed=True)

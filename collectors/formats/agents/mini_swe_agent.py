@@ -97,4 +97,4 @@ def _roots() -> list[Path]:
     return [folder / "last_mini_run.traj.json" for folder in folders]
 
 
-FORMAT = Format(NAME, read, signs=frozenset({"trajectory_format"}), roots=_roots)
+FORMAT = Format(NAME, read, signs={"trajectory_format"}, roots=_roots)

@@ -83,4 +83,4 @@ def _roots() -> list[Path]:
 
 
 FORMAT = DatabaseFormat(OPENCLAW, frozenset({"transcript_events"}), read, _FILE, roots=_roots)
-ARCHIVE = Format(OPENCLAW, read_archived, signs=frozenset({"row"}), closed=True)
+ARCHIVE = Format(OPENCLAW, read_archived, signs={"row"}, closed=True)

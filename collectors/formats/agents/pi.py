@@ -174,4 +174,4 @@ def _is_companion(path: Path) -> bool:
     return path.name.endswith(_OPENCLAW_COMPANIONS) and path.match("agents/*/sessions/*")
 
 
-FORMAT = Format(NAME, read, signs=frozenset({"type"}), closed=True, roots=_roots, is_companion=_is_companion)
+FORMAT = Format(NAME, read, signs={"type"}, closed=True, roots=_roots, is_companion=_is_companion)

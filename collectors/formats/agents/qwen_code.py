@@ -213,4 +213,4 @@ def _roots() -> list[Path]:
     return [home / folder / "*" / "chats" for home in homes for folder in ("projects", "tmp")]
 
 
-FORMAT = Format(NAME, read, signs=frozenset({"sessionId"}), closed=True, roots=_roots, is_companion=_is_companion)
+FORMAT = Format(NAME, read, signs={"sessionId"}, closed=True, roots=_roots, is_companion=_is_companion)

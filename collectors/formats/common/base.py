@@ -1,7 +1,7 @@
 """What every log format is given, and what it gives back."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Set
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
@@ -110,6 +110,13 @@ class Record(Struct, frozen=True):
         member = self.members.get(name)
         return Record.parse(member if member is not None and opens_with(member, b"{") else b"{}", self, name)
 
+    def levels(self) -> Iterator["Record"]:
+        """This record and those that hold it, the nearest first."""
+        level: Record | None = self
+        while level is not None:
+            yield level
+            level = level.outer
+
     def whole(self) -> dict[str, Any]:
         """All the members, decoded."""
         return {name: decode(ANY, member) for name, member in self.members.items()}
@@ -130,7 +137,7 @@ class Format(BaseFormat, frozen=True):
     name: str
     read: Callable[[Record, Context], list[Call] | None]
     """The calls in one JSON record. None means that the record is not of this format."""
-    signs: frozenset[str]
+    signs: Set[str]
     """`read` is offered only the records that have one of these members."""
     read_lines: Callable[[bytes, int, Context, list[Call]], tuple[int, int]] | None = None
     """A fast path, for a source that has `name` in `Context.memory`.

@@ -8,7 +8,7 @@ from cachetop.collectors.apis.base import Response, label
 from cachetop.collectors.apis.endpoints import Endpoint, endpoint_of, maker_of
 from cachetop.collectors.formats.common.base import Context, Record, content_id
 from cachetop.collectors.formats.common.evidence import settled_usage
-from cachetop.collectors.formats.common.price_terms import billers_cost, note_cost, with_place, with_window
+from cachetop.collectors.formats.common.price_terms import is_billers, note_cost, with_place, with_window
 from cachetop.collectors.formats.common.surroundings import Surroundings, split_labels
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import Call, Provider
@@ -89,8 +89,8 @@ def call_in(response: Response, envelope: Envelope, line: Bytes, context: Contex
     if (response.background or (prompt and "background_options" in prompt.params)) and call.usage:
         call.details = with_window(call.details, envelope.request, context)
     if (counts := response.counts) is not None:
-        if counts.stated and (stated := billers_cost(response, endpoint)):
-            note_cost(call, stated, context)
+        if counts.stated and is_billers(counts.stated, response.id, endpoint.host):
+            note_cost(call, counts.stated, context)
         elif counts.unpriced:
             context.warn(f"no rate is known for {counts.unpriced}, so those requests are unpriced")
     return call

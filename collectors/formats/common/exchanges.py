@@ -3,7 +3,6 @@
 import re
 
 from msgspec import Raw
-from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import Response, as_object, dig, error_name, label, objects
 from cachetop.collectors.apis.detect import error_in, read_response
@@ -11,7 +10,7 @@ from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.formats.common.base import Context, Record, opens_with
 from cachetop.collectors.formats.common.calls import Envelope, make_call
 from cachetop.collectors.formats.common.gemini_caches import note_expiry
-from cachetop.collectors.formats.common.unfinished import note_gap, with_prompt_estimated
+from cachetop.collectors.formats.common.unfinished import note_gap, note_prompt_estimate
 from cachetop.collectors.formats.common.witnesses import on_the_wire
 from cachetop.collectors.wire.agents import AGENTS
 from cachetop.domain.calls.records import Call
@@ -36,11 +35,10 @@ def response_of(body: object, envelope: Envelope, status: object, error: object)
     if response is None:
         refusal = f"HTTP {status}" if type(status) is int and status >= 400 else None
         failure = error_in(body) or failure or refusal
-        response = _failed(body, envelope) if failure else None
-    if response is None:
-        return None
+        if not failure or (response := _failed(body, envelope)) is None:
+            return None
     if failure and not response.details.error:
-        response.details = replace(response.details, error=failure)
+        response.note(error=failure)
     note_gap(response, body)
     return response
 
@@ -89,7 +87,7 @@ def exchange_call(response: Response, envelope: Envelope, record: Record, contex
     """As `make_call`, with what only a record of both the request and the response can say."""
     call = make_call(response, envelope, record, context)
     call.witnesses = on_the_wire(envelope.url, response.api, names_its_server=response.details.server is not None)
-    with_prompt_estimated(call)
+    note_prompt_estimate(call)
     if response.api == "gemini":
         note_expiry(call, envelope, context)
     return call

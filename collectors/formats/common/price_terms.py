@@ -1,16 +1,17 @@
 """What a call's price depends on beside its counts: its seller, its region, its window and a cost that is stated."""
 
 import re
+from functools import lru_cache
 
 from msgspec import Raw
 from msgspec.structs import replace
 
-from cachetop.collectors.apis.base import Response
-from cachetop.collectors.apis.endpoints import Endpoint, is_gov_cloud, is_regional_at
+from cachetop.collectors.apis.endpoints import Endpoint
 from cachetop.collectors.apis.stated_cost import StatedCost
 from cachetop.collectors.formats.common.base import Context
 from cachetop.collectors.formats.common.shown_rates import shown_rates
 from cachetop.domain.calls.records import Call, Details, Provider
+from cachetop.domain.pricing.sellers import is_regional
 from cachetop.domain.prompts.hashed_text import hash_text
 
 _BILLERS = re.compile(r"(?:^|\.)(?:openrouter\.ai|perplexity\.ai|ai-gateway\.vercel\.sh|edenai\.run)$")
@@ -18,15 +19,16 @@ _BILLERS = re.compile(r"(?:^|\.)(?:openrouter\.ai|perplexity\.ai|ai-gateway\.ver
 _WINDOW = re.compile(rb'"background_options"\s*:\s*\{[^{}]{0,2000}?"completion_window"\s*:\s*"([^"]{1,400})"')
 _WINDOWS = {spelling: name for name in ("soonest", "2h", "8h") for spelling in (name, hash_text(name))}
 """A spool that keeps no text has the window's hash."""
+_is_regional = lru_cache(maxsize=256)(is_regional)
 
 
 def with_place(
     details: Details, provider: Provider, model: str | None, endpoint: Endpoint, vendor: str | None
 ) -> Details:
     """With the region and the seller. `model` is spelled as the caller addressed it."""
-    if is_gov_cloud(provider, model, endpoint):
+    if provider == "bedrock" and ("us-gov" in endpoint.host or "us-gov" in (model or "")):
         return replace(details, gov_cloud=True)
-    if is_regional_at(provider, model, endpoint):
+    if _is_regional(provider, model or "", endpoint.host, endpoint.location):
         return replace(details, regional=True)
     vendor = endpoint.vendor or (None if endpoint.provider else vendor)
     return replace(details, vendor=vendor) if vendor else details
@@ -43,11 +45,10 @@ def with_window(details: Details, request: bytes | Raw | None, context: Context)
     return details if window == "soonest" else replace(details, tier=f"{window} completion window")
 
 
-def billers_cost(response: Response, endpoint: Endpoint) -> StatedCost | None:
-    """The response's stated cost, unless it may be a gateway's or an agent's estimate."""
-    stated = response.counts.stated if response.counts else None
-    is_openrouters = (response.id or "").startswith("gen-")
-    return stated if stated and (stated.is_signed or is_openrouters or _BILLERS.search(endpoint.host)) else None
+def is_billers(stated: StatedCost, call_id: str | None, host: str) -> bool:
+    """Whether the biller itself stated this cost. Any other may be a gateway's or an agent's estimate."""
+    is_openrouters = (call_id or "").startswith("gen-")
+    return stated.is_signed or is_openrouters or _BILLERS.search(host) is not None
 
 
 def note_cost(call: Call, stated: StatedCost, context: Context) -> None:

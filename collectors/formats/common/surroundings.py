@@ -4,7 +4,7 @@ Member names are compared without their case and separators, so `session_id` and
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 
 from cachetop.collectors.apis.base import as_object, dig, label, milliseconds
@@ -78,16 +78,16 @@ class Surroundings:
     def __init__(self, record: Record, *, outermost: Record | None = None) -> None:
         self._levels: list[tuple[Record, _Roles, bool]] = []
         """Each level, its members by role, and whether other calls in a list share it."""
-        level: Record | None = record
         is_shared = False
-        while level is not None:
+        for level in record.levels():
             roles = _roles_at(level)
             self._levels.append((level, roles, is_shared))
             for name in roles.get("beside", ()):
                 side = level.child(name)
                 self._levels.append((side, _roles_at(side), is_shared))
+            if level is outermost:
+                break
             is_shared = is_shared or level.listed
-            level = None if level is outermost else level.outer
 
     def named(self, role: str) -> str | None:
         """The nearest `session`, `tenant`, `model`, `tier` or `vendor`."""
@@ -187,5 +187,7 @@ def _name_in(value: object) -> str | None:
 
 
 def _first_time(level: Record, names: tuple[str, ...]) -> float | None:
-    times: Iterator[float | None] = (parse_time(level.get(name)) for name in names)
-    return next((each for each in times if each and each > _EARLIEST), None) if names else None
+    for name in names:
+        if (time := parse_time(level.get(name))) and time > _EARLIEST:
+            return time
+    return None

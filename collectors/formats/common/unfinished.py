@@ -37,13 +37,13 @@ def note_gap(response: Response, body: object) -> None:
     if usage:
         if is_cut_short or isinstance(body, dict):
             uncounted = Usage(output=max(0, written - usage.output)) if is_cut_short else None
-            response.details = replace(details, placeholder_output=True, uncounted=uncounted)
+            response.note(placeholder_output=True, uncounted=uncounted)
     elif not details.error or (written and not isinstance(body, dict)):  # An error before any output is not billed.
         error = details.error or (CUT_SHORT if is_cut_short else _reason(response, events))
-        response.details = replace(details, error=error, uncounted=Usage(output=written))
+        response.note(error=error, uncounted=Usage(output=written))
 
 
-def with_prompt_estimated(call: Call) -> None:
+def note_prompt_estimate(call: Call) -> None:
     """Adds the request's size to the estimate for a call that has no usage."""
     if call.usage is None and (uncounted := call.details.uncounted) and call.prompt and not call.prompt.continues:
         uncounted = replace(uncounted, uncached=call.prompt.weight() // _BYTES_A_TOKEN)

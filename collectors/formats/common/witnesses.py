@@ -9,14 +9,11 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from cachetop.collectors.apis.endpoints import endpoint_of
-from cachetop.collectors.formats.common.base import Context, Record
+from cachetop.collectors.formats.common.base import Record
 from cachetop.collectors.formats.common.nesting import kind_of
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.witness import LOG_LINE, Witness
 
-_LAST_STATE = "last state"
-_STATES = ("current", "last", "latest")
-"""A status line repeats `current_usage` until the next call."""
 _VALUES = re.compile(r"\S*\d\S*")
 _WRITTEN_BY_THE_PROVIDER = ("Bedrock invocation log", "batch results")
 
@@ -43,23 +40,8 @@ def on_the_wire(url: str | None, api: str, *, names_its_server: bool, kind: str 
 
 def in_a_line(record: Record) -> tuple[Witness]:
     """The witness of a record in a structured log. Each shape of line is a place, as each statement that logs is."""
-    names, level = ["response" if "response" in record else ""], record
-    while True:
-        names += (level.name[:40], kind_of(level))
-        if level.outer is None:
-            return _of_shape(*names)
-        level = level.outer
-
-
-def without_repeated_state(found: list[tuple[Call, Record]], context: Context) -> list[Call]:
-    """The calls in one record, unless its name says that it shows a state, and the state has not changed."""
-    (call, record), *others = found
-    if call.usage and call.anonymous and not others:
-        counts = [call.usage.prompt, call.usage.uncached, call.usage.output]
-        is_unchanged, context.memory[_LAST_STATE] = context.memory.get(_LAST_STATE) == counts, counts
-        if is_unchanged and record.name.startswith(_STATES):
-            return []
-    return [call for call, _ in found]
+    names = [name for level in record.levels() for name in (level.name[:40], kind_of(level))]
+    return _of_shape("response" if "response" in record else "", *names)
 
 
 @lru_cache(maxsize=64)

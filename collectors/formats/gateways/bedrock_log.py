@@ -26,7 +26,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     response.usage = _fuller(response.usage, _logged_usage(sent, received))
     response.id = response.id or label(record.get("requestId"))
     if response.usage is None or error:
-        response.details = replace(response.details, error=error or "no usage in the log")
+        response.note(error=error or "no usage in the log")
     region = label(record.get("region"))
     envelope = Envelope(
         started=time_in("timestamp", record.get("timestamp")),
@@ -53,4 +53,4 @@ def _fuller(in_body: Usage | None, logged: Usage | None) -> Usage | None:
     return replace(in_body, output=max(in_body.output, logged.output)) if logged else in_body
 
 
-FORMAT = Format("Bedrock invocation log", read, signs=frozenset({"schemaType"}))
+FORMAT = Format("Bedrock invocation log", read, signs={"schemaType"})

@@ -35,4 +35,4 @@ def read(record: Record, context: Context) -> list[Call] | None:
     return [make_call(response, envelope, record, context)]
 
 
-FORMAT = Format("Helicone", read, signs=frozenset({"request_created_at"}))
+FORMAT = Format("Helicone", read, signs={"request_created_at"})

@@ -2,8 +2,6 @@
 
 import re
 
-from msgspec.structs import replace
-
 from cachetop.collectors.apis.base import Json, Response, as_object, dig, elapsed_ms, error_name, label
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.apis.endpoints import other_vendor_named, provider_named
@@ -60,7 +58,7 @@ def _response(record: Record, metadata: object) -> Response:
     response.model = found[0].model
     if not billed or record.get("status") == "failure":
         error = error_name(dig(record.get("error_information"), "error_class"))
-        response.details = replace(response.details, error=error or "no usage in the payload")
+        response.note(error=error or "no usage in the payload")
     return response
 
 
@@ -80,4 +78,4 @@ def _chosen_trace(record: Record) -> str | None:
     return None if trace is None or re.fullmatch(r"[0-9a-f-]{32,36}", trace) else trace
 
 
-FORMAT = Format("LiteLLM", read, signs=frozenset({"startTime"}))
+FORMAT = Format("LiteLLM", read, signs={"startTime"})

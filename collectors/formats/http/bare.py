@@ -2,8 +2,6 @@
 
 import re
 
-from msgspec.structs import replace
-
 from cachetop.collectors.apis import anthropic
 from cachetop.collectors.apis.base import Response, dig, error_name, tier
 from cachetop.collectors.apis.detect import is_body, read_response
@@ -96,7 +94,7 @@ def bare_call(response: Response, record: Record, context: Context) -> Call:
     if response.provider is None and (seller := around.named("vendor")):
         envelope.vendor = other_vendor_named(seller)
     if response.details.tier is None and "service_tier" not in record and (named := tier(around.named("tier"))):
-        response.details = replace(response.details, tier=named)
+        response.note(tier=named)
     call = make_call(response, envelope, record, context)
     call.witnesses = in_a_line(record)
     if call.ts is None and call.usage:

@@ -1,7 +1,5 @@
 """A line of a batch's results, from Anthropic or OpenAI."""
 
-from msgspec.structs import replace
-
 from cachetop.collectors.apis.base import Response, dig, error_name, label
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.formats.common.base import Context, Format, Record
@@ -17,8 +15,8 @@ def read(record: Record, context: Context) -> list[Call] | None:
             return None
         error = error_name(dig(result, "error")) or label(dig(result, "type"))
         response = Response(api="anthropic", provider="anthropic", details=Details(error=error))
-    response.details = replace(response.details, tier="batch")
+    response.note(tier="batch")
     return [make_call(response, Envelope(), record, context)]
 
 
-FORMAT = Format("batch results", read, signs=frozenset({"custom_id"}))
+FORMAT = Format("batch results", read, signs={"custom_id"})

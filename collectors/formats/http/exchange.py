@@ -157,8 +157,7 @@ def _with_notes(response: Response, line: _Line, is_spool: bool) -> Response:
     if is_spool and response.id is None:  # Bedrock gives its id in a header.
         response.id = label(line.id)
     if line.call_site or line.agent or line.subagent or line.framework or line.side_call or line.batch:
-        response.details = replace(
-            response.details,
+        response.note(
             call_site=label(line.call_site),
             agent=label(line.agent),
             subagent=label(line.subagent),

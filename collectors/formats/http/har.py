@@ -100,4 +100,4 @@ def _content(content: Record) -> bytes:
         return b""
 
 
-FORMAT = Format("HAR", read, signs=frozenset({"log", "startedDateTime"}))
+FORMAT = Format("HAR", read, signs={"log", "startedDateTime"})

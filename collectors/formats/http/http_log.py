@@ -3,7 +3,7 @@
 from msgspec import Raw
 from msgspec.structs import replace
 
-from cachetop.collectors.apis.base import dig, label, milliseconds
+from cachetop.collectors.apis.base import dig, elapsed_ms, label, milliseconds
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.formats.common.base import BrokenRecord, Context, Format, Record, opens_with
@@ -88,8 +88,8 @@ def _note_times(envelope: Envelope, record: Record, sent: Record, received: Reco
         envelope.started = None if "level" in record or record.outer else parse_time(record.get("ts"))
         return
     answered, ended = parse_time(received.get("timestamp")), parse_time(record.get("logged_at"))
-    envelope.ttft_ms = envelope.ttft_ms or (answered and milliseconds(answered - envelope.started, 1000))
-    envelope.duration_ms = envelope.duration_ms or (ended and milliseconds(ended - envelope.started, 1000))
+    envelope.ttft_ms = envelope.ttft_ms or elapsed_ms(envelope.started, answered)
+    envelope.duration_ms = envelope.duration_ms or elapsed_ms(envelope.started, ended)
 
 
 def _timed_on_a_socket(call: Call, created: float | None, context: Context) -> Call:
@@ -102,4 +102,4 @@ def _timed_on_a_socket(call: Call, created: float | None, context: Context) -> C
     return replace(call, ts=started, duration_ms=milliseconds(ended - started, 1000))
 
 
-FORMAT = Format("HTTP log", read, signs=frozenset({"response", "response_body"}))
+FORMAT = Format("HTTP log", read, signs={"response", "response_body"})

@@ -30,4 +30,4 @@ def read(record: Record, context: Context) -> list[Call] | None:
     return [make_call(response.billed(read_counts(output["usage"], "inclusive")), envelope, record, context)]
 
 
-FORMAT = Format("Inspect", read, signs=frozenset({"event"}))
+FORMAT = Format("Inspect", read, signs={"event"})

@@ -20,9 +20,8 @@ def read(record: Record, context: Context) -> list[Call] | None:
     else:
         return None
     shared = {name: trace.get(name) for name in ("sessionId", "session_id", "release", "environment")}
-    return (
-        read_spans([_span(each, shared, context) for each in observations], record, context) if observations else None
-    )
+    spans = [_span(observation, shared, context) for observation in observations]
+    return read_spans(spans, record, context) if spans else None
 
 
 def _is_observation(members: Json) -> bool:
@@ -94,4 +93,4 @@ def _on_a_tier(counts: dict[str, int], tier: str) -> Json:
     }
 
 
-FORMAT = Format("Langfuse", read, signs=frozenset({"observations", "traceId", "trace_id"}))
+FORMAT = Format("Langfuse", read, signs={"observations", "traceId", "trace_id"})

@@ -53,4 +53,4 @@ def _usage(run: Json, metadata: Json) -> Json:
     return as_object(stated or run.get("usage")) or {name: run.get(name) for name in _COUNTS}
 
 
-FORMAT = Format("LangSmith", read, signs=frozenset({"run_type"}))
+FORMAT = Format("LangSmith", read, signs={"run_type"})

@@ -158,6 +158,4 @@ def _span_id(trace: object, span: object) -> str | None:
     return f"{trace[-8:]}-{span}" if span else None
 
 
-FORMAT = Format(
-    NAME, read, signs=frozenset({"resourceSpans", "resource_spans", "batches", "spanId", "context", *_TRACE_IDS})
-)
+FORMAT = Format(NAME, read, signs={"resourceSpans", "resource_spans", "batches", "spanId", "context", *_TRACE_IDS})

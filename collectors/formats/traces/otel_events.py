@@ -40,8 +40,6 @@ def read(record: Record, context: Context) -> list[Call] | None:
     around, duration_ms = Surroundings(record), milliseconds(attributes.get("duration_ms"))
     started = around.start(context, duration_ms, None)
     span = Span(
-        id="",
-        parent=None,
         trace=label(record.get(_TRACE)) or "",
         library=name[:80],
         name=name,

@@ -47,8 +47,8 @@ _STANDARD_RESOURCE = re.compile(
 class Span(Struct, kw_only=True):
     """A span, or anything else that has a time and attributes."""
 
-    id: str
-    parent: str | None
+    id: str = ""
+    parent: str | None = None
     trace: str = ""
     library: str = ""
     """The instrumentation that made it."""
@@ -99,7 +99,7 @@ def call_of(span: Span, record: Record, context: Context, *, has_calls_below: bo
         _note_agent(response, span, context)
     response.model = span.text(*_RESPONSE_MODEL) or response.model
     if span.failed:
-        response.details = replace(response.details, error=kind_of_error(span.text("error.type") or ""))
+        response.note(error=kind_of_error(span.text("error.type") or ""))
     # The record's own members are the span's, and mean other things than a structured log's.
     shell = Record(record.data, {}, record.outer, listed=record.listed)
     call = make_call(response, _envelope(span, model), shell, context)
@@ -112,7 +112,7 @@ def call_of(span: Span, record: Record, context: Context, *, has_calls_below: bo
 
 def _note_agent(response: Response, span: Span, context: Context) -> None:
     agent = AGENT_EVENTS[span.name]
-    response.details = replace(response.details, agent=agent.name, subagent=span.text("agent.name"))
+    response.note(agent=agent.name, subagent=span.text("agent.name"))
     # An event and a span about one call have only this id in common.
     response.id = span.text("gen_ai.response.id", "request_id") or response.id
     if agent.omits_ttl and response.usage and response.usage.write:

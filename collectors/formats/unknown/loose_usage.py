@@ -7,6 +7,7 @@ call are left out, with a warning wherever that may lose a call.
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,7 +24,8 @@ from cachetop.collectors.formats.unknown.spellings import NOT_READ, respelled_us
 from cachetop.domain.calls.records import Call, Usage
 
 NAME = "usage"
-_HAS_PLAIN_CALLS = "plain usage"
+_HAS_PLAIN_CALLS, _LAST_STATE = "plain usage", "last state"
+_STATES = ("current", "last", "latest")
 _SIGNS = frozenset(
     {"usage", "input_tokens", "prompt_tokens", "inputTokens", "promptTokens", "promptTokenCount", "prompt_token_count"}
 )
@@ -55,8 +57,8 @@ class _Found(Struct):
     """A name round it which may stand for a total."""
 
 
-def read_calls(record: Record, context: Context, depth: int) -> list[tuple[Call, Record]]:
-    """Each call in a record that no format has claimed, with the object that holds its counts."""
+def read_calls(record: Record, context: Context, depth: int) -> list[Call] | None:
+    """The calls in a record that no format has claimed, or None where it holds none."""
     totals: list[str] = []
     warned = len(context.warnings)
     found = _find(record, context, depth, totals)
@@ -66,22 +68,36 @@ def read_calls(record: Record, context: Context, depth: int) -> list[tuple[Call,
         _warn_of_totals(totals[0], context)
     elif not found and _has_answers_with_usage(record, depth):
         context.warn("the usage inside `messages` is not counted, since a history may repeat earlier calls")
-    calls = []
-    for each in found:
-        call = bare_call(each.response, each.record, context)
-        if not (call.model or call.ts or not call.anonymous) and _is_listed(each.record):
-            context.warn(f"the usage in `{each.record.name[:60]}` has no model, time or id, and is not counted")
-            continue
-        if call.session and (each.doubt or (call.anonymous and call.ts is None)):
-            call.witnesses = (replace(call.witnesses[0], sums=call.session),)
-        if each.doubt:
-            context.warn(f"each `{each.doubt[:60]}` is counted as one request, though it may sum several")
-        else:
-            context.memory[_HAS_PLAIN_CALLS] = True
-            if call.anonymous and call.ts is None:
-                context.warn("usage with no time and no response id counts as one request, though it may sum several")
-        calls.append((call, each.record))
-    return calls
+    counted = [(call, part.record) for part in found if (call := _call_of(part, context))]
+    if not counted:
+        return None
+    context.met(NAME)
+    return [] if len(counted) == 1 and _repeats_a_state(*counted[0], context) else [call for call, _ in counted]
+
+
+def _call_of(found: _Found, context: Context) -> Call | None:
+    call = bare_call(found.response, found.record, context)
+    if call.anonymous and not (call.model or call.ts) and _is_listed(found.record):
+        context.warn(f"the usage in `{found.record.name[:60]}` has no model, time or id, and is not counted")
+        return None
+    if call.session and (found.doubt or (call.anonymous and call.ts is None)):
+        call.witnesses = (replace(call.witnesses[0], sums=call.session),)
+    if found.doubt:
+        context.warn(f"each `{found.doubt[:60]}` is counted as one request, though it may sum several")
+    else:
+        context.memory[_HAS_PLAIN_CALLS] = True
+        if call.anonymous and call.ts is None:
+            context.warn("usage with no time and no response id counts as one request, though it may sum several")
+    return call
+
+
+def _repeats_a_state(call: Call, record: Record, context: Context) -> bool:
+    """A status line repeats `current_usage` until the next call."""
+    if not (call.usage and call.anonymous):
+        return False
+    counts = [call.usage.prompt, call.usage.uncached, call.usage.output]
+    before, context.memory[_LAST_STATE] = context.memory.get(_LAST_STATE), counts
+    return counts == before and record.name.startswith(_STATES)
 
 
 def _warn_of_totals(sign: str, context: Context) -> None:
@@ -151,9 +167,7 @@ def _own_usage(record: Record, context: Context) -> _Found | None:
 
 def _sign_of_totals(record: Record, own: _Found) -> str | None:
     """The name or kind which shows that the counts sum several requests."""
-    if own.response.counts and own.response.counts.requests > 1:
-        return record.name or "usage"
-    if own.usage.prompt > _LARGEST_PROMPT:
+    if (own.response.counts and own.response.counts.requests > 1) or own.usage.prompt > _LARGEST_PROMPT:
         return record.name or "usage"
     for name in record.members:
         if meaning_of((name,)) == "requests" and type(count := record.get(name)) is int:
@@ -186,12 +200,12 @@ def _describes_a_conversation(names: tuple[str, ...]) -> bool:
 
 def _sign_round(record: Record, is_a_sign: Callable[[str], bool], *, in_names: bool = False) -> str | None:
     """Among the kinds, and if wanted the names, of the record and the levels round it, up to the nearest list."""
-    level: Record | None = record
-    while level is not None:
+    for level in record.levels():
         for name in (in_names and level.name, kind_of(level)):
             if name and is_a_sign(name):
                 return name
-        level = None if level.listed else level.outer
+        if level.listed:
+            break
     return None
 
 
@@ -223,7 +237,7 @@ def _may_name_totals(name: str) -> bool:
 
 def _distinct(groups: list[list[_Found]], context: Context) -> list[_Found]:
     """The calls in the members of one object. Counts under a second name are mostly the same calls', or their sum."""
-    kept = list(groups[0]) if groups else []
+    kept = list(groups[0])
     places = {each.usage.output: place for place, each in enumerate(kept)}
     output = _output(kept)
     for group in groups[1:]:
@@ -243,19 +257,12 @@ def _distinct(groups: list[list[_Found]], context: Context) -> list[_Found]:
 
 def _member_of(record: Record, others: list[_Found]) -> Record:
     """The outermost level round the record that is not also round the others."""
-    shared, level = set(), others[0].record.outer
-    while level is not None:
-        shared.add(id(level))
-        level = level.outer
-    while record.outer is not None and id(record.outer) not in shared:
-        record = record.outer
-    return record
+    shared = {id(level.outer) for level in others[0].record.levels()}
+    return next(level for level in record.levels() if id(level.outer) in shared)
 
 
-def _is_listed(record: Record | None, below: Record | None = None) -> bool:
-    while record is not None and record is not below and not record.listed:
-        record = record.outer
-    return record is not None and record is not below
+def _is_listed(record: Record, below: Record | None = None) -> bool:
+    return any(level.listed for level in takewhile(lambda level: level is not below, record.levels()))
 
 
 def _output(found: list[_Found]) -> int:

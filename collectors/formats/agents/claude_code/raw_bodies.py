@@ -78,4 +78,4 @@ def _load(folder: Path, name: object) -> tuple[bytes | None, float]:
     return None, 0
 
 
-FORMAT = Format("Claude Code bodies", read, signs=frozenset({"response_file", "type"}), is_companion=is_paired)
+FORMAT = Format("Claude Code bodies", read, signs={"response_file", "type"}, is_companion=is_paired)

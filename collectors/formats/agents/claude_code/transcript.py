@@ -314,7 +314,7 @@ FORMAT = Format(
     NAME,
     read,
     read_lines=read_usual_lines,
-    signs=frozenset({"type", "parentUuid", "leafUuid", "total_cost_usd"}),
+    signs={"type", "parentUuid", "leafUuid", "total_cost_usd"},
     closed=True,
     roots=_roots,
     is_companion=lambda path: path.name.endswith(".meta.json") or path.name == "custom-title.json",

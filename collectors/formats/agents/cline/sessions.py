@@ -149,6 +149,4 @@ def _roots() -> list[Path]:
     return folders_in("CLINE_SESSION_DATA_DIR", *(folder / "sessions" for folder in data))
 
 
-FORMAT = Format(
-    _FORMAT_NAME, read, signs=frozenset({"updated_at", "messages_path"}), roots=_roots, is_companion=_is_companion
-)
+FORMAT = Format(_FORMAT_NAME, read, signs={"updated_at", "messages_path"}, roots=_roots, is_companion=_is_companion)

@@ -48,7 +48,7 @@ def content_of(path: Path) -> bytes:
 
 def object_in(path: Path) -> Json:
     """The JSON object in a file that accompanies a log, or an empty one."""
-    with suppress(ValueError, RecursionError):
+    with suppress(ValueError):
         return as_object(decode(ANY, content_of(path)))
     return {}
 

@@ -64,9 +64,8 @@ def read(query: Query, context: Context) -> Iterator[list[Call]]:
         # An upgrade copies opencode 1's messages, without the total that tells how their reasoning was counted.
         copied = bills_at([row.created for row in rows], query)
         # A fork's copies begin its thread, but their cost stays with the session that made the calls.
-        writers = {
-            name: first for name, first, _ in query(_FIRST_WRITERS, (encode([row.id for row in rows]).decode(),))
-        }
+        ids = encode([row.id for row in rows]).decode()
+        writers = {name: first for name, first, _ in query(_FIRST_WRITERS, (ids,))}
         yield tables.calls_in(rows, partial(_read_message, copied, writers, query, context), context)
 
 
