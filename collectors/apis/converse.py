@@ -19,11 +19,12 @@ def is_usage(usage: Json) -> bool:
 
 
 def read_body(body: Json) -> Response:
+    latency = dig(body, "metrics", "latencyMs")
     response = Response(
         api="converse",
         id=label(dig(body, "ResponseMetadata", "RequestId") or dig(body, "$metadata", "requestId")),
-        duration_ms=milliseconds(dig(body, "metrics", "latencyMs")),
-        provider="bedrock" if dig(body, "metrics", "latencyMs") is not None or is_body(body) else None,
+        duration_ms=milliseconds(latency),
+        provider="bedrock" if latency is not None or is_body(body) else None,
         details=Details(
             tier=next(filter(None, (tier(dig(body, *path)) for path in _TIERS)), None),
             server_tools=bool(dig(body, "usage", "serverToolUsage")),

@@ -78,8 +78,8 @@ def read_counts(usage: object, input_kind: InputKind | None = None, model: str |
     if counts.tool_input:
         warnings.append(f"the tokens in `{'.'.join(paths['tool_input'])[:80]}` are not counted")
     if any(map(found.get, MEDIA_MEANINGS)):
-        media = (Media(kind, *(found.get(each, 0) for each in meanings)) for kind, meanings in MEDIA.items())
-        counts.media = tuple(each for each in media if each.input or each.read or each.output)
+        media = (Media(kind, *(found.get(name, 0) for name in meanings)) for kind, meanings in MEDIA.items())
+        counts.media = tuple(part for part in media if part.input or part.read or part.output)
     counts.warnings, counts.tier = tuple(warnings), tier_among(names)
     if "cost" in usage or "cost_in_usd_ticks" in usage:
         counts.stated = stated_cost(usage)
@@ -91,7 +91,7 @@ def _whole_read(found: dict[Meaning, int]) -> int:
     read = found.get("read", 0)
     if read <= _LONG_CONTEXT:  # LangSmith stops the plain count there in Python, and lets it run on in JavaScript.
         read += found.get("read_over_200k", 0)
-    return max(read, found.get("text_read", 0) + sum(found.get(each, 0) for _, each, _ in MEDIA.values()))
+    return max(read, found.get("text_read", 0) + sum(found.get(name, 0) for _, name, _ in MEDIA.values()))
 
 
 def _leaves(members: dict[str, object], above: Path, found: dict[Path, object]) -> dict[Path, object]:

@@ -31,11 +31,6 @@ def is_body(body: Json) -> bool:
     return any(api.is_body(body) for api in _APIS.values())
 
 
-def is_usage(usage: Json) -> bool:
-    """Whether the object has the members of some API's usage."""
-    return any(api.is_usage(usage) for api in _APIS.values())
-
-
 def parsed(response: object) -> object:
     """A body or a list of events, for a response that was logged as text or bytes."""
     if isinstance(response, str):

@@ -26,11 +26,11 @@ def with_refusals(
         } - {None}
         last = len(details.passes) - 1
         passes = tuple(
-            replace(each, refused=True)
-            if not each.usage.output and (is_free if at == last else claude_name(each.model) in declined)
-            else each
-            for at, each in enumerate(details.passes)
+            replace(part, refused=True)
+            if not part.usage.output and (is_free if at == last else claude_name(part.model) in declined)
+            else part
+            for at, part in enumerate(details.passes)
         )
-        details, is_free = replace(details, passes=passes), all(each.refused for each in passes)
+        details, is_free = replace(details, passes=passes), all(part.refused for part in passes)
     has_output = usage.output > 0 or any(block.get("text") for block in blocks)
     return replace(details, billed_usd=0.0, refused=True) if is_free and not has_output else details

@@ -91,7 +91,7 @@ def _search_each(records: list[Record], context: Context, depth: int) -> Iterato
 
 
 def _read_bundle(records: list[Record], context: Context) -> list[Call] | None:
-    calls = read_each("record", records, lambda each: _read(each, context) or [], context)
+    calls = read_each("record", records, lambda inner: _read(inner, context) or [], context)
     return calls if context.formats else None
 
 

@@ -55,11 +55,11 @@ class _Thread:
         self._version = label(dig(start, "platform", "clientVersion"))
         tags = start["tags"] if isinstance(start.get("tags"), list) else []
         self._first_model = next((str(tag)[6:] for tag in tags if str(tag).startswith("model:")), None)
-        traces = (each for each in objects(dig(document.get("meta"), "traces")) if each.get("name") == "inference")
-        spans = ((parse_time(each.get("endTime")), parse_time(each.get("startTime"))) for each in traces)
+        traces = (span for span in objects(dig(document.get("meta"), "traces")) if span.get("name") == "inference")
+        spans = ((parse_time(span.get("endTime")), parse_time(span.get("startTime"))) for span in traces)
         self._spans = sorted((end, begin) for end, begin in spans if end and begin)
         self.ledger = objects(dig(document.get("usageLedger"), "events"))
-        self._events = {label(each.get("toMessageId")): each for each in self.ledger if _is_a_turn(each)}
+        self._events = {label(event.get("toMessageId")): event for event in self.ledger if _is_a_turn(event)}
         self._billed: set[str | None] = set()
         self._counts: set[tuple[int, ...]] = set()
         self._activity: Json = {}
@@ -99,8 +99,8 @@ class _Thread:
         self._billed.add(number)
         self._counts.add((stated or 0, usage.output))
         facts = (bill, message, self._events.get(number, {}) if number else {})
-        model = next(filter(None, (label(each.get("model")) for each in facts)), self._first_model)
-        ended = time_in("timestamp", next(filter(None, (each.get("timestamp") for each in facts)), None))
+        model = next(filter(None, (label(fact.get("model")) for fact in facts)), self._first_model)
+        ended = time_in("timestamp", next(filter(None, (fact.get("timestamp") for fact in facts)), None))
         started = self._start_of(ended) or asked
         is_unfinished = dig(message, "state", "type") in ("cancelled", "error", "streaming")
         details = details_of(self._activity.pop("pending", None), placeholder_output=is_unfinished)

@@ -2,20 +2,19 @@
 
 import re
 from collections import namedtuple
-from contextlib import suppress
 from pathlib import Path
 
 from cachetop.collectors.apis.base import Json, as_object, dig, label, tier
 from cachetop.collectors.apis.counts import read_counts
+from cachetop.collectors.apis.detect import parsed
 from cachetop.collectors.apis.endpoints import provider_named
 from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import agent_call, is_second_report
 from cachetop.collectors.formats.agents.common.folders import folders_in, project_name
 from cachetop.collectors.formats.agents.common.names import name_session, settings_of
-from cachetop.collectors.formats.common.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id, time_in
+from cachetop.collectors.formats.common.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id
 from cachetop.domain.calls.records import Call, Details, SessionNames, Usage
 from cachetop.domain.calls.witness import Witness
-from cachetop.domain.prompts.jsontext import ANY, decode
 
 NAME = "Codex"
 ONLY_TOTALS = "`codex exec --json` gives only totals: a thread whose rollout is not read counts as one request"
@@ -37,7 +36,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     if kind not in _TYPES:
         return [] if kind == "world_state" and NAME in context.memory else None
     state: Json = context.memory.setdefault(NAME, {"unpaired": []})
-    payload, ts = record.child("payload"), time_in("timestamp", record.get("timestamp"))
+    payload, ts = record.child("payload"), record.time("timestamp")
     event = str(payload.get("type")) if kind == "event_msg" else ""
     if kind == "session_meta":
         _note_session(payload, ts, state, context)
@@ -118,7 +117,8 @@ def _note_item(item: Record, ts: float | None, state: Json, context: Context) ->
         if state["started"] and "marks" not in state:
             state["marks"] = state.pop("pending", None)
         if "call_id" in item:
-            name = activity.tool_name_from(item.get("name") or kind, _arguments(item), None, context)
+            arguments = as_object(parsed(str(item.get("arguments"))))
+            name = activity.tool_name_from(item.get("name") or kind, arguments, None, context)
             result_kind = "subagent" if name[0] == "wait_agent" else "tool_result"
             activity.note_tool_call(state, item.get("call_id"), name, result_kind)
 
@@ -134,12 +134,6 @@ def _note_message(item: Record, state: Json) -> None:
         activity.note_addition(state, "attachment", "instructions and notices", len(content))
     else:
         activity.note_prompt(state, len(content))
-
-
-def _arguments(call: Record) -> Json:
-    with suppress(ValueError):
-        return as_object(decode(ANY, str(call.get("arguments")).encode()))
-    return {}
 
 
 def _read_usage_record(record: Record, ts: float | None, state: Json, context: Context) -> list[Call]:

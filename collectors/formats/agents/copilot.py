@@ -17,7 +17,7 @@ from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import agent_call
 from cachetop.collectors.formats.agents.common.folders import folders_in
 from cachetop.collectors.formats.agents.common.names import name_session, settings_of
-from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, remember, time_in
+from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, remember
 from cachetop.domain.calls.records import Call, Details, SessionNames, Usage
 
 NAME = "Copilot CLI"
@@ -90,7 +90,7 @@ def _note(kind: str, data: Record, state: Json, context: Context) -> None:
 
 def _read_call(bill: Json, event: Record, state: Json, context: Context) -> Call:
     counts, model = _counts_of(bill, 1), label(bill.get("model"))
-    ended, duration_ms = time_in("timestamp", event.get("timestamp")), milliseconds(bill.get("duration"))
+    ended, duration_ms = event.time("timestamp"), milliseconds(bill.get("duration"))
     before = state["recorded"].get(model or "") or [0] * len(counts)
     remember(state["recorded"], model or "", [sum(pair) for pair in zip(counts, before, strict=True)], _MOST_MODELS)
     subagent = _subagent_of(event, bill.get("parentToolCallId"))
@@ -114,14 +114,14 @@ def _read_call(bill: Json, event: Record, state: Json, context: Context) -> Call
 
 
 def _read_shutdown(metrics: Json, event: Record, state: Json, context: Context) -> list[Call]:
-    ended = time_in("timestamp", event.get("timestamp"))
-    totals = {model: _counts_of(dig(each, "usage"), dig(each, "requests", "count")) for model, each in metrics.items()}
+    ended = event.time("timestamp")
+    totals = {model: _counts_of(dig(bill, "usage"), dig(bill, "requests", "count")) for model, bill in metrics.items()}
     earlier = state["totals"] if _carries_on(totals, state["totals"], state["answers"]) else {}
     recorded, calls = state["recorded"], []
     state.update(totals={}, recorded={}, answers=0)
     for model, counts in totals.items():
         remember(state["totals"], model, counts, _MOST_MODELS)
-        known = [each[model] for each in (earlier, recorded) if model in each]
+        known = [sums[model] for sums in (earlier, recorded) if model in sums]
         requests, *tokens = (max(0, now - sum(parts)) for now, *parts in zip(counts, *known, strict=True))
         if any(tokens):
             context.warn(ONLY_TOTALS)
@@ -150,7 +150,7 @@ def _carries_on(totals: dict[str, list[int]], earlier: dict[str, list[int]], ans
         now < then for model, old in earlier.items() for now, then in zip(totals.get(model, [-1]), old, strict=False)
     ):
         return False
-    requests, before = (sum(counts[0] for counts in each.values()) for each in (totals, earlier))
+    requests, before = (sum(counts[0] for counts in sums.values()) for sums in (totals, earlier))
     return abs(requests - before - answers) <= abs(requests - answers)
 
 

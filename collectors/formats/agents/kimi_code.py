@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from cachetop.collectors.apis.base import Json, as_object, counts_in, dig, elapsed_ms, label, milliseconds
+from cachetop.collectors.apis.endpoints import provider_named
 from cachetop.collectors.formats.agents.common import activity
-from cachetop.collectors.formats.agents.common.calls import agent_call, provider_of, warn_if_newer, warn_of_counts
+from cachetop.collectors.formats.agents.common.calls import agent_call, warn_if_newer, warn_of_counts
 from cachetop.collectors.formats.agents.common.folders import folders_in, object_in
 from cachetop.collectors.formats.agents.common.names import name_session, settings_of
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, time_in
@@ -119,11 +120,11 @@ def _read_usage(line: Record, state: Json, context: Context) -> list[Call]:
     route, _, named = (alias or "").partition("/")
     model = (state.get("model") if alias == state.get("alias") else None) or named or alias
     is_side_call = line.get("usageScope") == "session" or bool(state.get("is_side_call"))
-    ended = time_in("time", line.get("time"))
+    ended = line.time("time")
     # The session is no part of the id, since a fork copies its parent's lines.
     call_id = f"kimi-{content_id(b'', ended, alias, usage)}"
     call = _call(call_id, usage, model, ended, state, context, is_side=is_side_call)
-    call.provider = provider_of(route if named else None) or call.provider
+    call.provider = provider_named(route if named else None) or call.provider
     return [call]
 
 

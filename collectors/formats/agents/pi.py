@@ -9,8 +9,6 @@ from cachetop.collectors.apis.base import Json, as_object, counts_in, elapsed_ms
 from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import (
     agent_call,
-    provider_of,
-    vendor_of,
     warn_if_newer,
     warn_of_counts,
     warn_of_unread_answer,
@@ -149,9 +147,10 @@ def _calls_of(bill: Json, entry: Record, details: Details, state: Json, context:
         response_id or f"pi-{content_id(b'', started, entry.get('id'), model, usage.prompt, usage.output)}",
         usage,
         model,
-        replace(details, agent=state.get("agent", NAME), vendor=vendor_of(bill.get("provider"))),
+        replace(details, agent=state.get("agent", NAME)),
+        seller=bill.get("provider"),
         ts=started or context.line_ts or state.get("ts"),
-        provider=platform_of(response_id) or provider_of(bill.get("provider")),
+        provider=platform_of(response_id),
         service=state.get("project"),
         session=state.get("session"),
         threads=(state.get("session") or context.path,),

@@ -163,7 +163,7 @@ def _read_answer(line: Record, thread: Json, state: Json, context: Context) -> l
         for name in line.members.keys() - {"message"}:
             warn_of_counts(NAME, "assistant", line.members[name], context)
         return []
-    ended, asked = time_in("timestamp", line.get("timestamp")), thread.get("asked")
+    ended, asked = line.time("timestamp"), thread.get("asked")
     # One answer may be written in several lines, under one `uuid`.
     uuid, latest = label(line.get("uuid")), state.get("answered")
     state["answered"] = uuid

@@ -105,6 +105,10 @@ class Record(Struct, frozen=True):
         """The member's value, or None."""
         return decode(ANY, self.members[name]) if name in self.members else None
 
+    def time(self, name: str) -> float | None:
+        """The member as `time_in` reads it."""
+        return time_in(name, self.get(name))
+
     def child(self, name: str) -> "Record":
         """The object under `name`, or an empty one."""
         member = self.members.get(name)

@@ -69,7 +69,7 @@ def _counted_once(usage: Usage, counts: Counts, model: str, context: Context) ->
 def _with_asked_ttls(usage: Usage, prompt: Prompt, is_claude: bool, context: Context) -> Usage:
     """Where the bill does not split its writes by TTL, as through a router, the request's breakpoints do."""
     ttl = ONE_HOUR if is_claude else TWELVE_HOURS
-    end = max((each.end for each in prompt.breakpoints if each.ttl == ttl), default=0)
+    end = max((mark.end for mark in prompt.breakpoints if mark.ttl == ttl), default=0)
     if not end:
         return usage
     long = usage.write

@@ -76,7 +76,7 @@ def note_headers(response: Response, envelope: Envelope, sent: Record, received:
 def _headers(message: Record) -> dict[str, str]:
     """By lower-case name, from an object or from HAR's list of pairs."""
     headers, found = message.get("headers"), dict[str, str]()
-    pairs = [(each.get("name"), each.get("value")) for each in objects(headers)]
+    pairs = [(pair.get("name"), pair.get("value")) for pair in objects(headers)]
     for name, value in pairs or as_object(headers).items():
         values = [found.get(str(name).lower()), *(value if isinstance(value, list) else [value])]
         found[str(name).lower()] = ",".join(map(str, filter(None, values)))

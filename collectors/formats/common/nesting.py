@@ -43,14 +43,14 @@ def inner_records(record: Record, depth: int, without: str | None = None) -> Ite
             continue
         if is_tool_result(record):
             return
-        if found := list(_objects_in(member, record, name, depth, listed=False)):
+        if found := list(_objects_in(member, record, name, depth)):
             yield found
 
 
 def messages_of(record: Record, depth: int) -> list[Record]:
     """The messages of a conversation, which `inner_records` passes over."""
     member = record.members.get("messages")
-    return list(_objects_in(member, record, "messages", depth, listed=False)) if member is not None else []
+    return list(_objects_in(member, record, "messages", depth)) if member is not None else []
 
 
 def kind_of(record: Record) -> str:
@@ -78,7 +78,7 @@ def _quotes(name: str, outer_name: str) -> bool:
     return name in _SENT or is_quoted or (is_of_request and not _BODIES.isdisjoint(words))
 
 
-def _objects_in(member: Raw, outer: Record, name: str, depth: int, *, listed: bool) -> Iterator[Record]:
+def _objects_in(member: Raw, outer: Record, name: str, depth: int, *, listed: bool = False) -> Iterator[Record]:
     if opens_with(member, b"{"):
         yield Record.parse(member, outer, name, listed=listed)
     elif opens_with(member, b"["):

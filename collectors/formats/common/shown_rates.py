@@ -55,7 +55,7 @@ def _rows(usage: Usage, stated: StatedCost) -> list[_Row]:
 
 def _with(bill: list[_Row], bills: list[list[_Row]]) -> list[list[_Row]]:
     """The first bill stays longest: it is often the only one that read nothing."""
-    bills = [each for each in bills if each != bill]  # A repeat checks nothing.
+    bills = [earlier for earlier in bills if earlier != bill]  # A repeat checks nothing.
     return [*bills, bill] if len(bills) < _BILLS_KEPT else [bills[0], *bills[2:], bill]
 
 
@@ -77,7 +77,7 @@ def _solve(bills: Sequence[list[_Row]]) -> _Solved | None:
         return None
     dollars = [sum(map(mul, columns[at], columns[-1])) for at in used]
     found = {at: sum(map(mul, row, dollars)) for at, row in zip(used, inverse, strict=True)}
-    rounding = _ROUNDING if all(abs(each - round(each, 6)) < 1e-12 for each in columns[-1]) else _FINE_ROUNDING
+    rounding = _ROUNDING if all(abs(cost - round(cost, 6)) < 1e-12 for cost in columns[-1]) else _FINE_ROUNDING
     for place, at in enumerate(used):
         size = max(abs(found[at]), abs(found.get(_INPUT, 0.0)))
         if rounding * sqrt(abs(inverse[place][place])) > size * _LARGEST_ERROR:
@@ -92,10 +92,10 @@ def _inverse(matrix: list[list[float]]) -> list[list[float]] | None:
         pivot = rows[place][place]
         if pivot <= matrix[place][place] * 1e-12:  # Nothing is left of it but the floats' own error.
             return None
-        own = rows[place] = [each / pivot for each in rows[place]]
+        own = rows[place] = [cell / pivot for cell in rows[place]]
         for at, row in enumerate(rows):
             if at != place:
-                rows[at] = [each - row[place] * step for each, step in zip(row, own, strict=True)]
+                rows[at] = [cell - row[place] * step for cell, step in zip(row, own, strict=True)]
     return [row[size:] for row in rows]
 
 

@@ -155,7 +155,7 @@ class Surroundings:
         for level, roles, _ in self._levels:
             for name in roles.get("service", ()):
                 if found := _name_in(value := level.get(name)):
-                    return found, label(value.get("version")) if isinstance(value, dict) else None
+                    return found, label(dig(value, "version"))
         return None, None
 
 

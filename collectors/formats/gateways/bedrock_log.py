@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from cachetop.collectors.apis.base import Response, as_object, label
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.apis.detect import read_response
-from cachetop.collectors.formats.common.base import Context, Format, Record, time_in
+from cachetop.collectors.formats.common.base import Context, Format, Record
 from cachetop.collectors.formats.common.calls import Envelope, make_call
 from cachetop.collectors.formats.common.exchanges import request_body
 from cachetop.collectors.formats.common.surroundings import with_usual_labels
@@ -29,7 +29,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
         response.note(error=error or "no usage in the log")
     region = label(record.get("region"))
     envelope = Envelope(
-        started=time_in("timestamp", record.get("timestamp")),
+        started=record.time("timestamp"),
         url=region and f"https://bedrock-runtime.{region}.amazonaws.com",
         provider="bedrock",
         model=model,

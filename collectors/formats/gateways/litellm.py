@@ -5,7 +5,7 @@ import re
 from cachetop.collectors.apis.base import Json, Response, as_object, dig, elapsed_ms, error_name, label
 from cachetop.collectors.apis.detect import read_response
 from cachetop.collectors.apis.endpoints import other_vendor_named, provider_named
-from cachetop.collectors.formats.common.base import Context, Format, Record, time_in
+from cachetop.collectors.formats.common.base import Context, Format, Record
 from cachetop.collectors.formats.common.calls import Envelope, make_call
 from cachetop.collectors.formats.common.surroundings import with_usual_labels
 from cachetop.domain.calls.records import Call
@@ -25,9 +25,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     response.id = label(record.get("id") or record.get("request_id"))
     if response.model == record.get("model_group"):  # The proxy answers with the alias that was asked for.
         response.model = None
-    started, first_token, ended = (
-        time_in(name, record.get(name)) for name in ("startTime", "completionStartTime", "endTime")
-    )
+    started, first_token, ended = record.time("startTime"), record.time("completionStartTime"), record.time("endTime")
     envelope = Envelope(
         started=started,
         ttft_ms=elapsed_ms(started, first_token),
@@ -53,8 +51,8 @@ def _response(record: Record, metadata: object) -> Response:
         totals | as_object(dig(record.get("hidden_params"), "usage_object")),
     )
     found = [response for response in map(read_response, places) if response]
-    billed = [(each, each.usage) for each in found if each.usage and each.usage.prompt + each.usage.output]
-    response = min(billed, key=lambda pair: not pair[1].reported)[0] if billed else Response(api="chat")
+    billed = [place for place in found if place.usage and place.usage.prompt + place.usage.output]
+    response = max(billed, key=lambda place: bool(place.usage and place.usage.reported), default=Response(api="chat"))
     response.model = found[0].model
     if not billed or record.get("status") == "failure":
         error = error_name(dig(record.get("error_information"), "error_class"))

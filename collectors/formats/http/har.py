@@ -9,15 +9,7 @@ from msgspec.json import Decoder
 from cachetop.collectors.apis.base import Json, as_object, dig, elapsed_ms, milliseconds, objects
 from cachetop.collectors.apis.detect import parsed
 from cachetop.collectors.apis.endpoints import endpoint_of
-from cachetop.collectors.formats.common.base import (
-    BrokenRecord,
-    Context,
-    Format,
-    Record,
-    opens_with,
-    read_each,
-    time_in,
-)
+from cachetop.collectors.formats.common.base import BrokenRecord, Context, Format, Record, opens_with, read_each
 from cachetop.collectors.formats.common.calls import Envelope
 from cachetop.collectors.formats.common.exchanges import (
     UNREADABLE,
@@ -68,7 +60,7 @@ def _read_entry(entry: Record, context: Context) -> list[Call]:
             raise BrokenRecord(UNREADABLE)
         return read_cache_object(body, envelope, entry, context) or []
     timings = entry.get("timings")
-    envelope.started = time_in("startedDateTime", entry.get("startedDateTime"))
+    envelope.started = entry.time("startedDateTime")
     envelope.duration_ms = milliseconds(entry.get("time"))
     envelope.ttft_ms = sum(milliseconds(dig(timings, phase)) or 0 for phase in _BEFORE_FIRST_BYTE) or None
     note_headers(response, envelope, request, answer)

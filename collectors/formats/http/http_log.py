@@ -38,7 +38,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     if not bodies and not (endpoint_of(url).api and "method" in sent):
         return None
     bodies = [dig(body, "string") or body for body in bodies]  # VCR wraps each body.
-    body = next((each for each in bodies if (found := read_response(each)) and found.usage), next(iter(bodies), None))
+    body = next((body for body in bodies if (found := read_response(body)) and found.usage), next(iter(bodies), None))
     envelope = Envelope(url=url, request=request_body(_request(record, sent)))
     response = response_of(body, envelope, _status(record, received), record.get("error") or _unanswered(record))
     if response is None:
@@ -58,7 +58,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
 
 def _url(record: Record, sent: Record) -> str | None:
     urls = (level.get(name) for name in _URLS for level in (record, sent))
-    url, base = next((each for each in urls if isinstance(each, str)), None), label(record.get("upstream_base_url"))
+    url, base = next((url for url in urls if isinstance(url, str)), None), label(record.get("upstream_base_url"))
     return base.rstrip("/") + url if base and url and url.startswith("/") else url
 
 

@@ -3,7 +3,7 @@
 from cachetop.collectors.apis.base import Response, as_object, dig, label, milliseconds
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.apis.endpoints import provider_named
-from cachetop.collectors.formats.common.base import Context, Format, Record, time_in
+from cachetop.collectors.formats.common.base import Context, Format, Record
 from cachetop.collectors.formats.common.calls import Envelope, make_call
 from cachetop.domain.calls.records import Call
 
@@ -21,7 +21,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
         model=label(output.get("model")),
     )
     envelope = Envelope(
-        started=time_in("timestamp", record.get("timestamp")),
+        started=record.time("timestamp"),
         duration_ms=milliseconds(output.get("time"), 1000),
         provider=provider_named(maker),
         model=model or None,

@@ -13,7 +13,7 @@ _KINDS = ("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", 
 
 def read(record: Record, context: Context) -> list[Call] | None:
     if "observations" in record:
-        observations = [each for each in objects(record.get("observations")) if _is_observation(each)]
+        observations = [item for item in objects(record.get("observations")) if _is_observation(item)]
         trace = record.child("trace") if "trace" in record else record
     elif record.get("type") in _KINDS and _is_observation(whole := record.whole()):
         observations, trace = [whole], record
@@ -64,7 +64,7 @@ def _usage(stated: Json, context: Context) -> Json:
 def _from_buckets(details: Json) -> Json:
     """Its kinds of usage do not overlap: `input` and `output` are what the other kinds have left."""
     counts = {name: count for name, count in details.items() if type(count) is int}
-    if tier := next((each for each in TIERS if f"input_{each}" in counts), None):
+    if tier := next((name for name in TIERS if f"input_{name}" in counts), None):
         return _on_a_tier(counts, tier)
     if counts.get("total") == sum(count for name, count in counts.items() if name != "total"):
         # A modality or a size is no class of its own, so it goes back into the count that it was taken from.

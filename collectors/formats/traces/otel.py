@@ -91,7 +91,7 @@ def _otlp_span(span: Json, resource: Json, library: str = "") -> Span:
 def _jaeger_spans(trace: Json) -> Iterator[Span]:
     for span in objects(trace.get("spans")):
         process = as_object(span.get("process") or dig(trace, "processes", str(span.get("processID"))))
-        parents = [each.get("spanID") for each in objects(span.get("references")) if each.get("refType") == "CHILD_OF"]
+        parents = [link.get("spanID") for link in objects(span.get("references")) if link.get("refType") == "CHILD_OF"]
         tags = attributes_of(span.get("tags"))
         yield Span(
             id=_span_id(trace["traceID"], span.get("spanID")) or "",

@@ -128,7 +128,7 @@ def _envelope(span: Span, model: str | None) -> Envelope:
     labels = {name: value for name, value in span.resource.items() if not _STANDARD_RESOURCE.match(name)}
     for name, value in span.attributes.items():
         if name.startswith(_OWN_LABELS):
-            labels[next(name.removeprefix(each) for each in _OWN_LABELS if name.startswith(each))] = value
+            labels[next(name.removeprefix(prefix) for prefix in _OWN_LABELS if name.startswith(prefix))] = value
     return Envelope(
         started=started,
         ttft_ms=first_token or milliseconds(span.attributes.get("ai.response.msToFirstChunk")),

@@ -55,7 +55,7 @@ class _Family(Struct):
             remember(self.above, span.parent, bool(usage or below or self.above.get(span.parent)), self.most)
         if below or (below is not None and not usage):
             return False
-        covering = next((self.within[each] for each in self._ancestors(span) if each in self.within), None)
+        covering = next((self.within[above] for above in self._ancestors(span) if above in self.within), None)
         if nearest := span.id if call else covering:
             remember(self.within, span.id, nearest, self.most)
         if call and span.id:

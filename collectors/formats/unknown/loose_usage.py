@@ -63,7 +63,7 @@ def read_calls(record: Record, context: Context, depth: int) -> list[Call] | Non
     warned = len(context.warnings)
     found = _find(record, context, depth, totals)
     if found or totals:  # Counts in other shapes then repeat or sum these.
-        context.warnings[warned:] = [each for each in context.warnings[warned:] if not each.endswith(NOT_READ)]
+        context.warnings[warned:] = [text for text in context.warnings[warned:] if not text.endswith(NOT_READ)]
     if totals and not found:
         _warn_of_totals(totals[0], context)
     elif not found and _has_answers_with_usage(record, depth):
@@ -105,8 +105,8 @@ def _warn_of_totals(sign: str, context: Context) -> None:
 
 
 def _has_answers_with_usage(record: Record, depth: int) -> bool:
-    answers = (each for each in messages_of(record, depth) if each.get("role") == "assistant")
-    return any(_USAGE_MEMBER.search(each.data) for each in answers)
+    answers = (turn for turn in messages_of(record, depth) if turn.get("role") == "assistant")
+    return any(_USAGE_MEMBER.search(turn.data) for turn in answers)
 
 
 def _find(record: Record, context: Context, depth: int, totals: list[str]) -> list[_Found]:
@@ -128,12 +128,12 @@ def _find(record: Record, context: Context, depth: int, totals: list[str]) -> li
                 _warn_of_totals(sign, context)  # The other rows of its table do not stand in for it.
             own = None
     if own and "messages" in record:  # A saved conversation may hold each answer's usage, and their sum.
-        turns = [found for each in messages_of(record, depth) for found in _find(each, context, depth - 2, [])]
+        turns = [found for turn in messages_of(record, depth) for found in _find(turn, context, depth - 2, [])]
         if len(turns) > 1 and _output(turns) == own.usage.output:
             return turns
     groups = []
     for inner in inner_records(record, depth, without=without):
-        if group := [found for each in inner for found in _find(each, context, depth - 1 - each.listed, totals)]:
+        if group := [found for item in inner for found in _find(item, context, depth - 1 - item.listed, totals)]:
             groups.append(group)
     if not groups:
         return [own] if own else []
@@ -238,20 +238,20 @@ def _may_name_totals(name: str) -> bool:
 def _distinct(groups: list[list[_Found]], context: Context) -> list[_Found]:
     """The calls in the members of one object. Counts under a second name are mostly the same calls', or their sum."""
     kept = list(groups[0])
-    places = {each.usage.output: place for place, each in enumerate(kept)}
+    places = {part.usage.output: place for place, part in enumerate(kept)}
     output = _output(kept)
     for group in groups[1:]:
         if len(kept) > 1 and _output(group) == output:
             continue
-        for each in group:
-            place = places.get(each.usage.output)
-            if place is not None and _is_copy(each, kept[place]):
-                kept[place] = _fuller(kept[place], each)
-            elif each.response.id or Surroundings(each.record, outermost=_member_of(each.record, kept)).named("model"):
-                places[each.usage.output], output = len(kept), output + each.usage.output
-                kept.append(each)
+        for part in group:
+            place = places.get(part.usage.output)
+            if place is not None and _is_copy(part, kept[place]):
+                kept[place] = _fuller(kept[place], part)
+            elif part.response.id or Surroundings(part.record, outermost=_member_of(part.record, kept)).named("model"):
+                places[part.usage.output], output = len(kept), output + part.usage.output
+                kept.append(part)
             else:
-                context.warn(f"the usage in `{each.record.name[:60]}` stands beside a call's own and is not counted")
+                context.warn(f"the usage in `{part.record.name[:60]}` stands beside a call's own and is not counted")
     return kept[1:] if len(kept) > 2 and len(groups[0]) == 1 and _output(kept[1:]) == kept[0].usage.output else kept
 
 
@@ -267,7 +267,7 @@ def _is_listed(record: Record, below: Record | None = None) -> bool:
 
 def _output(found: list[_Found]) -> int:
     """The count by which a sum is known, since every spelling agrees on it."""
-    return sum(each.usage.output for each in found)
+    return sum(part.usage.output for part in found)
 
 
 def _is_copy(one: _Found, other: _Found) -> bool:

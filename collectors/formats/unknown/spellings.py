@@ -25,7 +25,7 @@ def respelled_usage(record: Record, context: Context) -> Response | None:
     if len(record.members) > _MOST_MEMBERS:
         return None
     inputs, is_whole = _counts_among(record.name, tuple(record.members))
-    name = next((each for each in inputs if _COUNT.fullmatch(record.members[each])), None)
+    name = next((key for key in inputs if _COUNT.fullmatch(record.members[key])), None)
     if name is None:
         return None
     if not is_whole:

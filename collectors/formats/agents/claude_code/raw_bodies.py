@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cachetop.collectors.apis.base import label
 from cachetop.collectors.apis.detect import read_response
-from cachetop.collectors.formats.common.base import BrokenRecord, Context, Format, Record, folder_name, time_in
+from cachetop.collectors.formats.common.base import BrokenRecord, Context, Format, Record, folder_name
 from cachetop.collectors.formats.common.calls import Envelope, make_call
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import Call
@@ -51,7 +51,7 @@ def _read_index_line(line: Record, context: Context) -> list[Call]:
     if response is None or response.usage is None:
         raise BrokenRecord("response_file names no readable response in the index's own folder")
     request, sent_at = _load(folder, line.get("request_file"))
-    logged_at = time_in("timestamp", line.get("timestamp"))
+    logged_at = line.time("timestamp")
     # The index is stamped at completion. The request's file was written at the start, unless it was copied.
     is_original = logged_at and abs(answered_at - logged_at) < _CLOCK_SLACK_SECONDS and 0 < sent_at < logged_at
     response.id = response.id or label(line.get("message_id"))

@@ -157,7 +157,7 @@ def _transcript_at(path: str) -> _Transcript:
     status, known = os.stat(path), _transcripts.pop(path, None)  # noqa: PTH116
     if known is None or known.inode != status.st_ino or known.offset > status.st_size:
         known = _Transcript(status.st_ino)
-        while _transcripts and sum(each.offset for each in _transcripts.values()) > _KEPT_BYTES:
+        while _transcripts and sum(kept.offset for kept in _transcripts.values()) > _KEPT_BYTES:
             del _transcripts[next(iter(_transcripts))]
     _transcripts[path] = known
     return known

@@ -14,13 +14,7 @@ from cachetop.collectors.apis.base import (
     stated_counts,
 )
 from cachetop.collectors.formats.agents.common.activity import details_of, note_blocks, note_event
-from cachetop.collectors.formats.agents.common.calls import (
-    agent_call,
-    provider_of,
-    vendor_of,
-    warn_if_newer,
-    warn_of_unread_answer,
-)
+from cachetop.collectors.formats.agents.common.calls import agent_call, warn_if_newer, warn_of_unread_answer
 from cachetop.collectors.formats.agents.common.folders import folders_in, object_in, project_name
 from cachetop.collectors.formats.agents.common.names import name_session, title_from
 from cachetop.collectors.formats.common.base import (
@@ -110,13 +104,11 @@ class _Session:
         if summed:
             context.warn(TURN_TOTALS)
         model = label(dig(message, "modelInfo", "id") or message.get("modelId"))
-        seller = dig(message, "modelInfo", "provider") or message.get("providerId")
         if any(block.get("type") == "thinking" and block.get("thinking") for block in objects(message.get("content"))):
             context.warn(NO_REASONING)
         ended = time_in("ts", message.get("ts"))
         details = details_of(
             self._thread.pop("pending", None),
-            vendor=vendor_of(seller),
             agent=NAME,
             subagent=self._subagent or None,
             summed_calls=summed,
@@ -128,9 +120,9 @@ class _Session:
             usage,
             model,
             details,
+            seller=dig(message, "modelInfo", "provider") or message.get("providerId"),
             ts=min(filter(None, (asked, ended)), default=None),
             duration_ms=elapsed_ms(asked, ended),
-            provider=provider_of(seller),
             service=project_name(self._cwd),
             session=self._id,
             threads=(self._id,),

@@ -13,7 +13,7 @@ from msgspec.json import Decoder
 
 from cachetop.collectors.apis.base import Count, Json, dig, exclusive_usage, inclusive_usage, label, objects
 from cachetop.collectors.formats.agents.common.activity import Event, details_of, note_event
-from cachetop.collectors.formats.agents.common.calls import agent_call, provider_of, vendor_of
+from cachetop.collectors.formats.agents.common.calls import agent_call
 from cachetop.collectors.formats.agents.common.folders import (
     content_of,
     folders_in,
@@ -97,15 +97,12 @@ def read(document: bytes, context: Context) -> list[Call]:
     name_session(state, context, session, title_from(title), agent=agent)
     requests = _requests_in(entries, context)
     # Whether `tokensIn` includes the cached tokens varies with version and provider. If it does, it is never less.
-    exclusive = {
-        label(dig(each.entry.model_info, "modelId"))
-        for each in requests
-        if each.counts.cached > (each.counts.tokens_in or 0)
-    }
+    disjoint = (request for request in requests if request.counts.cached > (request.counts.tokens_in or 0))
+    exclusive = {label(dig(request.entry.model_info, "modelId")) for request in disjoint}
     task, calls = _Task(path.parent, document), []
-    next_starts = [each.started for each in requests[1:]] + [None]
+    next_starts = [request.started for request in requests[1:]] + [None]
     for at, (entry, started, counts, activity) in enumerate(requests):
-        model, provider = (label(dig(entry.model_info, name)) for name in ("modelId", "providerId"))
+        model, seller = (label(dig(entry.model_info, name)) for name in ("modelId", "providerId"))
         tokens = counts.tokens_in, counts.cache_reads, counts.cache_writes, counts.tokens_out
         usage = exclusive_usage(*tokens) if model in exclusive else inclusive_usage(*tokens)
         if not (model := model or task.model_between(started, next_starts[at])):
@@ -115,9 +112,9 @@ def read(document: bytes, context: Context) -> list[Call]:
             f"cline-{content_id(b'', session, entry.ts)}",
             usage,
             model,
-            details_of(activity, agent=agent, vendor=vendor_of(provider), summed_calls=0 if is_total else None),
+            details_of(activity, agent=agent, summed_calls=0 if is_total else None),
             ts=started,
-            provider=provider_of(provider),
+            seller=seller,
             service=task.project,
             session=session,
             threads=(f"{session}/subagents" if is_total else session,),
@@ -190,8 +187,8 @@ class _Task:
 def _stamped_models(history: bytes) -> list[tuple[float, str]]:
     """Roo ends each user message with details that name the model. Anything before them may be a file's text."""
     with suppress(ValueError):
-        messages = (each for each in decode(_HISTORY, history) if each.role == "user")
-        found = ((parse_time(each.ts), _MODEL.findall(each.content)) for each in messages)
+        messages = (sent for sent in decode(_HISTORY, history) if sent.role == "user")
+        found = ((parse_time(sent.ts), _MODEL.findall(sent.content)) for sent in messages)
         return sorted((ts, names[-1].decode()) for ts, names in found if ts and names)
     return []
 

@@ -54,7 +54,7 @@ def note_addition(thread: Json, kind: str, name: str, size: int, text: int = 0) 
     if len(additions) < _MOST_ADDITIONS:
         additions.append((kind, name[:_LONGEST_NAME], size, text))
     else:
-        additions[_MOST_ADDITIONS:] = [(kind, "others", size + sum(each[2] for each in additions[_MOST_ADDITIONS:]))]
+        additions[_MOST_ADDITIONS:] = [(kind, "others", size + sum(item[2] for item in additions[_MOST_ADDITIONS:]))]
 
 
 def note_tool_call(thread: Json, call_id: object, name: Name, kind: str = "tool_result") -> None:
@@ -119,7 +119,7 @@ def size_of(content: object) -> int:
     if isinstance(content, str):
         return len(content)
     if isinstance(content, list):
-        return sum(IMAGE_BYTES if as_object(each).get("type") == "image" else len(encode(each)) for each in content)
+        return sum(IMAGE_BYTES if as_object(part).get("type") == "image" else len(encode(part)) for part in content)
     return 0 if content is None else len(encode(content))
 
 

@@ -4,12 +4,13 @@ import re
 from typing import Any
 
 from msgspec.json import encode
+from msgspec.structs import replace
 
 from cachetop.collectors.apis.base import Json, label
 from cachetop.collectors.apis.endpoints import maker_of, other_vendor_named, provider_named
 from cachetop.collectors.formats.agents.common.names import release_label
 from cachetop.collectors.formats.common.base import Context
-from cachetop.domain.calls.records import Call, Details, Provider, Usage
+from cachetop.domain.calls.records import Call, Details, Usage
 from cachetop.domain.prompts.jsontext import Bytes
 
 _COUNT = re.compile(rb'"(?:(?:input|prompt)_?(?:token|other)\w*|cache_?read\w*|input)"\s*:\s*[1-9]', re.IGNORECASE)
@@ -18,21 +19,19 @@ _UNPAIRED_KEPT = 32
 """One report follows the other closely, and only parallel subagents can log calls in between."""
 
 
-def agent_call(call_id: str, usage: Usage, model: str | None, details: Details, **fields: Any) -> Call:
-    """A call that its log may repeat as it grows. Unless `fields` name its provider, that is the model's maker."""
-    fields["provider"] = fields.get("provider") or maker_of(model) or "unknown"
+def agent_call(
+    call_id: str, usage: Usage, model: str | None, details: Details, seller: object = None, **fields: Any
+) -> Call:
+    """A call that its log may repeat as it grows, with these other `fields` of `Call`.
+
+    Unless they name its provider, that is the `seller` that the log names, or else the model's maker. The prices of a
+    seller that is none of the providers apply, and not the maker's.
+    """
+    fields["provider"] = fields.get("provider") or provider_named(label(seller)) or maker_of(model) or "unknown"
+    if vendor := other_vendor_named(label(seller)):
+        details = replace(details, vendor=vendor)
     labels = release_label(details.client_version)
     return Call(id=call_id, restated=True, usage=usage, model=model, details=details, labels=labels, **fields)
-
-
-def provider_of(seller: object) -> Provider | None:
-    """The provider that the log names, where that name settles it."""
-    return provider_named(label(seller))
-
-
-def vendor_of(seller: object) -> str | None:
-    """The seller that the log names, where it is none of the providers. Its prices apply, and not the maker's."""
-    return other_vendor_named(label(seller))
 
 
 def with_reasoning(output: int, reasoning: int | None, beyond_prompt: int | None, model: str | None) -> int:

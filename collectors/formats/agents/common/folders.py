@@ -66,7 +66,7 @@ def repository_of(cwd: str) -> str:
         return cwd[: nested.start()]
     folder = Path(cwd)
     with suppress(OSError, ValueError):
-        for git in (each / ".git" for each in (folder, *folder.parents) if folder.is_absolute()):
+        for git in (up / ".git" for up in (folder, *folder.parents) if folder.is_absolute()):
             if git.is_file():  # In a worktree it is a one-line file that points into the repository.
                 with git.open(errors="replace") as file:
                     link = _LINK_TO_A_REPOSITORY.match(file.readline(_LONGEST_PATH).strip())

@@ -9,7 +9,7 @@ from msgspec import Struct, ValidationError
 
 from cachetop.collectors.apis.base import Count, Json, label
 from cachetop.collectors.formats.agents.common.activity import details_of
-from cachetop.collectors.formats.agents.common.calls import agent_call, provider_of, vendor_of
+from cachetop.collectors.formats.agents.common.calls import agent_call
 from cachetop.collectors.formats.agents.common.folders import data_folder, project_name
 from cachetop.collectors.formats.agents.common.names import name_session, settings_of
 from cachetop.collectors.formats.common.base import Context, content_id, remember, time_in
@@ -122,7 +122,6 @@ def call_of(
     details = details_of(
         activity,
         agent=NAME,
-        vendor=vendor_of(model.provider),
         subagent=row.parent and label(agent or row.session),
         side_call=is_summary,
         settings=settings_of(effort=None if model.variant == "default" else model.variant),
@@ -135,7 +134,7 @@ def call_of(
         label(model.id),
         details,
         ts=time_in("time_created", row.created),
-        provider=provider_of(model.provider),
+        seller=model.provider,
         service=project_name(label(row.directory)),
         session=row.session,
         threads=(row.session,),
