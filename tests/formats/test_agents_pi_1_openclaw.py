@@ -41,6 +41,11 @@ def test_a_warming_repeats_the_last_request_and_leaves_the_news_to_the_next():
     assert (warm.details, warm.details.billed_usd, last.details.events) == (first.details, None, ("user_turn",))
 
 
+def test_writes_for_an_hour_are_told_from_the_rest():
+    (call,) = read(PI_SESSION, pi_answer(0, usage=USAGE | {"cacheWrite": 5000, "cacheWrite1h": 4000}))
+    assert (call.usage.write, call.usage.write_1h) == (5000, 4000)
+
+
 def test_warmings_keep_the_countdown_going_and_cause_no_miss(home):
     def cachetop(*arguments):
         return subprocess.check_output([Path(sys.executable).with_name("cachetop"), *arguments], text=True)

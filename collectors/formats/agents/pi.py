@@ -30,7 +30,7 @@ _PASSED_OVER = frozenset(
 _SUMMARIES: dict[str, activity.Event] = {"compaction": "compacted", "branch_summary": "compacted", "reset": "cleared"}
 _EVENTS: dict[str, activity.Event] = {"custom_message": "system_message", "context_edit": "microcompact"}
 _OPENCLAW_COMPANIONS = ("sessions.json", ".trajectory.jsonl", ".trajectory-path.json")
-_COUNTS = ("input", "cacheRead", "cacheWrite", "output", "cacheWrite1H")
+_COUNTS = ("input", "cacheRead", "cacheWrite", "output", "cacheWrite1h")
 
 
 def read(record: Record, context: Context) -> list[Call] | None:
