@@ -3,6 +3,7 @@
 import time
 from base64 import b64encode
 from collections import defaultdict
+from contextlib import suppress
 from http.client import HTTPException
 from typing import Any, Literal, NamedTuple
 from urllib.error import HTTPError
@@ -127,13 +128,11 @@ class _RedirectWithinServer(HTTPRedirectHandler):
 
 
 def _split(url: str) -> SplitResult:
-    try:
+    with suppress(ValueError):
         parts = urlsplit(url.strip())
         # An `@` after the host is the rest of a password that holds a `/`, `?` or `#`.
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in "".join(parts[2:]):
             return parts
-    except ValueError:
-        pass
     raise CachetopError("--scrape takes an http or https URL, such as http://localhost:8000/metrics")
 
 

@@ -7,6 +7,7 @@ The other APIs keep their usage and identity only. Events of any shape are safe 
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
 
 from cachetop.collectors.wire.paths import WireApi
 from cachetop.collectors.wire.streams import Json
@@ -46,10 +47,7 @@ def assemble(events: list[Json]) -> Json:
 
 def message_without_content(events: list[Json]) -> Json:
     """Anthropic's message, with None for its content, which few readers need."""
-    message: Json = {}
-    for event in events:
-        message = apply_message_event(message, event)
-    return message
+    return reduce(apply_message_event, events, {})
 
 
 def apply_message_event(message: Json, event: Json) -> Json:

@@ -1,6 +1,7 @@
 """Undoes the compression of a body as it was on the wire."""
 
 import zlib
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -38,8 +39,6 @@ def _decompress(body: bytes, coding: str) -> bytes:
 
 def _library(coding: str) -> Any:
     for name in _LIBRARIES[coding]:
-        try:
+        with suppress(ImportError):
             return import_module(name)
-        except ImportError:
-            continue
     raise LookupError(coding)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -16,6 +16,7 @@ from cachetop.collectors.capture.exchanges.jsonbytes import encode, one_line
 from cachetop.collectors.capture.exchanges.scrubbing import bare_url, scrub
 from cachetop.collectors.wire.agents import agent_in, is_side_call
 from cachetop.collectors.wire.paths import CallKind
+from cachetop.collectors.wire.streams import Json
 
 SPOOL_VERSION = 1
 Detail = Literal["text", "hashes", "usage"]
@@ -73,28 +74,34 @@ class Exchange:
         if self.url.endswith(("/converse", "/converse-stream")):
             self.id = headers.get("x-amzn-requestid")
 
-    def take_request(self, body: bytes, content_encoding: str = "", *, trusted: bool = False) -> None:
+    def take_request(self, body: bytes, content_encoding: str, *, trusted: bool = False) -> None:
         """Keeps the body if it is a JSON object. Usage counts even where it is not.
 
         A `trusted` body is one that the server has parsed, which spares the program the time to do so again.
         """
         with suppress(ValueError, RecursionError):
-            body = plain_body(body, content_encoding) if content_encoding else body
+            body = plain_body(body, content_encoding)
             if trusted and not self.agent and body.startswith(b"{") and body.endswith(b"}"):
                 self.request = body
             elif isinstance(request := json.loads(body.decode()), dict):
                 self.request = body
                 self.side_call = (self.agent and is_side_call(request)) or None
 
-    def take_response(self, body: bytes, content_encoding: str = "") -> None:
+    def take_response(self, body: bytes, content_encoding: str) -> None:
         try:
-            self.response = plain_body(body, content_encoding) if content_encoding else body
+            self.response = plain_body(body, content_encoding)
         except ValueError:
             self.error = "the response cannot be decoded"
 
     @property
     def refused(self) -> bool:
         return self.status is not None and self.status >= 300
+
+    def reply(self) -> Json:
+        """The response as one object, which is empty where it cannot be read."""
+        with suppress(ValueError, RecursionError):
+            return replies.reply_in(self.response)
+        return {}
 
     def line(self, detail: Detail) -> list[bytes]:
         """The line in pieces, so that a large request is never copied."""
@@ -115,7 +122,7 @@ class Exchange:
     def _response(self, detail: Detail) -> tuple[bytes | None, str | None]:
         """What to store of the response, and of any error."""
         if self.refused:
-            return None, f"HTTP {self.status} {self._error_name()}".strip()
+            return None, f"HTTP {self.status} {replies.error_name(self.reply()) or ''}".strip()
         if not self.response.strip():
             return None, self.error or "closed before any response was read"
         try:
@@ -127,12 +134,8 @@ class Exchange:
         kept = replies.hashed(reply) if detail == "hashes" else replies.bill_of(reply)
         return encode(kept) if kept else None, self.error or replies.error_name(reply)
 
-    def _error_name(self) -> str:
-        with suppress(ValueError, RecursionError):
-            return replies.error_name(replies.reply_in(self.response)) or ""
-        return ""
 
-
+Record = Callable[[Exchange], None]
 _TIMES = ("ts", "ttft_ms", "duration_ms")
 WHO_CALLED = ("service", "session", "tenant", "call_site", "framework", "agent", "subagent", "thread", "side_call")
 _FACTS = ("url", "status", *WHO_CALLED, "scope", "betas", "batch")

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from cachetop.collectors.capture.exchanges.jsonbytes import encode, one_line
 from cachetop.collectors.capture.exchanges.scrubbing import scrub, scrub_events
-from cachetop.collectors.wire import frames, streams
+from cachetop.collectors.wire import streams
 from cachetop.collectors.wire.assembly import assemble
 from cachetop.collectors.wire.streams import Json
 from cachetop.domain.prompts.hashed_text import hash_text
@@ -34,7 +34,7 @@ def reply_in(body: bytes) -> Json:
 
 def as_received(body: bytes) -> bytes:
     """JSON on one line, without credentials: the body itself, or its stream as a string. Raises `ValueError`."""
-    if frames.is_framed(body):
+    if streams.is_framed(body):
         body = b"".join(b"data: " + encode(event) + b"\n\n" for event in streams.parse(body))
     if streams.is_event_stream(body):
         return encode(scrub_events(_whole_events(body)).decode(errors="replace"))

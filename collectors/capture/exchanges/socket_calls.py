@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from cachetop.collectors.capture.exchanges.exchange import Exchange
+from cachetop.collectors.capture.exchanges.exchange import Exchange, Record
 from cachetop.collectors.capture.exchanges.jsonbytes import encode
 from cachetop.collectors.wire.assembly import assemble
 from cachetop.collectors.wire.streams import Json
@@ -20,7 +20,7 @@ _KEPT = (*_ENDS, "response.created", "response.output_item.done")
 @dataclass
 class _Call:
     exchange: Exchange
-    record: Callable[[Exchange], None]
+    record: Record
     events: list[Json] = field(default_factory=list)
 
     def finish(self) -> None:
@@ -31,25 +31,23 @@ class _Call:
 
 
 class SocketCalls:
-    """The calls that are under way on one socket. `begin` gives a new call's exchange, and what records it."""
+    """The calls that are under way on one socket. `open_call` describes a new one, and returns what records it."""
 
-    def __init__(self, begin: Callable[[], tuple[Exchange, Callable[[Exchange], None]]]) -> None:
-        self._begin = begin
+    def __init__(self, open_call: Callable[[Exchange], Record]) -> None:
+        self._open_call = open_call
         self._open: defaultdict[str, deque[_Call]] = defaultdict(deque)
 
     def sent(self, message: bytes) -> None:
         event = _event_in(message)
         if event.get("type") == "response.create":
-            call = _Call(*self._begin())
-            call.exchange.request = message
-            self._open[str(event.get("stream_id"))].append(call)
+            self._open[str(event.get("stream_id"))].append(self._begin(message))
 
     def received(self, message: bytes) -> None:
         event = _event_in(message)
         kind, stream = event.get("type"), str(event.get("stream_id"))
         calls = self._open[stream]
         if not calls and kind == "response.created":  # The server's own sequel to a response that was steered.
-            calls.append(_Call(*self._begin()))
+            calls.append(self._begin(None))
         if not calls:
             del self._open[stream]
             return
@@ -66,6 +64,10 @@ class SocketCalls:
             for call in self._open.popitem()[1]:
                 call.exchange.error = "the WebSocket closed before the response ended"
                 call.finish()
+
+    def _begin(self, request: bytes | None) -> _Call:
+        exchange = Exchange(request=request)
+        return _Call(exchange, self._open_call(exchange))
 
 
 def _event_in(message: bytes) -> Json:

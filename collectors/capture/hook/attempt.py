@@ -10,7 +10,7 @@ from time import perf_counter
 from urllib.parse import urlsplit
 
 from cachetop.collectors.capture.exchanges.compression import MAX_BODY_BYTES
-from cachetop.collectors.capture.exchanges.exchange import Exchange
+from cachetop.collectors.capture.exchanges.exchange import Exchange, Record
 from cachetop.collectors.capture.hook.call_site import caller
 from cachetop.collectors.capture.hook.carrying import current_tags
 from cachetop.collectors.capture.hook.watches import Watch, watches_now
@@ -18,8 +18,6 @@ from cachetop.collectors.capture.spool import unrecorded
 from cachetop.collectors.capture.spool.failures import contained
 from cachetop.collectors.capture.spool.recorder import Recorder
 from cachetop.collectors.wire.paths import call_kind
-
-Record = Callable[[Exchange], None]
 
 _WAITED_SECONDS = 0.002
 """A first read that took longer was waiting for the server. A quicker one says only when the program looked."""
@@ -34,11 +32,12 @@ _sending_to: ContextVar[str | None] = ContextVar("cachetop_sending_to", default=
 
 def listeners_to(url: str, http_client: object = None) -> list[Watch]:
     """The watches that a call to this URL belongs to, unless it is recorded elsewhere."""
-    if _sending_to.get() == _parts_of(url)[0] or in_the_proxy.get():
+    host = _parts_of(url)[0]
+    if _sending_to.get() == host or in_the_proxy.get():
         return []
     watches = watches_now(http_client)
     recorder = _recorder_of(watches)
-    if recorder and recorder.plan and recorder.plan.is_proxied(url):
+    if recorder and recorder.plan and host in recorder.plan.upstreams:  # The run's proxy will record it.
         return [Watch(observers=watch.observers) for watch in watches]
     return watches
 
@@ -49,12 +48,13 @@ def pass_by(reason: str, watches: list[Watch]) -> None:
         recorder.pass_by(reason)
 
 
-def open_call(exchange: Exchange, url: str, headers: Mapping[str, str], watches: list[Watch]) -> Record:
+def open_call(url: str, headers: Mapping[str, str], watches: list[Watch], exchange: Exchange) -> Record:
     """Notes who is making a call, shows it to any observer, and returns what will record it."""
     exchange.call_site, exchange.framework = caller()
     exchange.note_request(url, headers)
     exchange.labels = sum((watch.labels for watch in watches), ()) + current_tags()
     if exchange.kind == "generation":
+        # An observer of several clients has the same key in each, and sees a call once.
         for observer in {key: each for watch in watches for key, each in watch.observers.copy().items()}.values():
             observer(exchange)
     recorder = _recorder_of(watches)
@@ -73,12 +73,11 @@ def begin(
         return None
     if (kind == "generation" and not _asks_a_model(path, headers, body)) or not (watches := listeners_to(url, client)):
         return None
-    exchange.kind = kind
+    exchange.kind, encoding = kind, headers.get("content-encoding", "")
     # Observers read the request of a call that has not ended.
     if body and any(watch.observers for watch in watches):
-        exchange.take_request(body, headers.get("content-encoding", ""))
-    record = open_call(exchange, url, headers, watches)
-    return Attempt(exchange, record, host, body, headers.get("content-encoding", ""), watches)
+        exchange.take_request(body, encoding)
+    return Attempt(exchange, open_call(url, headers, watches, exchange), host, body, encoding, watches)
 
 
 class Attempt:

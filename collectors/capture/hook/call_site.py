@@ -19,10 +19,8 @@ FRAMEWORKS = {
 }  # fmt: skip
 """By package, the name under which advice knows a framework."""
 CLIENTS = frozenset({"anthropic", "openai", "httpx", "httpx2", "aiohttp", "requests", "urllib3", "websockets"})
-# These are never the program's own, even where they are not in `site-packages`. A program may well have its `agents`.
-_LIBRARIES = (CLIENTS | FRAMEWORKS.keys() | {"cachetop", "anyio", "uvloop", "tenacity", "backoff", "wrapt"}) - {
-    "agents"
-}
+_LIBRARIES = {*CLIENTS, *FRAMEWORKS, "cachetop", "anyio", "uvloop", "tenacity", "backoff", "wrapt"} - {"agents"}
+"""Never the program's own, even where they are not in `site-packages`. A program may well have its `agents`."""
 _WRAPPERS = frozenset({"opentelemetry", "openinference", "ddtrace", "sentry_sdk", "langsmith", "pydantic_graph"})
 _OF_PYTHON = (os.path.dirname(os.__file__) + os.sep, os.path.join(sys.prefix, "bin") + os.sep)  # noqa: PTH118, PTH120
 
@@ -35,11 +33,6 @@ class Module(NamedTuple):
     """It is outside Python and outside the installed packages."""
     is_library: bool
     """It is known to be no part of the program, as an installed package may be."""
-
-
-class Caller(NamedTuple):
-    call_site: str | None
-    framework: str | None
 
 
 _modules: dict[object, Module] = {}
@@ -78,15 +71,15 @@ def own_line() -> str | None:
     return _started_at(task)
 
 
-def caller() -> Caller:
-    """Who is making a model call now.
+def caller() -> tuple[str | None, str | None]:
+    """The `file:line` that is making a model call now, and the framework that the call goes through.
 
     Where the whole program is an installed package, its line is the innermost one outside the known libraries.
     """
     task = _current_task()
-    root = _root_frame(task)
     own = installed = framework = None
     below_sdk = True
+    root = _root_frame(task)
     frame: FrameType | None = sys._getframe(1)
     while frame and not _is_event_loop(frame, task):
         module = module_of(frame)
@@ -99,7 +92,7 @@ def caller() -> Caller:
         elif own is None:
             framework = FRAMEWORKS.get(module.package, framework)
         frame = None if frame is root else frame.f_back
-    return Caller(_line(own) if own else _started_at(task) or (installed and _line(installed)), framework)
+    return _line(own) if own else _started_at(task) or (installed and _line(installed)), framework
 
 
 def _line(frame: FrameType) -> str:
@@ -126,5 +119,4 @@ def _root_frame(task: Any) -> FrameType | None:
 
 
 def _started_at(task: Any) -> str | None:
-    line: str | None = getattr(task, STARTED_AT, None) if task else getattr(pool_job, "started_at", None)
-    return line
+    return getattr(task, STARTED_AT, None) if task else getattr(pool_job, "started_at", None)

@@ -50,15 +50,15 @@ def observe(client: object) -> Iterator[list[bytes]]:
     key = object()
     exchanges: list[Exchange] = []
     lines: list[bytes] = []
-    for target, each in watches:
-        each.observers[key] = exchanges.append
-        set_watch(target, each)
+    for target, observed in watches:
+        observed.observers[key] = exchanges.append
+        set_watch(target, observed)
     try:
         yield lines
     finally:
-        for target, each in watches:
-            each.observers.pop(key, None)
-            if not each.recorder and not each.observers and watch_of(target) is each:
+        for target, observed in watches:
+            observed.observers.pop(key, None)
+            if not observed.recorder and not observed.observers and watch_of(target) is observed:
                 set_watch(target, None)
         lines += [b"".join(exchange.line("text")) for exchange in sorted(exchanges, key=lambda each: each.ts or 0)]
 
@@ -72,4 +72,4 @@ def watch_run() -> None:
 
             hook_libraries()
             set_watch(WHOLE_PROCESS, watch_of(WHOLE_PROCESS) or Watch(Recorder.of_run(plan)))
-            hide_proxies(plan.variables or {})
+            hide_proxies(plan.variables)

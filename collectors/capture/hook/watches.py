@@ -14,9 +14,8 @@ from functools import cache, lru_cache, wraps
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
-from cachetop.collectors.capture.exchanges.exchange import Exchange
+from cachetop.collectors.capture.exchanges.exchange import Labels, Record
 from cachetop.collectors.capture.hook.call_site import CLIENTS, FRAMEWORKS, module_of, package_of
-from cachetop.collectors.capture.hook.carrying import Tags
 from cachetop.collectors.capture.spool.recorder import Recorder
 from cachetop.errors import CachetopError
 
@@ -38,8 +37,8 @@ class Watch:
     """Who listens to some calls, and what those calls are labelled with."""
 
     recorder: Recorder | None = None
-    labels: Tags = ()
-    observers: dict[object, Callable[[Exchange], None]] = field(default_factory=dict)
+    labels: Labels = ()
+    observers: dict[object, Record] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[type[None], tuple[()]]:
         return type(None), ()  # A client that is pickled leaves its watch behind.
@@ -135,12 +134,12 @@ def _senders_in(thing: object) -> list[object]:
     """A search through what `thing` refers to, which runs none of its code."""
     found, seen, queue = [], {id(thing)}, deque([thing])
     while queue and len(seen) < _MOST_LOOKED_AT:
-        each = queue.popleft()
-        if _is_a(each, _SENDERS):
-            found.append(each)
-        elif not issubclass(type(each), type | ModuleType) and type(each).__module__ != "logging":
+        item = queue.popleft()
+        if _is_a(item, _SENDERS):
+            found.append(item)
+        elif not issubclass(type(item), type | ModuleType) and type(item).__module__ != "logging":
             # A function's globals would lead to everything.
-            parts = each.__closure__ or () if type(each) is FunctionType else gc.get_referents(each)
+            parts = item.__closure__ or () if type(item) is FunctionType else gc.get_referents(item)
             queue += [part for part in parts if id(part) not in seen]
             seen.update(map(id, parts))
     return found

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import socket
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from aiohttp import web
 from yarl import URL
 
 from cachetop.collectors.capture.exchanges.compression import MAX_BODY_BYTES
-from cachetop.collectors.capture.exchanges.exchange import Exchange
+from cachetop.collectors.capture.exchanges.exchange import Exchange, Record
 from cachetop.collectors.capture.exchanges.socket_calls import SocketCalls
 from cachetop.collectors.capture.hook.attempt import in_the_proxy
 from cachetop.collectors.capture.proxy.forwarding import (
@@ -118,16 +118,16 @@ class _Proxy:
             return await _relay(request, answer, exchange, received)
 
     async def _carry_socket(self, request: web.BaseRequest, urls: list[URL]) -> web.StreamResponse:
-        def begin() -> tuple[Exchange, Callable[[Exchange], None]]:
-            exchange = Exchange()
+        def open_call(exchange: Exchange) -> Record:
             exchange.note_request(str(url), request.headers)
-            return exchange, record
+            return record
 
         def record(exchange: Exchange) -> None:
             self._writer.submit(self._recorder.record, exchange)
 
         for url in urls:
-            reply = await carry_socket(request, url, SocketCalls(begin) if url.path.endswith("/responses") else None)
+            calls = SocketCalls(open_call) if url.path.endswith("/responses") else None
+            reply = await carry_socket(request, url, calls)
             if reply.status != 404:
                 break
         if reply.status == 101 and (reason := unrecorded.why_unreadable(url.path)):

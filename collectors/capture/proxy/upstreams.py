@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from urllib.parse import SplitResult, urlsplit
 
 from cachetop.errors import CachetopError
@@ -21,12 +22,10 @@ Route = Callable[[str, Mapping[str, str]], list[str]]
 
 def parse_upstream(url: str) -> SplitResult:
     """Raises `CachetopError` unless this is an http or https URL."""
-    try:
+    with suppress(ValueError):
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return parts
-    except ValueError:
-        pass
     raise CachetopError("an upstream is an http or https URL, such as http://127.0.0.1:8000")
 
 

@@ -29,8 +29,8 @@ def may_set(variable: str, command: Sequence[str]) -> bool:
 
 def prepared(command: Sequence[str], proxied: Collection[str], stand_in_for: Callable[..., str]) -> Sequence[str]:
     """The command to run, given the variables that name proxies. `stand_in_for` makes one more, for a URL."""
-    is_as_before = os.environ.get("ANTHROPIC_BASE_URL") or os.environ.get(_FIRST_PARTY)
-    if position_of("claude", command) is not None and "ANTHROPIC_BASE_URL" in proxied and not is_as_before:
+    is_unaffected = os.environ.get("ANTHROPIC_BASE_URL") or os.environ.get(_FIRST_PARTY)
+    if position_of("claude", command) is not None and "ANTHROPIC_BASE_URL" in proxied and not is_unaffected:
         say_once(
             "behind any base URL, this proxy included, Claude Code asks for neither the global cache scope nor "
             "cache diagnostics, so a new session may write more than usual"
@@ -103,8 +103,9 @@ def _codex_settings(arguments: Sequence[str]) -> dict[str, str]:
     except (OSError, ValueError) as error:
         raise CachetopError(f"{file} cannot be read") from error
     for before, word in zip(["", *arguments], arguments, strict=False):
-        if before in ("-c", "--config") or word.startswith(("--config=", "-c")):
-            assignment = word if before in ("-c", "--config") else re.sub(r"^(--config=|-c)", "", word)
+        is_value = before in ("-c", "--config")
+        if is_value or word.startswith(("--config=", "-c")):
+            assignment = word if is_value else re.sub(r"^(--config=|-c)", "", word)
             try:
                 settings |= _flattened(tomllib.loads(assignment))
             except ValueError:  # Codex takes what is not TOML as a string.

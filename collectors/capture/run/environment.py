@@ -92,7 +92,7 @@ def record_command(command: Sequence[str], files: RunFiles, settings: Settings, 
 def _own_value(variable: str) -> str | None:
     """What the variable would hold without a run that this one is inside."""
     outer, value = run_plan.current_plan(), os.environ.get(variable)
-    before, proxied = ((outer and outer.variables) or {}).get(variable, (value, value))
+    before, proxied = (outer.variables if outer else {}).get(variable, (value, value))
     return before if value == proxied else value
 
 
@@ -129,10 +129,9 @@ def _hook_variables(plan: RunPlan) -> dict[str, str]:
 
 def _proxy_exemptions() -> dict[str, str]:
     """A company's HTTP proxy cannot reach this computer's loopback."""
-    if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ):
-        return {}
+    has_proxy = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ)
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    if exempt == "*":
+    if not has_proxy or exempt == "*":
         return {}
     return dict.fromkeys(("no_proxy", "NO_PROXY"), f"{exempt},{LOOPBACK}" if exempt else LOOPBACK)
 

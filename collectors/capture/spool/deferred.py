@@ -5,15 +5,13 @@ That is how a Message Batch works, and a response or an interaction that runs in
 
 import json
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cachetop.collectors.capture.exchanges.exchange import WHO_CALLED, Detail, Exchange, request_at
+from cachetop.collectors.capture.exchanges.exchange import WHO_CALLED, Detail, Exchange, Record, request_at
 from cachetop.collectors.capture.exchanges.jsonbytes import encode
-from cachetop.collectors.capture.exchanges.replies import reply_in
 from cachetop.collectors.capture.spool.folder import make_private_folder, replace_privately
 
 _CARRIED = ("ts", *WHO_CALLED, "labels", "betas")
@@ -32,16 +30,14 @@ def hold_batch(folder: Path, submission: Exchange, detail: Detail) -> None:
     _save(_path(folder, json.loads(submission.response)["id"]), {"carried": _carried(submission), "requests": requests})
 
 
-def join_batch(folder: Path, download: Exchange, record: Callable[[Exchange], None]) -> None:
+def join_batch(folder: Path, download: Exchange, record: Record) -> None:
     """Records each result once, however often the results are fetched."""
     if download.refused or not download.response:
         return
     base, _, tail = download.url.rpartition("/batches/")
     path = _path(folder, tail.removesuffix("/results"))
     # Of a batch that was sent unrecorded, only the usage is known.
-    held: dict[str, Any] = {"carried": {"ts": None}, "requests": {}}
-    if path.exists():
-        held = json.loads(path.read_bytes())
+    held: Any = json.loads(path.read_bytes()) if path.exists() else {"carried": {"ts": None}, "requests": {}}
     recorded = set(held.get("recorded", ()))
     template = replace(_as_submitted(download, held["carried"]), url=base, batch=True)
     for line in download.response.splitlines():
@@ -62,7 +58,7 @@ def hold_if_unfinished(folder: Path, submission: Exchange, detail: Detail) -> Pa
         return None
     if not submission.request or not _IN_THE_BACKGROUND.search(submission.request):
         return None
-    reply = _reply_to(submission)
+    reply = submission.reply()
     if reply.get("status") not in _UNFINISHED or not isinstance(reply.get("id"), str):
         return None
     path, request = _path(folder, reply["id"]), request_at(detail, submission.request) or b""
@@ -70,22 +66,15 @@ def hold_if_unfinished(folder: Path, submission: Exchange, detail: Detail) -> Pa
     return path
 
 
-def join_background(folder: Path, retrieval: Exchange, record: Callable[[Exchange], None]) -> None:
+def join_background(folder: Path, retrieval: Exchange, record: Record) -> None:
     """Records a held request when it is first seen to have ended."""
-    reply = {} if retrieval.refused else _reply_to(retrieval)
-    if reply.get("status", "queued") in _UNFINISHED:
+    if retrieval.refused or retrieval.reply().get("status", "queued") in _UNFINISHED:
         return
     path = _path(folder, retrieval.url.removesuffix("/cancel").rpartition("/")[2])
     with suppress(FileNotFoundError):  # Never held, or recorded already.
         held = json.loads(path.read_bytes())
         path.unlink()
         record(replace(_as_submitted(retrieval, held["carried"]), request=held["request"].encode() or None))
-
-
-def _reply_to(exchange: Exchange) -> dict[str, Any]:
-    with suppress(ValueError):
-        return reply_in(exchange.response)
-    return {}
 
 
 def _carried(submission: Exchange) -> dict[str, object]:

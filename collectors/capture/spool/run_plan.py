@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -23,19 +24,15 @@ class RunPlan(NamedTuple):
     """The origin that each of the run's proxies stands in for, by the proxy's `host:port`."""
     folder: str | None = None
     """Its `run_folder`. What is written there is left out of the log."""
-    labels: dict[str, str] | None = None
+    labels: Mapping[str, str] = {}
     """From `--label`, and from `--service` as `service`."""
     tally: str | None = None
     """The file that counts unrecorded calls."""
-    variables: dict[str, tuple[str | None, str]] | None = None
+    variables: Mapping[str, tuple[str | None, str]] = {}
     """For each variable that names one of the run's proxies: what it held before, and what it holds now."""
 
     def dump(self) -> str:
         return json.dumps(self._asdict())
-
-    def is_proxied(self, url: str) -> bool:
-        """Whether a call to this URL goes through one of the run's proxies, which will record it."""
-        return url.partition("://")[2].partition("/")[0].rpartition("@")[2] in self.upstreams
 
 
 def current_plan() -> RunPlan | None:

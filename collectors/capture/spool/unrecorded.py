@@ -22,13 +22,11 @@ _UNREADABLE = {
     r"/v1/batches|:batchGenerateContent": "batches other than Anthropic's are not recorded",
     r"/v1internal:\w*enerateContent": "Gemini Code Assist's own API is not read",
 }
-_ANY_UNREADABLE = re.compile("(?:{})$".format("|".join(f"({pattern})" for pattern in _UNREADABLE)))
 
 
 def why_unreadable(path: str) -> str | None:
     """Why a call that starts a model's work at this path cannot be recorded, if it is known to be one."""
-    found = _ANY_UNREADABLE.search(path)
-    return list(_UNREADABLE.values())[found.lastindex - 1] if found and found.lastindex else None
+    return next((reason for ending, reason in _UNREADABLE.items() if re.search(f"(?:{ending})$", path)), None)
 
 
 def note(tally: str, reason: str, while_exists: Path | None = None) -> None:

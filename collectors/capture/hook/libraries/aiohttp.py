@@ -39,11 +39,9 @@ def patch(aiohttp: Any) -> None:
 def _begin(session: Any, method: str, given_url: Any, options: dict[str, Any]) -> Attempt | None:
     url = str(session._build_url(given_url))
     given = options.get("headers") or {}
-    pairs = [
-        *session.headers.items(),
-        *(given.items() if hasattr(given, "items") else given if isinstance(given, list) else ()),
-    ]
-    headers = {str(name).lower(): str(value) for name, value in pairs}
+    # An iterator of pairs is left for aiohttp to read.
+    pairs = given.items() if hasattr(given, "items") else given if isinstance(given, list) else ()
+    headers = {str(name).lower(): str(value) for name, value in (*session.headers.items(), *pairs)}
     if headers.get("upgrade") == "websocket":
         if url.partition("?")[0].endswith(("/responses", "/realtime")):
             pass_by("the hook does not read aiohttp's WebSockets", listeners_to(url, session))

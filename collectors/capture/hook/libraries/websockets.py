@@ -1,12 +1,11 @@
 """Records the Responses API over a WebSocket, through the protocol that both of `websockets`' clients use."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
-from cachetop.collectors.capture.exchanges.exchange import Exchange
 from cachetop.collectors.capture.exchanges.socket_calls import SocketCalls
-from cachetop.collectors.capture.hook.attempt import Record, listeners_to, open_call, pass_by
+from cachetop.collectors.capture.hook.attempt import listeners_to, open_call, pass_by
 from cachetop.collectors.capture.spool.failures import contained
 from cachetop.collectors.capture.spool.unrecorded import why_unreadable
 
@@ -81,9 +80,5 @@ def _socket_for(uri: Any, request: Any) -> _Socket | None:
     watches = listeners_to(url)
     if reason:
         pass_by(reason, watches)
-
-    def begin() -> tuple[Exchange, Record]:
-        exchange = Exchange()
-        return exchange, open_call(exchange, url, headers, watches)
-
-    return _Socket(SocketCalls(begin)) if watches and not reason else None
+        return None
+    return _Socket(SocketCalls(partial(open_call, url, headers, watches))) if watches else None
