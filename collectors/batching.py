@@ -25,7 +25,8 @@ def in_batches(readings: Iterable[Reading | None], *, live: bool, is_shared: boo
     for reading in readings:
         if reading:
             batch.append(reading)
-            held, calls = held + reading.size * reading.has_bodies, calls + len(reading.calls)
+            held += reading.size if reading.has_bodies else 0
+            calls += len(reading.calls)
         overdue = live and (calls >= _LIVE_BATCH_CALLS or time.monotonic() - started > _LIVE_BATCH_SECONDS)
         if overdue or held >= _BATCH_BYTES or calls >= (most_calls if reading else _IDLE_BATCH_CALLS):
             yield batch

@@ -149,19 +149,18 @@ class Collector:
         if not upkeep:  # First, since its caller may not wait for the end.
             self._expire_text(may_take_long=False)
             self._keeper.reclaim(self._sources())
-        is_new = not upkeep and not self._store.is_up_to_date()
-        if is_new and self._store.next_seq() > 1:
+        is_outdated = not upkeep and not self._store.is_up_to_date()
+        if is_outdated and self._store.next_seq() > 1:  # Only an empty history is quick to judge again.
             raise HistoryBusy(f"{self._history.name} has yet to be judged by the new rules")
-        if (upkeep or is_new) and time.monotonic() >= self._next_upkeep:
+        if (upkeep or is_outdated) and time.monotonic() >= self._next_upkeep:
             yield from self._keep_up(writer)
         if self._in_transit.in_memory:
             yield self._commit(writer, self._in_transit.in_memory)
         self._may_read_ahead = upkeep and not self._live and not self._follower.has_streams
         while True:
-            if self._must_resume:
+            while self._must_resume:
                 yield from self._resume(writer)
-            if not self._must_resume:
-                yield from self._commits(writer, self._readings())
+            yield from self._commits(writer, self._readings())
             if not self._must_resume:
                 break
         if upkeep and not self._has_tidied:
@@ -195,11 +194,11 @@ class Collector:
 
     def _readings(self) -> Iterator[Reading | None]:
         """Once a load of usage proves long, a second process reads the rest. None says that it has nothing ready."""
-        run = 0
+        usage_bytes = 0
         for reading in map(_folded, self._follower.poll()):
-            run = 0 if reading.has_bodies else run + reading.size
+            usage_bytes = 0 if reading.has_bodies else usage_bytes + reading.size
             yield self._prepared(reading)
-            if run >= _LONG_LOAD_BYTES and self._may_read_ahead:
+            if usage_bytes >= _LONG_LOAD_BYTES and self._may_read_ahead:
                 from cachetop.collectors.follow.second_process import is_worth_a_second_process, read_in_second_process
 
                 self._may_read_ahead = False

@@ -69,8 +69,9 @@ class Follower:
             else:
                 stream = Stream("stdin" if path == STDIN else path, descriptor, keep_text=keep_text)
                 self._streams.append(descriptors.enter_context(closing(stream)))
-        if not self._streams and not optional:
-            _require_a_readable_one(self._paths)
+        # Among files that can be read, one that cannot is only a skip.
+        if paths and not self._streams and not optional and all(map(_refusal, self._paths)):
+            raise CachetopError(f"cannot read {paths[0]}: {_refusal(paths[0])}")
         roots += map(_absolute, optional)
         self._listing = Listing(roots, [_absolute(path) for path in optional if "*" in path])
         self._files = Files(self._listing, known, keep_text=keep_text, live=live)
@@ -194,7 +195,7 @@ class Follower:
         for recursive, folders in ((True, trees), (False, parents)):
             with self._lock:
                 before = self._watchers.get(recursive)
-                if self._is_closed or not folders or (before and folders <= set(before.folders)):
+                if self._is_closed or not folders or (before and folders <= before.folders):
                     continue
                 self._watchers[recursive] = Watcher(folders, recursive=recursive, notify=self._notice)
             started = True
@@ -212,12 +213,6 @@ class Follower:
 
 def _absolute(path: str) -> str:
     return os.path.abspath(path)  # noqa: PTH100 - links keep their names, which say more than their targets
-
-
-def _require_a_readable_one(paths: Sequence[str]) -> None:
-    """Among files that can be read, one that cannot is only a skip."""
-    if paths and all(map(_refusal, paths)):
-        raise CachetopError(f"cannot read {paths[0]}: {_refusal(paths[0])}")
 
 
 def _refusal(path: str) -> str | None:

@@ -4,14 +4,12 @@ import os
 import select
 from collections.abc import Iterator
 
-from cachetop.collectors.follow.files.compression import compression_of
+from cachetop.collectors.follow.files.compression import CHUNK_BYTES, compression_of
 from cachetop.collectors.follow.files.known_sources import new_source
 from cachetop.collectors.follow.files.log_file import READ_ERRORS, describe
 from cachetop.collectors.follow.framing.reader import READING_BYTES, Reader
 from cachetop.collectors.follow.framing.unreadable import HEAD_BYTES, refusal_of
 from cachetop.domain.calls.sources import Reading, Skip
-
-_CHUNK_BYTES = 2**20
 
 
 class Stream:
@@ -64,7 +62,7 @@ class Stream:
     def _received(self) -> Iterator[bytes]:
         """Yields an empty chunk whenever nothing is waiting."""
         while not self._file.closed:
-            chunk = self._file.read(_CHUNK_BYTES) if select.select([self], [], [], 0)[0] else None
+            chunk = self._file.read(CHUNK_BYTES) if select.select([self], [], [], 0)[0] else None
             if chunk == b"":
                 return
             yield chunk or b""

@@ -52,7 +52,7 @@ class SpoolKeeper:
 
     def reclaim(self, sources: Iterable[Source], *, pruned_until: float = 0) -> None:
         """Removes the files whose calls are safe, or were committed by `pruned_until`."""
-        safe_until = max(pruned_until, time.time() - FAILOVER_SECONDS * self._history.is_shared)
+        safe_until = max(pruned_until, time.time() - (FAILOVER_SECONDS if self._history.is_shared else 0))
         for spool in self.owned():
             if names := files_in(spool):
                 keys = {each.key: name for each in sources if (name := _name_within(each.path, spool, names))}

@@ -38,26 +38,23 @@ def outboxes() -> list[Path]:
     return sorted(home().glob("outboxes/*/spool"))
 
 
-class Outbox:
+class Outbox(Spool):
     """For one thread at a time. Several processes may share the folder, each with a file of its own."""
 
     def __init__(self, address: str, cap: int) -> None:
-        self.folder = home().absolute() / "outboxes" / digest_of(address.encode()).hex() / "spool"
-        self._address, self._cap, self._spool = address, cap, Spool(self.folder)
+        super().__init__(home().absolute() / "outboxes" / digest_of(address.encode()).hex() / "spool")
+        self._address, self._cap = address, cap
         self._latest_file = self.folder
         self._is_made = False
 
     @property
     def room(self) -> int:
         """Bytes that it may still take."""
-        return max(0, self._cap - self._spool.size())
+        return max(0, self._cap - self.size())
 
     @property
     def is_crowded(self) -> bool:
-        return is_crowded(self._spool.size(), self._cap)
-
-    def recount(self) -> None:
-        self._spool.recount()
+        return is_crowded(self.size(), self._cap)
 
     def put(self, reading: Reading) -> None:
         """Writes it down, and sets its `spooled`. Raises `OSError` where it cannot."""
@@ -67,7 +64,7 @@ class Outbox:
             self._is_made = True
         members = structs.asdict(reading) | {"calls": list(map(structs.asdict, reading.calls))}
         line = msgspec.json.encode(_Line(OUTBOX_VERSION, packer()(msgspec.msgpack.encode(members))))
-        path, end = self._spool.write([line, b"\n"])
+        path, end = self.write([line, b"\n"])
         reading.spooled = Spooled(path, end - len(line) - 1, end)
         self._latest_file = Path(path)
 

@@ -33,13 +33,11 @@ def give(spool: Path, address: str) -> None:
 
 def spools_among(paths: Iterable[str], *, of_other_homes: bool) -> list[Path]:
     """The paths that are this home's spool or, if wanted, are named as a spool and hold nothing but a hook's files."""
-
-    def is_another(folder: Path) -> bool:
-        return folder.name == spool_path().name and folder.is_dir() and all(map(FILE_NAME.fullmatch, files_in(folder)))
-
-    own = spool_path().resolve()
+    own = spool_path()
     folders = {Path(os.path.realpath(path)) for path in paths if "\0" not in path}
-    return [spool_path()] * (own in folders) + [each for each in folders - {own} if of_other_homes and is_another(each)]
+    others = [folder for folder in folders - {own.resolve()} if of_other_homes and folder.name == own.name]
+    spools = [folder for folder in others if folder.is_dir() and all(map(FILE_NAME.fullmatch, files_in(folder)))]
+    return [own, *spools] if own.resolve() in folders else spools
 
 
 def _database_beside(spool: Path) -> str:

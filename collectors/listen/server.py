@@ -44,8 +44,8 @@ class _Handler:
         encoding = otlp.PROTOBUF if signal and request.content_type == otlp.PROTOBUF else otlp.JSON
         try:
             self._check_sender(request)
-            self._check_content(request)
-            receipt = await self._deliver(request)
+            self._check_content(request, signal)
+            receipt = await self._deliver(request, signal)
         except Refusal as refusal:
             return self._refused(refusal, encoding)
         body = otlp.receipt_body(signal, receipt, encoding) if signal else _lines_receipt(receipt)
@@ -59,21 +59,21 @@ class _Handler:
         elif "Origin" in request.headers:  # Any web page can make a browser post to loopback.
             raise Refusal(HTTPStatus.FORBIDDEN, "a browser may not send without a token")
 
-    def _check_content(self, request: web.BaseRequest) -> None:
+    def _check_content(self, request: web.BaseRequest, signal: otlp.Signal | None) -> None:
         if request.path not in _SIGNALS:
             raise Refusal(HTTPStatus.NOT_FOUND, f"the paths are {', '.join(_SIGNALS)}")
         if request.method != "POST":
             raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "use POST")
         if _encoding(request) not in (None, *_ENCODINGS):
             raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "the Content-Encoding may be gzip, deflate or zstd")
-        if _SIGNALS[request.path] and request.content_type not in (otlp.PROTOBUF, otlp.JSON):
+        if signal and request.content_type not in (otlp.PROTOBUF, otlp.JSON):
             raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, f"the Content-Type must be {otlp.PROTOBUF} or {otlp.JSON}")
-        if _SIGNALS[request.path] and request.content_type == otlp.PROTOBUF and not self._has_protobuf:
+        if signal and request.content_type == otlp.PROTOBUF and not self._has_protobuf:
             raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, otlp.NO_PROTOBUF)
         if (request.content_length or 0) > MAX_BODY_BYTES:
             raise too_large()
 
-    async def _deliver(self, request: web.BaseRequest) -> Receipt:
+    async def _deliver(self, request: web.BaseRequest, signal: otlp.Signal | None) -> Receipt:
         if reason := self._inbox.closed_because:
             raise try_later(reason)
         chunks: list[bytes] = []
@@ -90,8 +90,7 @@ class _Handler:
                     if held > MAX_BODY_BYTES:
                         raise too_large()
                     self._check_room()
-            is_encoded = _encoding(request) is not None
-            body = Body(request.path, _SIGNALS[request.path], request.content_type, is_encoded, b"".join(chunks))
+            body = Body(request.path, signal, request.content_type, _encoding(request) is not None, b"".join(chunks))
             chunks.clear()
             return await self._receipt_of(body)
         except TimeoutError:

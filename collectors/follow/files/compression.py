@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 MAGIC_BYTES = 10
 """So much of the start of some data tells its compression."""
 SUFFIXES = (".gz", ".zst", ".zstd", ".xz", ".bz2")
-
-_CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**20
 
 
 class DamagedData(Exception):
@@ -73,7 +72,7 @@ class Compression(NamedTuple):
                 if decompressor.eof and data.strip(b"\0"):
                     decompressor = self.decompressor(module)
                 if not decompressor.eof:
-                    text = decompressor.decompress(data, _CHUNK_BYTES)
+                    text = decompressor.decompress(data, CHUNK_BYTES)
                     data = decompressor.unused_data if decompressor.eof else b""
                     if text:
                         yield text
@@ -109,10 +108,8 @@ BZIP2 = Compression(
     "bzip2", rb"BZh[1-9](?:1AY&SY|\x17rE8P)", "bz2", lambda bz2: bz2.BZ2Decompressor(), lambda _: OSError
 )
 COMPRESSIONS = (GZIP, ZSTD, XZ, BZIP2)
-_MAGIC = re.compile(b"|".join(b"(%b)" % each.magic for each in COMPRESSIONS))
 
 
 def compression_of(head: bytes) -> Compression | None:
     """The compression of data that begins with these bytes, or None for plain data."""
-    found = _MAGIC.match(head)
-    return COMPRESSIONS[found.lastindex - 1] if found and found.lastindex else None
+    return next((compression for compression in COMPRESSIONS if re.match(compression.magic, head)), None)

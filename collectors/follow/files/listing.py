@@ -20,14 +20,13 @@ _PASSED_OVER_ENDINGS = (
 )  # fmt: skip
 _BUSIEST = 64
 _SWEPT_AT_ONCE = 256
-_CLOCK_GRAIN_NS = 2 * 10**9
 
 
 class _Folder(NamedTuple):
     stamp: Stamp
     children: frozenset[str]
     is_settled: bool
-    """False if it was listed so soon after a change that the next one might not alter its stamp."""
+    """False if its stamp was recent when it was listed."""
 
 
 class Listing:
@@ -56,7 +55,7 @@ class Listing:
     def note_database(self, path: str) -> Stamp:
         """From now on, a change in the file's write-ahead log is a change in the file. Returns its stamp."""
         self.databases.add(path)
-        self.files[path] = stamp = with_wal(path, Stamp.of(os.stat(path)))  # noqa: PTH116
+        self.files[path] = stamp = with_wal(path, Stamp.at(path))
         return stamp
 
     def concerns(self, path: str) -> bool:
@@ -135,7 +134,7 @@ class Listing:
         before = self.folders.get(path)
         if before and before.stamp == stamp and before.is_settled:
             return []
-        is_settled = abs(time.time_ns() - stamp.modified_ns) > _CLOCK_GRAIN_NS
+        is_settled = not stamp.is_recent
         try:
             with os.scandir(path) as entries:
                 children = frozenset(entry.path for entry in entries if _is_wanted(entry.name))
@@ -160,7 +159,7 @@ class Listing:
 def stamp_at(path: str) -> Stamp | None:
     """The stamp of the file at this path now, or None if there is none."""
     try:
-        return Stamp.of(os.stat(path))  # noqa: PTH116
+        return Stamp.at(path)
     except OSError:
         return None
 

@@ -8,13 +8,12 @@ from contextlib import suppress
 from io import BufferedIOBase
 from typing import Self
 
-from cachetop.collectors.follow.files.compression import MAGIC_BYTES, DamagedData, compression_of
+from cachetop.collectors.follow.files.compression import CHUNK_BYTES, MAGIC_BYTES, DamagedData, compression_of
 from cachetop.collectors.follow.framing.cursor import Fingerprint, Stamp
 from cachetop.collectors.follow.framing.unreadable import HEAD_BYTES, refusal_of
 
 READ_ERRORS = (OSError, DamagedData)
 
-_CHUNK_BYTES = 2**20
 _SAMPLE_BYTES = 1024
 
 
@@ -83,7 +82,7 @@ class LogFile:
 def _chunks(content: BufferedIOBase, start: int, end: int | None) -> Iterator[bytes]:
     content.seek(start)
     while end is None or start < end:
-        chunk = content.read1(_CHUNK_BYTES if end is None else min(_CHUNK_BYTES, end - start))
+        chunk = content.read1(CHUNK_BYTES if end is None else min(CHUNK_BYTES, end - start))
         if not chunk:
             return
         start += len(chunk)

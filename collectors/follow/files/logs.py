@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from cachetop.collectors.follow.files.file_pass import FilePass
+from cachetop.collectors.follow.files.file_pass import read_to_end
 from cachetop.collectors.follow.files.known_sources import KnownSources, new_source
 from cachetop.collectors.follow.files.listing import Listing, stamp_at
 from cachetop.collectors.follow.files.log_file import LogFile, describe
@@ -24,8 +24,8 @@ from cachetop.collectors.follow.files.rotated_names import (
     oldest_first,
 )
 from cachetop.collectors.follow.files.turns import Readings, Turns
-from cachetop.collectors.follow.files.whole_files import SETTLING_NS, WholeFile, document_format, is_named_as_database
-from cachetop.collectors.follow.framing.cursor import Cursor, Stamp, cursor_of, with_cursor, with_skips
+from cachetop.collectors.follow.files.whole_files import WholeFile, document_format, is_named_as_database
+from cachetop.collectors.follow.framing.cursor import SETTLING_NS, Cursor, Stamp, cursor_of, with_cursor, with_skips
 from cachetop.collectors.follow.framing.reader import Reader
 from cachetop.collectors.follow.framing.unreadable import SQLITE, UTF16
 from cachetop.collectors.follow.revisions import reopened_if_outdated
@@ -130,10 +130,9 @@ class Files:
             yield self._failure(storable, "its name is not UTF-8; rename it")
             return
         try:
-            if document := document_format(
-                path, is_named=path in self._listing.roots and path not in self._listing.databases
-            ):
-                yield from self._whole_file(path, Stamp.of(Path(path).stat())).read_document(document)
+            is_named = path in self._listing.roots and path not in self._listing.databases
+            if document := document_format(path, is_named=is_named):
+                yield from self._whole_file(path, Stamp.at(path)).read_document(document)
             elif path in self._listing.databases or self._is_database(path):
                 yield from self._whole_file(path, self._listing.note_database(path)).read_database()
             else:
@@ -166,14 +165,14 @@ class Files:
 
     def _recognise(self, file: LogFile) -> Iterator[Reading]:
         path, source = file.path, self._known.at(file.path)
-        seen = cursor_of(source).seen if source else None
-        if source and seen and seen.size and file.continues(seen):
+        seen = self._known.cursor_at(path).seen
+        if source and seen.size and file.continues(seen):
             yield from self._read(file, source)
         elif moved := self._known.moved_to(file, self._listing.files):
             yield from self._read(file, moved)
         elif previous := self._known.written_as(path):
             yield from self._succeed(previous, file)
-        elif source and seen and not seen.size:
+        elif source and not seen.size:
             yield from self._read(file, source)
         elif path in self._listing.roots or may_hold_logs(path) or file.refusal() in (None, UTF16):
             yield from self._read(file, new_source(path))
@@ -227,9 +226,8 @@ class Files:
         home = cursor_of(source).home or file.path
         reader = self._reader(file, with_cursor(structs.replace(source, path=file.path), home=home))
         unread = self._known.unread(file.path, file.stamp) or 0
-        file_pass = FilePass(file, reader, unread=unread, live=self._live)
-        yield from file_pass.readings()
-        if file_pass.was_cut_short:
+        is_at_end = yield from read_to_end(file, reader, unread=unread, live=self._live)
+        if not is_at_end:
             yield from self._update(file.path)
         elif reader.has_pending:
             self._unfinished[source.key] = reader
@@ -253,13 +251,7 @@ def _is_rewritten(file: LogFile, before: Cursor, *, was_rotated: bool) -> bool:
 
 def _relatives(home: str, inode: int) -> list[str]:
     """The files beside a log that it may have been rotated into."""
-    try:
-        with os.scandir(Path(home).parent) as entries:
-            paths = [
-                entry.path
-                for entry in entries
-                if (entry.inode() == inode or entry.path.startswith(family(home))) and entry.is_file()
-            ]
-    except OSError:
-        return []
-    return sorted((path for path in paths if path != home), key=oldest_first)
+    with suppress(OSError), os.scandir(Path(home).parent) as entries:
+        related = (entry for entry in entries if entry.inode() == inode or entry.path.startswith(family(home)))
+        return sorted((entry.path for entry in related if entry.is_file() and entry.path != home), key=oldest_first)
+    return []

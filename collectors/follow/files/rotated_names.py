@@ -7,8 +7,7 @@ from cachetop.collectors.follow.files.compression import SUFFIXES
 
 _COMPRESSED = "|".join(map(re.escape, SUFFIXES))
 _ROTATED = re.compile(rf"(.+?)(?:\.(\d{{1,4}})|[-._](\d{{4}}[-\d._T]{{4,}})|(\.old|\.bak))?({_COMPRESSED})?", re.DOTALL)
-_ARCHIVE_SUFFIX = re.compile(r"\.(?:zip|tar|tgz|tbz2?|txz|7z|rar|lz4|parquet|journal)\b")
-_LOG_SUFFIX = re.compile(r"\.(?:jsonl?|ndjson|log)\b")
+_LOG_OR_ARCHIVE = re.compile(r"\.(?:jsonl?|ndjson|log|zip|tar|tgz|tbz2?|txz|7z|rar|lz4|parquet|journal)\b")
 
 
 def oldest_first(path: str) -> tuple[str, bool, int, str]:
@@ -27,8 +26,7 @@ def is_rotation_of(path: str, log: str) -> bool:
 
 def may_hold_logs(path: str) -> bool:
     """Whether the name is a log's or an archive's, so that the user should be told if it cannot be read."""
-    name = path.rpartition(os.sep)[2]
-    return bool(_LOG_SUFFIX.search(name) or _ARCHIVE_SUFFIX.search(name))
+    return _LOG_OR_ARCHIVE.search(path.rpartition(os.sep)[2]) is not None
 
 
 def before_compression(path: str) -> str | None:

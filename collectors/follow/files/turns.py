@@ -7,6 +7,7 @@ the files that begin with such a call wait until the end, and are then read in t
 
 import heapq
 from collections.abc import Callable, Generator, Iterable, Mapping
+from typing import NamedTuple
 
 from cachetop.collectors.follow.files.rotated_names import oldest_first
 from cachetop.collectors.follow.framing.cursor import Stamp, cursor_of
@@ -18,12 +19,12 @@ _IN_PATH_ORDER = 1
 """The rank of the files that go last. The backlog has rank 0, and each later change a lower one."""
 
 
-class _Turn:
+class _Turn(NamedTuple):
     """A file that is partly read, with the sources and paths that its reading has touched."""
 
-    def __init__(self, path: str, rank: int, readings: Readings) -> None:
-        self.rank, self.readings = rank, readings
-        self.touched = {path}
+    rank: int
+    readings: Readings
+    touched: set[str]
 
 
 class Turns:
@@ -59,7 +60,8 @@ class Turns:
             if self._ranks.get(path) != rank:
                 heapq.heappop(self._queue)
                 continue
-            turn = self._begun.get(path) or self._begun.setdefault(path, _Turn(path, rank, self._read(path)))
+            if (turn := self._begun.get(path)) is None:
+                turn = self._begun[path] = _Turn(rank, self._read(path), {path})
             reading = next(turn.readings, None)
             if reading is None:
                 del self._begun[path]
@@ -82,7 +84,7 @@ class Turns:
     def _note(self, turn: _Turn, reading: Reading) -> None:
         """Rotation can lead two paths to one source. The turn that was interrupted then starts afresh."""
         names = {reading.source.key, reading.source.path}
-        turn.touched |= names
+        turn.touched.update(names)
         for path in [path for path, other in self._begun.items() if other is not turn and names & other.touched]:
             self._begun.pop(path).readings.close()
 

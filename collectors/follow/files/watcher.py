@@ -2,7 +2,7 @@
 
 import atexit
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 
 _STEP_MS = 40
@@ -12,7 +12,7 @@ _DEBOUNCE_MS = 80
 class Watcher:
     """Watches folders, since a watch on a file goes silent once the file is renamed."""
 
-    def __init__(self, folders: Collection[str], *, recursive: bool, notify: Callable[[set[str]], None]) -> None:
+    def __init__(self, folders: set[str], *, recursive: bool, notify: Callable[[set[str]], None]) -> None:
         self.folders = folders
         self._recursive = recursive
         self._notify = notify

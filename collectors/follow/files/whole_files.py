@@ -3,7 +3,6 @@
 import os
 import re
 import sqlite3
-import time
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -26,7 +25,6 @@ from cachetop.domain.calls.sources import Reading, Skip, Source
 from cachetop.errors import internal_error
 
 WAL = "-wal"
-SETTLING_NS = 2 * 10**9
 HALF_WRITTEN = "the document is half written, or is not valid JSON"
 
 _BUSY_SECONDS = 0.2
@@ -62,10 +60,10 @@ def is_known_database(path: str) -> bool:
 def with_wal(path: str, stamp: Stamp) -> Stamp:
     """A database's stamp, made to change with its write-ahead log too."""
     try:
-        wal = os.stat(os.path.realpath(path) + WAL)  # noqa: PTH116
+        wal = Stamp.at(os.path.realpath(path) + WAL)
     except OSError:
         return stamp
-    return structs.replace(stamp, size=stamp.size + wal.st_size, modified_ns=max(stamp.modified_ns, wal.st_mtime_ns))
+    return structs.replace(stamp, size=stamp.size + wal.size, modified_ns=max(stamp.modified_ns, wal.modified_ns))
 
 
 class WholeFile:
@@ -77,7 +75,7 @@ class WholeFile:
             source = Source(key=source.key, path=source.path)
         self._source, self._stamp, self._unread, self._live = source, stamp, unread, live
         self._context = context_of(source, keep_text=keep_text)
-        self._is_unsettled = abs(time.time_ns() - stamp.modified_ns) < SETTLING_NS
+        self._is_unsettled = stamp.is_recent
 
     def read_document(self, document: DocumentFormat) -> Iterator[Reading]:
         """One reading, with every call in the document."""
@@ -111,7 +109,7 @@ class WholeFile:
                     yield self._failure(SQLITE)
                     return
                 for calls in self._pages(connection, tables):
-                    if is_idle and Stamp.of(os.stat(path)) != self._stamp:  # noqa: PTH116
+                    if is_idle and Stamp.at(path) != self._stamp:
                         raise sqlite3.OperationalError("it changed while it was read")
                     yield self._reading(calls, is_last=False)
         except (sqlite3.Error, ValueError) as error:

@@ -10,7 +10,6 @@ from cachetop.collectors.follow.framing.extractor import Extractor, Place
 from cachetop.collectors.follow.framing.json_records import HALF_WRITTEN, TOO_LONG, Framer
 from cachetop.collectors.follow.framing.wrappers import (
     DOCKER_PIECE_BYTES,
-    MAY_BE_WRAPPED,
     Piece,
     unwrap,
     unwrap_cri,
@@ -126,16 +125,13 @@ class Channel:
         self._next_split = min(MAX_BYTES, max(_LONG_LINE, 2 * len(self._partial)))
 
     def _take(self, record: memoryview, place: Place) -> None:
-        if not (MAY_BE_WRAPPED.match(record) and self._unwrap(record, place)):
-            self._extractor.record(record, place)
-
-    def _unwrap(self, record: memoryview, place: Place) -> bool:
         try:
             pieces = unwrap(record)
         except BrokenRecord as error:
             self._extractor.skip(place, str(error))
-            return True
-        return pieces is not None and self._pass_on(pieces, place)
+            return
+        if not (pieces and self._pass_on(pieces, place)):
+            self._extractor.record(record, place)
 
     def _pass_on(self, pieces: list[Piece], outer: Place) -> bool:
         if self._wrappers == _MAX_WRAPPERS:

@@ -1,12 +1,15 @@
 """What is stored with a source so that reading can go on where it stopped."""
 
 import os
+import time
 
 import msgspec
 from msgspec import Raw, Struct, structs
 
 from cachetop.domain.calls.sources import MAX_SKIPS_KEPT, Skip, Source
 
+SETTLING_NS = 2 * 10**9
+"""The coarsest clock that a file system keeps."""
 _NO_MEMORY = Raw(b"{}")
 
 
@@ -21,6 +24,15 @@ class Stamp(Struct, frozen=True, array_like=True, gc=False):
     @classmethod
     def of(cls, status: os.stat_result) -> "Stamp":
         return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+
+    @classmethod
+    def at(cls, path: str) -> "Stamp":
+        return cls.of(os.stat(path))  # noqa: PTH116 - a Path costs more than the call
+
+    @property
+    def is_recent(self) -> bool:
+        """The last change was so recent that the next one might not alter the stamp."""
+        return abs(time.time_ns() - self.modified_ns) < SETTLING_NS
 
     @property
     def identity(self) -> tuple[int, int]:

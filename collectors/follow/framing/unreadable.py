@@ -23,7 +23,6 @@ _KINDS = {
     rb"LPKSHHRH": "a binary journal; pipe `journalctl -o json --all --file FILE` into `cachetop -`",
     rb"%PDF-\d": "a PDF document, not a text log",
 }
-_KNOWN = re.compile(b"|".join(b"(%b)" % magic for magic in _KINDS), re.DOTALL)
 _HEADINGS = (
     (re.compile(r"(?:http_)?interactions:\s*$"), 'a YAML cassette is not decoded: record it with serializer="json"'),
     (
@@ -44,8 +43,8 @@ def refusal_of_heading(line: str) -> str | None:
 
 def refusal_of(head: bytes) -> str | None:
     """Why content that begins with these bytes is not read, or None if it may be a log."""
-    if known := _KNOWN.match(head):
-        return list(_KINDS.values())[(known.lastindex or 1) - 1]
+    if reason := next((reason for magic, reason in _KINDS.items() if re.match(magic, head, re.DOTALL)), None):
+        return reason
     if len(head) < _FEWEST_BYTES or b"\0" not in head:
         return None
     if len(_STRAY_ZEROS.findall(head)) < _FEWEST_ZEROS or _JSON_MEMBER.search(head):

@@ -110,12 +110,14 @@ def unwrap_cri(line: memoryview) -> list[Piece]:
     return pieces
 
 
-def unwrap(record: memoryview) -> list[Piece] | None:
-    """What a JSON envelope holds, or None for any other record. Raises `ValueError` for invalid JSON."""
+def unwrap(record: memoryview) -> list[Piece]:
+    """What a JSON envelope holds, and nothing for any other record. Raises `ValueError` for invalid JSON."""
+    if not MAY_BE_WRAPPED.match(record):
+        return []
     try:
         envelope = decode(_ENVELOPE, record)
     except msgspec.ValidationError:
-        return None
+        return []
     if isinstance(envelope.log, str) and envelope.stream in ("stdout", "stderr"):
         return [_from_docker(envelope)]
     if envelope.entry is not UNSET:
@@ -125,7 +127,7 @@ def unwrap(record: memoryview) -> list[Piece] | None:
         return [_from_cloudwatch(event) for event in events]
     if isinstance(envelope.message, str) and _is_cloudwatch_event(record):
         return [_from_cloudwatch(envelope)]
-    return None
+    return []
 
 
 def _is_cloudwatch_event(record: memoryview) -> bool:
