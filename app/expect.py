@@ -8,7 +8,7 @@ import msgspec
 
 from cachetop.app.output.console import plain_console
 from cachetop.app.postmortem.request_bodies import unbilled_call
-from cachetop.app.postmortem.view import postmortem_view
+from cachetop.app.postmortem.view import PostmortemView
 from cachetop.collectors.apis.endpoints import endpoint_of
 from cachetop.collectors.capture.hook.start import observe
 from cachetop.domain.calls.records import Call, Details
@@ -43,7 +43,7 @@ def expect_stable(client: object) -> Iterator[None]:
         raise AssertionError("expect_stable saw no call to a model from this client")
     if post := first_miss(list(_calls_in(lines))):
         console = plain_console(text := io.StringIO(), _WIDTH)
-        console.print(postmortem_view(post, step=None))
+        console.print(PostmortemView(post))
         called = f"Called at {printable(post.call_site)}" if post.call_site else ""
         raise AssertionError("\n".join(line.rstrip() for line in f"{text.getvalue()}{called}".splitlines()))
 

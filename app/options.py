@@ -18,7 +18,7 @@ from cachetop.history.reading.filters import Filter
 from cachetop.settings import environment_labels
 
 _AGO = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*([smhdw])", re.IGNORECASE)
-_SECONDS = {"s": 1, "m": 60, "h": HOUR, "d": DAY, "w": 604_800}
+_SECONDS = {"s": 1, "m": 60, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 _NAMED_FIELDS = ("model", "service", "session")
 
@@ -37,29 +37,25 @@ class Selection(NamedTuple):
     """To add to each call that is collected."""
 
 
-class _Moment(click.ParamType[float]):
-    name = "time"
+def moment(typed: str) -> float:
+    """The time that an option names, in epoch seconds."""
+    text = typed.strip()
+    if ago := _AGO.fullmatch(text):
+        return max(0.0, time.time() - float(ago[1]) * _SECONDS[ago[2].lower()])
+    if text.lower() in _DAYS_AGO:
+        return datetime.combine(date.today() - timedelta(_DAYS_AGO[text.lower()]), time_of_day()).timestamp()
+    try:
+        return datetime.fromisoformat(text.upper()).timestamp()
+    except (ValueError, OverflowError):
+        examples = "today, 2026-12-01, 2026-12-01T09:30Z, 15m, 2h or 7d"
+        raise click.BadParameter(f"{text!r} is not a time such as {examples}") from None
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        text = str(value).strip()
-        if ago := _AGO.fullmatch(text):
-            return max(0.0, time.time() - float(ago[1]) * _SECONDS[ago[2].lower()])
-        if text.lower() in _DAYS_AGO:
-            return datetime.combine(date.today() - timedelta(_DAYS_AGO[text.lower()]), time_of_day()).timestamp()
-        try:
-            return datetime.fromisoformat(text.upper()).timestamp()
-        except (ValueError, OverflowError):
-            self.fail(f"{text!r} is not a time such as today, 2026-12-01, 2026-12-01T09:30Z, 15m, 2h or 7d")
 
-
-class _Pair(click.ParamType[tuple[str, str]]):
-    name = "name=value"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[str, str]:
-        name, _, text = (part.strip() for part in str(value).partition("="))
-        if not name or not text:
-            self.fail(f"{value!r} is not a label and its value, such as release=v42")
-        return name, text
+def _label(typed: str) -> tuple[str, str]:
+    name, _, value = (part.strip() for part in typed.partition("="))
+    if not name or not value:
+        raise click.BadParameter(f"{typed!r} is not a label and its value, such as release=v42")
+    return name, value
 
 
 def _one_database(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> str | None:
@@ -83,7 +79,8 @@ def _with_environment(ctx: click.Context, param: click.Parameter, pairs: Labels)
     return tuple(within_limits(given | environment_labels() | given, warn).items())
 
 
-MOMENT = _Moment()
+time_option = functools.partial(click.option, type=moment, metavar="TIME")
+_labels_option = functools.partial(click.option, type=_label, metavar="NAME=VALUE", multiple=True)
 paths_argument = click.argument("paths", nargs=-1, metavar="[PATH]...")
 db_option = click.option(
     "--db",
@@ -95,24 +92,21 @@ db_option = click.option(
     help="Use this SQLite file or postgresql:// URL; any PATH is added to it.  [env: CACHETOP_DB]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-label_option = click.option(
+redact_option = click.option("--redact", is_flag=True, help="Leave out all prompt text.")
+label_option = _labels_option(
     "--label",
     "labels",
-    type=_Pair(),
-    multiple=True,
     callback=_with_environment,
     help="Put this label on each request; may be repeated.  [env: CACHETOP_LABELS]",
 )
 """Passes `labels`, which holds those of the environment too."""
 _FILTERS = (
-    click.option(
-        "--since", type=MOMENT, help="From this time: ISO (local unless it has a zone), today, or 15m, 2h, 7d."
-    ),
-    click.option("--until", type=MOMENT, help="Before this time."),
+    time_option("--since", help="From this time: ISO (local unless it has a zone), today, or 15m, 2h, 7d."),
+    time_option("--until", help="Before this time."),
     click.option("--model", help="Only this model, or those whose name holds this."),
     click.option("--service", help="Only this service or project."),
     click.option("--session", help="Only this session; the start of its id is enough."),
-    click.option("--where", type=_Pair(), multiple=True, help="Only requests with this label; may be repeated."),
+    _labels_option("--where", help="Only requests with this label; may be repeated."),
 )
 
 

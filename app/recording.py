@@ -22,9 +22,8 @@ service_option = click.option(
 def given_labels(labels: Labels, service: str | None) -> dict[str, str]:
     """Those from the command line alone. Each process reads the environment's for itself, and may have its own."""
     inherited = environment_labels().items()
-    return {name: value for name, value in labels if (name, value) not in inherited} | (
-        {"service": service} if service else {}
-    )
+    given = {name: value for name, value in labels if (name, value) not in inherited}
+    return given | {"service": service} if service else given
 
 
 def scratch_file(stack: ExitStack) -> Path:

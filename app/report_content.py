@@ -15,7 +15,7 @@ from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.caveats import caveats, service_warnings
 from cachetop.explain.problem_advice import diagnose_problems
 from cachetop.explain.problems.finding import find_problems
-from cachetop.explain.wording import UNKNOWN, dollars, percent, plural, printable, short_count
+from cachetop.explain.wording import UNKNOWN, capitalised, dollars, percent, plural, printable, short_count
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.periods import PERIODS
 from cachetop.history.reading.queries import Queries
@@ -42,6 +42,8 @@ class Figure(NamedTuple):
 class Report(Struct, frozen=True, kw_only=True):
     """Any text in it may be logged text."""
 
+    queries: Queries
+    """For the examples and the fixes, which only the problems that are shown need."""
     filter: Filter
     totals: Totals
     by: str
@@ -69,6 +71,7 @@ def gather_report(traffic: Traffic, by: str, *, redact: bool = False) -> Report:
     # An agent makes a title from the user's first words.
     names = queries.session_names([each.key for each in groups if each.key]) if by == "session" and not redact else {}
     return Report(
+        queries=queries,
         filter=chosen,
         totals=totals,
         by=by,
@@ -87,10 +90,10 @@ def _require_known(queries: Queries, by: str) -> None:
         raise CachetopError(f"no request has the label {by!r}; --by takes {choices}")
 
 
-def diagnosed(queries: Queries, report: Report, limit: int | None = None) -> list[tuple[Problem, Diagnosis]]:
+def diagnosed(report: Report, limit: int | None = None) -> list[tuple[Problem, Diagnosis]]:
     """The costliest problems, each with its name and fix. Only these two are redacted, and not the problem's path."""
     problems = report.problems[:limit]
-    diagnoses = diagnose_problems(queries, report.filter, problems)
+    diagnoses = diagnose_problems(report.queries, report.filter, problems)
     return list(zip(problems, (each.redacted() if report.redact else each for each in diagnoses), strict=True))
 
 
@@ -112,7 +115,7 @@ def headline_figures(totals: Totals) -> list[Figure]:
 def group_rows(report: Report, groups: list[Group]) -> Iterator[tuple[str, ...]]:
     """The headings, then a printable row for each of these groups: its name, any title, and the `FIGURES`."""
     titles = report.titles
-    yield printable(report.by[:1].upper() + report.by[1:]), *(["Title"] if titles else []), *FIGURES
+    yield printable(capitalised(report.by)), *(["Title"] if titles else []), *FIGURES
     short = _short_ids([group.key or "" for group in report.groups]) if titles else {}
     for group in groups:
         name, totals = group.key or UNKNOWN, group.totals

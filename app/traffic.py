@@ -87,10 +87,8 @@ class Traffic:
 
     def _warn_of(self, commit: "Commit") -> None:
         """Says which lines were skipped or set aside, for the first few."""
-        for sentence in (
-            *(f"{path}:{skip.line}: skipped: {skip.reason}" for path, skip in commit.skips),
-            *commit.faults,
-        ):
+        skips = (f"{path}:{skip.line}: skipped: {skip.reason}" for path, skip in commit.skips)
+        for sentence in (*skips, *commit.faults):
             self._skips += 1
             if self._skips <= _WARNINGS_SHOWN:
                 warn(sentence)

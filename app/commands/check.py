@@ -104,10 +104,8 @@ def _read(selection: Selection) -> _Recording:
         with read_traffic(selection, prints_warnings=True) as traffic:
             queries, chosen = traffic.queries, selection.filter
             totals, problems = queries.totals(chosen), find_problems(queries, chosen, located=False)
-            fixes = {
-                problem.key: each.fix
-                for problem, each in zip(problems, diagnose_problems(queries, chosen, problems), strict=True)
-            }
+            diagnoses = diagnose_problems(queries, chosen, problems)
+            fixes = {problem.key: diagnosis.fix for problem, diagnosis in zip(problems, diagnoses, strict=True)}
             services = len(queries.grouped(chosen, ("service",)))
             without_usage = sum(each.requests for each in queries.uncounted(chosen) if each.gap == "usage")
             return _Recording(totals, problems, fixes, caveats(queries, chosen, totals), services, without_usage)

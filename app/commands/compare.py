@@ -1,11 +1,9 @@
 """`cachetop compare`."""
 
-from typing import Any
-
 import click
 
 from cachetop.app import public
-from cachetop.app.options import MOMENT, Selection, json_option, selects_traffic
+from cachetop.app.options import Selection, json_option, moment, selects_traffic
 from cachetop.app.output.lines import show_json
 from cachetop.app.text.comparison import part_name, print_comparison
 from cachetop.app.traffic import read_traffic
@@ -19,26 +17,24 @@ from cachetop.explain.problem_advice import diagnose_problem
 from cachetop.history.reading.queries import Queries
 
 
-class _PartType(click.ParamType[Part]):
-    name = "part"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Part:
-        name, _, text = value.partition("=")
-        if name and text:
-            return Part((name, text))
-        start, dots, end = (each.strip() for each in value.partition(".."))
-        if not dots or not (start or end):
-            self.fail(f"{value!r} is neither NAME=VALUE, such as release=v42, nor SINCE..UNTIL, such as 14d..7d")
-        since, until = (MOMENT.convert(each, param, ctx) if each else None for each in (start, end))
-        if since is not None and until is not None and since >= until:
-            self.fail(f"{value!r} ends before it starts")
-        return Part(since=since, until=until)
+def _part(typed: str) -> Part:
+    name, _, value = typed.partition("=")
+    if name and value:
+        return Part((name, value))
+    start, dots, end = (text.strip() for text in typed.partition(".."))
+    if not dots or not (start or end):
+        forms = "NAME=VALUE, such as release=v42, nor SINCE..UNTIL, such as 14d..7d"
+        raise click.BadParameter(f"{typed!r} is neither {forms}")
+    since, until = (moment(text) if text else None for text in (start, end))
+    if since is not None and until is not None and since >= until:
+        raise click.BadParameter(f"{typed!r} ends before it starts")
+    return Part(since=since, until=until)
 
 
 @click.command("compare")
 @selects_traffic
-@click.option("--before", type=_PartType(), metavar="S", help="NAME=VALUE, or SINCE..UNTIL with either end left open.")
-@click.option("--after", type=_PartType(), metavar="S", help="The same, for the other side.")
+@click.option("--before", type=_part, metavar="S", help="NAME=VALUE, or SINCE..UNTIL with either end left open.")
+@click.option("--after", type=_part, metavar="S", help="The same, for the other side.")
 @json_option
 def command(selection: Selection, before: Part | None, after: Part | None, as_json: bool) -> None:
     """Set two releases, label values or periods side by side.
@@ -68,7 +64,7 @@ def _comparison_json(queries: Queries, result: Comparison) -> public.Json:
     def one_sided(each: OneSided) -> public.Json:
         return problem(each.problem) | {"sure": each.is_sure}
 
-    change, kept = result.change, [now for _, now in result.kept_problems]
+    change = result.change
     return {
         "service": result.service,
         "before": _side_json(result.before),
@@ -76,7 +72,7 @@ def _comparison_json(queries: Queries, result: Comparison) -> public.Json:
         "spend_change_usd": change and {reason: public.usd(usd) for reason, usd in change._asdict().items()},
         "new_problems": list(map(one_sided, result.new_problems)),
         "gone_problems": list(map(one_sided, result.gone_problems)),
-        "kept_problems": list(map(problem, kept)),
+        "kept_problems": [problem(now) for _, now in result.kept_problems],
         "switching_problems": list(map(problem, result.switching_problems)),
     }
 

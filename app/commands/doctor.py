@@ -1,5 +1,6 @@
 """`cachetop doctor`."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,14 +11,19 @@ from cachetop import __version__
 from cachetop.app.disk import write_fault
 from cachetop.app.options import Selection, selects_traffic
 from cachetop.app.output.lines import show
-from cachetop.app.text.spools import spool_lines
 from cachetop.app.traffic import Traffic, open_traffic
+from cachetop.collectors.capture.spool.folder import cap_in_bytes, size_of
+from cachetop.collectors.capture.spool.recorder import SHARE_FOR_BODIES
+from cachetop.collectors.keeping.outbox import outboxes
+from cachetop.collectors.keeping.owners import owner_of
 from cachetop.domain.calls.sources import Source
 from cachetop.explain.caveats import CAPTURE_HINT, caveats
 from cachetop.explain.wording import plural
-from cachetop.settings import home, load_settings, prices_path, settings_path
+from cachetop.settings import Settings, database_path, home, load_settings, prices_path, settings_path, spool_path
 
 _MEGABYTE = 2**20
+_NO_ROOM_BYTES = 4096
+"""Less than this may not hold a call's usage."""
 
 
 @click.command("doctor")
@@ -28,8 +34,7 @@ def command(selection: Selection) -> None:
         show(line)
     with open_traffic(selection) as traffic:
         traffic.catch_up(warnings=False)
-        for line in (*_about_history(traffic), *_about_sources(traffic)):
-            show(line)
+        show(*_about_history(traffic), *_about_sources(traffic))
 
 
 def _about_setup() -> Iterator[str]:
@@ -44,8 +49,22 @@ def _about_setup() -> Iterator[str]:
     )
     yield f"Settings  {text}{f' ({settings_path()})' if settings_path().exists() else ''}"
     yield f"Prices    genai-prices{f', and {prices_path()}' if prices_path().exists() else ''}"
-    for index, line in enumerate(spool_lines(settings)):
+    for index, line in enumerate(_spool_lines(settings)):
         yield f"{'' if index else 'Spool':<10}{line}"
+
+
+def _spool_lines(settings: Settings) -> Iterator[str]:
+    """How full each spool is, and whose."""
+    spool, cap = spool_path(), cap_in_bytes(settings)
+    size, owner = size_of(spool), owner_of(spool)
+    state = ""
+    if size >= cap * SHARE_FOR_BODIES:
+        state = ", full: calls go unrecorded" if size > cap - _NO_ROOM_BYTES else ", nearly full: bodies are dropped"
+    yield f"{size / _MEGABYTE:,.1f} of {cap // _MEGABYTE:,} MB{state}; it belongs to {owner}"
+    if owner != str(database_path().resolve()):
+        yield f"Only that database empties it. `cachetop ingest {shlex.quote(str(spool))}` takes it back."
+    for outbox in filter(size_of, outboxes()):
+        yield f"{size_of(outbox) / _MEGABYTE:,.1f} MB from a pipe or --listen, which belongs to {owner_of(outbox)}"
 
 
 def _about_history(traffic: Traffic) -> Iterator[str]:
@@ -61,16 +80,14 @@ def _about_history(traffic: Traffic) -> Iterator[str]:
 
 def _about_sources(traffic: Traffic) -> Iterator[str]:
     sources = traffic.queries.sources()
-    yield ""
-    yield plural(len(sources), "source")
+    yield from ("", plural(len(sources), "source"))
     for source in sources:
         yield f"  {source.path}"
         yield f"    {_summary(source)}"
         yield from (f"    line {skip.line}: {skip.reason}" for skip in source.skips)
         yield from (f"    ! {warning}" for warning in source.warnings)
     if any(source.records for source in sources) and not any(source.with_bodies for source in sources):
-        yield ""
-        yield CAPTURE_HINT
+        yield from ("", CAPTURE_HINT)
 
 
 def _summary(source: Source) -> str:

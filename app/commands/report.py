@@ -5,14 +5,13 @@ from pathlib import Path
 import click
 
 from cachetop.app import public
-from cachetop.app.options import Selection, json_option, selects_traffic
+from cachetop.app.options import Selection, json_option, redact_option, selects_traffic
 from cachetop.app.output.lines import show, show_json
 from cachetop.app.report_content import Report, diagnosed, gather_report
 from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
 from cachetop.errors import CachetopError, reason_for
 from cachetop.explain.advice.diagnosis import redacted_path
-from cachetop.history.reading.queries import Queries
 
 
 @click.command("report")
@@ -32,7 +31,7 @@ from cachetop.history.reading.queries import Queries
     metavar="FILE",
     help="Write one self-contained page with charts.",
 )
-@click.option("--redact", is_flag=True, help="Leave out all prompt text.")
+@redact_option
 def command(selection: Selection, by: str, as_json: bool, markdown: bool, html: str | None, redact: bool) -> None:
     """Print totals and problems."""
     if as_json + markdown + (html is not None) > 1:
@@ -41,21 +40,21 @@ def command(selection: Selection, by: str, as_json: bool, markdown: bool, html: 
         _refuse_to_replace_data(html)
     # Each form is imported only when asked for, since imports are most of a repeated report's time.
     with read_traffic(selection, prints_warnings=not as_json and html is None) as traffic, without_cycle_search():
-        queries, report = traffic.queries, gather_report(traffic, by, redact=redact)
+        report = gather_report(traffic, by, redact=redact)
         if as_json:
-            show_json(_report_json(queries, report))
+            show_json(_report_json(report))
         elif markdown:
             from cachetop.app.pages.markdown import report_markdown
 
-            show(*report_markdown(queries, report).splitlines())
+            show(*report_markdown(report).splitlines())
         elif html is not None:
             from cachetop.app.pages.html import report_html
 
-            _write(html, report_html(queries, report))
+            _write(html, report_html(report))
         else:
             from cachetop.app.text.report import report_lines
 
-            show(*report_lines(queries, report))
+            show(*report_lines(report))
 
 
 def _refuse_to_replace_data(name: str) -> None:
@@ -77,13 +76,13 @@ def _write(name: str, page: str) -> None:
         show(f"Wrote {click.format_filename(name)}", err=True)
 
 
-def _report_json(queries: Queries, report: Report) -> public.Json:
+def _report_json(report: Report) -> public.Json:
     groups = [{"key": group.key, **public.totals_json(group.totals)} for group in report.groups]
     if report.by == "session":
         for group, fields in zip(report.groups, groups, strict=True):
             fields["title"] = report.titles.get(group.key or "")
     problems = []
-    for problem, diagnosis in diagnosed(queries, report):
+    for problem, diagnosis in diagnosed(report):
         problems.append(public.problem_json(problem, diagnosis.fix))
         if report.redact and problem.path:
             problems[-1]["path"] = redacted_path(problem.path)

@@ -90,9 +90,8 @@ def _countdown(session: SessionState, now: float) -> str:
         # A best-effort cache promises no lifetime, so there is nothing to count down.
         return idle if turn.entry is not None or turn.outcome == "unreported" else f"nothing cached, {idle}"
     if not left:
-        return f"cold for {_age(turn.expires_at, now)}" + (
-            f", ~{dollars(turn.at_risk)} to rewarm" if turn.at_risk else ""
-        )
+        cost = f", ~{dollars(turn.at_risk)} to rewarm" if turn.at_risk else ""
+        return f"cold for {_age(turn.expires_at, now)}{cost}"
     return f"warm {_clock(left)}" + (f", {dollars(turn.at_risk)} at risk" if turn.at_risk else "")
 
 

@@ -12,14 +12,11 @@ _LOOPBACK = "127.0.0.1"
 _ADDRESS = re.compile(r"(?:(?:\[(?P<bracketed>[^\]]+)\]|(?P<host>[^:\[\]]+)):)?(?P<port>[0-9]{1,5})")
 
 
-class _Address(click.ParamType[tuple[str, int]]):
-    name = "address"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[str, int]:
-        found = _ADDRESS.fullmatch(str(value).strip())
-        if not found or int(found["port"]) > 65535:
-            self.fail(f"{value!r} is not a port or an address, such as 9464, 0.0.0.0:9464 or [::]:9464")
-        return found["bracketed"] or found["host"] or _LOOPBACK, int(found["port"])
+def _address(typed: str) -> tuple[str, int]:
+    found = _ADDRESS.fullmatch(typed.strip())
+    if not found or int(found["port"]) > 65535:
+        raise click.BadParameter(f"{typed!r} is not a port or an address, such as 9464, 0.0.0.0:9464 or [::]:9464")
+    return found["bracketed"] or found["host"] or _LOOPBACK, int(found["port"])
 
 
 @click.command("tail")
@@ -28,26 +25,19 @@ class _Address(click.ParamType[tuple[str, int]]):
 @json_option
 @click.option(
     "--metrics",
-    type=_Address(),
+    type=_address,
     metavar="[HOST:]PORT",
     help="Serve Prometheus metrics, on loopback unless HOST is given.",
 )
 @click.option(
     "--listen",
-    type=_Address(),
+    type=_address,
     metavar="[HOST:]PORT",
     help="Take OpenTelemetry data and log lines over HTTP. A HOST other than loopback needs CACHETOP_TOKEN.",
 )
 @label_option
 @click.option("--scrape", metavar="URL", help="Also print a vLLM or SGLang server's own hit ratio.")
-def command(
-    selection: Selection,
-    misses: bool,
-    as_json: bool,
-    metrics: tuple[str, int] | None,
-    listen: tuple[str, int] | None,
-    scrape: str | None,
-) -> None:
+def command(selection: Selection, **options: Any) -> None:
     """Print one line a request, and follow.
 
     It prints what the paths hold, oldest first, and then each new request once. With --db as well, a restart
@@ -55,5 +45,5 @@ def command(
     """
     from cachetop.app.tailing.follow import follow
 
-    if not follow(selection, misses=misses, as_json=as_json, metrics=metrics, scrape=scrape, listen=listen):
+    if not follow(selection, **options):
         sys.exit(1)

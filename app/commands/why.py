@@ -34,8 +34,7 @@ def command(selection: Selection, name: str | None, source: Path | None, **form:
         name = _full_id(queries, name) if name else _costliest_miss(queries, chosen)
         post = load_postmortem(queries, name) if name else None
         if post is None:
-            message = f"No miss in {plural(queries.totals(chosen).requests, 'request')}."
-            show(message, err=form["as_json"])
+            show(f"No miss in {plural(queries.totals(chosen).requests, 'request')}.", err=form["as_json"])
             if form["as_json"]:
                 show("null")
             return

@@ -93,7 +93,7 @@ def print_instead(selection: Selection, *, scrape: Sequence[str] = ()) -> None:
     """Prints the report and each server's counters, for when there is no terminal."""
     servers = [Server(url) for url in dict.fromkeys(scrape)]
     with read_traffic(selection, prints_warnings=True) as traffic:
-        show(*report_lines(traffic.queries, gather_report(traffic, "day")))
+        show(*report_lines(gather_report(traffic, "day")))
     for server in servers:
         server.sample()
         terminal().print(server_line(server))

@@ -38,13 +38,12 @@ def _sessions(project: str, at: float, *, reconnects: bool) -> Iterator[Request]
             elif reconnects and number == _RECONNECTS_AT:
                 tools = tools + prompts.mcp_tools("github")
             sent = body(OPUS, system, turns, tools, ttl="1h")
-            request = Request(
-                at, project, session, sent, chance.randint(60, 200), step=AgentStep(title, branch, answer)
-            )
+            step = AgentStep(title, branch, answer)
+            request = Request(at, project, session, sent, chance.randint(60, 200), step=step)
             yield request
             turns = [*turns, answer, result]
             if delegates:
-                for each in _subagent(chance, request, title, branch):
+                for each in _subagent(chance, request, step):
                     yield each
                     at = each.at
             at += chance.uniform(8, 34) if at < -120 else chance.uniform(5, 14)
@@ -52,7 +51,7 @@ def _sessions(project: str, at: float, *, reconnects: bool) -> Iterator[Request]
                 at += 330
 
 
-def _subagent(chance: random.Random, parent: Request, title: str, branch: str) -> Iterator[Request]:
+def _subagent(chance: random.Random, parent: Request, step: AgentStep) -> Iterator[Request]:
     """A short conversation on a cheaper model, which starts cold."""
     name, at = f"a{chance.getrandbits(24):06x}", parent.at
     system = prompts.SUBAGENT_RULES + prompts.conventions(random.Random("subagents"), 16_000)
@@ -61,7 +60,7 @@ def _subagent(chance: random.Random, parent: Request, title: str, branch: str) -
         at += chance.uniform(4, 11)
         answer, result = _tool_call(chance, delegates=False)
         sent = body(SONNET, system, turns, prompts.tools(("Read", "Grep")))
-        yield parent._replace(at=at, body=sent, step=AgentStep(title, branch, answer, name))
+        yield parent._replace(at=at, body=sent, step=step._replace(answer=answer, subagent=name))
         turns = [*turns, answer, result]
 
 

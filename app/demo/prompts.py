@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Callable, Sequence
-from itertools import count
 
 from cachetop.app.demo.provider import Json
 
@@ -64,38 +63,39 @@ _MCP_TOOLS = {
 }
 
 
-def _filled(size: int, paragraph: Callable[[int], str]) -> str:
-    parts, numbers = [], count(1)
-    while size > 0:
-        parts.append(paragraph(next(numbers)))
-        size -= len(parts[-1])
-    return "".join(parts)
+def _repeated(paragraph: Callable[[random.Random, int], str]) -> Callable[[random.Random, int], str]:
+    """Turns a writer of one numbered paragraph into a writer of a text of at least a given size."""
+
+    def text(chance: random.Random, size: int) -> str:
+        parts: list[str] = []
+        while size > 0:
+            parts.append(paragraph(chance, len(parts) + 1))
+            size -= len(parts[-1])
+        return "".join(parts)
+
+    return text
 
 
-def help_articles(chance: random.Random, size: int) -> str:
-    return _filled(
-        size,
-        lambda number: (
-            f"## {number}. {chance.choice(_REQUESTS)} a {chance.choice(_PRODUCTS)}\n"
-            f"Ask for the order number first. The customer has {chance.choice((14, 30, 60))} days from delivery, and "
-            f"the workshop answers within {chance.randint(2, 6)} working days. Postage is free when the fault is ours; "
-            f"otherwise it costs ${chance.randint(4, 25)}, which is taken from the refund.\n\n"
-        ),
+@_repeated
+def help_articles(chance: random.Random, number: int) -> str:
+    return (
+        f"## {number}. {chance.choice(_REQUESTS)} a {chance.choice(_PRODUCTS)}\n"
+        f"Ask for the order number first. The customer has {chance.choice((14, 30, 60))} days from delivery, and "
+        f"the workshop answers within {chance.randint(2, 6)} working days. Postage is free when the fault is ours; "
+        f"otherwise it costs ${chance.randint(4, 25)}, which is taken from the refund.\n\n"
     )
 
 
-def source_code(chance: random.Random, size: int) -> str:
-    def function(number: int) -> str:
-        verb, (noun, other) = chance.choice(_VERBS), chance.sample(_NOUNS, 2)
-        return (
-            f"def {verb}_{noun}(db: Session, {other}_id: int) -> {noun.title()}:\n"
-            f"    {other} = db.get({other.title()}, {other}_id)\n"
-            f"    if {other} is None or {other}.attempts > {chance.randint(2, 9)}:\n"
-            f"        raise {other.title()}Error({other}_id)\n"
-            f"    return {noun.title()}.from_{other}({other}, version={number})\n\n\n"
-        )
-
-    return _filled(size, function)
+@_repeated
+def source_code(chance: random.Random, number: int) -> str:
+    verb, (noun, other) = chance.choice(_VERBS), chance.sample(_NOUNS, 2)
+    return (
+        f"def {verb}_{noun}(db: Session, {other}_id: int) -> {noun.title()}:\n"
+        f"    {other} = db.get({other.title()}, {other}_id)\n"
+        f"    if {other} is None or {other}.attempts > {chance.randint(2, 9)}:\n"
+        f"        raise {other.title()}Error({other}_id)\n"
+        f"    return {noun.title()}.from_{other}({other}, version={number})\n\n\n"
+    )
 
 
 def tool_use(chance: random.Random) -> tuple[str, Json, int]:
@@ -110,54 +110,44 @@ def tool_use(chance: random.Random) -> tuple[str, Json, int]:
     return chance.choice(uses)
 
 
-def conventions(chance: random.Random, size: int) -> str:
-    return _filled(
-        size,
-        lambda number: (
-            f"{number}. Code that has to {chance.choice(_VERBS)} a {chance.choice(_NOUNS)} lives in "
-            f"billing/{chance.choice(_NOUNS)}.py, takes amounts in cents and has a test of its own.\n"
-        ),
+@_repeated
+def conventions(chance: random.Random, number: int) -> str:
+    return (
+        f"{number}. Code that has to {chance.choice(_VERBS)} a {chance.choice(_NOUNS)} lives in "
+        f"billing/{chance.choice(_NOUNS)}.py, takes amounts in cents and has a test of its own.\n"
     )
 
 
-def runbook(chance: random.Random, size: int) -> str:
-    return _filled(
-        size,
-        lambda number: (
-            f"Alert {number}: the {chance.choice(_NOUNS)} queue is over {chance.randint(2, 90)} seconds behind. "
-            f"Compare its error rate with the last deploy, and roll back if it is above {chance.randint(1, 5)}%.\n"
-        ),
+@_repeated
+def runbook(chance: random.Random, number: int) -> str:
+    return (
+        f"Alert {number}: the {chance.choice(_NOUNS)} queue is over {chance.randint(2, 90)} seconds behind. "
+        f"Compare its error rate with the last deploy, and roll back if it is above {chance.randint(1, 5)}%.\n"
     )
 
 
-def contract(chance: random.Random, size: int) -> str:
-    return _filled(
-        size,
-        lambda number: (
-            f"{number // 8 + 1}.{number % 8 + 1} The {chance.choice(('Supplier', 'Buyer'))} shall "
-            f"{chance.choice(_DUTIES)} within {chance.randint(5, 90)} days of a written request, at its own cost, "
-            f"unless Schedule {chance.choice('ABCD')} provides otherwise.\n"
-        ),
+@_repeated
+def contract(chance: random.Random, number: int) -> str:
+    return (
+        f"{number // 8 + 1}.{number % 8 + 1} The {chance.choice(('Supplier', 'Buyer'))} shall "
+        f"{chance.choice(_DUTIES)} within {chance.randint(5, 90)} days of a written request, at its own cost, "
+        f"unless Schedule {chance.choice('ABCD')} provides otherwise.\n"
     )
 
 
-def rubric(chance: random.Random, size: int) -> str:
-    return _filled(
-        size,
-        lambda number: (
-            f"Example {number}: an answer about a {chance.choice(_PRODUCTS)} that is {chance.choice(_QUALITIES)} but "
-            f"not {chance.choice(_QUALITIES)} gets a {chance.randint(2, 4)}.\n"
-        ),
+@_repeated
+def rubric(chance: random.Random, number: int) -> str:
+    return (
+        f"Example {number}: an answer about a {chance.choice(_PRODUCTS)} that is {chance.choice(_QUALITIES)} but "
+        f"not {chance.choice(_QUALITIES)} gets a {chance.randint(2, 4)}.\n"
     )
 
 
-def mail_thread(chance: random.Random, size: int) -> str:
-    return _filled(
-        size,
-        lambda number: (
-            f"Order {chance.randint(10_000, 99_999)}: {chance.randint(2, 40)} of the {chance.choice(_PRODUCTS)} "
-            f"will reach warehouse {chance.randint(1, 9)} in {chance.randint(2, 20)} days.\n"
-        ),
+@_repeated
+def mail_thread(chance: random.Random, number: int) -> str:
+    return (
+        f"Order {chance.randint(10_000, 99_999)}: {chance.randint(2, 40)} of the {chance.choice(_PRODUCTS)} "
+        f"will reach warehouse {chance.randint(1, 9)} in {chance.randint(2, 20)} days.\n"
     )
 
 

@@ -1,7 +1,8 @@
 """The one way to the terminal for what Rich lays out. Whatever is logged stays text."""
 
-from collections.abc import Iterable, Iterator
-from typing import IO
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any
 
 from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderHook
 from rich.segment import Segment
@@ -13,7 +14,7 @@ _PIPE_WIDTH = 120
 
 def terminal() -> Console:
     """For standard output."""
-    console = _guarded(Console(highlight=False, markup=False, emoji=False))
+    console = _guarded()
     if not console.is_terminal:
         console.width = max(console.width, _PIPE_WIDTH)
     return console
@@ -21,10 +22,11 @@ def terminal() -> Console:
 
 def plain_console(file: IO[str], width: int) -> Console:
     """For text that someone else will print."""
-    return _guarded(Console(file=file, width=width, color_system=None, highlight=False, markup=False, emoji=False))
+    return _guarded(file=file, width=width, color_system=None)
 
 
-def _guarded(console: Console) -> Console:
+def _guarded(**options: Any) -> Console:
+    console = Console(highlight=False, markup=False, emoji=False, **options)
     console.push_render_hook(_Guard())
     return console
 
@@ -34,11 +36,11 @@ class _Guard(RenderHook):
         return [_Printable(renderables)]
 
 
+@dataclass
 class _Printable:
-    def __init__(self, renderables: Iterable[ConsoleRenderable]) -> None:
-        self._renderables = renderables
+    renderables: list[ConsoleRenderable]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
-        for renderable in self._renderables:
+        for renderable in self.renderables:
             for text, style, _ in console.render(renderable, options):
                 yield Segment("\n".join(map(printable, text.split("\n"))), style)

@@ -30,8 +30,8 @@ def show(*lines: str, err: bool = False) -> None:
     click.echo("\n".join(map(_safe, lines)), err=err, color=colour)
 
 
-def show_json(value: object, *, indent: int | None = 2) -> None:
-    click.echo(json_text(value, indent=indent))
+def show_json(value: object) -> None:
+    click.echo(json_text(value, indent=2))
 
 
 def warn(message: str) -> None:

@@ -97,9 +97,8 @@ def misses_chart(trend: Trend, key: ProblemKey) -> Chart | None:
     top = max(misses.values())
     bars = [_bar(trend, at, count / top, count / top, plural(count, "miss")) for at, count in misses.items()]
     deploys = _deploys(trend, [each for each in trend.deploys if each.service == key.service])
-    return Chart(
-        f"Misses every {span(trend.step)}", [Tick(0, "0"), Tick(100, f"{top:,}")], _times(trend), deploys, bars
-    )
+    levels = [Tick(0, "0"), Tick(100, f"{top:,}")]
+    return Chart(f"Misses every {span(trend.step)}", levels, _times(trend), deploys, bars)
 
 
 def _bar(trend: Trend, at: int, height: float, part: float, title: str) -> Bar:
@@ -116,7 +115,7 @@ def _round_up(amount: float) -> float:
 
 
 def _level(amount: float) -> str:
-    return f"${amount:,.0f}" if amount.is_integer() else f"${amount:.{max(2, 1 - floor(log10(amount * 10)) + 1)}f}"
+    return f"${amount:,.0f}" if amount.is_integer() else f"${amount:.{max(2, 2 - floor(log10(amount * 10)))}f}"
 
 
 def _x(trend: Trend, moment: float) -> float:
@@ -141,10 +140,7 @@ def _times(trend: Trend) -> list[Tick]:
 def _deploys(trend: Trend, releases: list[Release]) -> Deploys:
     several = len({each.service for each in releases}) > 1
     lines = [
-        Tick(
-            _x(trend, each.first_seen),
-            f"{each.service} {each.name}" if several and each.service else each.name,
-        )
+        Tick(_x(trend, each.first_seen), f"{each.service} {each.name}" if several and each.service else each.name)
         for each in releases[-_MOST_DEPLOYS:]
     ]
     flags = {screen: list(_flags(lines, pixels)) for screen, pixels in _PIXELS.items()}

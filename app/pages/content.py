@@ -1,11 +1,10 @@
 """The words of a report's page, which its Markdown and its HTML share. Any string may hold logged text."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from cachetop.app.postmortem.glyphs import quoted, step_title
 from cachetop.app.report_content import (
     FIGURES,
     FOOTNOTE,
@@ -23,23 +22,16 @@ from cachetop.explain.advice.case import load_case
 from cachetop.explain.advice.causes import contrast_text
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.postmortem.load import postmortem_of
-from cachetop.explain.postmortem.model import Postmortem, Span
+from cachetop.explain.postmortem.model import Postmortem, Step
 from cachetop.explain.problems.misses import latest_misses
 from cachetop.explain.wording import plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.periods import PERIODS
-from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import Group
 
 _PROBLEMS_SHOWN = 20
 _GROUPS_SHOWN = 50
 _DIFFERENCES_SHOWN = 2
-
-
-class Difference(NamedTuple):
-    title: str
-    was: list[Span]
-    now: list[Span]
 
 
 class ProblemCard(NamedTuple):
@@ -51,7 +43,7 @@ class ProblemCard(NamedTuple):
     wasted: str
     monthly: str | None
     findings: list[str]
-    differences: list[Difference]
+    differences: Sequence[Step]
     measures: str | None
     """For a cause with no diff: what happened, and what the cache allows."""
     fix: str
@@ -75,17 +67,17 @@ class Page(NamedTuple):
     footnote: str
 
 
-def page_of(queries: Queries, report: Report) -> Page:
+def page_of(report: Report) -> Page:
     """Adds to the report an example of each problem that is shown."""
     totals, unshown = report.totals, len(report.problems) - _PROBLEMS_SHOWN
     rows = list(group_rows(report, _groups(report)))
     looked_at = plural(totals.requests - totals.unjudged, "request")
     return Page(
         period=_period(totals),
-        filters=list(_filters(report.filter)),
+        filters=_filters(report.filter),
         figures=headline_figures(totals),
         warnings=report.notes,
-        problems=[_card(queries, report, *each) for each in diagnosed(queries, report, _PROBLEMS_SHOWN)],
+        problems=[_card(report, *each) for each in diagnosed(report, _PROBLEMS_SHOWN)],
         no_problem=f"No miss was found in {looked_at}{' that could be judged' if totals.unjudged else ''}.",
         more_problems=f"And {unshown:,} smaller, which `cachetop report --json` lists." if unshown > 0 else None,
         by=report.by,
@@ -116,9 +108,9 @@ def _period(totals: Totals) -> str:
     return f"{between} {time.localtime(totals.last_seen).tm_zone}"
 
 
-def _filters(chosen: Filter) -> Iterator[str]:
+def _filters(chosen: Filter) -> list[str]:
     named = (("service", chosen.service), ("model", chosen.model), ("session", chosen.session), *chosen.labels)
-    return (f"{name} {value}" for name, value in named if value)
+    return [f"{name} {value}" for name, value in named if value]
 
 
 def _groups(report: Report) -> list[Group]:
@@ -133,9 +125,8 @@ def _groups(report: Report) -> list[Group]:
     return [*groups[:_GROUPS_SHOWN], Group(f"{len(rest):,} more", added(each.totals for each in rest))]
 
 
-def _card(queries: Queries, report: Report, problem: Problem, diagnosis: Diagnosis) -> ProblemCard:
-    post = _example(queries, report, problem)
-    steps = post.steps[:_DIFFERENCES_SHOWN] if post else ()
+def _card(report: Report, problem: Problem, diagnosis: Diagnosis) -> ProblemCard:
+    post = _example(report, problem)
     gauge = post.gauge if post else None
     return ProblemCard(
         key=problem.key,
@@ -146,19 +137,19 @@ def _card(queries: Queries, report: Report, problem: Problem, diagnosis: Diagnos
         wasted=wasted_text(problem.totals),
         monthly=monthly_text(problem),
         findings=[each for each in (*whereabouts_phrases(problem), contrast_text(problem)) if each],
-        differences=[Difference(step_title(step), quoted(step.was), quoted(step.now)) for step in steps],
+        differences=post.steps[:_DIFFERENCES_SHOWN] if post else (),
         measures=f"In one of them: {'; '.join(f'{each.name} {each.spelled}' for each in gauge)}." if gauge else None,
         fix=diagnosis.fix,
     )
 
 
-def _example(queries: Queries, report: Report, problem: Problem) -> Postmortem | None:
+def _example(report: Report, problem: Problem) -> Postmortem | None:
     """A recent miss, whose text is the likeliest to be kept. The very last is often the fix's own arrival."""
-    latest = latest_misses(queries, report.filter, problem.key, problem.totals, 20)
+    latest = latest_misses(report.queries, report.filter, problem.key, problem.totals, 20)
     if not latest:
         return None
     fixed_in = problem.whereabouts.fixed_in
     faulty = [each for each in latest if not fixed_in or each.labels.get("release") != fixed_in] or latest
-    case = load_case(queries, faulty[len(faulty) // 2].id)
+    case = load_case(report.queries, faulty[len(faulty) // 2].id)
     post = postmortem_of(case, None, time.time()) if case else None
     return post.redacted() if post and report.redact else post

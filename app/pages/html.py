@@ -4,15 +4,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cachetop.app.pages import charts
 from cachetop.app.pages.content import page_of
+from cachetop.app.postmortem.glyphs import quoted, step_title
 from cachetop.app.report_content import Report
 from cachetop.explain.problems.trend import trend
 from cachetop.explain.wording import printable
-from cachetop.history.reading.queries import Queries
 
 
-def report_html(queries: Queries, report: Report) -> str:
+def report_html(report: Report) -> str:
     """The whole page. The template escapes every value, so logged text stays text."""
-    page, over_time = page_of(queries, report), trend(queries, report.filter, report.totals)
+    page, over_time = page_of(report), trend(report.queries, report.filter, report.totals)
     templates = Environment(
         loader=PackageLoader("cachetop.app.pages", ""),
         autoescape=True,
@@ -24,6 +24,8 @@ def report_html(queries: Queries, report: Report) -> str:
     )
     return templates.get_template("report.html.jinja").render(
         page=page,
+        quoted=quoted,
+        step_title=step_title,
         spend=over_time and charts.spend_chart(over_time),
         hit_ratio=over_time and charts.hit_ratio_chart(over_time),
         charts=[over_time and charts.misses_chart(over_time, problem.key) for problem in page.problems],

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from cachetop.app.output import markdown
-from cachetop.app.output.markdown import bullets, code, fenced, filled, joined, prose
+from cachetop.app.output.markdown import bullets, code, filled, joined, prose
 from cachetop.app.pages.content import Page, ProblemCard, page_of
+from cachetop.app.postmortem.markdown import difference_paragraphs
 from cachetop.app.report_content import Report
-from cachetop.history.reading.queries import Queries
 
 
-def report_markdown(queries: Queries, report: Report) -> str:
+def report_markdown(report: Report) -> str:
     """The totals, each problem with its diff and fix, and the groups."""
-    return markdown.page(_paragraphs(page_of(queries, report)))
+    return markdown.page(_paragraphs(page_of(report)))
 
 
 def _paragraphs(page: Page) -> Iterator[str]:
@@ -36,9 +36,6 @@ def _problem(rank: int, problem: ProblemCard) -> Iterator[str]:
     yield filled("### {}. {}{}", rank, problem.title, problem.service and filled(" ({})", code(problem.service)))
     cost = filled("**{}** wasted in {}{}", problem.wasted, problem.seen, "; it has stopped" if problem.stopped else "")
     yield bullets(filter(None, (cost, *problem.findings, problem.monthly, problem.measures)))
-    for difference in problem.differences:
-        yield filled("Difference: {}", code(difference.title))
-        if difference.was or difference.now:
-            sides = zip("-+", (difference.was, difference.now), strict=True)
-            yield fenced("diff", [f"{sign} {''.join(span.text for span in spans)}" for sign, spans in sides])
+    for step in problem.differences:
+        yield from difference_paragraphs(step)
     yield filled("**Fix:** {}", prose(problem.fix))

@@ -5,10 +5,11 @@ from typing import NamedTuple
 from rich.text import Text
 
 from cachetop.explain.postmortem.model import Gauge, Postmortem, Section
-from cachetop.explain.wording import short_count
+from cachetop.explain.wording import plural, short_count
 from cachetop.history.reading.results import JudgedCall
 
 _SECTION_GAP = 1
+_TOOL_GROUPS_SHOWN = 6
 
 
 class _Band(NamedTuple):
@@ -66,9 +67,17 @@ def legend(post: Postmortem) -> list[Text]:
     return parts
 
 
+def tool_group_names(post: Postmortem) -> list[str]:
+    """The largest groups of tools, such as `mcp shop: 2 tools, ~1.2k`."""
+    groups = post.map.tool_groups
+    names = [f"{each.name}: {plural(each.tools, 'tool')}, ~{short_count(each.tokens)}" for each in groups]
+    more = [f"and {len(names) - _TOOL_GROUPS_SHOWN} more"] if len(names) > _TOOL_GROUPS_SHOWN else []
+    return names[:_TOOL_GROUPS_SHOWN] + more
+
+
 def gauge_rows(gauge: Gauge, width: int) -> list[Text]:
     """Two bars to one scale."""
-    name_width, figure_width = (max(len(getattr(each, part)) for each in gauge) for part in ("name", "spelled"))
+    name_width, figure_width = max(len(bar.name) for bar in gauge), max(len(bar.spelled) for bar in gauge)
     cells = max(8, width - name_width - figure_width - 3)
     longest = max(each.amount for each in gauge) or 1
     return [

@@ -4,7 +4,7 @@ import click
 from msgspec.structs import replace
 
 from cachetop.app import public
-from cachetop.app.options import Command, json_option
+from cachetop.app.options import Command, json_option, redact_option
 from cachetop.app.output.lines import show, show_json
 from cachetop.explain.postmortem.model import Postmortem
 
@@ -13,10 +13,9 @@ _STEPS_PRINTED = 5
 
 def output_options(command: Command) -> Command:
     """Adds the options that `print_postmortem` takes."""
-    redact = click.option("--redact", is_flag=True, help="Leave out all prompt text.")
     hex_view = click.option("--hex", "hex_view", is_flag=True, help="Show the differing bytes in hex.")
     markdown = click.option("--markdown", is_flag=True, help="Print Markdown, for a ticket.")
-    return json_option(markdown(hex_view(redact(command))))
+    return json_option(markdown(hex_view(redact_option(command))))
 
 
 def print_postmortem(post: Postmortem, *, as_json: bool, markdown: bool, hex_view: bool, redact: bool) -> None:
@@ -36,16 +35,16 @@ def print_postmortem(post: Postmortem, *, as_json: bool, markdown: bool, hex_vie
 
 def _print_view(post: Postmortem, hex_view: bool) -> None:
     from cachetop.app.output.console import terminal
-    from cachetop.app.postmortem.view import postmortem_view
+    from cachetop.app.postmortem.view import PostmortemView
 
     if (unshown := len(post.steps) - _STEPS_PRINTED) > 0:
         note = f"At least {unshown} more differences follow these."
         post = replace(post, steps=post.steps[:_STEPS_PRINTED], evidence=(note, *post.evidence))
-    terminal().print(postmortem_view(post, step=None, hex_view=hex_view))
+    terminal().print(PostmortemView(post, hex_view=hex_view))
 
 
 def _postmortem_json(post: Postmortem) -> public.Json:
-    first = post.steps[0] if post.steps and (post.steps[0].was.spans or post.steps[0].now.spans) else None
+    first = next((step for step in post.steps[:1] if step.was.spans or step.now.spans), None)
     return public.record_json(post.record) | {
         "was": first.was.text if first else None,
         "now": first.now.text if first else None,

@@ -99,16 +99,14 @@ class BurstReader:
             self._warn_of(commit.skips, commit.faults)
             self._store_what_was_sent()
             has_read = True
-        for warning in self._collector.warnings:
-            self._warnings.once(warning)
+        self._warnings.once(self._collector.warnings)
         return has_read
 
     def _store_what_was_sent(self) -> None:
         if self._inbox and self._is_serving:
             for reading in self._inbox.store_waiting(lambda bodies: self._warn_of([], self._collector.store(bodies))):
                 self._warn_of([(reading.source.path, skip) for skip in reading.skips])
-                for warning in reading.source.warnings:
-                    self._warnings.once(warning)
+                self._warnings.once(reading.source.warnings)
 
     def _warn_of(self, skips: list[tuple[str, Skip]], faults: Sequence[str] = ()) -> None:
         self.skipped += len(skips)
@@ -124,8 +122,7 @@ class BurstReader:
         """Says what the formats missed or did not understand. It reads every source, so it is not done often."""
         self._has_unchecked_sources, self._next_check = False, time.monotonic() + _CHECK_SECONDS
         for source in self._own_sources() if self._traffic.selection.paths else ():
-            for warning in source.warnings:
-                self._warnings.once(warning)
+            self._warnings.once(source.warnings)
 
     def _warn_if_unrecognised(self) -> None:
         if self._has_judged_content or self.ended:

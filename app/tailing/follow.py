@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from cachetop.app.options import Selection
 from cachetop.app.output.lines import silence_output, warn
 from cachetop.app.tailing.bursts import BurstReader
-from cachetop.app.tailing.leftovers import say_what_is_left
 from cachetop.app.tailing.metrics import serve_metrics
 from cachetop.app.tailing.outages import Outages
 from cachetop.app.tailing.printer import Printer, has_no_reader
@@ -18,6 +17,7 @@ from cachetop.app.tailing.signals import Interrupted, OutOfTime, Stopping
 from cachetop.app.tailing.warnings import Warnings
 from cachetop.app.traffic import Traffic, open_traffic
 from cachetop.collectors.listen.inbox import Inbox
+from cachetop.explain.wording import plural, short_count
 from cachetop.history.reading.filters import Filter
 from cachetop.settings import load_settings
 
@@ -61,7 +61,7 @@ def follow(
                 printer.print_held()
         except OutOfTime:
             silence_output()
-            return not say_what_is_left(traffic)
+            return not _say_what_is_left(traffic)
     return True
 
 
@@ -96,3 +96,18 @@ def _print_and_read(bursts: BurstReader, printer: Printer, sampling: Sampling | 
         raise BrokenPipeError
     bursts.read_more()
     return True
+
+
+def _say_what_is_left(traffic: Traffic) -> bool:
+    """Says what is not stored yet, and returns whether there is any."""
+    left = traffic.collector.unstored()
+    later = ", which the next collector of this database on this machine will store" if traffic.kept else ""
+    if left.file_bytes:
+        warn(f"stopped with up to {short_count(left.file_bytes)}B of the logs unread{later}")
+    if left.spooled_calls:
+        warn(f"stopped with {plural(left.spooled_calls, 'call')} in the spool{later}")
+    if left.lost_calls:
+        warn(f"stopped before {plural(left.lost_calls, 'call')} from the pipe could be stored; they are lost")
+    if left.has_unread_pipe:
+        warn("stopped before the pipe was read to its end; the rest is lost")
+    return any(left)

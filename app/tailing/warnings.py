@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterable
 
 from cachetop.app.output.lines import warn
 
@@ -28,9 +29,10 @@ class Warnings:
             elif self._shown == _A_MINUTE + 1:
                 warn(f"more lines are being skipped; only {_A_MINUTE} a minute are shown")
 
-    def once(self, message: str) -> None:
-        """Warns of something that would otherwise be said of every request."""
+    def once(self, messages: Iterable[str]) -> None:
+        """Warns of things that would otherwise be said of every request."""
         with self._lock:
-            if message not in self._said and len(self._said) < _REMEMBERED:
-                self._said.add(message)
-                warn(message)
+            for message in messages:
+                if message not in self._said and len(self._said) < _REMEMBERED:
+                    self._said.add(message)
+                    warn(message)

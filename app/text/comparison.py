@@ -91,13 +91,15 @@ def _problems(queries: Queries, result: Comparison) -> Iterator[str]:
         ("On both sides", None, kept),
         ("Only at a switch", None, switching),
     ):
-        yield from ("", style(title, fg=colour, bold=True)) if entries else ()
+        if entries:
+            yield from ("", style(title, fg=colour, bold=True))
         for name, *details in entries[:_PROBLEMS_SHOWN]:
             yield f"  {style(name, bold=True)}"
             yield from (f"    {line}" for detail in details for line in wrapped(detail, room))
         if len(entries) > _PROBLEMS_SHOWN:
             yield f"  and {len(entries) - _PROBLEMS_SHOWN:,} smaller; --json lists them all"
-    yield from () if new or gone else ("", "No problem came or went.")
+    if not (new or gone):
+        yield from ("", "No problem came or went.")
 
 
 def _one_sided(found: OneSided, side: Side, other: str) -> Iterator[str]:
@@ -109,7 +111,8 @@ def _one_sided(found: OneSided, side: Side, other: str) -> Iterator[str]:
     else:
         elsewhere = f"none {other}"
     yield f"{_cost(found.problem, side)}; {elsewhere}"
-    yield from filter(None, [whereabouts_text(found.problem)])
+    if whereabouts := whereabouts_text(found.problem):
+        yield whereabouts
 
 
 def _name(problem: Problem) -> str:

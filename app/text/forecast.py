@@ -78,17 +78,16 @@ def _options_table(options: Sequence[PricedChange]) -> Table:
     table.add_column("Change", overflow="fold", max_width=_WIDEST_ADVICE)
     saving = [option for option in options if option.saving >= _SMALLEST_AMOUNT]
     for option in (*saving[:_SAVINGS_SHOWN], *options[len(saving) :]):
-        title, saves = printable(option.title), option.saving >= _SMALLEST_AMOUNT
-        change = Text(title, "bold" if saves else "")
-        if monthly := _monthly(option):
-            change.append(f"  {monthly}", "not bold green" if (option.usd_per_month or 0) > 0 else "not bold red")
+        saves, monthly = option.saving >= _SMALLEST_AMOUNT, option.usd_per_month or 0
+        change = Text(printable(option.title), "bold" if saves else "")
+        if abs(monthly) >= 0.01:
+            verb, colour = ("saves", "green") if monthly > 0 else ("costs", "red")
+            change.append(f"  {verb} {a_month(abs(monthly))}", f"not bold {colour}")
         if saves or option.advice.startswith("Leave it"):
             change.append(f"\n{printable(option.advice)}", "not bold")
         table.add_row(_difference(option), dollars(option.spend), percent(option.hit_ratio), change)
-    if len(saving) > _SAVINGS_SHOWN:
-        table.add_row(
-            "", "", "", Text(f"and {plural(len(saving) - _SAVINGS_SHOWN, 'smaller saving')} in --json", "dim")
-        )
+    if (unshown := len(saving) - _SAVINGS_SHOWN) > 0:
+        table.add_row("", "", "", Text(f"and {plural(unshown, 'smaller saving')} in --json", "dim"))
     return table
 
 
@@ -97,10 +96,3 @@ def _difference(option: PricedChange) -> Text:
     if abs(option.saving) < _SMALLEST_AMOUNT:
         return Text("the same", "dim")
     return Text(f"saves {amount}", "bold green") if option.saving > 0 else Text(f"costs {amount}", "red")
-
-
-def _monthly(option: PricedChange) -> str | None:
-    amount = option.usd_per_month
-    if amount is None or abs(amount) < 0.01:
-        return None
-    return f"{'saves' if amount > 0 else 'costs'} {a_month(abs(amount))}"

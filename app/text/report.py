@@ -11,7 +11,6 @@ from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.causes import contrast_text
 from cachetop.explain.wording import plural
 from cachetop.history.reading.filters import Filter
-from cachetop.history.reading.queries import Queries
 
 GETTING_DATA_IN = (
     ("cachetop demo", "see it on simulated traffic"),
@@ -24,11 +23,11 @@ _NARROWEST_TEXT = 24
 _COLOURS = {"good": "green", "bad": "red"}
 
 
-def report_lines(queries: Queries, report: Report) -> list[str]:
+def report_lines(report: Report) -> list[str]:
     """With colours, for `show`."""
     if report.totals.requests:
-        return list(_lines(queries, report))
-    if queries.totals(Filter()).requests:
+        return list(_lines(report))
+    if report.queries.totals(Filter()).requests:
         return ["No request matches these filters."]
     if report.notes:
         return ["No request could be counted.", *_notes(report, screen_width())]
@@ -41,7 +40,7 @@ def _notes(report: Report, width: int | None) -> Iterator[str]:
         yield from (style(line, fg="yellow") for line in wrapped(f"! {warning}", width))
 
 
-def _lines(queries: Queries, report: Report) -> Iterator[str]:
+def _lines(report: Report) -> Iterator[str]:
     width = screen_width()
     rows = list(group_rows(report, report.groups))
     yield from (*_headline(report.totals, width), "")
@@ -53,7 +52,7 @@ def _lines(queries: Queries, report: Report) -> Iterator[str]:
         last_colour="red",
     )
     yield ""
-    yield from _problems(queries, report, width)
+    yield from _problems(report, width)
     yield from _notes(report, width)
     hint = "`cachetop why` explains the costliest miss, and `cachetop whatif` prices the fixes."
     for note in (hint, FOOTNOTE) if report.totals.misses else (FOOTNOTE,):
@@ -70,8 +69,8 @@ def _headline(totals: Totals, width: int | None) -> Sequence[str]:
     return halves if width and len(unstyled(line)) > width else [line]
 
 
-def _problems(queries: Queries, report: Report, width: int | None) -> Iterator[str]:
-    shown = diagnosed(queries, report, _PROBLEMS_SHOWN)
+def _problems(report: Report, width: int | None) -> Iterator[str]:
+    shown = diagnosed(report, _PROBLEMS_SHOWN)
     if not shown:
         return
     yield style("Problems", bold=True)

@@ -3,8 +3,6 @@
 import shlex
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from cachetop.app.disk import write_fault
 from cachetop.app.options import Selection
 from cachetop.app.report_content import wasted_text
@@ -35,7 +33,7 @@ def summarise_run(logs: list[Path], kept_log: Path | None) -> list[str]:
             lines.append(f"  {left_out}")
         for problem in find_problems(queries, everything, located=False)[:1]:
             lines.append(f"  Top problem: {problem_label(problem)}, {plural(problem.totals.requests, 'time')}")
-        for miss in queries.ranked(replace(everything, misses=True), "wasted", 1):
+        for miss in queries.ranked(Filter(misses=True), "wasted", 1):
             lines.append(f"  {_how_to_explain(miss.id, kept_log)}")
     return lines
 

@@ -6,7 +6,7 @@ import pytest
 from rich.console import Console
 
 from cachetop.app.options import Selection
-from cachetop.app.postmortem.view import postmortem_view
+from cachetop.app.postmortem.view import PostmortemView
 from cachetop.app.traffic import read_traffic
 from cachetop.explain.postmortem.load import load_postmortem
 from tests.core.traffic import Log, cachetop, export, prose, report, request, text, timestamped_log, tool, turns
@@ -178,7 +178,7 @@ def test_each_side_of_a_difference_is_cut_to_one_line_round_the_byte(tmp_path, l
         log.send(request(turns(count), f"{lead}14:32:{second} {'z' * 100} {SYSTEM}"))
     console = Console(width=width, color_system=None)
     with console.capture() as shown:
-        console.print(postmortem_view(postmortem(log, tmp_path), step=0))
+        console.print(PostmortemView(postmortem(log, tmp_path), step=0))
     assert f"\nwas  {was}\nnow  {was.replace(':07', ':41')}\n\n" in shown.get()
 
 

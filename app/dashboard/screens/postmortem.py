@@ -20,7 +20,7 @@ from cachetop.app.dashboard.panel import border_title
 from cachetop.app.dashboard.screens.sizes import SizedScreen
 from cachetop.app.dashboard.tables.requests import outcome_cell
 from cachetop.app.postmortem.markdown import postmortem_markdown
-from cachetop.app.postmortem.view import postmortem_view
+from cachetop.app.postmortem.view import PostmortemView
 from cachetop.explain.postmortem.load import load_postmortem
 from cachetop.explain.postmortem.model import Postmortem
 from cachetop.explain.savings.predictions import Prediction
@@ -107,7 +107,7 @@ class PostmortemScreen(SizedScreen[JudgedCall]):
             (f"  {cells.moment(record.ts, self._live.clock())}", MUTED),
         )  # fmt: skip
         self._page.border_title = border_title(self, title)
-        self._body.update(postmortem_view(post, step=self._step, hex_view=self._as_hex))
+        self._body.update(PostmortemView(post, step=self._step, hex_view=self._as_hex))
         self._turns.display = record.session is not None
         self._turns.choose(record.session, record)
         self._misses.choose(record.problem)

@@ -22,7 +22,7 @@ from cachetop.app.report_content import wasted_text
 from cachetop.app.text.problems import monthly_text, when_seen, whereabouts_phrases
 from cachetop.domain.problems.problem import Problem
 from cachetop.explain.advice.causes import contrast_text, problem_label
-from cachetop.explain.wording import plural, printable
+from cachetop.explain.wording import capitalised, plural, printable
 
 
 class ProblemDetail(Panel):
@@ -84,7 +84,7 @@ def _facts(problem: Problem, now: float) -> Iterator[tuple[str, Text]]:
 
 
 def _sentence(phrase: str, style: str = "") -> Text:
-    return Text(printable(phrase[:1].upper() + phrase[1:]), style)
+    return Text(printable(capitalised(phrase)), style)
 
 
 class Problems(View):

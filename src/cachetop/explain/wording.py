@@ -12,6 +12,11 @@ def printable(text: str) -> str:
     return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def capitalised(phrase: str) -> str:
+    """With a capital first, and the rest as it is."""
+    return phrase[:1].upper() + phrase[1:]
+
+
 def dollars(amount: float | None, *, estimated: bool = False) -> str:
     """`$1.25`, `$0.0042`, `~$1.25` for an estimate, or `unpriced` for None."""
     if amount is None:
