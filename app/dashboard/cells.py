@@ -6,20 +6,29 @@ from datetime import datetime
 from rich.text import Text
 
 from cachetop.app.dashboard.colours import ACCENT, BAD, FAINT, GOOD, MUTED, READ, UNCACHED, WARNING, WRITE
-from cachetop.app.report_content import wasted_text
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.wording import UNKNOWN, dollars, percent, plural, printable, short_count
+from cachetop.explain.wording import dollars, percent, plural, printable, short_count
 
-NOTHING = "–"
+_NOTHING = "–"
 SUMMED = "Σ"
 """Marks a record that is a total over several requests."""
-PROMPT_CLASSES = (("read", "━", READ), ("write", "╍", WRITE), ("uncached", "┄", UNCACHED))
+_PROMPT_STROKES = (("━", READ), ("╍", WRITE), ("┄", UNCACHED))
 _LONGEST_NAME = 300
+
+
+def nothing() -> Text:
+    """The dash that stands where there is no value."""
+    return Text(_NOTHING, FAINT)
+
+
+def title(words: str, remark: str = "") -> Text:
+    """A panel's title, with any remark after it."""
+    return Text.assemble((words, "bold"), (remark and f"  {remark}", MUTED))
 
 
 def name(logged: str | None, style: str = "") -> Text:
     """A logged name on one line, or a dash where there is none."""
-    return Text(printable(logged[:_LONGEST_NAME]), style) if logged else Text(NOTHING, FAINT)
+    return Text(printable(logged[:_LONGEST_NAME]), style) if logged else nothing()
 
 
 def model(logged: str | None) -> Text:
@@ -28,22 +37,16 @@ def model(logged: str | None) -> Text:
 
 
 def count(tokens: int | None, style: str = "") -> Text:
-    return Text(short_count(tokens), style) if tokens else Text(NOTHING if tokens is None else "0", FAINT)
+    return Text(short_count(tokens), style) if tokens else Text(_NOTHING if tokens is None else "0", FAINT)
 
 
-def money(amount: float | None, style: str = "") -> Text:
-    return Text(dollars(amount), MUTED if amount is None else style)
+def money(amount: float | None, *, estimated: bool = False, style: str = "") -> Text:
+    return Text(dollars(amount, estimated=estimated), MUTED if amount is None else style)
 
 
 def is_waste_unknown(totals: Totals) -> bool:
     """No miss was found, but in most of the requests none could have been."""
     return not totals.misses and totals.unjudged > totals.requests / 2
-
-
-def wasted(totals: Totals) -> Text:
-    if is_waste_unknown(totals):
-        return Text(UNKNOWN, MUTED)
-    return Text(wasted_text(totals), BAD) if totals.misses else Text(NOTHING, FAINT)
 
 
 def ratio_style(ratio: float | None) -> str:
@@ -67,7 +70,7 @@ def moment(ts: float | None, now: float) -> str:
 def brief_moment(ts: float | None, now: float) -> str:
     """The hour and minute for today, the date for another day, or the year for another year."""
     if ts is None:
-        return NOTHING
+        return _NOTHING
     then, today = datetime.fromtimestamp(ts), datetime.fromtimestamp(now)
     return then.strftime("%H:%M" if then.date() == today.date() else "%b %d" if then.year == today.year else "%Y")
 
@@ -85,14 +88,13 @@ def gauge(share: float, width: int, style: str) -> Text:
     return Text.assemble((filled, style), ("─" * (width - len(filled)), FAINT))
 
 
-def prompt_bar(tokens: Sequence[int | None], width: int, longest: int = 0) -> Text:
-    """A bar of read, written and uncached tokens, each with a stroke of its own. `longest` tokens fill the width."""
+def prompt_bar(tokens: Sequence[int | None], width: int) -> Text:
+    """A bar of read, written and uncached tokens, each with a stroke of its own."""
     counts = [each or 0 for each in tokens]
-    whole = max(longest, sum(counts))
     bar, passed = Text(), 0
-    for part, (_, stroke, style) in zip(counts, PROMPT_CLASSES, strict=True):
+    for part, (stroke, style) in zip(counts, _PROMPT_STROKES, strict=True):
         passed += part
-        bar.append(stroke * (round(passed * width / whole) - len(bar)) if part else "", style)
+        bar.append(stroke * (round(passed * width / sum(counts)) - len(bar)) if part else "", style)
     return bar
 
 
@@ -103,10 +105,10 @@ def no_miss(totals: Totals) -> str:
     return f"Misses cannot be seen in {totals.unjudged:,} of {plural(totals.requests, 'request')}"
 
 
-def sentence(text: str, style: str = "") -> Text:
+def sentence(text: str) -> Text:
     """A sentence of advice, with what stands in backticks coloured as code."""
     parts = printable(text).split("`")
-    return Text.assemble(*((part, ACCENT if index % 2 else "") for index, part in enumerate(parts)), style=style)
+    return Text.assemble(*((part, ACCENT if index % 2 else "") for index, part in enumerate(parts)))
 
 
 def spread(left: Text, right: Text, width: int) -> Text:

@@ -39,6 +39,11 @@ class Panel(Widget):
     def ask(self) -> None:
         """Puts its questions to the query threads. Asking the same again costs nothing."""
 
+    def ask_if_seen(self) -> None:
+        """Call it when the questions have changed. Out of view, they wait for `wake`."""
+        if self.is_seen:
+            self.ask()
+
     def tick(self) -> None:
         """Called once a second while it can be seen."""
 

@@ -34,8 +34,7 @@ def scale_for(largest: float, rows: int) -> Scale:
 
 
 def count_labels(scale: Scale) -> dict[int, str]:
-    whole = {row: amount for row, amount in scale.marks.items() if amount == round(amount)}
-    return {row: short_count(amount).replace(".0", "") for row, amount in whole.items()}
+    return {row: short_count(count).replace(".0", "") for row, count in scale.marks.items() if count.is_integer()}
 
 
 def dollar_label(amount: float, scale: Scale) -> str:

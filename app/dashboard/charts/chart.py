@@ -50,5 +50,4 @@ class Chart(Panel, Drawing):
         return Text("\n" * (self.rows // 2) + words.center(self.size.width), MUTED, no_wrap=True)
 
     def on_resize(self) -> None:
-        if self.is_seen:
-            self.ask()
+        self.ask_if_seen()

@@ -1,7 +1,8 @@
 """Hit ratio, spend and the misses of a problem, over the window."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 from rich.text import Text
 
@@ -34,39 +35,37 @@ def _loaded(_: None) -> None:
 class TimeChart(Chart):
     """The base of the charts that have time across. Each new release is marked with a line and its name."""
 
+    HEADING: ClassVar[str]
+    LEGEND: ClassVar[Sequence[Layer]] = ()
     timeline: Timeline | None = None
     problem: ProblemKey | None = None
     _only: tuple[str, str] | None = None
-
-    @property
-    def most_buckets(self) -> int:
-        # Side by side, two charts may differ by a cell, and should still have one step.
-        return self.screen.size.width // (1 if self.is_slim else 2) - AXIS_WIDTH - self.gutter.width
 
     def ask(self) -> None:
         if not load_plotext.cache_info().currsize:
             # A question of its own, since a question that was slow is not asked again for a while.
             self.live.sums.once(_loaded, _load)
-        self.live.sums.watch(
-            self.show_timeline, questions.timeline, max(1, self.most_buckets), self.problem, self._only
-        )
+        # Side by side, two charts may differ by a cell, and should still have one step.
+        most_buckets = self.screen.size.width // (1 if self.is_slim else 2) - AXIS_WIDTH - self.gutter.width
+        self.live.sums.watch(self.show_timeline, questions.timeline, max(1, most_buckets), self.problem, self._only)
 
     def narrow(self, only: tuple[str, str] | None) -> None:
         """Charts only the requests that have this value of this label."""
         self._only = only
-        if self.is_seen:
-            self.ask()
+        self.ask_if_seen()
 
     def show_timeline(self, timeline: Timeline) -> None:
         self.timeline = timeline
-        self.caption(*self.captions())
+        self._set_caption()
         self.redraw()
 
     def on_mount(self) -> None:
-        self.caption(*self.captions())
+        self._set_caption()
 
-    def captions(self) -> tuple[Text, Text]:
-        raise NotImplementedError
+    def _set_caption(self) -> None:
+        step = f"  per {span(self.timeline.step).replace('.0', '')}" if self.timeline else ""
+        only = Text.assemble("  ", cells.name(self._only[1], ACCENT)) if self._only else ""
+        self.caption(Text.assemble((self.HEADING, "bold"), only, (step, MUTED)), self.legend(self.LEGEND))
 
     def plotted(self) -> Text:
         if self.timeline is None:
@@ -77,11 +76,6 @@ class TimeChart(Chart):
 
     def draw_timeline(self, timeline: Timeline) -> Text:
         raise NotImplementedError
-
-    def titled(self, name: str) -> Text:
-        step = f"  per {span(self.timeline.step).replace('.0', '')}" if self.timeline else ""
-        only = Text.assemble("  ", cells.name(self._only[1], ACCENT)) if self._only else ""
-        return Text.assemble((name, "bold"), only, (step, MUTED))
 
     def finished(self, plot: Plot, timeline: Timeline, labels: dict[int, str], lowest_row: int = 0) -> Text:
         """The plot as text, with its releases and its axes."""
@@ -100,8 +94,7 @@ class TimeChart(Chart):
 
 
 class HitRatioChart(TimeChart):
-    def captions(self) -> tuple[Text, Text]:
-        return self.titled("Hit ratio"), Text()
+    HEADING = "Hit ratio"
 
     def draw_timeline(self, timeline: Timeline) -> Text:
         if all(bucket.hit_ratio is None for bucket in timeline.buckets):
@@ -122,8 +115,7 @@ def _dollars(totals: Totals) -> tuple[float, ...]:
 
 
 class SpendChart(TimeChart):
-    def captions(self) -> tuple[Text, Text]:
-        return self.titled("Spend"), self.legend(LAYERS)
+    HEADING, LEGEND = "Spend", LAYERS
 
     def draw_timeline(self, timeline: Timeline) -> Text:
         if not (largest := max(sum(_dollars(bucket)) for bucket in timeline.buckets)):
@@ -138,16 +130,13 @@ class SpendChart(TimeChart):
 class ProblemChart(TimeChart):
     """Shows when a problem began, and whether it has stopped."""
 
+    HEADING = "Misses of this problem"
     _MISSES = (Layer("misses", "bright_red", "█"),)
 
     def choose(self, problem: ProblemKey | None) -> None:
         self.problem = problem
         self.set_class(problem is not None, "-chosen")
-        if self.is_seen:
-            self.ask()
-
-    def captions(self) -> tuple[Text, Text]:
-        return self.titled("Misses of this problem"), Text()
+        self.ask_if_seen()
 
     def draw_timeline(self, timeline: Timeline) -> Text:
         largest = max(_FEWEST_MISSES_SCALED, *(bucket.requests for bucket in timeline.buckets))

@@ -90,11 +90,8 @@ class Plot:
         """One column of dots with a bright top. Its height is in quarters of a cell, and at least one."""
         quarters = max(1, round((top - bottom) * 4))
         for row, start in enumerate(range(0, quarters, 4), bottom):
-            self.put(
-                column,
-                row,
-                Ink("⣿", colour, style="dim") if quarters - start > 4 else Ink(_QUARTERS[quarters - start], colour),
-            )
+            left = quarters - start
+            self.put(column, row, Ink("⣿", colour, style="dim") if left > 4 else Ink(_QUARTERS[left], colour))
 
     def stack(self, column: int, heights: Sequence[float], layers: Sequence[Layer], *, textured: bool) -> int:
         """One column of a stacked bar, to an eighth of a cell. Returns the first row above it."""
@@ -132,9 +129,11 @@ class Plot:
 
 def _with_line(ink: Ink | None) -> Ink:
     """A line leaves the bar behind it whole, since that may be the only one. Dots just take its colour."""
-    if ink and ink.glyph in _QUARTERS:
+    if ink is None:
+        return Ink("▏", ACCENT)
+    if ink.glyph in _QUARTERS:
         return Ink(ink.glyph, ACCENT)
-    return Ink("▏", ACCENT, behind=ink.colour if ink and ink.glyph in _EIGHTHS[4:] else ink.behind if ink else None)
+    return Ink("▏", ACCENT, behind=ink.colour if ink.glyph in _EIGHTHS[4:] else ink.behind)
 
 
 def _ink(cell: Sequence[Layer], layers: Sequence[Layer], textured: bool) -> Ink:

@@ -41,8 +41,7 @@ class TurnChart(Chart):
         if marked is None or marked not in (self._turns or ()):
             self._near = marked
         self._session, self._marked = session, marked
-        if self.is_seen:
-            self.ask()
+        self.ask_if_seen()
         self.redraw()
 
     def ask(self) -> None:

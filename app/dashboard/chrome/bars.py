@@ -106,7 +106,7 @@ class TopBar(Bar):
             return Text(f"◐ {f'{status.activity} ' if brevity < 6 else ''}{status.loaded:.0%}", WARNING)
         if self.slow:
             return Text("◐ summing", WARNING)
-        if self._live.simulated:
+        if live.simulated:
             return button(Text("● simulated", WARNING), "p")
         return Text("■ ended", MUTED) if status.ended else button(Text("● live", GOOD), "p")
 

@@ -28,10 +28,8 @@ class Figure(NamedTuple):
 
 def figures_of(totals: Totals) -> list[Figure]:
     """Each figure that these totals have, in the order in which they are shown."""
-    spend, saved = totals.spend, totals.saved
-    read = (
-        f"{short_count(totals.read)} of {short_count(totals.reported_prompt)} tokens" if totals.reported_prompt else ""
-    )
+    spend, saved, prompt = totals.spend, totals.saved, totals.reported_prompt
+    read = f"{short_count(totals.read)} of {short_count(prompt)} tokens" if prompt else ""
     unpriced = f", {totals.unpriced:,} unpriced" if totals.unpriced and spend is not None else ""
     share = ""
     if saved and spend and saved + spend > 0:

@@ -9,7 +9,6 @@ from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.chrome.servers import server_line
 from cachetop.app.dashboard.colours import ACCENT, BAD, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
-from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.query_thread import Show
 from cachetop.app.dashboard.messages import WarningsChanged
 from cachetop.app.dashboard.panel import Panel
@@ -18,26 +17,19 @@ from cachetop.explain.wording import printable
 _ROOMY_HEIGHT = 45
 
 
-def warning_line(words: str) -> Text:
-    return Text.assemble(("▲ ", WARNING), cells.sentence(words))
-
-
 class Notices(Panel):
     """The lines above the key bar. Warnings are cut short here, and the Problems view lists them in full."""
 
-    def __init__(self, live: Live) -> None:
-        super().__init__(live)
-        self.notes: Sequence[str] = ()
-        """The warnings about the sources."""
-        self._left_out: Sequence[str] = ()
-        self._losses: Sequence[str] = ()
-        self.with_warnings = True
-        self._lines: list[Text] = []
+    notes: Sequence[str] = ()
+    """The warnings about the sources."""
+    with_warnings = True
+    _left_out: Sequence[str] = ()
+    _losses: Sequence[str] = ()
+    _lines: Sequence[Text] = ()
 
     @property
     def warnings(self) -> list[str]:
-        """The warnings about the traffic."""
-        return [*self._left_out, *self._losses]
+        return [*self.notes, *self._left_out, *self._losses]
 
     def owns(self, show: Show) -> bool:
         """Its questions stand even while it has no line and cannot be seen."""
@@ -57,8 +49,7 @@ class Notices(Panel):
 
     def update(self) -> None:
         """Builds the lines again, and repaints if they have changed."""
-        lines = self._failure()
-        lines += [*self._bounds(), *map(server_line, self.live.servers), *self._warning_lines()]
+        lines = (*self._failure(), *self._bounds(), *map(server_line, self.live.servers), *self._warning_lines())
         if lines != self._lines:
             self._lines = lines
             self.refresh(layout=True)
@@ -73,8 +64,9 @@ class Notices(Panel):
         return [Text.assemble(("Only ", MUTED), (printable(limits), ACCENT))] if limits else []
 
     def _warning_lines(self) -> list[Text]:
-        every = [*self.notes, *self.warnings] if self.with_warnings else []
-        lines = [warning_line(each) for each in every[: 3 if self.app.size.height >= _ROOMY_HEIGHT else 1]]
+        every = self.warnings if self.with_warnings else []
+        shown = every[: 3 if self.app.size.height >= _ROOMY_HEIGHT else 1]
+        lines = [Text.assemble(("▲ ", WARNING), cells.sentence(warning)) for warning in shown]
         width = self.app.size.width - (2 if self.is_slim else 4)
         if len(every) > len(lines) or any(line.cell_len > width for line in lines):
             more = f"+{len(every) - len(lines)}" if len(every) > len(lines) else "more"

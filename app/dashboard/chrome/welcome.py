@@ -46,9 +46,7 @@ class Welcome(Panel):
 
 
 def _place(path: str) -> str:
+    if path == "-":
+        return "standard input"
     home = f"{Path.home()}/"
-    return (
-        "standard input"
-        if path == "-"
-        else printable(f"~/{path.removeprefix(home)}" if path.startswith(home) else path)
-    )
+    return printable(f"~/{path.removeprefix(home)}" if path.startswith(home) else path)

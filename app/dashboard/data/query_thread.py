@@ -156,8 +156,7 @@ class QueryThread:
 
     def _answer_next(self) -> float:
         """Returns how long there is nothing more to do."""
-        as_of: tuple[int, float] | None
-        as_of = now = self._now()
+        now = self._now()
         with self._lock:
             stale = [
                 each
@@ -171,6 +170,7 @@ class QueryThread:
             if watch.due > started:
                 return watch.due - started
             self._asking = watch
+        as_of: tuple[int, float] | None = now
         try:
             answer = watch.question(self._queries, self._scope, *watch.arguments)
             self.unreachable = None
@@ -209,6 +209,6 @@ class QueryThread:
             with self._lock:
                 for watch in self._watches.values():
                     watch.as_of = watch.as_of and _OUT_OF_DATE
-            return _RETRY_SECONDS
-        self._fail(str(error) if isinstance(error, CachetopError) else internal_error(error))
+        else:
+            self._fail(str(error) if isinstance(error, CachetopError) else internal_error(error))
         return _RETRY_SECONDS

@@ -4,6 +4,7 @@ import threading
 from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar
 
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
@@ -19,7 +20,7 @@ from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.pages import Narrowing
 from cachetop.app.dashboard.data.scope import LAST_HOUR, WINDOWS, Scope, window_holding
-from cachetop.app.dashboard.messages import Explain, Search
+from cachetop.app.dashboard.messages import Explain, Search, WarningsChanged
 from cachetop.app.dashboard.panel import Panel
 from cachetop.app.dashboard.screens.sizes import SizedScreen
 from cachetop.app.dashboard.tables.requests import RequestTable
@@ -152,12 +153,14 @@ class MainScreen(SizedScreen[None]):
         while self._covered:
             self._covered.pop().wake()
 
+    @on(WarningsChanged)
+    @on(events.DescendantFocus)
     def update_chrome(self) -> None:
         """Brings the bars and the notices up to date. What has not changed is not repainted."""
         view, notices = self.view, self._notices
         self._top.view, self._top.bell = view.title, self._bell.is_on
         self._keys.hints = _HINTS[-2:] if self.has_class("-empty") else (*view.hints, *_HINTS)
-        warnings, is_low = [*notices.notes, *notices.warnings], self.has_class("-tiny") and not self.has_class("-empty")
+        warnings, is_low = notices.warnings, self.has_class("-tiny") and not self.has_class("-empty")
         notices.with_warnings = not (view.list_warnings(warnings) or is_low)
         self._top.warnings = len(warnings) if is_low else 0
         self._top.redraw_if_changed()
@@ -165,12 +168,6 @@ class MainScreen(SizedScreen[None]):
         notices.update()
         if self.has_class("-empty"):
             self._welcome.update()
-
-    def on_warnings_changed(self) -> None:
-        self.update_chrome()
-
-    def on_descendant_focus(self) -> None:
-        self.update_chrome()
 
     def _ask_history(self) -> None:
         live = self.live
@@ -240,9 +237,8 @@ class MainScreen(SizedScreen[None]):
 
     def on_search(self, message: Search) -> None:
         self._search.show(message.text)
-        self._rescope(
-            self.live.scope._replace(search=message.text, labels=tuple(self.live.labels) if message.text else ())
-        )
+        labels = tuple(self.live.labels) if message.text else ()
+        self._rescope(self.live.scope._replace(search=message.text, labels=labels))
 
     def on_search_bar_closed(self) -> None:
         self.view.main_table.focus()

@@ -2,6 +2,7 @@
 
 from typing import TypeVar
 
+from textual import events, on
 from textual.screen import Screen
 
 Result = TypeVar("Result")
@@ -15,6 +16,9 @@ _HEIGHTS = {"-tiny": 0, "-short": 20, "-middling": 30, "-tall": 40, "-towering":
 class SizedScreen(Screen[Result]):
     """Textual's own breakpoints apply only after a first frame has been painted, and not to a covered screen."""
 
+    @on(events.Compose)
+    @on(events.Resize)
+    @on(events.ScreenResume)
     def fit(self) -> None:
         """Takes one class for the width and one for the height."""
         reached = [
@@ -22,12 +26,3 @@ class SizedScreen(Screen[Result]):
             for starts, cells in zip((_WIDTHS, _HEIGHTS), self.app.size, strict=True)
         ]
         self.update_classes({name: name in reached for name in (*_WIDTHS, *_HEIGHTS)}, animate=False)
-
-    def on_compose(self) -> None:
-        self.fit()
-
-    def on_resize(self) -> None:
-        self.fit()
-
-    def on_screen_resume(self) -> None:
-        self.fit()

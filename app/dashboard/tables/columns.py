@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from rich.text import Text
-
-from cachetop.domain.problems.totals import Totals
 
 Row = TypeVar("Row")
 Amount = TypeVar("Amount", bound=float | None)
@@ -42,18 +40,6 @@ def amount_column(
         return -(size or 0)
 
     return Column(title, width, lambda row: cell(amount(row)), right=True, order=largest_first, **options)
-
-
-class Summed(Protocol):
-    """A row that has totals."""
-
-    @property
-    def totals(self) -> Totals: ...
-
-
-def latest_first(row: Summed) -> int:
-    """A sort key that puts the row with the newest request first."""
-    return -(row.totals.last_position or 0)
 
 
 class Layout(NamedTuple):

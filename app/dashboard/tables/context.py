@@ -1,6 +1,7 @@
 """What fills the context of one session, and what it costs to carry on."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -40,7 +41,7 @@ def _part_name(part: Part, longest: int) -> Text:
 
 
 def _tokens(part: Part) -> Text:
-    return Text(("~" if part.estimated else "") + short_count(part.tokens)) if part.tokens else cells.count(None)
+    return Text(("~" if part.estimated else "") + short_count(part.tokens)) if part.tokens else cells.nothing()
 
 
 def _reads(part: Part) -> Text:
@@ -48,18 +49,17 @@ def _reads(part: Part) -> Text:
 
 
 def _cost(part: Part) -> Text:
-    return Text(dollars(part.usd, estimated=part.estimated), MUTED if part.usd is None else "")
+    return cells.money(part.usd, estimated=part.estimated)
 
 
 class ContextTable(Table[Part]):
     """The parts of a session's context, each with what it has cost through all the turns that read it."""
 
+    @dataclass
     class CarryOn(Message):
         """The sentences on what the next request costs, sent whenever they may have changed."""
 
-        def __init__(self, sentences: Sequence[str]) -> None:
-            super().__init__()
-            self.sentences = sentences
+        sentences: Sequence[str]
 
     _session: str | None = None
     _answer = _Answer(None, 0)
@@ -91,10 +91,10 @@ class ContextTable(Table[Part]):
     def title(self) -> Text:
         context = self._answer.context
         if context is None:
-            return Text("Context", "bold")
+            return cells.title("Context")
         name = cells.name(context.title, MUTED) if context.title else session_name(self._session, None, MUTED)
-        sums = f"  {short_count(context.tokens)} tokens · {dollars(context.usd)} · "
-        return Text.assemble(("Context", "bold"), (sums, MUTED), name)
+        sums = f"{short_count(context.tokens)} tokens · {dollars(context.usd)} · "
+        return Text.assemble(cells.title("Context", sums), name)
 
     def when_empty(self) -> str:
         return "This session has no bill for each request"

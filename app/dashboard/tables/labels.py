@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
-from cachetop.app.dashboard.colours import FAINT, MUTED
+from cachetop.app.dashboard.colours import FAINT
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.search import with_condition
-from cachetop.app.dashboard.messages import Highlighted, Search
+from cachetop.app.dashboard.messages import Search
 from cachetop.app.dashboard.tables.columns import Column, amount_column
 from cachetop.app.dashboard.tables.sums import sum_columns
 from cachetop.app.dashboard.tables.table import Table
@@ -48,7 +48,7 @@ class ServiceTable(GroupTable):
         return (Column("Service", 12, self._value, grows_to=30), *sum_columns())
 
     def title(self) -> Text:
-        return Text("Services", "bold")
+        return cells.title("Services")
 
 
 class LabelTable(GroupTable):
@@ -59,8 +59,7 @@ class LabelTable(GroupTable):
         if name != self.by:
             self.by = name
             self.clear()
-            if self.is_seen:
-                self.ask()
+            self.ask_if_seen()
 
     def columns(self) -> Sequence[Column[Group]]:
         def seen(row: Group, ts: float | None) -> Text:
@@ -76,11 +75,8 @@ class LabelTable(GroupTable):
         )
 
     def title(self) -> Text:
-        cut = f"  the {len(self.rows)} dearest" if len(self.rows) == questions.MOST_GROUPS else ""
-        return Text.assemble((f"By {printable(self.by)}", "bold"), (cut, MUTED))
+        cut = f"the {len(self.rows)} dearest" if len(self.rows) == questions.MOST_GROUPS else ""
+        return cells.title(f"By {printable(self.by)}", cut)
 
     def copied(self, row: Group) -> str:
         return printable(row.key or "")
-
-    def moved(self) -> None:
-        self.post_message(Highlighted())

@@ -10,7 +10,6 @@ from rich.text import Text
 from cachetop.app.dashboard.colours import GOOD, MUTED
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.live import Live
-from cachetop.app.dashboard.messages import Highlighted
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.problems import ProblemTable
 from cachetop.domain.problems.problem import Problem, ProblemKey
@@ -36,8 +35,7 @@ class PredictedProblemTable(ProblemTable):
     def __init__(self, live: Live) -> None:
         super().__init__(live)
         self._predicted: dict[ProblemKey, Replayed] = {}
-        self._asked: ProblemKey | None = None
-        self._asked_at_misses = 0
+        self._asked: Problem | None = None
         self._scope = live.scope
 
     def columns(self) -> Sequence[Column[Problem]]:
@@ -84,11 +82,11 @@ class PredictedProblemTable(ProblemTable):
             self._scope, self._predicted = self.live.scope, {}
             self.redraw()
         self._predict_next()
-        self.post_message(Highlighted())
+        super().moved()
 
     def show_prediction(self, prediction: "Prediction | None") -> None:
         if self._asked:
-            self._predicted[self._asked] = Replayed(prediction, time.monotonic(), self._asked_at_misses)
+            self._predicted[self._asked.key] = Replayed(prediction, time.monotonic(), self._asked.totals.requests)
         self._asked = None
         self.redraw()
         self.moved()
@@ -99,7 +97,7 @@ class PredictedProblemTable(ProblemTable):
         nearby = [*self.rows[self.cursor :][:1], *self.visible_rows]
         due = [row for row in nearby if row.key not in self._predicted] or [row for row in nearby if self._is_old(row)]
         if due:
-            self._asked, self._asked_at_misses = due[0].key, due[0].totals.requests
+            self._asked = due[0]
             self.live.replays.once(self.show_prediction, questions.prediction, due[0].key)
 
     def _is_old(self, problem: Problem) -> bool:

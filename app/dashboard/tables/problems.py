@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
-from cachetop.app.dashboard.colours import BAD, FAINT, MUTED, WARNING
+from cachetop.app.dashboard.colours import BAD, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.pages import Narrowing
 from cachetop.app.dashboard.messages import Explain
-from cachetop.app.dashboard.tables.columns import Column, amount_column, latest_first
+from cachetop.app.dashboard.tables.columns import Column, amount_column
+from cachetop.app.dashboard.tables.sums import latest_first
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.app.report_content import wasted_text
 from cachetop.domain.problems.problem import Problem, ProblemKey
@@ -24,12 +25,12 @@ _WIDEST_STATE = 20
 
 def _wasted(problem: Problem) -> Text:
     if not problem.totals.lost:
-        return Text(cells.NOTHING, FAINT)
+        return cells.nothing()
     return Text(wasted_text(problem.totals), MUTED if problem.stopped else f"bold {BAD}")
 
 
 def _monthly(amount: float | None) -> Text:
-    return Text(a_month(amount).removesuffix(" a month")) if amount else Text(cells.NOTHING, FAINT)
+    return Text(a_month(amount).removesuffix(" a month")) if amount else cells.nothing()
 
 
 class ProblemTable(Table[Problem]):
@@ -76,9 +77,7 @@ class ProblemTable(Table[Problem]):
 
     def title(self) -> Text:
         ongoing = sum(map(self._is_ongoing, self.rows))
-        return Text.assemble(
-            ("Problems", "bold"), (f"  {ongoing:,} of {len(self.rows):,} ongoing" if self.rows else "", MUTED)
-        )
+        return cells.title("Problems", f"{ongoing:,} of {len(self.rows):,} ongoing" if self.rows else "")
 
     def when_empty(self) -> str:
         return cells.no_miss(self.live.totals)

@@ -1,15 +1,14 @@
 """The feed of requests, which pages through any number of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
 from cachetop.app.dashboard import cells
-from cachetop.app.dashboard.colours import ACCENT, BAD, FAINT, GOOD, MUTED, WARNING
+from cachetop.app.dashboard.colours import ACCENT, BAD, GOOD, MUTED, WARNING
 from cachetop.app.dashboard.data import pages
-from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.query_thread import Show
 from cachetop.app.dashboard.messages import Explain
 from cachetop.app.dashboard.session_names import full_name, session_name
@@ -17,7 +16,7 @@ from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.domain.calls.records import SessionNames
 from cachetop.explain.advice.causes import record_label
-from cachetop.explain.wording import dollars, plural, printable, span
+from cachetop.explain.wording import plural, printable, span
 from cachetop.history.reading.listings import Ranking
 from cachetop.history.reading.results import JudgedCall
 
@@ -51,9 +50,7 @@ def _sign(record: JudgedCall) -> Text:
 
 
 def _wasted(record: JudgedCall) -> Text:
-    if record.outcome != "miss":
-        return Text()
-    return Text(dollars(record.wasted, estimated=record.estimated), MUTED if record.wasted is None else BAD)
+    return cells.money(record.wasted, estimated=record.estimated, style=BAD) if record.outcome == "miss" else Text()
 
 
 def _cause(record: JudgedCall) -> Text:
@@ -72,11 +69,11 @@ def cached_count(record: JudgedCall, tokens: int | None) -> Text:
 
 
 def _first_token(record: JudgedCall) -> Text:
-    return Text(cells.NOTHING, FAINT) if record.ttft_ms is None else Text(span(record.ttft_ms / 1000), MUTED)
+    return cells.nothing() if record.ttft_ms is None else Text(span(record.ttft_ms / 1000), MUTED)
 
 
 def _spend(record: JudgedCall) -> Text:
-    return Text(cells.NOTHING, FAINT) if record.outcome == "failed" else cells.money(record.spend)
+    return cells.nothing() if record.outcome == "failed" else cells.money(record.spend)
 
 
 def _prompt_or_waste(record: JudgedCall) -> Text:
@@ -97,16 +94,11 @@ def _bar(record: JudgedCall) -> Text:
 class RequestTable(Table[JudgedCall]):
     """While it follows, it holds only the newest requests. Otherwise it holds a page on each side of the cursor."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("m", "only_misses"),
-    ]
-
-    def __init__(self, live: Live) -> None:
-        super().__init__(live)
-        self.narrowing = pages.Narrowing()
-        self.session_names: dict[str, SessionNames] = {}
-        self._anchor: JudgedCall | None = None
-        self._jumping = False
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("m", "only_misses")]
+    narrowing = pages.Narrowing()
+    session_names: Mapping[str, SessionNames] = {}
+    _anchor: JudgedCall | None = None
+    _jumping = False
 
     def columns(self) -> Sequence[Column[JudgedCall]]:
         if self.is_slim:
@@ -160,7 +152,7 @@ class RequestTable(Table[JudgedCall]):
         return row.seq
 
     def title(self) -> Text:
-        return Text("Misses" if self.narrowing.misses else "Requests", "bold")
+        return cells.title("Misses" if self.narrowing.misses else "Requests")
 
     def subtitle(self) -> Text:
         if self._ranking:
@@ -183,8 +175,6 @@ class RequestTable(Table[JudgedCall]):
         return _RANKINGS.get(self.sort_column.title) if self.sorted_by else None
 
     def ask(self) -> None:
-        if not self.is_seen:
-            return
         if self._ranking:
             self.live.rows.forget(self.show_page)
             self.live.sums.watch(self.show_page, pages.ranked, self.narrowing, self._ranking)
@@ -213,7 +203,8 @@ class RequestTable(Table[JudgedCall]):
             self._anchor, self._jumping = None, False
         elif not self._jumping and self._is_far_from_anchor():
             self._anchor = self.current
-        self.ask()
+        self.ask_if_seen()
+        super().moved()
 
     def _is_far_from_anchor(self) -> bool:
         near = self.rows[max(0, self.cursor - _NEAR_EDGE) : self.cursor + _NEAR_EDGE]
@@ -239,8 +230,7 @@ class RequestTable(Table[JudgedCall]):
         first = self.cursor if self.following and older else self.cursor + step
         for index in range(first, len(self.rows) if older else -1, step):
             if self.rows[index].outcome == "miss":
-                self.following = False
-                self.go_to(index)
+                self.hold_at(index)
                 return
         if self._ranking:
             self.jump_to(None)
@@ -251,8 +241,7 @@ class RequestTable(Table[JudgedCall]):
         if record is None:
             self.notify("No further miss in this window.", timeout=2)
         elif record in self.rows:
-            self.following = False
-            self.go_to(self.rows.index(record))
+            self.hold_at(self.rows.index(record))
         else:
             self.following, self._anchor, self._jumping = False, record, True
-            self.ask()
+            self.ask_if_seen()

@@ -9,10 +9,10 @@ from rich.text import Text
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.colours import MUTED
 from cachetop.app.dashboard.data import questions
-from cachetop.app.dashboard.messages import Highlighted, OpenSession
+from cachetop.app.dashboard.messages import OpenSession
 from cachetop.app.dashboard.session_names import session_name, under_parents
-from cachetop.app.dashboard.tables.columns import Column, latest_first
-from cachetop.app.dashboard.tables.sums import sum_columns
+from cachetop.app.dashboard.tables.columns import Column
+from cachetop.app.dashboard.tables.sums import latest_first, sum_columns
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.domain.calls.records import SessionNames
 from cachetop.domain.problems.totals import Totals, added
@@ -81,13 +81,9 @@ class SessionTable(Table[SessionRow]):
         model = _of_parent(lambda row: cells.model(row.of.model))
         name = Column("Session", 16, _name, grows_to=48 if width > 170 else 30 if width > 110 else 25)
         if self.is_slim:
-            return (
-                Column("Last", 5, lambda row: self.when(row.totals.last_seen), grows_to=6, order=latest_first),
-                name,
-                *sums[:2],
-            )
+            return (Column("Last", 5, self._last_seen, grows_to=6, order=latest_first), name, *sums[:2])
         return (
-            Column("Active", 8, lambda row: self.when(row.totals.last_seen), grows_to=12, order=latest_first),
+            Column("Active", 8, self._last_seen, grows_to=12, order=latest_first),
             name,
             Column("Project" if self._has_agents else "Service", 11, service, grows_to=20, optional=1),
             *([Column("Branch", 8, branch, grows_to=18, optional=4)] if self._has_branches else []),
@@ -99,6 +95,9 @@ class SessionTable(Table[SessionRow]):
             Column("Saved", 7, lambda row: cells.money(row.totals.saved), right=True, grows_to=12, optional=9),
         )
 
+    def _last_seen(self, row: SessionRow) -> Text:
+        return self.when(row.totals.last_seen)
+
     def key_of(self, row: SessionRow) -> tuple[str, str | None]:
         return row.of.session, row.subagent
 
@@ -106,8 +105,8 @@ class SessionTable(Table[SessionRow]):
         return under_parents(rows, self.key_of, _parent_key)
 
     def title(self) -> Text:
-        cut = f"  the {self._count} latest" if self._count == questions.SESSIONS else ""
-        return Text.assemble(("Sessions", "bold"), (cut, MUTED))
+        cut = f"the {self._count} latest" if self._count == questions.SESSIONS else ""
+        return cells.title("Sessions", cut)
 
     def subtitle(self) -> Text:
         """What the columns have no room for, of the session under the cursor."""
@@ -128,9 +127,6 @@ class SessionTable(Table[SessionRow]):
 
     def copied(self, row: SessionRow) -> str:
         return printable(row.of.session)
-
-    def moved(self) -> None:
-        self.post_message(Highlighted())
 
     def ask(self) -> None:
         self.live.sums.watch(self.show_sessions, questions.sessions)

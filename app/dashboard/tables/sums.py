@@ -1,14 +1,29 @@
-"""The columns that every table of totals has."""
+"""The columns and the order that tables of totals share."""
 
-from typing import Any
+from typing import Any, Protocol
 
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
-from cachetop.app.dashboard.colours import BAD, FAINT
-from cachetop.app.dashboard.tables.columns import Column, Summed, amount_column
+from cachetop.app.dashboard.colours import BAD, MUTED
+from cachetop.app.dashboard.tables.columns import Column, amount_column
+from cachetop.app.report_content import wasted_text
+from cachetop.domain.problems.totals import Totals
+from cachetop.explain.wording import UNKNOWN
 
 _BAR, _WIDEST = 10, 12
+
+
+class Summed(Protocol):
+    """A row that has totals."""
+
+    @property
+    def totals(self) -> Totals: ...
+
+
+def latest_first(row: Summed) -> int:
+    """A sort key that puts the row with the newest request first."""
+    return -(row.totals.last_position or 0)
 
 
 def sum_columns() -> list[Column[Any]]:
@@ -24,11 +39,13 @@ def sum_columns() -> list[Column[Any]]:
 
 
 def _wasted(row: Summed) -> Text:
-    return cells.wasted(row.totals)
+    if cells.is_waste_unknown(row.totals):
+        return Text(UNKNOWN, MUTED)
+    return Text(wasted_text(row.totals), BAD) if row.totals.misses else cells.nothing()
 
 
 def _misses(count: int) -> Text:
-    return Text(f"✗ {count:,}", BAD) if count else Text(cells.NOTHING, FAINT)
+    return Text(f"✗ {count:,}", BAD) if count else cells.nothing()
 
 
 def _hit_ratio(row: Summed) -> Text:

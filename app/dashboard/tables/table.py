@@ -13,6 +13,7 @@ from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.colours import ACCENT, MUTED
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.drawing import Lines
+from cachetop.app.dashboard.messages import Highlighted
 from cachetop.app.dashboard.panel import Panel
 from cachetop.app.dashboard.tables.columns import Column, Layout, Row, aligned, lay_out
 
@@ -82,6 +83,7 @@ class Table(Panel, Lines, Generic[Row], can_focus=True):
 
     def moved(self) -> None:
         """Called whenever the cursor may have come to another row."""
+        self.post_message(Highlighted())
 
     def arranged(self, rows: Sequence[Row]) -> Sequence[Row]:
         """The sorted rows in the order in which they are shown."""
@@ -133,12 +135,16 @@ class Table(Panel, Lines, Generic[Row], can_focus=True):
         self.refresh()
         self.moved()
 
+    def hold_at(self, index: int) -> None:
+        """Stops following, and moves the cursor to a row."""
+        self.following = False
+        self.go_to(index)
+
     def action_move(self, lines: int) -> None:
         if lines < 0 and self.cursor == 0:
             self.action_follow()
         elif self.rows:
-            self.following = False
-            self.go_to(self.cursor + lines)
+            self.hold_at(self.cursor + lines)
 
     def action_page(self, pages: int) -> None:
         self._top += pages * self.page_size
@@ -173,7 +179,7 @@ class Table(Panel, Lines, Generic[Row], can_focus=True):
     def action_sort(self) -> None:
         titles = [each.title for each in self.sortable]
         after = titles.index(self.sort_column.title) + 1
-        self.sort(next((title for title in titles[after:] + titles[:after] if title in self._layout.widths), titles[0]))
+        self.sort(next((title for title in titles[after:] + titles[:after] if self.shows_column(title)), titles[0]))
 
     def sort(self, title: str) -> None:
         self.sorted_by = title
@@ -188,8 +194,7 @@ class Table(Panel, Lines, Generic[Row], can_focus=True):
         if offset.y == 0:
             self._click_heading(offset.x)
         elif (index := self._top + offset.y - 1) < len(self.rows):
-            self.following = False
-            self.go_to(index)
+            self.hold_at(index)
             if event.chain == 2:
                 self.action_open()
 

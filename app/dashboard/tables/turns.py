@@ -6,7 +6,6 @@ from rich.text import Text
 
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.colours import MUTED
-from cachetop.app.dashboard.messages import Highlighted
 from cachetop.app.dashboard.session_names import session_name
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.requests import RequestTable, cached_count, in_stored_order
@@ -34,7 +33,3 @@ class TurnTable(RequestTable):
     def title(self) -> Text:
         name = session_name(session := self.narrowing.session, self.session_names.get(session or ""), MUTED)
         return Text.assemble(("Misses" if self.narrowing.misses else "Turns", "bold"), "  ", name)
-
-    def moved(self) -> None:
-        super().moved()
-        self.post_message(Highlighted())

@@ -1,13 +1,12 @@
 """The prefixes that are alive, each with its countdown."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
-from cachetop.app.dashboard.colours import BAD, FAINT, GOOD, MUTED, WARNING
+from cachetop.app.dashboard.colours import BAD, GOOD, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
-from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.pages import Narrowing, Page
 from cachetop.app.dashboard.messages import Explain
 from cachetop.app.dashboard.session_names import full_name, under_parents
@@ -29,11 +28,10 @@ def _tokens(record: JudgedCall) -> int:
 
 
 class WarmTable(Table[JudgedCall]):
-    def __init__(self, live: Live) -> None:
-        super().__init__(live)
-        self._now = live.clock()
-        self._is_cut = False
-        self._names: dict[str, SessionNames] = {}
+    _now = 0.0
+    """When the rows were last counted down."""
+    _is_cut = False
+    _names: Mapping[str, SessionNames] = {}
 
     def columns(self) -> Sequence[Column[JudgedCall]]:
         bar = _BAR - 2 if self.is_slim else _BAR if self.size.width < 90 else 2 * _BAR
@@ -60,13 +58,10 @@ class WarmTable(Table[JudgedCall]):
         return current.entry if current and row.replaces == current.entry else row.entry
 
     def title(self) -> Text:
-        if not self.rows:
-            return Text("Warm", "bold")
         risks = [row.at_risk for row in self.rows if row.at_risk is not None]
         at_risk = f" · {dollars(sum(risks))} at risk" if risks else ""
-        return Text.assemble(
-            ("Warm", "bold"), (f"  {'top ' if self._is_cut else ''}{plural(len(self.rows), 'prefix')}{at_risk}", MUTED)
-        )
+        count = f"{'top ' if self._is_cut else ''}{plural(len(self.rows), 'prefix')}"
+        return cells.title("Warm", count + at_risk if self.rows else "")
 
     def when_empty(self) -> str:
         return "No prefix is warm now"
@@ -83,15 +78,12 @@ class WarmTable(Table[JudgedCall]):
 
     def show_rows(self, rows: Sequence[JudgedCall]) -> None:
         self._now = self.live.clock()
-        super().show_rows([row for row in rows if self._is_alive(row)])
+        super().show_rows([row for row in rows if row.expires_at is None or row.expires_at > self._now])
         self.redraw()
 
     def tick(self) -> None:
         if self.rows and not self.live.paused:
             self.show_rows(self.rows)
-
-    def _is_alive(self, row: JudgedCall) -> bool:
-        return row.expires_at is None or row.expires_at > self._now
 
     def _left(self, row: JudgedCall) -> Text:
         if row.expires_at is None:
@@ -108,7 +100,7 @@ class WarmTable(Table[JudgedCall]):
 
 
 def _ttl(record: JudgedCall) -> Text:
-    return Text(span(record.ttl), MUTED) if record.ttl else Text(cells.NOTHING, FAINT)
+    return Text(span(record.ttl), MUTED) if record.ttl else cells.nothing()
 
 
 def _urgency(left: float) -> str:

@@ -54,34 +54,29 @@ class LabelBar(Bar, Panel):
 
 class Labels(View):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("l", "step_label(1)"), Binding("L", "step_label(-1)")]
+    main_table: LabelTable
+    hints = (Hint("l", "next label"), Hint("enter", "only this", "⏎"))
 
     def __init__(self, live: Live) -> None:
         super().__init__(live)
-        self._bar, self._table = LabelBar(live), LabelTable(live)
-        self._bar.chosen = self._table.by = _in_order(live.labels)[0]
+        self._bar, self.main_table = LabelBar(live), LabelTable(live)
+        self._bar.chosen = self.main_table.by = _in_order(live.labels)[0]
 
     def compose(self) -> ComposeResult:
-        yield from (self._bar, self._table, Horizontal(HitRatioChart(self.live), SpendChart(self.live), id="charts"))
-
-    @property
-    def main_table(self) -> LabelTable:
-        return self._table
-
-    @property
-    def hints(self) -> list[Hint]:
-        return [Hint("l", "next label"), Hint("enter", "only this", "⏎")]
+        yield from (self._bar, self.main_table)
+        yield Horizontal(HitRatioChart(self.live), SpendChart(self.live), id="charts")
 
     def on_highlighted(self) -> None:
-        row = self._table.current
+        row = self.main_table.current
         for chart in self.query(TimeChart):
-            chart.narrow((self._table.by, row.key) if row and row.key else None)
+            chart.narrow((self.main_table.by, row.key) if row and row.key else None)
 
     def action_step_label(self, step: int) -> None:
         names = _in_order(self.live.labels)
-        self.action_group_by((names.index(self._table.by) if self._table.by in names else 0) + step)
+        self.action_group_by((names.index(self.main_table.by) if self.main_table.by in names else 0) + step)
 
     def action_group_by(self, index: int) -> None:
         names = _in_order(self.live.labels)
         self._bar.chosen = names[index % len(names)]
         self._bar.redraw()
-        self._table.group_by(self._bar.chosen)
+        self.main_table.group_by(self._bar.chosen)

@@ -13,12 +13,10 @@ from cachetop.app.dashboard.views.view import View
 
 
 class Overview(View):
+    hints = (Hint("enter", "why", "⏎"), Hint("n", "next miss"), Hint("tab", "panel"))
+
     def compose(self) -> ComposeResult:
-        live = self.live
+        live, self.main_table = self.live, RequestTable(self.live)
         yield Horizontal(HitRatioChart(live), SpendChart(live), id="charts")
         yield Horizontal(WarmTable(live), ProblemTable(live), ServiceTable(live), id="lists")
-        yield RequestTable(live)
-
-    @property
-    def hints(self) -> list[Hint]:
-        return [Hint("enter", "why", "⏎"), Hint("n", "next miss"), Hint("tab", "panel")]
+        yield self.main_table

@@ -88,31 +88,25 @@ def _sentence(phrase: str, style: str = "") -> Text:
 
 
 class Problems(View):
+    main_table: PredictedProblemTable
+    hints = (Hint("enter", "latest miss", "⏎"), Hint("tab", "panel"))
     _title = Content()
     _warnings: Sequence[str] = ()
 
     def compose(self) -> ComposeResult:
+        self.main_table = PredictedProblemTable(self.live)
         self._detail = VerticalScroll(ProblemDetail(self.live), id="detail")
         self._warning_list = VerticalScroll(Static(), id="warnings")
         self._detail.display = False
-        yield from (PredictedProblemTable(self.live), self._detail, ProblemChart(self.live), self._warning_list)
-
-    @property
-    def main_table(self) -> PredictedProblemTable:
-        return self.query_one(PredictedProblemTable)
-
-    @property
-    def hints(self) -> list[Hint]:
-        return [Hint("enter", "latest miss", "⏎"), Hint("tab", "panel")]
+        yield from (self.main_table, self._detail, ProblemChart(self.live), self._warning_list)
 
     def on_highlighted(self) -> None:
-        table = self.main_table
-        problem = table.current
+        problem = self.main_table.current
         self._detail.display = problem is not None
         if problem and (title := self._title_of(problem)) != self._title:
             self._title = self._detail.border_title = title
             self._detail.scroll_home(animate=False)
-        self.query_one(ProblemDetail).choose(problem, table.replayed(problem) if problem else None)
+        self.query_one(ProblemDetail).choose(problem, self.main_table.replayed(problem) if problem else None)
         self.query_one(ProblemChart).choose(problem.key if problem else None)
 
     def _title_of(self, problem: Problem) -> Content:

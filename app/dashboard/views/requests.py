@@ -8,4 +8,5 @@ from cachetop.app.dashboard.views.view import View
 
 class Requests(View):
     def compose(self) -> ComposeResult:
-        yield RequestTable(self.live)
+        self.main_table = RequestTable(self.live)
+        yield self.main_table

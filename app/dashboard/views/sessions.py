@@ -29,31 +29,24 @@ class Sessions(View):
         super().__init__(live)
         self._sessions, self._turns, self._parts = SessionTable(live), TurnTable(live), ContextTable(live)
         self._chart, self._carry_on = TurnChart(live), Static(id="carry-on")
-        self._shown: Table[Any] = self._sessions
+        self._hints_of: dict[Table[Any], Sequence[Hint]] = {
+            self._sessions: (Hint("enter", "turns", "⏎"), Hint("x", "context")),
+            self._turns: (Hint("x", "context"), Hint("escape", "sessions", "esc"), *View.hints),
+            self._parts: (Hint("x", "turns"), Hint("escape", "sessions", "esc")),
+        }
+        self.main_table, self.hints = self._sessions, self._hints_of[self._sessions]
         self._sentences: Sequence[str] = ()
         self._turns.display = self._parts.display = self._carry_on.display = False
 
     def compose(self) -> ComposeResult:
         yield from (self._chart, self._sessions, self._turns, self._parts, self._carry_on)
 
-    @property
-    def main_table(self) -> Table[Any]:
-        return self._shown
-
-    @property
-    def hints(self) -> list[Hint]:
-        if self._shown is self._sessions:
-            return [Hint("enter", "turns", "⏎"), Hint("x", "context")]
-        if self._shown is self._parts:
-            return [Hint("x", "turns"), Hint("escape", "sessions", "esc")]
-        return [Hint("x", "context"), Hint("escape", "sessions", "esc"), *super().hints]
-
     def on_open_session(self, message: OpenSession) -> None:
         self._open(message.session, self._turns)
 
     def action_context(self) -> None:
-        if self._shown is not self._sessions:
-            self._show(self._parts if self._shown is self._turns else self._turns)
+        if self.main_table is not self._sessions:
+            self._show(self._parts if self.main_table is self._turns else self._turns)
         elif row := self._sessions.current:
             self._open(row.of.session, self._parts)
 
@@ -61,17 +54,17 @@ class Sessions(View):
         if message.sentences != self._sentences:
             self._sentences = message.sentences
             self._carry_on.update(cells.sentence(" ".join(message.sentences)))
-            self._carry_on.display = self._shown is self._parts and bool(self._sentences)
+            self._carry_on.display = self.main_table is self._parts and bool(self._sentences)
 
     def on_highlighted(self) -> None:
         turns, row = self._turns, self._sessions.current
-        if self._shown is self._sessions:
+        if self.main_table is self._sessions:
             self._chart.choose(row.of.session if row else None)
         else:
             self._chart.choose(turns.narrowing.session, None if turns.following else turns.current)
 
     def back(self) -> bool:
-        if was_open := self._shown is not self._sessions:
+        if was_open := self.main_table is not self._sessions:
             self._show(self._sessions)
         return was_open
 
@@ -82,7 +75,8 @@ class Sessions(View):
         self._show(table)
 
     def _show(self, table: Table[Any]) -> None:
-        self._shown.display, table.display, self._shown = False, True, table
+        self.main_table.display, table.display = False, True
+        self.main_table, self.hints = table, self._hints_of[table]
         self._carry_on.display = table is self._parts and bool(self._sentences)
         table.focus()
         self.on_highlighted()

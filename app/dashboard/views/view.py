@@ -8,7 +8,6 @@ from textual.containers import Container
 
 from cachetop.app.dashboard.chrome.bars import Hint
 from cachetop.app.dashboard.data.live import Live
-from cachetop.app.dashboard.tables.requests import RequestTable
 from cachetop.app.dashboard.tables.table import Table
 
 VIEWS = ("Overview", "Sessions", "Problems", "Requests", "Labels")
@@ -24,19 +23,14 @@ def view_class(title: str) -> "type[View]":
 class View(Container):
     """What fills the screen between the figures and the key bar."""
 
+    main_table: Table[Any]
+    """The table that has the focus at first. Each view sets it by the time that it is composed."""
+    hints: Sequence[Hint] = (Hint("enter", "why", "⏎"), Hint("n", "next miss"), Hint("m", "misses"))
+    """The keys of this view, for the key bar."""
+
     def __init__(self, live: Live) -> None:
         super().__init__()
         self.live, self.title = live, type(self).__name__
-
-    @property
-    def main_table(self) -> Table[Any]:
-        """The table that has the focus at first."""
-        return self.query_one(RequestTable)
-
-    @property
-    def hints(self) -> list[Hint]:
-        """The keys of this view, for the key bar."""
-        return [Hint("enter", "why", "⏎"), Hint("n", "next miss"), Hint("m", "misses")]
 
     def list_warnings(self, warnings: Sequence[str]) -> bool:
         """Returns whether this view shows them itself."""
