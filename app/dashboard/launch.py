@@ -6,7 +6,6 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from types import FrameType
 
 from cachetop.app.dashboard.chrome.servers import server_line
 from cachetop.app.dashboard.data.scope import Window
@@ -39,7 +38,7 @@ def has_terminal() -> bool:
 def tidy_on_signals() -> Iterator[None]:
     """A signal that would end the process unwinds it, so that temporary files are removed."""
 
-    def unwind(number: int, frame: FrameType | None) -> None:
+    def unwind(number: int, _: object) -> None:
         raise SystemExit(128 + number)
 
     before = {number: signal.signal(number, unwind) for number in _ENDING_SIGNALS}

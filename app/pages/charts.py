@@ -63,9 +63,9 @@ class Chart(NamedTuple):
 
 def spend_chart(trend: Trend) -> Chart | None:
     """Bars of spend with the waste on top. None where nothing is priced."""
-    top = _round_up(max(each.spend or 0 for each in trend.totals.values()))
-    if not top:
+    if (largest := max(each.spend or 0 for each in trend.totals.values())) <= 0:
         return None
+    top = _round_up(largest)
     bars = [
         _bar(
             trend, at, (each.spend or 0) / top, min(each.spend or 0, max(0, each.usd_wasted)) / top,
@@ -108,8 +108,6 @@ def _bar(trend: Trend, at: int, height: float, part: float, title: str) -> Bar:
 
 
 def _round_up(amount: float) -> float:
-    if amount <= 0:
-        return 0
     unit = 10.0 ** floor(log10(amount))
     return next(unit * digit for digit in (1, 2, 3, 4, 6, 8, 10) if unit * digit >= amount)
 

@@ -44,10 +44,8 @@ def hex_rows(excerpt: Excerpt, width: int) -> Iterator[tuple[int, list[tuple[int
 
 
 def _glyph(character: str, changed: bool) -> str:
-    if character == " ":
-        return character
     if character in _PICTURES:
         return _PICTURES[character]
     category = unicodedata.category(character)
-    hidden = category[0] in "CZ" or (changed and category[0] == "M")
+    hidden = (category[0] in "CZ" and character != " ") or (changed and category[0] == "M")
     return f"⟨U+{ord(character):04X}⟩" if hidden else character

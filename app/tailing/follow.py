@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cachetop.app.options import Selection
 from cachetop.app.output.lines import silence_output, warn
 from cachetop.app.tailing.bursts import BurstReader
-from cachetop.app.tailing.metrics import serve_metrics
+from cachetop.app.tailing.metrics import Exporter, serve_metrics
 from cachetop.app.tailing.outages import Outages
 from cachetop.app.tailing.printer import Printer, has_no_reader
 from cachetop.app.tailing.sampling import Sampling
@@ -42,7 +42,7 @@ def follow(
         stopping.has_work_to_save = traffic.kept and traffic.history.writable
         chosen, bursts = _own_requests(traffic), BurstReader(traffic, inbox, warnings)
         skipped = (lambda: bursts.skipped) if traffic.history.writable else None
-        exporter = stack.enter_context(serve_metrics(traffic, chosen, skipped, *metrics)) if metrics else None
+        exporter = stack.enter_context(serve_metrics(Exporter(traffic, chosen, skipped), *metrics)) if metrics else None
         sampling = None if scrape is None else Sampling(scrape, required=not selection.paths, to_stderr=as_json)
         outages, printer = Outages(traffic, bursts, stopping), None
         try:

@@ -2,9 +2,8 @@
 
 from datetime import datetime
 
-from rich.cells import cell_len, set_cell_size
-
 from cachetop.app.output.lines import style
+from cachetop.app.text.tables import fitted
 from cachetop.collectors.scrape import ServerStats
 from cachetop.explain.advice.causes import record_label
 from cachetop.explain.wording import UNKNOWN, dollars, percent, printable, span
@@ -51,8 +50,7 @@ def _time(ts: float | None) -> str:
 
 
 def _column(name: str | None, width: int) -> str:
-    text = printable(name or "-")
-    return set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
+    return fitted(printable(name or "-"), width)
 
 
 def _tokens(record: JudgedCall) -> str:

@@ -106,11 +106,9 @@ class Exporter(Collector):
 
 
 @contextmanager
-def serve_metrics(
-    traffic: Traffic, chosen: Filter, skipped: Callable[[], int] | None, host: str, port: int
-) -> Iterator[Exporter]:
-    """Serves the sums of the chosen requests, on threads of their own, once the exporter is started."""
-    exporter, registry = Exporter(traffic, chosen, skipped), CollectorRegistry()
+def serve_metrics(exporter: Exporter, host: str, port: int) -> Iterator[Exporter]:
+    """Serves the exporter's sums, on threads of their own, once it is started."""
+    registry = CollectorRegistry()
     registry.register(exporter)
     shown = f"[{host}]" if ":" in host else host
     try:

@@ -21,16 +21,14 @@ def summarise_run(logs: list[Path], kept_log: Path | None) -> list[str]:
         traffic.catch_up()
         queries, everything = traffic.queries, Filter()
         totals, left_out = queries.totals(everything), uncounted_caveat(queries.uncounted(everything))
-        if not totals.requests and left_out:
-            return ["cachetop: no request could be counted.", f"  {left_out}"]
+        notes = [f"  {left_out}"] if left_out else []
         if not totals.requests:
-            return ["cachetop: no request to a model was recorded."]
+            return [f"cachetop: no request {'could be counted' if notes else 'to a model was recorded'}.", *notes]
         lines = [
             f"cachetop: {plural(totals.requests, 'request')}, hit ratio {percent(totals.hit_ratio)}, "
             f"spend {dollars(totals.spend)}, wasted {wasted_text(totals)} in {plural(totals.misses, 'miss')}"
         ]
-        if left_out:
-            lines.append(f"  {left_out}")
+        lines += notes
         for problem in find_problems(queries, everything, located=False)[:1]:
             lines.append(f"  Top problem: {problem_label(problem)}, {plural(problem.totals.requests, 'time')}")
         for miss in queries.ranked(Filter(misses=True), "wasted", 1):

@@ -24,6 +24,12 @@ def wrapped(text: str, width: int | None) -> list[str]:
     return textwrap.wrap(printable(text), width, break_on_hyphens=False) if width else [printable(text)]
 
 
+def fitted(text: str, width: int) -> str:
+    """Padded to this many cells, or cut with an ellipsis."""
+    spare = width - _cells(text)
+    return text + " " * spare if spare >= 0 else set_cell_size(text, width - 1) + "…"
+
+
 def table_lines(
     rows: Sequence[Sequence[str]],
     *,
@@ -60,8 +66,4 @@ def _cells(text: str) -> int:
 
 
 def _padded(row: Sequence[str], sizes: Mapping[int, int], names: int) -> list[str]:
-    cells = list(row)
-    for at in range(names):
-        spare = sizes[at] - _cells(row[at])
-        cells[at] = row[at] + " " * spare if spare >= 0 else set_cell_size(row[at], sizes[at] - 1) + "…"
-    return cells
+    return [*(fitted(row[at], sizes[at]) for at in range(names)), *row[names:]]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
 
 from rich.style import Style
 from rich.text import Text
@@ -16,11 +15,9 @@ from cachetop.app.dashboard.drawing import Drawing
 from cachetop.app.dashboard.screens.sizes import SLIM_BELOW
 from cachetop.explain.wording import plural
 
-
-class Hint(NamedTuple):
-    key: str
-    does: str
-    shown_as: str | None = None
+Hints = Sequence[tuple[str, str]]
+"""Keys, each with what it does."""
+_KEY_SIGNS = {"slash": "/", "question_mark": "?", "enter": "⏎", "escape": "esc", "ctrl+p": "^p", "right": "←→"}
 
 
 def button(text: Text, key: str | None = None, action: str | None = None) -> Text:
@@ -46,14 +43,14 @@ class KeyBar(Bar):
 
     def __init__(self, remark: str, short_remark: str = "") -> None:
         super().__init__()
-        self.hints: Sequence[Hint] = ()
+        self.hints: Hints = ()
         self._remark, self._short_remark = remark, short_remark or remark
 
     def draw(self) -> list[Text]:
         remark = Text(self._remark if self.size.width >= SLIM_BELOW - 2 else self._short_remark, MUTED)
         shown = [
-            button(Text.assemble((hint.shown_as or hint.key, f"bold {ACCENT}"), (f" {hint.does}", MUTED)), hint.key)
-            for hint in self.hints
+            button(Text.assemble((_KEY_SIGNS.get(key, key), f"bold {ACCENT}"), (f" {does}", MUTED)), key)
+            for key, does in self.hints
         ]
         while len(shown) > self._ALWAYS and sum(len(each) + 2 for each in shown) + len(remark) > self.size.width:
             del shown[-self._ALWAYS - 1]

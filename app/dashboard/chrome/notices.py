@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 from textual.geometry import Size
+from textual.reactive import reactive
 
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.chrome.servers import server_line
@@ -25,7 +26,7 @@ class Notices(Panel):
     with_warnings = True
     _left_out: Sequence[str] = ()
     _losses: Sequence[str] = ()
-    _lines: Sequence[Text] = ()
+    _lines = reactive[Sequence[Text]]((), layout=True)
 
     @property
     def warnings(self) -> list[str]:
@@ -49,10 +50,7 @@ class Notices(Panel):
 
     def update(self) -> None:
         """Builds the lines again, and repaints if they have changed."""
-        lines = (*self._failure(), *self._bounds(), *map(server_line, self.live.servers), *self._warning_lines())
-        if lines != self._lines:
-            self._lines = lines
-            self.refresh(layout=True)
+        self._lines = (*self._failure(), *self._bounds(), *map(server_line, self.live.servers), *self._warning_lines())
 
     def _failure(self) -> list[Text]:
         if reason := self.live.unreachable:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from rich.text import Text
+from textual.reactive import reactive
 
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.colours import ACCENT, MUTED
@@ -15,14 +16,11 @@ _BAR = 40
 
 
 class Welcome(Panel):
-    _text = Text()
+    _text = reactive(Text(), layout=True)
 
     def update(self) -> None:
         status = self.live.collector.status
-        text = self._loading(status.loaded) if status.loading else self._empty(ended=status.ended)
-        if text != self._text:
-            self._text = text
-            self.refresh(layout=True)
+        self._text = self._loading(status.loaded) if status.loading else self._empty(ended=status.ended)
 
     def render(self) -> Text:
         return self._text

@@ -31,28 +31,25 @@ class CollectorStatus(NamedTuple):
     """The error is that the history cannot be reached."""
 
 
-class CollectorThread:
+class CollectorThread(threading.Thread):
     """Reads logs until it is closed. It calls `changed` after each commit and `crashed` on a bug, on its own thread."""
 
     def __init__(self, traffic: Traffic, changed: Callable[[], None], crashed: Callable[[Exception], object]) -> None:
+        super().__init__(name="cachetop-collector", daemon=True)
         self._traffic, self._changed, self._crashed = traffic, changed, crashed
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="cachetop-collector", daemon=True)
         self.status = CollectorStatus()
-
-    def start(self) -> None:
-        self._thread.start()
 
     def close(self) -> None:
         self._closed.set()
         self._traffic.collector.close()
-        if self._thread.is_alive():
+        if self.is_alive():
             # What came from a pipe cannot be read again, so its commit gets time to finish.
-            self._thread.join(_GRACE_SECONDS if self._traffic.kept else 0.1)
+            self.join(_GRACE_SECONDS if self._traffic.kept else 0.1)
             self._traffic.queries.interrupt()
-            self._thread.join(_GRACE_SECONDS)
+            self.join(_GRACE_SECONDS)
 
-    def _run(self) -> None:
+    def run(self) -> None:
         while not self._closed.is_set():
             try:
                 self._collect()

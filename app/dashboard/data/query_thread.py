@@ -43,7 +43,7 @@ class _Watch:
     put: float = field(default_factory=time.monotonic)
 
 
-class QueryThread:
+class QueryThread(threading.Thread):
     """Asks the history on behalf of widgets.
 
     A question is a function of the queries, the scope and its own arguments. Its answer goes to a `show` function on
@@ -51,13 +51,13 @@ class QueryThread:
     """
 
     def __init__(self, queries: Queries, scope: Scope, pace: Pace, post: Post, fail: Callable[[str], None]) -> None:
+        super().__init__(name="cachetop-queries", daemon=True)
         self._queries, self._scope, self._pace, self._post, self._fail = queries, scope, pace, post, fail
         self._watches: dict[Show, _Watch] = {}
         self._asking: _Watch | None = None
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._closed = False
-        self._thread = threading.Thread(target=self._run, name="cachetop-queries", daemon=True)
         self.paused = False
         """While this is set, new questions are answered and standing ones are not asked again."""
         self.is_current = False
@@ -119,15 +119,12 @@ class QueryThread:
             watch.answer = watch.question(self._queries, self._scope, *watch.arguments)
             watch.show(watch.answer)
 
-    def start(self) -> None:
-        self._thread.start()
-
     def close(self) -> None:
         self._closed = True
         self.wake()
-        if self._thread.is_alive():
+        if self.is_alive():
             self._queries.interrupt()
-            self._thread.join(0.5)
+            self.join(0.5)
 
     def _put(self, show: Show, watch: _Watch | None) -> None:
         with self._lock:
@@ -145,7 +142,7 @@ class QueryThread:
         if self._asking is watch and not self._closed:
             self._queries.interrupt()
 
-    def _run(self) -> None:
+    def run(self) -> None:
         while not self._closed:
             self._wake.clear()
             try:

@@ -1,5 +1,6 @@
 """What the panels ask of the history. Each runs on a query thread."""
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
@@ -122,13 +123,13 @@ def timeline(
         timed = replace(chosen, until=min(end + 120, chosen.until or end + 120))
         times = [each.position / 1e6 for each in (*queries.oldest(timed, 1), *queries.newest(timed, 1))] or [end]
         start, end = min(times[0], times[-1] - _SHORTEST_CHART), times[-1] + 1
-    fitting = [step for step in _STEPS if -(-end // step) - start // step <= most_buckets] or [_STEPS[-1]]
+    fitting = [step for step in _STEPS if math.ceil(end / step) - start // step <= most_buckets] or [_STEPS[-1]]
     step = fitting[0]
     if step < MINUTE and queries.totals(replace(chosen, text=None, session=None)).requests > _MOST_SUMMED_ONE_BY_ONE:
         step = MINUTE
     chosen = narrowed(chosen, *only) if only else chosen
     series = queries.series(replace(chosen, problem=problem), step)
-    starts = range(int(start // step * step), int(-(-end // step) * step), step)
+    starts = range(int(start // step * step), math.ceil(end / step) * step, step)
     arrived = deploys(queries, replace(chosen, service=problem.service) if problem else chosen)
     buckets = tuple(series.get(each, Totals()) for each in starts)
     return Timeline(starts.start, step, buckets, tuple((each.first_seen, each.name) for each in arrived))

@@ -11,19 +11,17 @@ if TYPE_CHECKING:
 _SAMPLE_SECONDS = 3
 
 
-class Server:
+class Server(threading.Thread):
     """One scraped server. `latest` is its newest sample or failure, once `start` or `sample` has been called."""
 
     def __init__(self, url: str) -> None:
         from cachetop.collectors.scrape import Scraper
 
+        super().__init__(name="cachetop-scraper", daemon=True)
         self._scraper = Scraper(url)
         self._closed = threading.Event()
         self.address = self._scraper.address
         self.latest: ServerStats | CachetopError | None = None
-
-    def start(self) -> None:
-        threading.Thread(target=self._run, name="cachetop-scraper", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
@@ -34,7 +32,7 @@ class Server:
         except CachetopError as error:
             self.latest = error
 
-    def _run(self) -> None:
+    def run(self) -> None:
         while not self._closed.is_set():
             self.sample()
             self._closed.wait(_SAMPLE_SECONDS)

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 
 from cachetop.app.dashboard import cells
-from cachetop.app.dashboard.chrome.bars import Hint, KeyBar, TopBar
+from cachetop.app.dashboard.chrome.bars import KeyBar, TopBar
 from cachetop.app.dashboard.chrome.bell import Bell
 from cachetop.app.dashboard.chrome.figures import Figures
 from cachetop.app.dashboard.chrome.notices import Notices
@@ -37,9 +37,8 @@ if TYPE_CHECKING:
 
 _PRELOAD_AFTER_SECONDS = 0.5
 _HINTS = (
-    Hint("slash", "filter", "/"), Hint("w", "window"), Hint("s", "sort"), Hint("p", "pause"), Hint("c", "copy"),
-    Hint("b", "bell"), Hint("t", "theme"), Hint("ctrl+p", "commands", "^p"),
-    Hint("question_mark", "help", "?"), Hint("q", "quit"),
+    ("slash", "filter"), ("w", "window"), ("s", "sort"), ("p", "pause"), ("c", "copy"), ("b", "bell"), ("t", "theme"),
+    ("ctrl+p", "commands"), ("question_mark", "help"), ("q", "quit"),
 )  # fmt: skip
 
 

@@ -11,7 +11,7 @@ from textual.widgets import Static
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.charts.over_time import ProblemChart
 from cachetop.app.dashboard.charts.turns import TurnChart
-from cachetop.app.dashboard.chrome.bars import Hint, KeyBar
+from cachetop.app.dashboard.chrome.bars import KeyBar
 from cachetop.app.dashboard.colours import MUTED
 from cachetop.app.dashboard.data import pages, questions
 from cachetop.app.dashboard.data.live import Live
@@ -40,7 +40,7 @@ def _of_next(
     queries: Queries, scope: Scope, start: JudgedCall, among: pages.Narrowing, older: bool
 ) -> Postmortem | None:
     record = pages.next_miss(queries, scope, among, start, older)
-    return load_postmortem(queries, record.id, scope.clock()) if record else None
+    return postmortem_of(queries, scope, record, among) if record else None
 
 
 class PostmortemScreen(SizedScreen[JudgedCall]):
@@ -113,10 +113,10 @@ class PostmortemScreen(SizedScreen[JudgedCall]):
         self._misses.choose(record.problem)
         quotes_bytes = any(step.now.start is not None for step in post.steps)
         self._keys.hints = (
-            *([Hint("right", "difference", "←→")] if len(post.steps) > 1 else []),
-            *([Hint("x", "text" if self._as_hex else "hex")] if quotes_bytes else []),
-            Hint("n", "older miss"), Hint("N", "newer"), Hint("c", "copy"), Hint("C", "copy redacted"),
-            Hint("question_mark", "help", "?"), Hint("escape", "back", "esc"),
+            *([("right", "difference")] if len(post.steps) > 1 else []),
+            *([("x", "text" if self._as_hex else "hex")] if quotes_bytes else []),
+            ("n", "older miss"), ("N", "newer"), ("c", "copy"), ("C", "copy redacted"),
+            ("question_mark", "help"), ("escape", "back"),
         )  # fmt: skip
         self._keys.redraw()
 

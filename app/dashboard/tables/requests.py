@@ -34,7 +34,7 @@ _NEAR_EDGE = 70
 _BAR = 10
 
 
-def in_stored_order(record: JudgedCall) -> int:
+def _in_stored_order(record: JudgedCall) -> int:
     """The sort key of a column that the history sorts, which leaves rows as they came."""
     return 0
 
@@ -64,7 +64,7 @@ def _cause(record: JudgedCall) -> Text:
     return Text(label, "" if record.outcome == "miss" else MUTED)
 
 
-def cached_count(record: JudgedCall, tokens: int | None) -> Text:
+def _cached_count(record: JudgedCall, tokens: int | None) -> Text:
     return cells.count(None if record.outcome == "unreported" else tokens)
 
 
@@ -103,20 +103,20 @@ class RequestTable(Table[JudgedCall]):
     def columns(self) -> Sequence[Column[JudgedCall]]:
         if self.is_slim:
             return (
-                Column("Time", 5, lambda row: self.when(row.ts), grows_to=6, order=in_stored_order),
+                Column("Time", 5, lambda row: self.when(row.ts), grows_to=6, order=_in_stored_order),
                 Column("", 1, _sign),
                 *self.names(),
                 Column("Prompt or cause", 24, _prompt_or_waste, grows_to=56),
             )
         return (
-            Column("Time", 8, lambda row: self.when(row.ts), grows_to=12, order=in_stored_order),
+            Column("Time", 8, lambda row: self.when(row.ts), grows_to=12, order=_in_stored_order),
             *self.names(),
             Column("Result", 6, outcome_cell),
             *self.tokens(),
             Column("Output", 6, lambda row: cells.count(row.output, MUTED), right=True, optional=10),
-            Column("TTFT", 5, _first_token, right=True, optional=7, order=in_stored_order),
-            Column("Spend", 7, _spend, right=True, grows_to=10, optional=5, order=in_stored_order),
-            Column("Wasted", 7, _wasted, right=True, grows_to=10, order=in_stored_order),
+            Column("TTFT", 5, _first_token, right=True, optional=7, order=_in_stored_order),
+            Column("Spend", 7, _spend, right=True, grows_to=10, optional=5, order=_in_stored_order),
+            Column("Wasted", 7, _wasted, right=True, grows_to=10, order=_in_stored_order),
             Column("Cause", 22, _cause, grows_to=56),
         )
 
@@ -142,10 +142,10 @@ class RequestTable(Table[JudgedCall]):
     def tokens(self) -> Sequence[Column[JudgedCall]]:
         """The columns that count the prompt's tokens."""
         return (
-            Column("Prompt", 7, lambda row: cells.count(row.known_prompt), right=True, order=in_stored_order),
+            Column("Prompt", 7, lambda row: cells.count(row.known_prompt), right=True, order=_in_stored_order),
             Column("", _BAR, _bar, optional=4),
-            Column("Read", 5, lambda row: cached_count(row, row.read), right=True, optional=9),
-            Column("Write", 5, lambda row: cached_count(row, row.write), right=True, optional=9),
+            Column("Read", 5, lambda row: _cached_count(row, row.read), right=True, optional=9),
+            Column("Write", 5, lambda row: _cached_count(row, row.write), right=True, optional=9),
         )
 
     def key_of(self, row: JudgedCall) -> int:

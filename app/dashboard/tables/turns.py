@@ -1,6 +1,7 @@
 """The requests of one session."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.text import Text
 
@@ -8,7 +9,7 @@ from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.colours import MUTED
 from cachetop.app.dashboard.session_names import session_name
 from cachetop.app.dashboard.tables.columns import Column
-from cachetop.app.dashboard.tables.requests import RequestTable, cached_count, in_stored_order
+from cachetop.app.dashboard.tables.requests import RequestTable
 from cachetop.history.reading.results import JudgedCall
 
 
@@ -21,12 +22,11 @@ class TurnTable(RequestTable):
         return (Column("Model", 10, _maker, grows_to=14, optional=4),)
 
     def tokens(self) -> Sequence[Column[JudgedCall]]:
+        prompt, _, read, write = super().tokens()
         return (
-            Column(
-                "Prompt", 7, lambda row: cells.count(row.known_prompt), right=True, optional=5, order=in_stored_order
-            ),
-            Column("Read", 5, lambda row: cached_count(row, row.read), right=True),
-            Column("Write", 5, lambda row: cached_count(row, row.write), right=True),
+            replace(prompt, optional=5),
+            replace(read, optional=0),
+            replace(write, optional=0),
             Column("Uncached", 8, lambda row: cells.count(row.uncached), right=True),
         )
 

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from cachetop.app.dashboard.charts.over_time import HitRatioChart, SpendChart, TimeChart
-from cachetop.app.dashboard.chrome.bars import Bar, Hint, button
+from cachetop.app.dashboard.chrome.bars import Bar, button
 from cachetop.app.dashboard.colours import ACCENT, FAINT, MUTED
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.panel import Panel
@@ -55,7 +55,7 @@ class LabelBar(Bar, Panel):
 class Labels(View):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("l", "step_label(1)"), Binding("L", "step_label(-1)")]
     main_table: LabelTable
-    hints = (Hint("l", "next label"), Hint("enter", "only this", "⏎"))
+    hints = (("l", "next label"), ("enter", "only this"))
 
     def __init__(self, live: Live) -> None:
         super().__init__(live)

@@ -4,7 +4,6 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from cachetop.app.dashboard.charts.over_time import HitRatioChart, SpendChart
-from cachetop.app.dashboard.chrome.bars import Hint
 from cachetop.app.dashboard.tables.labels import ServiceTable
 from cachetop.app.dashboard.tables.problems import ProblemTable
 from cachetop.app.dashboard.tables.requests import RequestTable
@@ -13,7 +12,7 @@ from cachetop.app.dashboard.views.view import View
 
 
 class Overview(View):
-    hints = (Hint("enter", "why", "⏎"), Hint("n", "next miss"), Hint("tab", "panel"))
+    hints = (("enter", "why"), ("n", "next miss"), ("tab", "panel"))
 
     def compose(self) -> ComposeResult:
         live, self.main_table = self.live, RequestTable(self.live)

@@ -12,7 +12,6 @@ from textual.widgets import Static
 
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.charts.over_time import ProblemChart
-from cachetop.app.dashboard.chrome.bars import Hint
 from cachetop.app.dashboard.colours import BAD, GOOD, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.panel import Panel, border_title
@@ -89,7 +88,7 @@ def _sentence(phrase: str, style: str = "") -> Text:
 
 class Problems(View):
     main_table: PredictedProblemTable
-    hints = (Hint("enter", "latest miss", "⏎"), Hint("tab", "panel"))
+    hints = (("enter", "latest miss"), ("tab", "panel"))
     _title = Content()
     _warnings: Sequence[str] = ()
 

@@ -9,7 +9,7 @@ from textual.widgets import Static
 
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.charts.turns import TurnChart
-from cachetop.app.dashboard.chrome.bars import Hint
+from cachetop.app.dashboard.chrome.bars import Hints
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.data.pages import Narrowing
 from cachetop.app.dashboard.messages import OpenSession
@@ -29,10 +29,10 @@ class Sessions(View):
         super().__init__(live)
         self._sessions, self._turns, self._parts = SessionTable(live), TurnTable(live), ContextTable(live)
         self._chart, self._carry_on = TurnChart(live), Static(id="carry-on")
-        self._hints_of: dict[Table[Any], Sequence[Hint]] = {
-            self._sessions: (Hint("enter", "turns", "⏎"), Hint("x", "context")),
-            self._turns: (Hint("x", "context"), Hint("escape", "sessions", "esc"), *View.hints),
-            self._parts: (Hint("x", "turns"), Hint("escape", "sessions", "esc")),
+        self._hints_of: dict[Table[Any], Hints] = {
+            self._sessions: (("enter", "turns"), ("x", "context")),
+            self._turns: (("x", "context"), ("escape", "sessions"), *View.hints),
+            self._parts: (("x", "turns"), ("escape", "sessions")),
         }
         self.main_table, self.hints = self._sessions, self._hints_of[self._sessions]
         self._sentences: Sequence[str] = ()

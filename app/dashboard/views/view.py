@@ -6,7 +6,7 @@ from typing import Any
 
 from textual.containers import Container
 
-from cachetop.app.dashboard.chrome.bars import Hint
+from cachetop.app.dashboard.chrome.bars import Hints
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.tables.table import Table
 
@@ -25,7 +25,7 @@ class View(Container):
 
     main_table: Table[Any]
     """The table that has the focus at first. Each view sets it by the time that it is composed."""
-    hints: Sequence[Hint] = (Hint("enter", "why", "⏎"), Hint("n", "next miss"), Hint("m", "misses"))
+    hints: Hints = (("enter", "why"), ("n", "next miss"), ("m", "misses"))
     """The keys of this view, for the key bar."""
 
     def __init__(self, live: Live) -> None:
