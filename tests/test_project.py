@@ -55,6 +55,7 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
 def test_every_link_leads_to_a_file_and_a_heading(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
@@ -74,6 +75,7 @@ def test_every_benchmark_imports_and_has_its_command_documented(name):
         assert f"python -m benchmarks.{name}" in PAGES[ROOT / "docs/performance.md"]
 
 
+@pytest.mark.slow
 def test_the_readmes_walk_through(tmp_path):
     """`.ci/installed` runs it again with TEST_INSTALL, the `bin` folder of an install with no extras."""
     programs = os.environ.get("TEST_INSTALL") or Path(sys.executable).parent

@@ -13,6 +13,8 @@ from cachetop.collectors.follow.follower import Follower
 from cachetop.collectors.formats.agents.qwen_code import INFERRED_WRITES
 from tests.agents.record import KEY
 
+pytestmark = pytest.mark.slow
+
 OWN_LOGS = {
     "claude": ".claude/projects",
     "codex": ".codex/sessions",

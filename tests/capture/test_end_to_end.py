@@ -13,6 +13,8 @@ from cachetop.settings import spool_path
 from tests.capture.support import ASK, KEY, cachetop, everything_stored, exported
 from tests.provider import Provider, serve
 
+pytestmark = pytest.mark.slow
+
 HANDBOOK = " ".join(f"Confidential rule {number} is to be kind." for number in range(600))
 PROGRAM = f"""
 import anthropic

@@ -17,7 +17,7 @@ SERVER, MODEL = os.environ.get("LLAMA_SERVER"), os.environ.get("LLAMA_MODEL")
 HANDBOOK = " ".join(f"Rule {number} is to be kind." for number in range(60))
 QUESTION = [{"role": "user", "content": "What is rule 3?"}]
 
-pytestmark = pytest.mark.skipif(not (SERVER and MODEL), reason="needs LLAMA_SERVER and LLAMA_MODEL")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not (SERVER and MODEL), reason="needs LLAMA_SERVER and LLAMA_MODEL")]
 
 
 @pytest.fixture

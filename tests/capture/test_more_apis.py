@@ -58,6 +58,7 @@ def assert_each_counts_once():
     assert [(each["uncached_tokens"], each["read_tokens"]) for each in exported()] == [(976, 1024)] * (len(CALLS) + 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep_text", ["1", "0"])
 def test_by_hook(upstream, monkeypatch, keep_text):
     monkeypatch.setenv("CACHETOP_KEEP_TEXT", keep_text)

@@ -27,6 +27,8 @@ from tests.capture.support import (
 )
 from tests.history.servers import until
 
+pytestmark = pytest.mark.slow
+
 NODE = Path(__file__).with_name("node")
 WITH_SDK = f"import anthropic\nanthropic.Anthropic().messages.create(**{ASK!r})\n"
 # The address is read before any HTTP library is imported, so it is the proxy's, as it is for Node.

@@ -39,6 +39,7 @@ def sizes():
     return {str(path): path.stat().st_size for path in spool_path().iterdir()}
 
 
+@pytest.mark.slow
 def test_eight_forked_workers_lose_nothing_and_repeat_nothing(upstream):
     workers = """
 with anthropic.Anthropic(base_url=sys.argv[1], api_key="none") as loads_the_sdk:
@@ -58,6 +59,7 @@ assert [os.wait()[1] for _ in range(8)] == [0] * 8
     assert len(sizes()) == 9
 
 
+@pytest.mark.slow
 def test_on_a_full_disk_the_host_carries_on_and_no_half_line_is_left(upstream):
     filling = """
 import resource

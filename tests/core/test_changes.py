@@ -29,6 +29,7 @@ def third_turn(change, **fields):
     return log.last()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("was", "now", "kind"),
     [

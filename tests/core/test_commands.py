@@ -22,6 +22,7 @@ def two_services(tmp_path):
     return log.write(tmp_path / "log.jsonl")
 
 
+@pytest.mark.slow
 def test_many_misses_at_one_place_are_one_problem(two_services):
     (problem,) = report(two_services)["problems"]
     assert problem == {
@@ -47,6 +48,7 @@ def test_many_misses_at_one_place_are_one_problem(two_services):
     assert "timestamp in system[0]" in cachetop("report", two_services).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "requests"),
     [
@@ -73,6 +75,7 @@ def test_days_are_local_even_in_a_half_hour_zone(tmp_path, monkeypatch):
     assert [(group["key"], group["read_tokens"]) for group in groups] == [("2026-12-01", 1), ("2026-12-02", 2)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["model", "service", "session"])
 def test_groups_add_up(two_services, by):
     result = report(two_services, "--by", by)
@@ -85,6 +88,7 @@ def test_an_empty_history_says_how_to_get_data_in():
     assert report()["totals"]["hit_ratio"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "status"),
     [
@@ -105,6 +109,7 @@ def test_check(two_services, options, status):
     assert cachetop("check", two_services, *options.split()).returncode == status
 
 
+@pytest.mark.slow
 def test_check_never_passes_on_what_it_cannot_know(tmp_path):
     log = timestamped_log()
     for line in log.lines:
@@ -113,6 +118,7 @@ def test_check_never_passes_on_what_it_cannot_know(tmp_path):
     assert cachetop("check").returncode == 3
 
 
+@pytest.mark.slow
 def test_why_in_each_form(two_services):
     result = json.loads(cachetop("why", two_services, "--json").stdout)
     assert (result["was"][:24], result["now"][:24]) == ("Now: 2026-06-21 14:32:33", "Now: 2026-06-21 14:32:44")
@@ -125,6 +131,7 @@ def test_why_in_each_form(two_services):
     assert "No miss" in cachetop("why", two_services, "--service", "agent").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [[], ["--json"], ["--markdown"], ["--hex"]])
 def test_redact_leaves_out_all_prompt_text(tmp_path, form):
     log = Log()

@@ -14,6 +14,8 @@ from markdown_it import MarkdownIt
 from cachetop.settings import database_path
 from tests.core.traffic import Log, cachetop, command, export, prose, report, request, timestamped_log
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def many_files(tmp_path_factory):

@@ -25,6 +25,8 @@ from tests.formats.logs import (
     usage,
 )
 
+pytestmark = pytest.mark.slow
+
 CHAT, MESSAGES = "https://api.openai.com/v1/chat/completions", "https://api.anthropic.com/v1/messages"
 REQUEST = {"model": "gpt-5", "messages": [{"role": "user", "content": "word " * 80_000}]}
 ANSWER = "word " * 800

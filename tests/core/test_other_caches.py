@@ -52,6 +52,7 @@ def causes_of(log, tmp_path):
     return [(problem["cause"], problem["fix"]) for problem in report(log.write(tmp_path / "log.jsonl"))["problems"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("owner", [lambda name: {"tenant": name}, lambda name: {"fields": {"cache_salt": name}}])
 def test_reading_another_tenants_document_is_bleed(tmp_path, owner):
     log, document = Log(), prose("contract", 3000)

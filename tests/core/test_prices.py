@@ -99,6 +99,7 @@ def test_editing_a_price_reprices_history(tmp_path):
     assert (totals["spend_usd"], totals["wasted_usd"], totals["unpriced_requests"]) == (1.0, 0.4, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", ["[model]\ninput = 4\n", "[model]\ninput=-1\nread=1\noutput=1", "not toml"])
 def test_a_bad_price_file_is_one_line(content):
     write_prices(content)

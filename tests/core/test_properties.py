@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,6 +11,8 @@ from cachetop.domain.prompts.layouts import LAYOUTS
 from cachetop.domain.prompts.prompt import shared_ends
 from cachetop.domain.prompts.split import split_request
 from tests.core.traffic import MARK, Log, prose, records_of, request, text, tool, turns
+
+pytestmark = pytest.mark.slow
 
 JSON_KEYS = st.sampled_from(
     ["model", "system", "tools", "messages", "input", "contents", "role", "content", "type", "text", "parts", "name"]

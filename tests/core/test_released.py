@@ -24,6 +24,8 @@ from cachetop.domain.calls.sources import Source
 from cachetop.history.engine import FORMAT_VERSION
 from tests.core.traffic import Log, cachetop, command, export, prose, request, turns, write_lines
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).with_name("released")
 
 

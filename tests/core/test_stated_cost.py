@@ -103,6 +103,7 @@ def test_waste_is_at_the_rates_that_the_bills_show(model, itemised):
     assert records[-1]["wasted_usd"] == pytest.approx(10_500 * (INPUT - READ))
 
 
+@pytest.mark.slow
 def test_the_commands_agree_with_the_bill(tmp_path):
     log = router_log(UNLISTED, *HITS_THEN_A_MISS, (11_000, 10_752), itemised=True)
     for line in log.lines:
@@ -133,6 +134,7 @@ def test_waste_that_nothing_shows_is_unknown_until_the_user_gives_a_read_rate():
     assert log.last()["spend_usd"] == pytest.approx(log.lines[-1]["response"]["usage"]["cost"])
 
 
+@pytest.mark.slow
 def test_totals_do_not_show_an_unknown_saving_or_waste_as_zero(tmp_path):
     def dollars(log):
         found = report(log.write(tmp_path / "log.jsonl"))
@@ -230,6 +232,7 @@ def test_so_is_one_that_is_logged_event_by_event(tmp_path):
     assert any("without their category" in each for each in report(path)["warnings"])
 
 
+@pytest.mark.slow
 def test_the_explanation_of_a_refusal_is_not_stored_with_the_place_in_its_log(tmp_path):
     events = refusal_events(stop_details={"category": "bio", "explanation": "It asks for the secret recipe."})
     database = tmp_path / "history.db"

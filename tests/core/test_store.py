@@ -50,6 +50,7 @@ def test_the_format_version_counts_the_migrations():
     assert len(migrations.pending(sqlite_utils.Database(memory=True))) == FORMAT_VERSION
 
 
+@pytest.mark.slow
 def test_history_is_private_counts_nothing_twice_and_outlives_its_log(tmp_path):
     path = timestamped_log().write(tmp_path / "log.jsonl")
     copy = tmp_path / "copy.jsonl"
@@ -62,6 +63,7 @@ def test_history_is_private_counts_nothing_twice_and_outlives_its_log(tmp_path):
     assert (stat.S_IMODE(home().stat().st_mode), stat.S_IMODE(database_path().stat().st_mode)) == (0o700, 0o600)
 
 
+@pytest.mark.slow
 def test_an_old_spool_file_is_forgotten_once_it_is_gone():
     spool_path().mkdir(parents=True)
     for name, days in (("old", 8), ("recent", 6)):
@@ -78,6 +80,7 @@ def test_paths_alone_keep_nothing(tmp_path):
     assert not home().exists()
 
 
+@pytest.mark.slow
 def test_equal_lines_with_no_id_or_time_each_count_once(tmp_path):
     line = Log().usage(5000, 0)
     del line["ts"], line["response"]["id"]
@@ -99,6 +102,7 @@ def test_a_reused_id_stays_with_the_earliest_call():
     assert all(name.startswith("msg_mock") for name in ids)
 
 
+@pytest.mark.slow
 def test_a_late_line_corrects_a_verdict_and_the_totals(tmp_path):
     log = Log()
     for count, gap in ((1, 0), (2, 200), (3, 200)):
@@ -132,6 +136,7 @@ def test_a_call_in_a_transcript_and_a_capture_is_one_record(transcript_first):
     assert (second["service"], second["kind"], second["ts"]) == ("shop", "timestamp", "2026-12-01T09:00:20.000Z")
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     arrivals=st.lists(
@@ -247,6 +252,7 @@ def test_a_growing_chat_stores_each_block_once(tmp_path):
     assert stored_text(database_path()).count(prose(("chat", 0), 200)) == 1
 
 
+@pytest.mark.slow
 def test_prune_drops_text_and_keeps_usage_and_verdicts(tmp_path):
     cachetop("ingest", timestamped_log().write(tmp_path / "log.jsonl"))
     before = export()
@@ -257,6 +263,7 @@ def test_prune_drops_text_and_keeps_usage_and_verdicts(tmp_path):
     assert "pruned" in cachetop("why").stdout
 
 
+@pytest.mark.slow
 def test_text_expires_counted_from_ingestion_unless_a_newer_call_uses_it(tmp_path):
     log = Log()
     log.send(request("old question"))
@@ -270,6 +277,7 @@ def test_text_expires_counted_from_ingestion_unless_a_newer_call_uses_it(tmp_pat
     assert ("old question" in text, "new question" in text, prose("system", 3000) in text) == (False, True, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line_end", ["\n", " "])
 def test_a_long_prompt_that_varies_at_its_top_is_stored_about_once(tmp_path, line_end):
     rules = line_end.join(f"Rule {number}: café {number**3:x}." for number in range(6000))
@@ -289,6 +297,7 @@ def test_a_long_prompt_that_varies_at_its_top_is_stored_about_once(tmp_path, lin
     assert "early" not in stored_text(database_path())
 
 
+@pytest.mark.slow
 def test_repricing_pruned_history_changes_no_verdict(tmp_path):
     cachetop("ingest", timestamped_log().write(tmp_path / "log.jsonl"))
     before = export()
@@ -298,6 +307,7 @@ def test_repricing_pruned_history_changes_no_verdict(tmp_path):
         assert now == was | {name: pytest.approx(was[name] * 2) for name in ("spend_usd", "wasted_usd")}
 
 
+@pytest.mark.slow
 def test_pruned_history_does_not_come_back(tmp_path):
     path = timestamped_log().write(tmp_path / "log.jsonl")
     cachetop("ingest", path)
@@ -307,6 +317,7 @@ def test_pruned_history_does_not_come_back(tmp_path):
     assert cachetop("why").returncode == 0
 
 
+@pytest.mark.slow
 def test_with_no_text_kept_causes_and_paths_still_work(tmp_path, monkeypatch):
     monkeypatch.setenv("CACHETOP_KEEP_TEXT", "0")
     cachetop("ingest", timestamped_log().write(tmp_path / "log.jsonl"))
@@ -322,6 +333,7 @@ def test_with_no_text_kept_causes_and_paths_still_work(tmp_path, monkeypatch):
     assert "text not kept" in cachetop("why").stdout
 
 
+@pytest.mark.slow
 def test_a_long_load_that_is_read_ahead_gives_the_same_records(tmp_path):
     usage = Log()
     for index in range(60):

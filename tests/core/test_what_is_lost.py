@@ -35,6 +35,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("chosen", "pool", "tokens"), [(4, 8, 700), (5, 7, 600), (10, 14, 300), (3, 12, 1200)])
 def test_retrieved_passages_that_overlap(layout, chosen, pool, tokens):

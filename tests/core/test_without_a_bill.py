@@ -29,6 +29,7 @@ def chat(system, question):
 BARE = {"mark": None, "system_mark": None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second", "cause"),
     [

@@ -11,6 +11,8 @@ from tests.dashboard.support import append, call
 from tests.dashboard.terminal import CACHETOP, Terminal
 from tests.server.engine import serve_page
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):

@@ -8,6 +8,8 @@ from cachetop.app.traffic import open_traffic
 from cachetop.history.reading.filters import Filter
 from tests.dashboard.support import append, call, conversation, using, watching
 
+pytestmark = pytest.mark.slow
+
 
 async def test_each_view_opens_on_its_number_and_the_arrows_go_round(demo):
     async with using(demo) as user:

@@ -10,6 +10,8 @@ from cachetop.app.dashboard.data.search import searched, with_condition
 from cachetop.history.reading.filters import Filter
 from tests.dashboard.support import append, call, using, watching
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def labelled(log):

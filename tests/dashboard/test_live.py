@@ -12,6 +12,8 @@ from tests.dashboard.support import append, call, chat_completion, conversation,
 from tests.provider import Provider, serve
 from tests.server.engine import serve_page, vllm_page
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 
 

@@ -15,6 +15,7 @@ def server():
     server.close()
 
 
+@pytest.mark.slow
 async def test_it_follows_another_collector_and_carries_on_after_a_crash_of_the_server(server, log):
     def collect(*lines):
         append(log, *lines)

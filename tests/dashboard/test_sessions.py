@@ -4,6 +4,7 @@ import os
 import threading
 from datetime import UTC, datetime
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,6 +13,8 @@ from cachetop.collectors.collector import Collector
 from cachetop.history.reading.filters import Filter
 from screenshots.stage import NOW
 from tests.dashboard.support import append, call, conversation, using, watching
+
+pytestmark = pytest.mark.slow
 
 
 def line_after(user, text):

@@ -10,6 +10,7 @@ from tests.dashboard.support import using
 PANE = (50, 15)
 
 
+@pytest.mark.slow
 async def test_every_view_has_rows_and_says_the_cause(demo):
     async with using(demo, PANE) as user:
         assert "WASTED" in user.screen

@@ -33,6 +33,7 @@ def pressing(keys):
     return lambda pilot: press(pilot, *keys.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCREENS)
 def test_screen(snap_compare, demo, name):
     size, keys = SCREENS[name]

@@ -93,6 +93,7 @@ def expiry_at_openai():
     return log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("log", "cause"), [(reordered_tools, "tools_changed"), (expiry_at_openai, "ttl_expired")])
 def test_a_repeated_report_loads_no_prices_for_a_fix_that_cannot_cost_more(tmp_path, log, cause):
     output("ingest", log(), "--db", tmp_path / "h.db")

@@ -69,6 +69,7 @@ def test_a_half_written_record_is_read_once_it_is_whole(log, restarts, live, tex
     assert [skip.line for skip in tail.skips] == [3 + text.count("\n")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_stopping_early_loses_nothing(log, restarts, monkeypatch, pack):
     monkeypatch.setattr(file_pass, "READING_BYTES", 2**20)
@@ -159,6 +160,7 @@ def test_a_folder_scan_passes_over_what_is_no_log(log):
     assert [source.path for source in tail.sources.values()] == [str(log)]
 
 
+@pytest.mark.slow
 def test_files_and_folders_that_appear_later(tmp_path):
     tail = Tail(optional=[tmp_path / "later", tmp_path / "projects" / "*" / "chats"])
     with closing(tail.follower):
@@ -212,6 +214,7 @@ def test_a_named_pipe_waits_for_its_writer(tmp_path):
     assert tail.poll() == [1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pack", [bytes, lambda data: gzip.compress(data[:99]) + gzip.compress(data[99:])])
 def test_standard_input_is_read_to_its_end_and_the_exit_is_quiet(tmp_path, pack):
     program = f"""

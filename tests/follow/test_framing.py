@@ -77,6 +77,7 @@ def test_a_record_takes_the_time_of_its_line(read, text):
     assert [call.ts for call in tail.calls.values()] == [NOON, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["", f"{NOON_ISO} INFO "])
 @pytest.mark.parametrize("indent", [None, 0, 2])
 def test_a_record_cut_anywhere_is_one_skip_and_hides_nothing(read, prefix, indent):
@@ -134,6 +135,7 @@ def test_a_broken_line_is_skipped_with_its_number(read, line, reason, ending):
     assert (tail.numbers, tail.skips) == ([1, 2], [Skip(2, reason), Skip(4, reason)])
 
 
+@pytest.mark.slow
 def test_a_line_over_the_limit_is_skipped_in_bounded_memory(log):
     filler = gzip.compress(b"x" * 2**24, compresslevel=1)
     append(log, gzip.compress(b'{"text": "') + filler * 12 + gzip.compress(f'"}}\n{record(1)}\n'.encode()))
@@ -146,6 +148,7 @@ def test_a_line_over_the_limit_is_skipped_in_bounded_memory(log):
     assert peak < 1.5 * MAX_BYTES
 
 
+@pytest.mark.slow
 def test_an_array_on_one_line_may_be_longer_than_the_limit(log):
     items = [record(number, text="x" * 2**20) for number in range(1, 71)]
     log.write_text("[" + ", ".join(items) + "]")

@@ -46,6 +46,7 @@ def test_writes_for_an_hour_are_told_from_the_rest():
     assert (call.usage.write, call.usage.write_1h) == (5000, 4000)
 
 
+@pytest.mark.slow
 def test_warmings_keep_the_countdown_going_and_cause_no_miss(home):
     def cachetop(*arguments):
         return subprocess.check_output([Path(sys.executable).with_name("cachetop"), *arguments], text=True)

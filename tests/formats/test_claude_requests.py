@@ -125,6 +125,7 @@ _JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.sampled_from([1, 2, 3, 8]), st.sampled_from([*request("", 0, [], 0), "base", "shape", "message"][1:]), _JSON)
 def test_no_damage_to_a_request_line_costs_a_call(tmp_path_factory, line, member, value):
     lines = transcript()

@@ -36,6 +36,8 @@ from tests.formats.test_not_calls import step
 from tests.formats.test_production import FAMILY, sample
 from tests.formats.test_traces import CALL, CLAUDE_CODE, CONTAINERS, PROMPTS, events, spans
 
+pytestmark = pytest.mark.slow
+
 ANSWER = transcript_line("assistant", "a", "u", 1, message=message(usage=usage(iterations=[usage(), usage()])))
 LOGS = {
     "exchange": [

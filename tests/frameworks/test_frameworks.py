@@ -12,6 +12,8 @@ import pytest
 from cachetop.settings import spool_path
 from tests.capture.support import CACHETOP, KEY, everything_stored, exported, spooled
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(__file__).with_name("programs")
 MARK = "# the call"

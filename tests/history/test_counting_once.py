@@ -27,6 +27,8 @@ from tests.history.witnesses import (
     usage_line,
 )
 
+pytestmark = pytest.mark.slow
+
 CALL, OTHER = Billed(), Billed("b")
 TOKENS = ("uncached_tokens", "read_tokens", "write_tokens", "output_tokens")
 

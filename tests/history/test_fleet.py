@@ -16,6 +16,8 @@ from tests.core.traffic import cachetop, command, timestamped_log, write_lines
 from tests.history.servers import Server, sql, stored_count, until
 from tests.history.traffic import HOSTS, collect, contents, contents_of_one_file, fleet_lines, of_host, write_by_host
 
+pytestmark = pytest.mark.slow
+
 LINES = fleet_lines(chats=12, usage=500)
 THIRD = len(LINES) // 3
 

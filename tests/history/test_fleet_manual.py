@@ -15,6 +15,8 @@ from tests.core.traffic import cachetop, export, write_lines
 from tests.history.servers import Server, programs, sql, stored_count, until
 from tests.history.traffic import collect, fleet_lines
 
+pytestmark = pytest.mark.slow
+
 PAGE = (Path(__file__).parents[2] / "docs/fleet.md").read_text()
 LINES = fleet_lines(usage=30)
 

@@ -1,7 +1,11 @@
 """`ingest other.db`."""
 
+import pytest
+
 from tests.core.traffic import Log, cachetop, export, timestamped_log, write_lines
 from tests.history.traffic import collect, contents, contents_of_one_file, fleet_lines, of_host
+
+pytestmark = pytest.mark.slow
 
 
 def test_databases_that_overlap_merge_into_what_one_would_hold(db, tmp_path):

@@ -25,6 +25,8 @@ from tests.formats.agent_logs import PI_SESSION, pi_answer
 from tests.formats.logs import NOON
 from tests.history.traffic import collect, contents, fleet_lines
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def old(tmp_path, monkeypatch):

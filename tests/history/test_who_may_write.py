@@ -15,6 +15,8 @@ from cachetop.settings import database_path, spool_path
 from tests.core.traffic import Log, cachetop, command, export, report, timestamped_log, write_lines
 from tests.history.traffic import collect, contents
 
+pytestmark = pytest.mark.slow
+
 DOUBLE = '["claude-sonnet-4-6"]\ninput = 6\nread = 0.6\noutput = 30\n'
 
 

@@ -17,6 +17,8 @@ from tests.history.servers import until
 from tests.history.traffic import collect
 from tests.server.support import append, usage_line
 
+pytestmark = pytest.mark.slow
+
 
 def asked(count):
     """Texts of many sizes, so that pages are split and leave stale copies."""

@@ -13,6 +13,8 @@ from cachetop.app.output.lines import show, style
 from cachetop.app.output.markdown import bullets, page
 from tests.core.traffic import Log, cachetop, prose, request, tool
 
+pytestmark = pytest.mark.slow
+
 EVIL = "\x1b]0;owned\x07\x9b2J\u202e\n# <img src=x onerror=alert(1)>`[a](b)"
 OWN_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 

@@ -92,6 +92,7 @@ class Model:
         return any(record["output_tokens"] == self.written for record in export("--db", self.db))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("engine", "seed"), [("sqlite", 1), ("postgresql", 2), ("postgresql", 3)])
 def test_each_call_is_stored_once(tail, log, tmp_path, engine, seed):
     chooser = random.Random(seed)

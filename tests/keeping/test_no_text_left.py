@@ -45,6 +45,7 @@ def left(paths, stored):
     return [paths[number] for number in sorted(markers_in(stored))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOGS)
 @settings(max_examples=6)
 @given(data=st.data())
@@ -82,6 +83,7 @@ def test_none_is_left_by_the_hook(keep_text, space, monkeypatch):
     assert left(paths, everything_in(home())) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", ["", " "])
 def test_a_viewer_finds_none_even_where_agents_share_their_text(url, space, tmp_path, monkeypatch):
     monkeypatch.setenv("CACHETOP_SHARE_AGENT_TEXT", "1")

@@ -17,6 +17,8 @@ from tests.history.servers import sql, stored_count
 from tests.history.traffic import collect, contents, contents_of_one_file, fleet_lines
 from tests.keeping.support import lines, sender_to, spool
 
+pytestmark = pytest.mark.slow
+
 
 def nested(depth, leaf):
     return json.loads('{"a":' * depth + json.dumps(leaf) + "}" * depth)

@@ -19,6 +19,8 @@ from tests.keeping.markers import everything_in
 from tests.keeping.support import Pair, lines, sender_to, spool, spooled_files
 from tests.server.support import START, append, usage_line
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def postgres():

@@ -15,6 +15,8 @@ from tests.history.servers import until
 from tests.keeping.markers import everything_in
 from tests.keeping.support import lines, spool, spooled_files
 
+pytestmark = pytest.mark.slow
+
 
 def finished(text):
     spool(text)

@@ -13,6 +13,8 @@ from tests.history.servers import until
 from tests.keeping.support import lines
 from tests.server.support import append
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_lines_written_just_before_a_signal_are_stored_and_printed(tail, log, db, number):

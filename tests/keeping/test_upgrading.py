@@ -17,6 +17,8 @@ from tests.history.servers import sql
 from tests.keeping.markers import everything_in, readable
 from tests.keeping.records import LOGS
 
+pytestmark = pytest.mark.slow
+
 THEN = [json.loads(line) for line in (RELEASED / "3-text.jsonl").read_text().splitlines()]
 WORDS = ("compacting", "keptvariable", "cachekey", "src/a.py", "fix-ann", "Fix the cart", "./secret")
 

@@ -141,6 +141,7 @@ def test_two_requests_do_not_prove_that_a_problem_has_gone(tmp_path):
     assert "too few requests after to be sure" in run("compare", path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -170,6 +171,7 @@ def test_check_fails_only_on_a_problem_that_the_baseline_lacks(tmp_path):
     assert shown[2].startswith("  new: ") and "ttl_expired" in shown[2]
 
 
+@pytest.mark.slow
 def test_check_does_not_pass_against_a_baseline_that_is_empty_or_missing(tmp_path):
     recording = Fleet().serve(4, "v41").write(tmp_path / "run.jsonl")
     assert cachetop("check", recording, "--baseline", Log().write(tmp_path / "empty.jsonl")).returncode == 3

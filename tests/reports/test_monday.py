@@ -13,6 +13,8 @@ from tests.history.servers import Server
 from tests.reports.support import Fleet, run
 from tests.reports.week import week
 
+pytestmark = pytest.mark.slow
+
 PAGE = (Path(__file__).parents[2] / "docs/deploys.md").read_text()
 
 

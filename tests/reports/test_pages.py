@@ -9,6 +9,8 @@ from markdown_it import MarkdownIt
 from tests.core.traffic import Log, cachetop, prose, request, tool, turns
 from tests.reports.support import Fleet, run, run_json
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "</title><script>document.title=1</script><img src=//x.invalid/a>`|[a](//x.invalid) *b* ~~c~~ {{7*7}}\x1b[2J"[
     :100
 ]

@@ -56,6 +56,7 @@ def test_steady_random_misses_are_hardly_ever_said_to_have_stopped():
     assert sum(stopped or back for stopped, back in said) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("one_in", [4, 25])
 def test_it_has_not_stopped_while_one_replica_keeps_it(tmp_path, one_in):
     log = Fleet()
@@ -66,6 +67,7 @@ def test_it_has_not_stopped_while_one_replica_keeps_it(tmp_path, one_in):
     assert [each.stopped for each in problems_of(log, tmp_path) if each.key.kind == "timestamp"] == [False]
 
 
+@pytest.mark.slow
 def test_a_month_is_thirty_times_the_latest_day(tmp_path):
     log = Fleet().serve(200, "v42", after=240)
     for index in range(400):

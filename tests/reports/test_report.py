@@ -18,6 +18,7 @@ def groups(path, *options):
     return [(group["key"], group["requests"]) for group in run_json("report", path, *options)["groups"]]
 
 
+@pytest.mark.slow
 def test_any_label_groups_the_dearest_first(tmp_path):
     log = Fleet().serve(2, "v41", feature="search").serve(5, "v42", feature="chat").serve(1, "v41")
     path = log.write(tmp_path / "log.jsonl")
@@ -69,6 +70,7 @@ def test_no_miss_is_not_claimed_of_requests_in_which_none_could_be_seen(tmp_path
     assert caveat[:30] in run(*arguments.split(), path)
 
 
+@pytest.mark.slow
 def test_a_repeated_report_imports_nothing_slow(tmp_path):
     log = Fleet().serve(8, "v41").serve(8, "v42")
     for turn, model in enumerate(("claude-sonnet-4-6", "claude-opus-5-5") * 2, 1):
@@ -88,6 +90,7 @@ def test_a_record_has_its_labels_last(tmp_path):
     assert (headings[-3:], json.loads(row[-1])) == (["inferred", "trigger", "labels"], labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", ["export", "export --csv", "report --by session"])
 def test_a_reader_that_stops_early_is_no_error(tmp_path, arguments):
     log = Log()

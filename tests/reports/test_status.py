@@ -19,6 +19,8 @@ from cachetop.history.reading.filters import Filter
 from cachetop.settings import database_path
 from tests.core.traffic import START, Log, cachetop, command, write_lines
 
+pytestmark = pytest.mark.slow
+
 
 def session(name, now, *turns, title=None, agent=None):
     """Each turn is how long ago it was, what it read and wrote, and its model if that is not the usual one."""

@@ -46,6 +46,7 @@ def test_a_stale_host_is_found_with_no_releases(clock):
     assert clock(log).whereabouts == Whereabouts(still_in={"host": ("b-3",)})
 
 
+@pytest.mark.slow
 def test_chats_that_move_between_hosts_do_not_blame_the_sound_ones(clock):
     log, chance = Fleet(), random.Random(1)
     for chat in range(24):
@@ -140,6 +141,7 @@ def bursts(seed, chats=150):
     return log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1, 13, 19])
 def test_a_few_bad_conversations_single_out_nothing(tmp_path, seed):
     (problem,) = problems_of(bursts(seed), tmp_path)
@@ -151,6 +153,7 @@ def test_a_regression_is_seen_with_no_labels(clock):
     assert clock(log).whereabouts.regression
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_misses_that_fall_at_random_single_out_nothing(clock, seed):
     log, chance = Fleet(), random.Random(seed)

@@ -31,6 +31,8 @@ from cachetop.errors import HistoryUnreachable
 from tests.history.servers import Server
 from tests.server.support import PATIENCE, START, append, eventually, run, usage_line
 
+pytestmark = pytest.mark.slow
+
 JSON, PROTOBUF = {"Content-Type": "application/json"}, {"Content-Type": "application/x-protobuf"}
 RESOURCE = Resource({"service.name": "bot", "service.version": "v42"})
 USAGE = {

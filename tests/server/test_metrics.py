@@ -11,6 +11,8 @@ import pytest
 from cachetop.app.tailing.metrics import LONGEST_LABEL, MOST_PAIRS
 from tests.server.support import PATIENCE, START, Bot, append, eventually, program, run, usage_line
 
+pytestmark = pytest.mark.slow
+
 RULES = Path(__file__).parents[2] / "docs" / "alerts.yml"
 REPORTED = {
     **{name: f"cachetop_{name}" for name in ("requests", "unpriced_requests", "misses")},

@@ -8,6 +8,8 @@ import pytest
 
 from tests.server.support import append, program, run
 
+pytestmark = pytest.mark.slow
+
 STAMP = "2026-09-21T14:13:20.000000001Z"
 
 

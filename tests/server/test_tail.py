@@ -10,6 +10,7 @@ from tests.server.engine import serve_page, vllm_page
 from tests.server.support import CACHETOP, PATIENCE, START, append, run, transcript_line, usage_line
 
 
+@pytest.mark.slow
 def test_it_prints_the_backlog_in_order_of_start_and_then_follows(tail, bot, log):
     first, second, third = bot.ask(), bot.ask(), bot.ask()
     log.write_text(third + first)
@@ -59,6 +60,7 @@ def test_a_signal_ends_it_cleanly(tail, bot, log, scratch_temp, number):
     assert (running.stop(number), running.warnings, list(scratch_temp.iterdir())) == (0, [], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("requests", [1, 2000], ids=["idle", "writing"])
 def test_a_closed_pipe_ends_it_quietly(log, scratch_temp, requests):
     log.write_text("".join(usage_line(f"m{n}") for n in range(requests)))
@@ -75,6 +77,7 @@ def test_a_large_backlog_comes_once_and_in_order(tail, log):
     assert (running.stop(), running.ids) == (0, [f"m{n}" for n in range(5200)])
 
 
+@pytest.mark.slow
 def test_a_growing_call_is_printed_with_its_final_count(tail, log):
     now = time.time()
     log.write_text(transcript_line("done", 400, now - 9) + transcript_line("growing", 2, now))
@@ -91,6 +94,7 @@ def test_the_end_of_the_input_releases_what_is_held():
     )
 
 
+@pytest.mark.slow
 def test_with_no_path_it_starts_from_now(tail, bot, log, tmp_path):
     database = tmp_path / "kept.db"
     log.write_text(bot.asks(12))
@@ -124,6 +128,7 @@ def test_a_flood_of_broken_lines_is_not_a_flood_of_warnings(tail):
     assert (running.finish(), len(running.warnings)) == (0, 11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("args", "words"),
     [

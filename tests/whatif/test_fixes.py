@@ -264,6 +264,7 @@ def turn_of_many_blocks(fixed):
     return [(n * 20, turn(n)) for n in range(6)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cause", "program"), PROGRAMS.values(), ids=PROGRAMS)
 def test_a_fix_is_billed_as_predicted(tmp_path, tokenizer, cause, program):
     result = whatif(tmp_path, billed(program(fixed=False)))

@@ -25,6 +25,8 @@ from tests.whatif.support import (
     whatif,
 )
 
+pytestmark = pytest.mark.slow
+
 CHANGES = {"ttl_5m": "5m", "ttl_1h": "1h", "no_cache": None}
 
 

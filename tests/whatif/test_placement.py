@@ -82,6 +82,7 @@ def long_turns():
     return [(n * 20, turn(n)) for n in range(6)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("program", "blocks"),
     [
