@@ -70,6 +70,7 @@ def test_installed_and_hidden_folders_are_read_only_when_named(lint):
     assert places(lint({}, "env", ".cache")[1]) == ["env/a.py:2", ".cache/a.py:2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
@@ -112,6 +113,7 @@ def test_long_chains_are_not_nesting(lint):
     assert places(lint({"a.py": f"{source}\n{union}"}, "a.py")[1]) == ["a.py:153"]
 
 
+@pytest.mark.slow
 @given(sample=st.sampled_from(list(samples())), start=st.integers(0, 400), length=st.integers(1, 30))
 def test_a_damaged_program_is_refused_or_analysed_within_its_lines(tmp_path_factory, sample, start, length):
     suffix, source = sample.values

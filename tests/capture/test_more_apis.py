@@ -68,6 +68,7 @@ def test_by_hook(upstream, monkeypatch, keep_text):
     assert_each_counts_once()
 
 
+@pytest.mark.slow
 def test_by_proxy(upstream):
     with proxy_to(upstream.url) as proxy:
         call_everything(proxy.url, upstream)

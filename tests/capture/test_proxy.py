@@ -224,6 +224,7 @@ def test_it_is_not_an_open_proxy(send, upstream):
     assert len(upstream.seen) == 1
 
 
+@pytest.mark.slow
 async def test_a_hundred_streams_at_once(port, upstream):
     all_open = threading.Barrier(100)
     upstream.script += [streamed([EVENTS[0], all_open, *EVENTS[1:]]) for _ in range(100)]
@@ -237,6 +238,7 @@ async def test_a_hundred_streams_at_once(port, upstream):
     assert sorted(record["request"]["n"] for record in spooled_when(100)) == list(range(100))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_the_command_stops_cleanly_with_every_call_recorded(upstream, stop):
     with proxy_to(upstream.url) as proxy:
@@ -268,6 +270,7 @@ def test_the_outbound_proxy_of_the_environment_is_used(upstream, monkeypatch):
     assert upstream.seen[0].path == f"{behind}/v1/messages"
 
 
+@pytest.mark.slow
 def test_wrong_calls_are_one_line(upstream):
     calls = {
         "Address already in use": ["--port", upstream.server_port, "--upstream", upstream.url],

@@ -16,6 +16,7 @@ def test_a_credential_is_found_anywhere_in_a_request_much_like_the_last(length):
     assert b"s3cret" not in scrub(body("api_key"))
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(0, 40_000) | st.sampled_from([0, 4090, 8192, 20_000]), min_size=4, max_size=4))
 def test_a_credential_is_found_wherever_a_request_grew_or_shrank(lengths):
     def body(before, key, after):

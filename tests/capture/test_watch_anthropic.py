@@ -115,6 +115,7 @@ def stalling(upstream):
     never.set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("closed", [True, False])
 def test_an_abandoned_stream_keeps_the_events_that_arrived(client, stalling, closed):
     stream = client.messages.create(**ASK, stream=True)

@@ -140,6 +140,7 @@ def test_changes_of_tools(change, kind, path):
     assert (*verdict(record), record["path"]) == ("miss", "tools_changed", kind, path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "expected"),
     [

@@ -66,6 +66,7 @@ def test_filters(two_services, options, requests):
     assert len(export(two_services, *options.split())) == requests
 
 
+@pytest.mark.slow
 def test_days_are_local_even_in_a_half_hour_zone(tmp_path, monkeypatch):
     monkeypatch.setenv("TZ", "IST-5:30")
     log = Log()
@@ -83,6 +84,7 @@ def test_groups_add_up(two_services, by):
     assert sum(group["spend_usd"] for group in result["groups"]) == pytest.approx(result["totals"]["spend_usd"])
 
 
+@pytest.mark.slow
 def test_an_empty_history_says_how_to_get_data_in():
     assert "cachetop run" in cachetop("report").stdout
     assert report()["totals"]["hit_ratio"] is None
@@ -196,6 +198,7 @@ def test_a_ruled_line_after_a_change_is_no_further_difference(tmp_path):
     assert [changed(step.now) for step in postmortem(log, tmp_path).steps] == [["41"]]
 
 
+@pytest.mark.slow
 def test_invisible_characters_are_shown(tmp_path):
     log = Log()
     for count, gap in enumerate((" ", "\u00a0\u200b"), 1):
@@ -233,6 +236,7 @@ def test_a_system_message_is_advised_only_where_the_model_accepts_one(tmp_path, 
     assert ('role: "system"' in postmortem(log, tmp_path).fix) == advised
 
 
+@pytest.mark.slow
 def test_a_transcripts_evidence_is_given(tmp_path):
     def answer(index, read, version):
         usage = {
@@ -254,6 +258,7 @@ def test_a_transcripts_evidence_is_given(tmp_path):
         assert phrase in shown
 
 
+@pytest.mark.slow
 def test_doctor_lists_what_was_read_and_skipped(two_services, tmp_path):
     with two_services.open("a") as file:
         file.write('{"ts": 1, "response": {"usage\n')

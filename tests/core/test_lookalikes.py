@@ -128,6 +128,7 @@ def test_defaults_are_known_where_the_url_names_the_model(thinking, cause):
     assert verdict(log.last())[:2] == ("miss", cause)
 
 
+@pytest.mark.slow
 def test_sessions_of_one_call_that_never_read_are_unjudged(tmp_path):
     log = Log()
     for session in range(4):

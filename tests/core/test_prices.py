@@ -70,6 +70,7 @@ def test_each_iteration_is_priced_at_its_own_model():
     assert spend("claude-sonnet-4-6", uncached=10**5, iterations=passes) == pytest.approx(0.4 + 0.3)
 
 
+@pytest.mark.slow
 def test_savings_count_the_write_premium(tmp_path):
     log = timestamped_log()
     result = report(log.write(tmp_path / "log.jsonl"))
@@ -85,6 +86,7 @@ def write_prices(content):
     prices_path().write_text(content)
 
 
+@pytest.mark.slow
 def test_editing_a_price_reprices_history(tmp_path):
     log = Log()
     log.usage(0, 100_000, uncached=0, model="claude-opus-5-99", session="s")

@@ -227,6 +227,7 @@ def refusal_events(**stop):
     return [{"type": "message_start", "message": opening}, {"type": "message_delta"} | ending]
 
 
+@pytest.mark.slow
 def test_so_is_one_that_is_logged_event_by_event(tmp_path):
     path = write_lines(tmp_path / "events.jsonl", refusal_events())
     assert any("without their category" in each for each in report(path)["warnings"])

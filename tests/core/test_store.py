@@ -75,6 +75,7 @@ def test_an_old_spool_file_is_forgotten_once_it_is_gone():
     assert ("old.jsonl" in listed, "recent.jsonl" in listed, len(export())) == (False, True, 2)
 
 
+@pytest.mark.slow
 def test_paths_alone_keep_nothing(tmp_path):
     assert report(timestamped_log().write(tmp_path / "log.jsonl"))["totals"]["misses"] == 3
     assert not home().exists()
@@ -244,6 +245,7 @@ def test_a_time_in_the_future_counts_and_has_no_countdown(tmp_path):
     assert len(log.records()) == 1
 
 
+@pytest.mark.slow
 def test_a_growing_chat_stores_each_block_once(tmp_path):
     log = Log()
     for count in range(1, 20):

@@ -105,6 +105,7 @@ def test_a_switch_that_also_changes_the_instructions_and_the_tools(fields):
     assert misses(log) == [(1, "model_changed" if fields else "tools_changed")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variant", "cause"),
     [

@@ -67,12 +67,14 @@ def test_markdown_leaves_the_words_of_a_fix_alone(tmp_path):
     assert "\n\n\n" not in shown
 
 
+@pytest.mark.slow
 def test_equal_content_under_another_model_has_no_first_difference(tmp_path):
     shown = diff(tmp_path, request("One?"), request("One?", model="claude-opus-5-5")).stdout
     assert "B would miss" in shown
     assert "first difference" not in shown
 
 
+@pytest.mark.slow
 def test_diff_shows_the_byte(tmp_path):
     shown = diff(
         tmp_path, request("One?", f"É 14:32 {SYSTEM}"), {"request": request("Two?", f"É 14:33 {SYSTEM}")}
@@ -81,6 +83,7 @@ def test_diff_shows_the_byte(tmp_path):
         assert phrase in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", ["", "[1]", '{"model": "m"}', '{"messages": [' * 100_000], ids=len)
 def test_diff_of_something_else_is_one_line(tmp_path, content):
     (tmp_path / "a.json").write_text(content)

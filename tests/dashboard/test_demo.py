@@ -1,3 +1,5 @@
+import pytest
+
 from cachetop.app.demo import log as demo_log
 from cachetop.app.demo.log import DemoLog
 from cachetop.app.options import Selection
@@ -8,6 +10,7 @@ from cachetop.history.reading.filters import Filter
 from screenshots.stage import OPENING
 
 
+@pytest.mark.slow
 def test_each_service_shows_the_fault_that_it_was_written_with_and_no_other(demo_db):
     with open_traffic(Selection(db=demo_db)) as traffic:
         found = {(each.key.service, each.key.cause, each.key.kind) for each in find_problems(traffic.queries, Filter())}

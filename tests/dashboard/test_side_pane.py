@@ -25,6 +25,7 @@ async def test_every_view_has_rows_and_says_the_cause(demo):
         assert "timestamp in system" in user.line_with("▌")
 
 
+@pytest.mark.slow
 async def test_the_layout_follows_a_resize_both_ways(demo):
     async with using(demo, (140, 36)) as user:
         await user.press("4", "s")

@@ -40,6 +40,7 @@ def test_screen(snap_compare, demo, name):
     assert snap_compare(demo, terminal_size=size, run_before=pressing(keys))
 
 
+@pytest.mark.slow
 def test_without_colour(snap_compare, demo_db, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     with stopped_demo(demo_db) as app:

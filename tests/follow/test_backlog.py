@@ -64,6 +64,7 @@ def test_a_poll_ends_although_a_file_never_stops_growing(log, short_turns):
     assert 1 in tail.numbers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("after", range(1, 8))
 def test_a_rotation_in_the_middle_of_the_backlog_loses_and_repeats_nothing(log, short_turns, after):
     older = log.with_name("app.log.1")

@@ -81,6 +81,7 @@ def test_a_stream_unpacks_however_it_arrives(name, texts, size):
     assert b"".join(compression_of(data).unpacked(b"", chunks)) == b"".join(text * 50 for text in texts)
 
 
+@pytest.mark.slow
 @each_compression
 def test_a_stream_unpacks_a_little_at_a_time(name):
     data = PACKERS[name][1](b"x" * 5 * 2**20)

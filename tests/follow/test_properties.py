@@ -2,6 +2,7 @@ import json
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -35,6 +36,7 @@ def followed(data, cuts=(), restarts=False):
         return tail
 
 
+@pytest.mark.slow
 @given(st.lists(entries(), max_size=6), WRAPPERS, st.lists(st.integers(0, 10**5), max_size=12), st.booleans())
 def test_it_makes_no_difference_how_the_bytes_arrive(log_entries, wrap, cuts, restarts):
     lines = [piece for text, _ in log_entries for line in text.split("\n") for piece in wrap(line)]

@@ -76,6 +76,7 @@ def calls_in(log):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOGS)
 def test_an_odd_value_is_read_or_refused_and_adds_at_most_one_call(name):
     log = json.loads(json.dumps(LOGS[name]))

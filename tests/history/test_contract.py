@@ -30,6 +30,8 @@ from tests.core.traffic import START, Log, prose, request, timestamped_log, turn
 from tests.history.servers import until
 from tests.history.traffic import collect, contents, contents_of_one_file, figures, fleet_lines, write_by_host
 
+pytestmark = pytest.mark.slow
+
 LINES = fleet_lines()
 
 
@@ -47,7 +49,6 @@ def queries(db, tmp_path):
         yield opened.queries
 
 
-@pytest.mark.slow
 def test_a_transaction_is_all_or_nothing(history):
     with pytest.raises(ZeroDivisionError), history.store.writing():
         history.store.write_note("tried", 1)
@@ -136,7 +137,6 @@ def test_two_transactions_that_claim_one_key_take_turns(history, db):
     assert events == [[1]]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_any_order_of_arrival_gives_the_same_records_and_sums(db, tmp_path, seed):
     chooser = random.Random(seed)
@@ -147,7 +147,6 @@ def test_any_order_of_arrival_gives_the_same_records_and_sums(db, tmp_path, seed
     assert contents(db) == contents_of_one_file(tmp_path, LINES)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "chosen",
     [

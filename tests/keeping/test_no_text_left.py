@@ -107,6 +107,7 @@ def test_a_viewer_finds_none_even_where_agents_share_their_text(url, space, tmp_
     assert "zqx" in run("report", "--by", "session", "--db", url).output
 
 
+@pytest.mark.slow
 def test_an_agents_file_names_reach_no_server_by_default(url, tmp_path):
     for number, name in enumerate(name for name in LOGS if name.endswith("at work")):
         write_lines(tmp_path / f"{number}.jsonl", planted(LOGS[name], choices(name)[0], ""))

@@ -23,6 +23,7 @@ def test_it_prints_the_backlog_in_order_of_start_and_then_follows(tail, bot, log
     assert running.lines == run("export", log.parent).stdout.splitlines()
 
 
+@pytest.mark.slow
 def test_a_line_says_what_happened(bot, monkeypatch):
     monkeypatch.setenv("TZ", "UTC")
     result = run("tail", "-", stdin=bot.asks(2) + bot.ask(stamped=True))
@@ -35,6 +36,7 @@ def test_a_line_says_what_happened(bot, monkeypatch):
     ]
 
 
+@pytest.mark.slow
 def test_logged_names_stay_text_and_keep_the_columns():
     names = ["\x1b[2J\nbot", "客服" * 20, "a" * 500, None]
     stdin = "".join(usage_line(f"m{n}", service=name, model=name, ts=n and START) for n, name in enumerate(names))
@@ -43,12 +45,14 @@ def test_logged_names_stay_text_and_keep_the_columns():
     assert [cell_len(line.partition(" read")[0]) for line in stdout.splitlines()] == [77] * len(names)
 
 
+@pytest.mark.slow
 def test_misses_and_filters(bot):
     stdin = bot.asks(2) + bot.ask(stamped=True) + usage_line("other", service="other")
     assert json.loads(run("tail", "-", "--json", "--misses", stdin=stdin).stdout)["id"] == bot.ids[2]
     assert json.loads(run("tail", "-", "--json", "--service", "other", stdin=stdin).stdout)["id"] == "other"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_ends_it_cleanly(tail, bot, log, scratch_temp, number):
     if signal.getsignal(number) == signal.SIG_IGN:
@@ -70,6 +74,7 @@ def test_a_closed_pipe_ends_it_quietly(log, scratch_temp, requests):
         assert (process.wait(PATIENCE), process.stderr.read(), list(scratch_temp.iterdir())) == (0, b"", [])
 
 
+@pytest.mark.slow
 def test_a_large_backlog_comes_once_and_in_order(tail, log):
     log.write_text("".join(usage_line(f"m{n}", ts=START + n) for n in reversed(range(5200))))
     running = tail(log, "--json")
@@ -88,6 +93,7 @@ def test_a_growing_call_is_printed_with_its_final_count(tail, log):
     assert [(each["id"], each["output_tokens"]) for each in running.records] == [("done", 400), ("growing", 750)]
 
 
+@pytest.mark.slow
 def test_the_end_of_the_input_releases_what_is_held():
     assert (
         json.loads(run("tail", "-", "--json", stdin=transcript_line("short", 2, time.time())).stdout)["id"] == "short"
@@ -108,6 +114,7 @@ def test_with_no_path_it_starts_from_now(tail, bot, log, tmp_path):
     assert (len(text.lines), records.ids, since.ids) == (11, bot.ids[-1:], bot.ids)
 
 
+@pytest.mark.slow
 def test_each_warning_comes_once(tail, bot):
     unreported = {"prompt_tokens": 900, "completion_tokens": 4}
     running = tail("-", "--misses")
@@ -120,6 +127,7 @@ def test_each_warning_comes_once(tail, bot):
     assert running.warnings[1].startswith("cachetop: stdin:3: skipped")
 
 
+@pytest.mark.slow
 def test_a_flood_of_broken_lines_is_not_a_flood_of_warnings(tail):
     running = tail("-")
     running.send(usage_line("good"))
@@ -144,6 +152,7 @@ def test_a_wrong_call(args, words, scratch_temp):
     assert words in result.stderr
 
 
+@pytest.mark.slow
 def test_a_scrape_never_mixes_with_records(bot):
     summary = "vllm server    hit ratio 60.0%, mean time to first token 200ms\n"
     with serve_page(vllm_page((60, 100, [0.2]))) as server:
@@ -154,6 +163,7 @@ def test_a_scrape_never_mixes_with_records(bot):
     assert json.loads(records.stdout)["id"] == bot.ids[1]
 
 
+@pytest.mark.slow
 def test_a_failing_server_is_an_error_only_when_it_is_all_that_was_named(bot):
     with serve_page() as server:
         server.status = 503
@@ -163,6 +173,7 @@ def test_a_failing_server_is_an_error_only_when_it_is_all_that_was_named(bot):
     assert "status 503; trying again" in beside.stderr
 
 
+@pytest.mark.slow
 def test_what_a_format_did_not_understand_is_said_once(tail):
     running = tail("-")
     running.send(usage_line("a"))
