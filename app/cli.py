@@ -10,6 +10,7 @@ import click
 
 from cachetop import __version__
 from cachetop.app.output.lines import silence_output, warn
+from cachetop.cycles import without_cycle_search
 from cachetop.errors import CachetopError, internal_error
 
 DEFAULT_COMMAND = "top"
@@ -36,7 +37,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"cachetop.app.commands.{cmd_name}").command
+        with without_cycle_search():
+            command: click.Command = importlib.import_module(f"cachetop.app.commands.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

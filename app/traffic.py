@@ -58,7 +58,8 @@ class Traffic:
     @cached_property
     def collector(self) -> "Collector":
         """A command that only reads never asks for it, and so imports no reader of logs."""
-        from cachetop.collectors.collector import Collector
+        with without_cycle_search():
+            from cachetop.collectors.collector import Collector
 
         paths, labels = self.selection.paths, dict(self.selection.labels)
         collector = Collector(self.history, paths, discover=self._discover, live=self._live, labels=labels)

@@ -15,7 +15,7 @@ _SEARCH_AT_ONCE = 250_000
 
 @contextmanager
 def without_cycle_search() -> Iterator[None]:
-    """For bulk work that makes many objects and no cycles, such as an ingest or a replay.
+    """For bulk work that makes many objects and no cycles, such as imports, an ingest or a replay.
 
     Searching would take a tenth of its time. What is still alive at the end is left out of later searches.
     """

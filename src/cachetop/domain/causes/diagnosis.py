@@ -7,13 +7,22 @@ from typing import NamedTuple
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.verdict import CAUSES, SECTION_CAUSES, Finding
 from cachetop.domain.causes.changes import content_findings, identity_findings, is_doubtful, setting_findings
-from cachetop.domain.causes.loss import ESTIMATE_MARGIN, Comparison, left_in_cache, prefix_usage
+from cachetop.domain.causes.loss import ESTIMATE_MARGIN, Comparison, Loss, left_in_cache, prefix_usage
 from cachetop.domain.causes.timing import Entry, timing_findings
 from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.prompts.prompt import MESSAGES
 from cachetop.domain.prompts.rules import CacheRules
 
 UNEXPLAINED = Finding("unexplained")
+
+
+class Shortfall(NamedTuple):
+    """What a request lost, and why."""
+
+    loss: Loss
+    findings: Sequence[Finding] = ()
+    entry: Entry | None = None
+    """Set where an entry went unread."""
 
 
 class Evidence(NamedTuple):

@@ -4,9 +4,9 @@ import math
 
 from msgspec.structs import replace
 
-from cachetop.domain.calls.verdict import MISS_TOKENS, Finding
+from cachetop.domain.calls.verdict import MISS_TOKENS
 from cachetop.domain.causes.breakpoints import passing_note_finding, placement_finding, reach_findings
-from cachetop.domain.causes.diagnosis import evidence_in
+from cachetop.domain.causes.diagnosis import Shortfall, evidence_in
 from cachetop.domain.causes.loss import ESTIMATE_MARGIN, Comparison, Loss, lowest_estimate, prefix_usage, tokens_through
 from cachetop.domain.causes.marked_reads import read_end, unread_through
 from cachetop.domain.causes.timing import entry_in
@@ -49,12 +49,12 @@ def smallest_miss(pair: Comparison) -> int:
     return MISS_TOKENS if pair.usage.read else min(pair.rules.minimum or ASSUMED_MINIMUM, MISS_TOKENS)
 
 
-def diagnose(pair: Comparison, earlier: Earlier) -> tuple[Loss, list[Finding]]:
+def diagnose(pair: Comparison, earlier: Earlier) -> Shortfall:
     """Tokens are lost from an entry that was there, or because the breakpoints never made one."""
     loss = entry_loss(pair)
     placement, unmarked = placement_finding(pair) or (None, Loss())
     if loss.tokens <= 0:
-        return unmarked, [placement] if placement else []
+        return Shortfall(unmarked, [placement] if placement else [])
     entry = entry_in(pair)
     certain, timing, _ = evidence = evidence_in(pair, entry)
     timing += reach_findings(pair, entry)
@@ -67,7 +67,8 @@ def diagnose(pair: Comparison, earlier: Earlier) -> tuple[Loss, list[Finding]]:
     if placement and (loses_more or (placement.cause == "breakpoint_ignored" and not timing)):
         loss = loss if certain else max(loss, unmarked)
         certain.append(placement)
-    return loss, evidence.in_order(stopped_short=bool(evidence.changes) and not timing and _stopped_short(pair, loss))
+    stopped_short = bool(evidence.changes) and not timing and _stopped_short(pair, loss)
+    return Shortfall(loss, evidence.in_order(stopped_short=stopped_short), entry)
 
 
 def _loss_of_last_entry(pair: Comparison) -> Loss:

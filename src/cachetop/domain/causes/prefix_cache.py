@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from cachetop.domain.calls.records import Usage
 from cachetop.domain.calls.verdict import MISS_TOKENS, Finding
 from cachetop.domain.causes.block_size import block_size
-from cachetop.domain.causes.diagnosis import evidence_in
+from cachetop.domain.causes.diagnosis import Shortfall, evidence_in
 from cachetop.domain.causes.loss import DATA_DENSITY, Comparison, Loss, left_in_cache, lowest_estimate
 from cachetop.domain.causes.timing import entry_in
 from cachetop.domain.matching.index import Earlier, server_keys
@@ -48,17 +48,19 @@ def smallest_miss(pair: Comparison) -> int:
     return MISS_TOKENS + pair.rules.slack
 
 
-def diagnose(pair: Comparison, earlier: Earlier) -> tuple[Loss, list[Finding]]:
+def diagnose(pair: Comparison, earlier: Earlier) -> Shortfall:
     """Less than one of the server's blocks cannot be read, and so is no loss."""
     loss = entry_loss(pair)
     if loss.tokens <= pair.rules.slack:
-        return Loss(), []
+        return Shortfall(Loss())
     neighbours = [other for key in server_keys(pair.call)[:1] for other in earlier(key)]
     block = block_size(pair.call, [*neighbours, *(other.call for other in pair.related)], pair.rules)
-    evidence = evidence_in(pair, entry_in(pair))
+    evidence = evidence_in(pair, entry := entry_in(pair))
     if loss.tokens < block and not evidence.certain:
-        return (Loss(), []) if pair.usage.read else (loss, [Finding("below_minimum", inferred=True, minimum=block)])
-    return loss, evidence.in_order(stopped_short=bool(evidence.changes) and _stopped_short(pair, loss, block))
+        too_short = Finding("below_minimum", inferred=True, minimum=block)
+        return Shortfall(Loss()) if pair.usage.read else Shortfall(loss, [too_short])
+    stopped_short = bool(evidence.changes) and _stopped_short(pair, loss, block)
+    return Shortfall(loss, evidence.in_order(stopped_short=stopped_short), entry)
 
 
 def _stopped_short(pair: Comparison, loss: Loss, block: int) -> bool:

@@ -57,11 +57,8 @@ def entry_in(pair: Comparison) -> Entry:
     end, users, ttl = pair.baseline.entry_end, _users_of_entry(pair.baseline, pair.related), pair.rules.ttl
     written = [written_ttl(user.call, user.prompt, end) for user in users]
     asked = (breakpoint.ttl for user in users for breakpoint in user.prompt.breakpoints if breakpoint.end >= end)
-    return Entry(
-        [user.call for user in users],
-        ttl and (next(filter(None, written), None) or next(asked, ttl)),
-        _asked_for_longer(users[0], pair.call),
-    )
+    ttl = ttl and (next(filter(None, written), None) or next(asked, ttl))
+    return Entry([user.call for user in users], ttl, _asked_for_longer(users[0], pair.call))
 
 
 def timing_findings(pair: Comparison, entry: Entry) -> list[Finding]:

@@ -7,7 +7,7 @@ from cachetop.domain.calls.verdict import Finding
 from cachetop.domain.causes.compaction import announces_summary, is_summarised
 from cachetop.domain.causes.diagnosis import UNEXPLAINED, api_finding, is_suspected_parameter
 from cachetop.domain.causes.loss import Comparison, Loss, left_in_cache, prefix_usage
-from cachetop.domain.causes.timing import entry_in, gap_between, written_ttl
+from cachetop.domain.causes.timing import gap_between, written_ttl
 from cachetop.domain.causes.triggers import trigger_of
 from cachetop.domain.judge.choice import choose_baseline
 from cachetop.domain.judge.working import Working, kind_of
@@ -45,7 +45,7 @@ def _compare(pair: Comparison, earlier: Earlier, working: Working) -> None:
     else:
         verdict.trigger = trigger_of(call, None)
     working.rules = pair.rules = kind.as_billed(pair)
-    loss, findings = kind.diagnose(pair, earlier)
+    loss, findings, working.entry = kind.diagnose(pair, earlier)
     if _follows_compaction(pair, loss):
         verdict.outcome, verdict.findings = "cold", (Finding("compaction", inferred=True),)
     elif loss.tokens >= kind.smallest_miss(pair):
@@ -54,8 +54,6 @@ def _compare(pair: Comparison, earlier: Earlier, working: Working) -> None:
     elif loss.tokens and findings and _is_sure(findings[0], loss):
         verdict.findings = tuple(findings)
         verdict.lost, verdict.estimated = loss
-    if verdict.lost:
-        working.entry = entry_in(pair)
     never_recurs = bool(findings) and findings[0].kind in ("timestamp", "identifier")
     if (baseline.continues or never_recurs) and (end := cached_end_of(baseline.call, baseline.prompt, pair.rules)):
         verdict.replaces = entry_key(baseline.call, baseline.prompt, end)

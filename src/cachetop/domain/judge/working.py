@@ -6,8 +6,9 @@ from typing import Protocol
 from msgspec import Struct
 
 from cachetop.domain.calls.records import Call
-from cachetop.domain.calls.verdict import Finding, Verdict
+from cachetop.domain.calls.verdict import Verdict
 from cachetop.domain.causes import marked_cache, prefix_cache
+from cachetop.domain.causes.diagnosis import Shortfall
 from cachetop.domain.causes.loss import Comparison, Loss
 from cachetop.domain.causes.timing import Entry
 from cachetop.domain.matching.baseline import Baseline
@@ -24,7 +25,7 @@ class Working(Struct, gc=False):
     baseline: Baseline | None = None
     """How it relates to the earlier request, where the two were compared by their bytes."""
     entry: Entry | None = None
-    """What it should have read, with its last use and its TTL. Set where something was lost."""
+    """What it should have read, with its last use and its TTL. Set where it may have gone unread."""
     thread: Sequence[Call] = ()
     """The latest earlier calls of its thread, newest first, where it was judged by its counts."""
 
@@ -37,7 +38,7 @@ class CacheKind(Protocol):
     def as_billed(self, pair: Comparison) -> CacheRules: ...
     def entry_loss(self, pair: Comparison) -> Loss: ...
     def smallest_miss(self, pair: Comparison) -> int: ...
-    def diagnose(self, pair: Comparison, earlier: Earlier) -> tuple[Loss, list[Finding]]: ...
+    def diagnose(self, pair: Comparison, earlier: Earlier) -> Shortfall: ...
 
 
 def kind_of(rules: CacheRules) -> CacheKind:
