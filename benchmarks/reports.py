@@ -87,7 +87,7 @@ def measure_week(folder: Path, requests: int) -> None:
     bare = bare_table(folder / f"bare-{requests}.db", week(requests, turns=10))
     jobs = {name: Job([CACHETOP, *line.split(), "--db", db], folder) for name, line in COMMANDS.items()}
     runs = rounds(jobs | {"sum": Job([sys.executable, "-c", BARE_SUM, bare], folder)}, RUNS)
-    print(f"{requests:,} stored requests (target 2x at a million)")
+    print(f"{requests:,} stored requests (target 1.2x at a million)")
     for name in COMMANDS:
         compare(f"  {name}", runs[name], "the bare sum", runs["sum"])
 

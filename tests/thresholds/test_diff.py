@@ -150,3 +150,27 @@ def test_twenty_copies_of_a_block_are_tried_as_the_place_where_two_prompts_meet(
 @pytest.mark.parametrize(("rest", "kind"), [(["Be brief.", "Be kind."], "edited"), (["Be brief."], "added")])
 def test_a_block_is_edited_in_place_where_two_or_more_follow_it_unchanged(rest, kind):
     assert first_difference(["Sell shoes.", *rest], ["Book trips.", *rest, "Sell shoes.", *rest]).kind == kind
+
+
+def decoded(old, new):
+    """How much of the old text a brief difference holds."""
+    return len(first_difference([old], [new], brief=True).was)
+
+
+SPACED = f"{'x' * 2039} {filler('rest', 4000)}"
+"""Its first space is at byte 2048 of its block."""
+
+
+@pytest.mark.parametrize(("length", "kept"), [(4072, 2039), (4071, 4071)])
+def test_a_text_is_cut_after_2048_bytes_where_more_than_as_many_follow(length, kept):
+    assert decoded(SPACED[:length], changed_at(SPACED[:length], 0)) == kept
+
+
+@pytest.mark.parametrize(("place", "kept"), [(1526, 2039), (1527, 6040)])
+def test_a_text_is_cut_only_512_bytes_or_more_after_its_last_change(place, kept):
+    assert decoded(SPACED, changed_at(SPACED, place)) == kept
+
+
+@pytest.mark.parametrize(("dropped", "kept"), [(1024, 2039), (1025, 6040)])
+def test_a_text_is_cut_only_where_1024_bytes_of_the_new_one_remain(dropped, kept):
+    assert decoded(SPACED, SPACED[dropped:]) == kept

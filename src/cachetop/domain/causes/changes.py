@@ -40,7 +40,7 @@ def content_findings(call: Call, prompt: Prompt, baseline: Baseline, rules: Cach
     paths = [p for p in changed_params(old, prompt, call.model) if p not in _MESSAGES_ONLY or deepest == MESSAGES]
     keyed = [path for path in paths if path in KEYED and path != "images"]
     by_section = [(first_section_keyed(path), _param_finding(path)) for path in keyed]
-    if baseline.relation == "changed" and (first := next(differences(old, prompt), None)):
+    if baseline.relation == "changed" and (first := next(differences(old, prompt, brief=True), None)):
         changed = (*old.blocks[first.old.start : first.old.stop], *prompt.blocks[first.new.start : first.new.stop])
         of_tools = all(block.kind == "additional_tools" for block in changed)
         by_section.append((first.section, replace(first.finding, cause="tools_changed") if of_tools else first.finding))

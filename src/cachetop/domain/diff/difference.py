@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cachetop.domain.calls.verdict import SECTION_CAUSES, Finding, Kind
 from cachetop.domain.diff.likeness import MOSTLY, block_likeness
@@ -19,7 +20,12 @@ _FARTHEST_MOVE = 2000
 """Blocks searched for the place where two prompts meet again. Each difference searches anew, so there is a limit."""
 _PLACES_TRIED = 20
 """Copies of a block, such as "continue", that are tried as that place. Each try compares all that follows it."""
+_KEPT_HEAD = 2048
+"""Bytes of a long text that are decoded where the rest is unchanged. A shorter rest is not worth cutting off."""
+_KEPT_CONTEXT = 512
+"""Bytes of that head which must follow its last change, since `classify` reads on past a change."""
 _ID_MEMBER = re.compile(r"(?:[._]id|[a-z]Id)$")
+_TEXT_OPENS, _TEXT_CLOSES = b'{"text":"', b'","type":"text"}'
 
 
 class Difference(Struct, frozen=True, kw_only=True):
@@ -43,8 +49,11 @@ class Difference(Struct, frozen=True, kw_only=True):
         return Finding(SECTION_CAUSES[self.section], self.kind, self.path, self.offset)
 
 
-def differences(old: Prompt, new: Prompt, old_end: int | None = None) -> Iterator[Difference]:
-    """Every difference within the first `old_end` blocks of the old prompt, in key order."""
+def differences(old: Prompt, new: Prompt, old_end: int | None = None, *, brief: bool = False) -> Iterator[Difference]:
+    """Every difference within the first `old_end` blocks of the old prompt, in key order.
+
+    With `brief`, `was` and `now` may lack the long end that two texts share, which is then not decoded.
+    """
     old_end = len(old.blocks) if old_end is None else old_end
     at_old = at_new = 0
     while True:
@@ -59,7 +68,8 @@ def differences(old: Prompt, new: Prompt, old_end: int | None = None) -> Iterato
             Difference, section=section, old=range(at_old, at_old + old_count), new=range(at_new, at_new + new_count)
         )
         if kind == "edited":
-            for path, inner_kind, offset, before, after in _within_block(was[0], now[0]):
+            pair = _without_shared_end(was[0], now[0]) if brief else (was[0], now[0])
+            for path, inner_kind, offset, before, after in _within_block(*pair):
                 yield found(kind=inner_kind, path=path, offset=offset, was=before, now=after)
         else:
             moved = was[:old_count] if kind == "removed" else now[:new_count]
@@ -130,6 +140,20 @@ def _best_skip(longer: list[Hashable], other: list[Hashable]) -> tuple[int, int]
 
 _Inner = tuple[str, Kind | None, int | None, Any, Any]
 """The `path`, `kind`, `offset`, `was` and `now` of a `Difference`."""
+
+
+def _without_shared_end(was: Block, now: Block) -> tuple[Block, Block]:
+    old, new = was.data or b"", now.data or b""
+    if not (old.startswith(_TEXT_OPENS) and old.endswith(_TEXT_CLOSES)):
+        return was, now
+    # A space is never part of an escape or of a longer character.
+    cut = old.find(b" ", _KEPT_HEAD, -_KEPT_HEAD)
+    new_cut = cut + len(new) - len(old)
+    if cut < 0 or new_cut < _KEPT_HEAD // 2 or not new.endswith(old[cut - _KEPT_CONTEXT :]):
+        return was, now
+    old, new = old[:cut] + _TEXT_CLOSES, new[:new_cut] + _TEXT_CLOSES
+    is_nested = any(opening in data for data in (old, new) for opening in (b'":{', b'":['))
+    return (was, now) if is_nested else (replace(was, data=old), replace(now, data=new))
 
 
 def _within_block(was: Block, now: Block) -> Iterator[_Inner]:
