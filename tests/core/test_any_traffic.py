@@ -1,4 +1,4 @@
-"""Random prompts with bills that need not fit them: the shadow cache gives a sound verdict on each."""
+"""Random prompts with bills that need not fit them: the judge gives a sound verdict on each."""
 
 import json
 import random

@@ -1,1 +1,1 @@
-"""Private. Records, prices, prompts and the shadow cache, with no I/O and no clock."""
+"""Private. Records, prices, prompts and the judge, with no I/O and no clock."""

@@ -19,7 +19,7 @@ _MESSAGE_INDEX = re.compile(r"^(messages|input|contents)\[\d+\](\.(?:content|par
 
 
 def judged(call: Call, earlier: Earlier, prices: PriceList) -> Judgement:
-    """What the shadow cache says of a call, and what it cost."""
+    """What the judge says of a call, and what it cost."""
     verdict = judge(call, earlier).verdict
     ttl, warm_until = verdict.ttl, None
     if call.ts is not None and verdict.entry is not None:

@@ -43,7 +43,7 @@ class Neighbours:
         self._fetch(_entries_by_key((each.seq, each.call) for each in calls), later_too=False)
 
     def earlier_than(self, call: Call) -> Earlier:
-        """The view of history that the shadow cache judges this call with."""
+        """The view of history that this call is judged with."""
         order, at = call.order, self._calls.at
 
         def earlier(key: int) -> list[Call]:

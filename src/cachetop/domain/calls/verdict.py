@@ -1,4 +1,4 @@
-"""What the shadow cache says about one request."""
+"""What the judge says about one request."""
 
 from typing import Literal, get_args
 

@@ -1,4 +1,4 @@
-"""The shadow cache: a request's verdict, from its bill and the requests that started before it.
+"""The judge: a request's verdict, from its bill and the requests that started before it.
 
 A verdict depends on the facts of earlier requests and never on their verdicts, so one can be redone alone.
 """

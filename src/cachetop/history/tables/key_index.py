@@ -1,4 +1,4 @@
-"""The index in which each call is listed under its keys, so that the shadow cache can find earlier calls."""
+"""The index in which each call is listed under its keys, so that the judge can find earlier calls."""
 
 from collections.abc import Collection, Mapping, Sequence
 
