@@ -1,6 +1,6 @@
 """A test double of Anthropic's Messages API that bills by the documented cache rules.
 
-It imports nothing from cachetop, so that its bills can judge the judge.
+It imports nothing from cachetop, so that its bills are an independent check on the judge and the simulator.
 """
 
 import hashlib
