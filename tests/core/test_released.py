@@ -22,7 +22,7 @@ from cachetop.collectors.follow.framing.reader import Reader
 from cachetop.collectors.keeping.outbox import OUTBOX_VERSION, Outbox
 from cachetop.domain.calls.sources import Source
 from cachetop.history.engine import FORMAT_VERSION
-from tests.core.traffic import Log, cachetop, command, export, prose, request, turns, write_lines
+from tests.core.traffic import BOUND_BY_MODES, Log, cachetop, command, export, prose, request, turns, write_lines
 
 pytestmark = pytest.mark.slow
 
@@ -64,8 +64,7 @@ def test_a_read_only_database_shows_the_diff_whatever_its_keys(version, folder_m
     stored = db.read_bytes()
     db.chmod(0o444)
     tmp_path.chmod(folder_mode)
-    bound_by_modes = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] * (os.geteuid() == 0)
-    why = [*bound_by_modes, *command("why", "--db", db, "--id", "msg_turn2")]
+    why = [*BOUND_BY_MODES, *command("why", "--db", db, "--id", "msg_turn2")]
     shown = subprocess.run(why, capture_output=True, text=True, check=True).stdout
     assert "was  14:32:07" in shown
     assert "now  14:32:41" in shown

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import random
 import subprocess
 import sys
@@ -19,6 +20,8 @@ START = 1_796_115_600.0
 MODEL = "claude-sonnet-4-6"
 MARK = {"type": "ephemeral"}
 HOUR_MARK = {"type": "ephemeral", "ttl": "1h"}
+BOUND_BY_MODES = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
+"""Put before a command, so that even root cannot write a read-only file."""
 WORDS = "harbour lantern orchard meadow signal copper ribbon timber quartz saddle naïve 東京 velvet anchor".split()  # noqa: SIM905
 
 

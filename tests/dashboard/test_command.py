@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from tests.core.traffic import BOUND_BY_MODES, cachetop
 from tests.dashboard.support import append, call
 from tests.dashboard.terminal import CACHETOP, Terminal
 from tests.server.engine import serve_page
@@ -23,6 +24,15 @@ def scratch(tmp_path, monkeypatch):
 
 def piped(*arguments):
     return subprocess.run([*CACHETOP, *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+
+def test_a_copy_of_a_read_only_database_is_not_called_live(scratch, tmp_path):
+    (folder := tmp_path / "backup").mkdir()
+    line = json.dumps(call(0, service="saved") | {"ts": time.time()})
+    cachetop("ingest", "-", "--db", folder / "old.db", input=f"{line}\n")
+    folder.chmod(0o555)
+    with Terminal([*BOUND_BY_MODES, *CACHETOP, "--db", str(folder / "old.db")]) as terminal:
+        terminal.wait_for("saved", "ended")
 
 
 def test_a_pipe_is_followed_while_the_keyboard_works(scratch):

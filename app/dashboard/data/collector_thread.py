@@ -25,7 +25,7 @@ class CollectorStatus(NamedTuple):
     activity: str = "reading"
     """What is being done to the backlog. After an upgrade, stored requests are judged by the new rules."""
     ended: bool = False
-    """Every input was a pipe, and has closed."""
+    """Nothing more can come: every input was a pipe and has closed, or a read-only file is seen through a copy."""
     error: str | None = None
     unreachable: bool = False
     """The error is that the history cannot be reached."""
@@ -78,7 +78,7 @@ class CollectorThread(threading.Thread):
             is_first = self.status.loading and done == commit.size > 0
             if self._closed.wait(_FIRST_PAINT_SECONDS if is_first else 0):
                 return
-        settled = CollectorStatus(1.0, loading=False, ended=collector.ended)
+        settled = CollectorStatus(1.0, loading=False, ended=collector.ended or self._traffic.history.is_copy)
         if settled != self.status:
             self.status = settled
             self._changed()

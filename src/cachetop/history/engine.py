@@ -51,6 +51,8 @@ class Engine(ABC):
     """The file or the server, fit to print: it never holds a password."""
     is_shared = False
     """Several machines write to it, and their transactions run side by side."""
+    is_copy = False
+    """It is a private copy of a file, which nothing will add to."""
     server: object = None
     """Stands for the running server, as of the last `writing` or `version`. Another may lack the latest commits."""
 

@@ -28,7 +28,7 @@ class History:
         """
         self._location, self._search = location, WordSearch()
         self._engines = [engine := _connect(location, writable=writable, durable=durable, waits=waits, copied=copied)]
-        self.name, self.is_shared = engine.name, engine.is_shared
+        self.name, self.is_shared, self.is_copy = engine.name, engine.is_shared, engine.is_copy
         self.queries = Queries(engine, self._search)
         self.writable = writable
         self.address: str | None = None

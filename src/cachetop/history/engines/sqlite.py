@@ -42,7 +42,7 @@ class Sqlite(Engine):
         copied: bool = False,
     ) -> None:
         """With no path it is private to this connection, and goes with it. So does a `copied` file's copy."""
-        self._path, self._waits = path, waits
+        self._path, self._waits, self.is_copy = path, waits, copied
         self.name = str(path or "the temporary database")
         self._is_checked = path is None or copied or not durable
         with self._explained():
