@@ -140,6 +140,13 @@ def test_a_claude_code_call_says_who_made_it(tmp_path):
     assert one(answer("a", None, 0, agentId="aprompt_suggestion-1")).details.side_call
 
 
+@pytest.mark.parametrize(("size", "name"), [(2**16 - 1, "Explore"), (2**16, "ag")])
+def test_a_subagents_meta_file_is_read_only_while_it_is_small(tmp_path, size, name):
+    (tmp_path / "agent-ag.meta.json").write_text('{"agentType": "Explore"}'.ljust(size))
+    call = one(answer("a", None, 0, agentId="ag"), path=str(tmp_path / "agent-ag.jsonl"))
+    assert call.details.subagent == name
+
+
 @pytest.mark.parametrize("keep_text", [True, False])
 def test_the_users_title_outranks_claudes_and_titles_obey_keep_text(keep_text):
     own, given = ({"type": f"{by}-title", f"{by}Title": f"By {by}", "sessionId": "s1"} for by in ("ai", "custom"))

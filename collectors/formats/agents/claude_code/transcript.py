@@ -46,6 +46,8 @@ _PASSED_OVER = _HOUSEKEEPING | {"mode"}
 """In a known transcript. Elsewhere `mode` could be anyone's word."""
 _NOTED = frozenset({"ai-title", "custom-title", "cost-state"})
 _SIDE_AGENTS = ("aprompt_suggestion-", "acompact-", "aside_question-")
+_LARGEST_META_FILE = 2**16 - 1
+"""It holds a few short fields, and only one of them is wanted."""
 _BYTES_A_TOKEN = 3
 """Of an answer's content as it is logged, over 511 public calls whose output was counted."""
 _RECENT_LINES = 32
@@ -287,7 +289,7 @@ def _kind_of_subagent(agent: str, path: str) -> str | None:
     """Such as `Explore`, from the file beside the subagent's own transcript."""
     if not path.endswith(f"agent-{agent}.jsonl"):
         return None
-    return label(object_in(Path(path).with_suffix(".meta.json")).get("agentType"))
+    return label(object_in(Path(path).with_suffix(".meta.json"), _LARGEST_META_FILE).get("agentType"))
 
 
 def _add_request(call: Call, request_id: str, context: Context) -> None:

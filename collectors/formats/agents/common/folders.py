@@ -38,18 +38,18 @@ def data_folder() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
 
 
-def content_of(path: Path) -> bytes:
+def content_of(path: Path, largest: int = _LARGEST_COMPANION) -> bytes:
     """A file that accompanies a log. It is empty if it is missing, unreadable or too large: the log counts anyway."""
     with suppress(OSError, ValueError):
-        if path.is_file() and path.stat().st_size <= _LARGEST_COMPANION:
+        if path.is_file() and path.stat().st_size <= largest:
             return path.read_bytes()
     return b""
 
 
-def object_in(path: Path) -> Json:
+def object_in(path: Path, largest: int = _LARGEST_COMPANION) -> Json:
     """The JSON object in a file that accompanies a log, or an empty one."""
     with suppress(ValueError):
-        return as_object(decode(ANY, content_of(path)))
+        return as_object(decode(ANY, content_of(path, largest)))
     return {}
 
 
