@@ -2,8 +2,10 @@
 
 from msgspec.structs import asdict
 
-from cachetop.domain.problems.problem import Problem
+from cachetop.domain.problems.chance import Contrast
+from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem
 from cachetop.domain.problems.totals import Totals
+from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.wording import iso_time
 from cachetop.history.reading.results import JudgedCall
 
@@ -58,9 +60,12 @@ def totals_json(totals: Totals) -> Json:
     }
 
 
-def problem_json(problem: Problem, fix: str) -> Json:
+def problem_json(problem: Problem, diagnosis: Diagnosis) -> Json:
     """One problem of `report` and `compare`."""
-    where, contrast = problem.whereabouts, problem.contrast
+    where, triggers, contrast = problem.whereabouts, problem.triggers, None
+    trigger = next(iter(triggers), None)
+    if problem.key.cause == UNCERTAIN_CAUSE:
+        contrast = triggers[trigger] if trigger else Contrast(problem.totals.requests, problem.calls, 0, 0)
     return {
         "service": problem.key.service,
         "cause": problem.key.cause,
@@ -71,9 +76,12 @@ def problem_json(problem: Problem, fix: str) -> Json:
         "first_seen": iso_time(problem.totals.first_seen),
         "last_seen": iso_time(problem.totals.last_seen),
         "stopped": problem.stopped,
-        "fix": fix,
-        "trigger": problem.key.trigger,
-        "contrast": contrast and asdict(contrast) | {"stands_out": bool(problem.key.trigger) and contrast.stands_out},
+        "fix": diagnosis.fix,
+        "whose": diagnosis.whose,
+        "trigger": trigger,
+        "contrast": contrast and asdict(contrast) | {"stands_out": bool(trigger)},
+        "triggers": {name: asdict(each) for name, each in triggers.items()},
+        "pattern": problem.pattern and problem.pattern.kind,
         "began_with": where.began_with,
         "fixed_in": where.fixed_in,
         "regression": where.regression,

@@ -1,6 +1,6 @@
 """What a report holds, whichever form it is printed in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,12 +8,13 @@ from msgspec import Struct
 
 from cachetop.app.traffic import Traffic
 from cachetop.domain.problems.problem import Problem
+from cachetop.domain.problems.shares import Share
 from cachetop.domain.problems.totals import Totals
 from cachetop.domain.prompts.prompt import shared_length
 from cachetop.errors import CachetopError
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.caveats import caveats, service_warnings
-from cachetop.explain.problem_advice import diagnose_problems
+from cachetop.explain.problem_advice import diagnose_problems, with_whose
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.wording import UNKNOWN, capitalised, dollars, percent, plural, printable, short_count
 from cachetop.history.reading.filters import Filter
@@ -27,6 +28,11 @@ FOOTNOTE = (
     "Dollars are list prices, or the cost that a biller states. A subscription is not billed by the token. "
     "~ and dollars a month are estimates."
 )
+SHARE_NAMES: dict[Share, str] = {
+    "yours": "Yours to change",
+    "not_yours": "Not yours to change",
+    "unexplained": "Unexplained",
+}
 _ALWAYS_KNOWN = (*PERIODS, "model", "session", "service", "release", "host", "env", "tenant")
 _SHORT_ID = 8
 
@@ -77,7 +83,7 @@ def gather_report(traffic: Traffic, by: str, *, redact: bool = False) -> Report:
         by=by,
         groups=groups,
         titles={session: each.title for session, each in names.items() if each.title},
-        problems=find_problems(queries, chosen),
+        problems=with_whose(queries, find_problems(queries, chosen)),
         warnings=[*service_warnings(queries, chosen), *caveats(queries, chosen, totals)],
         skipped_lines=queries.skipped_lines(),
         redact=redact,
@@ -90,9 +96,8 @@ def _require_known(queries: Queries, by: str) -> None:
         raise CachetopError(f"no request has the label {by!r}; --by takes {choices}")
 
 
-def diagnosed(report: Report, limit: int | None = None) -> list[tuple[Problem, Diagnosis]]:
-    """The costliest problems, each with its name and fix. Only these two are redacted, and not the problem's path."""
-    problems = report.problems[:limit]
+def diagnosed(report: Report, problems: Sequence[Problem]) -> list[tuple[Problem, Diagnosis]]:
+    """These problems, each with its name and fix. Only these two are redacted, and not the problem's path."""
     diagnoses = diagnose_problems(report.queries, report.filter, problems)
     return list(zip(problems, (each.redacted() if report.redact else each for each in diagnoses), strict=True))
 

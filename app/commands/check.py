@@ -14,7 +14,8 @@ from cachetop.app.traffic import NothingRecognised, read_traffic
 from cachetop.domain.calls.verdict import CAUSES, TENANT_BLEED
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.advice.causes import contrast_text, problem_label
+from cachetop.explain.advice.causes import problem_label
+from cachetop.explain.advice.unexplained import observations
 from cachetop.explain.caveats import caveats
 from cachetop.explain.comparison.sides import problems_beyond
 from cachetop.explain.problem_advice import diagnose_problems
@@ -123,7 +124,7 @@ def _beyond_baseline(now: _Recording, path: str) -> list[Problem]:
 
 def _problem_line(problem: Problem, fix: str, *, is_new: bool) -> str:
     times = f"{'new: ' if is_new else ''}{wasted_text(problem.totals)} {problem.totals.requests:,}x"
-    contrast = f" ({text})" if (text := contrast_text(problem)) else ""
+    contrast = f" ({text})" if (text := "; ".join(observations(problem))) else ""
     return f"{times} {problem.key.cause}: {problem_label(problem)}{contrast}. {fix}"
 
 

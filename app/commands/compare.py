@@ -59,7 +59,7 @@ def command(selection: Selection, before: Part | None, after: Part | None, as_js
 
 def _comparison_json(queries: Queries, result: Comparison) -> public.Json:
     def problem(each: Problem) -> public.Json:
-        return public.problem_json(each, diagnose_problem(queries, each).fix)
+        return public.problem_json(each, diagnose_problem(queries, each))
 
     def one_sided(each: OneSided) -> public.Json:
         return problem(each.problem) | {"sure": each.is_sure}

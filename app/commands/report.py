@@ -10,6 +10,7 @@ from cachetop.app.output.lines import show, show_json
 from cachetop.app.report_content import Report, diagnosed, gather_report
 from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
+from cachetop.domain.problems.shares import waste_by_share
 from cachetop.errors import CachetopError, reason_for
 from cachetop.explain.advice.diagnosis import redacted_path
 
@@ -82,12 +83,16 @@ def _report_json(report: Report) -> public.Json:
         for group, fields in zip(report.groups, groups, strict=True):
             fields["title"] = report.titles.get(group.key or "")
     problems = []
-    for problem, diagnosis in diagnosed(report):
-        problems.append(public.problem_json(problem, diagnosis.fix))
+    for problem, diagnosis in diagnosed(report, report.problems):
+        problems.append(public.problem_json(problem, diagnosis))
         if report.redact and problem.path:
             problems[-1]["path"] = redacted_path(problem.path)
     return {
         "totals": public.totals_json(report.totals),
+        "waste": {
+            share: {"misses": totals.misses, "wasted_usd": public.usd(totals.wasted)}
+            for share, totals in waste_by_share(report.problems).items()
+        },
         "groups": groups,
         "problems": problems,
         "warnings": report.warnings,

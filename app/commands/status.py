@@ -14,10 +14,11 @@ from cachetop.app import public
 from cachetop.app.options import Selection, json_option, selects_traffic
 from cachetop.app.output.lines import json_text, show
 from cachetop.app.traffic import glance_at_traffic
+from cachetop.domain.prompts.rules import LONGEST_LIFE
 from cachetop.errors import HistoryBusy
 from cachetop.explain.advice.causes import label
 from cachetop.explain.status import SessionState, Status, status
-from cachetop.explain.wording import dollars, iso_time, printable, span
+from cachetop.explain.wording import dollars, iso_time, printable, rough_span, span
 
 _INPUT_SECONDS = 0.1
 _LONGEST_INPUT = 2**20
@@ -76,7 +77,7 @@ def _phrases(found: Status, now: float, *, partial: bool) -> Iterator[str]:
         rest = f" +{len(named) - _SESSIONS_NAMED}" if len(named) > _SESSIONS_NAMED else ""
         yield f"going cold: {', '.join(named[:_SESSIONS_NAMED])}{rest}"
     if (miss := found.miss) and miss.cause:
-        cause = _cut(label(miss.cause, miss.kind, miss.path, miss.trigger), _LONGEST_CAUSE)
+        cause = _cut(label(miss.cause, miss.kind, miss.path), _LONGEST_CAUSE)
         cost = "" if miss.wasted is None else f" ({dollars(miss.wasted, estimated=miss.estimated)})"
         yield f"miss {_age(miss.ts, now)} ago: {cause}{cost}"
     if partial:
@@ -86,13 +87,25 @@ def _phrases(found: Status, now: float, *, partial: bool) -> Iterator[str]:
 def _countdown(session: SessionState, now: float) -> str:
     turn, left = session.turn, session.seconds_left
     if left is None:
-        idle = f"idle {_age(turn.ts, now)}" if turn.ts else "no time"
-        # A best-effort cache promises no lifetime, so there is nothing to count down.
-        return idle if turn.entry is not None or turn.outcome == "unreported" else f"nothing cached, {idle}"
+        return _estimate(session, now)
     if not left:
         cost = f", ~{dollars(turn.at_risk)} to rewarm" if turn.at_risk else ""
         return f"cold for {_age(turn.expires_at, now)}{cost}"
     return f"warm {_clock(left)}" + (f", {dollars(turn.at_risk)} at risk" if turn.at_risk else "")
+
+
+def _estimate(session: SessionState, now: float) -> str:
+    """For a cache that promises no lifetime."""
+    turn, lifetime, until = session.turn, session.lifetime, session.likely_until
+    idle = f"idle {_age(turn.ts, now)}" if turn.ts else "no time"
+    if turn.entry is None or not turn.ts:
+        return idle if turn.entry is not None or turn.outcome == "unreported" else f"nothing cached, {idle}"
+    if lifetime and until and until > now:
+        words = "likely warm for at least" if lifetime.at_least else "likely cold in"
+        return f"{words} {rough_span(until - now)}" + (f", {dollars(turn.at_risk)} at risk" if turn.at_risk else "")
+    if (lifetime and not lifetime.at_least) or now - turn.ts > LONGEST_LIFE:
+        return f"likely cold, {idle}" + (f", ~{dollars(turn.at_risk)} to rewarm" if turn.at_risk else "")
+    return f"{idle}, too little history for a countdown"
 
 
 def _name(session: SessionState) -> str:
@@ -130,5 +143,7 @@ def _session_json(session: SessionState | None) -> public.Json:
         "service": turn and turn.service,
         "expires_at": iso_time(turn.expires_at) if turn else None,
         "seconds_left": None if left is None else round(left),
+        "likely_warm_until": iso_time(session.likely_until) if session else None,
+        "may_last_longer": session.lifetime.at_least if session and session.lifetime else None,
         "at_risk_usd": public.usd(turn.at_risk) if turn else None,
     }

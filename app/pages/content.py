@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cachetop.app.report_content import (
     FIGURES,
     FOOTNOTE,
+    SHARE_NAMES,
     Figure,
     Report,
     diagnosed,
@@ -15,12 +16,13 @@ from cachetop.app.report_content import (
     headline_figures,
     wasted_text,
 )
-from cachetop.app.text.problems import monthly_text, whereabouts_phrases
+from cachetop.app.text.problems import monthly_text, services_text, whereabouts_phrases, whose_text
 from cachetop.domain.problems.problem import Problem, ProblemKey
+from cachetop.domain.problems.shares import Share, problems_by_share, waste_by_share
 from cachetop.domain.problems.totals import Totals, added
 from cachetop.explain.advice.case import load_case
-from cachetop.explain.advice.causes import contrast_text
 from cachetop.explain.advice.diagnosis import Diagnosis
+from cachetop.explain.advice.unexplained import observations
 from cachetop.explain.postmortem.load import postmortem_of
 from cachetop.explain.postmortem.model import Postmortem, Step
 from cachetop.explain.problems.misses import latest_misses
@@ -35,7 +37,8 @@ _DIFFERENCES_SHOWN = 2
 
 
 class ProblemCard(NamedTuple):
-    key: ProblemKey
+    key: ProblemKey | None
+    """None where the card stands for several services."""
     title: str
     service: str
     stopped: bool
@@ -49,6 +52,16 @@ class ProblemCard(NamedTuple):
     fix: str
 
 
+class Section(NamedTuple):
+    """One share of the waste, and its problems."""
+
+    share: Share
+    title: str
+    amount: str
+    problems: list[ProblemCard]
+    more: str | None
+
+
 class Page(NamedTuple):
     """Sentences may hold `code` between backticks."""
 
@@ -56,9 +69,8 @@ class Page(NamedTuple):
     filters: list[str]
     figures: list[Figure]
     warnings: list[str]
-    problems: list[ProblemCard]
+    sections: list[Section]
     no_problem: str
-    more_problems: str | None
     by: str
     rows: list[tuple[str, ...]]
     """The headings, then the groups."""
@@ -69,7 +81,8 @@ class Page(NamedTuple):
 
 def page_of(report: Report) -> Page:
     """Adds to the report an example of each problem that is shown."""
-    totals, unshown = report.totals, len(report.problems) - _PROBLEMS_SHOWN
+    totals, waste = report.totals, waste_by_share(report.problems)
+    shares = problems_by_share(report.problems)
     rows = list(group_rows(report, _groups(report)))
     looked_at = plural(totals.requests - totals.unjudged, "request")
     return Page(
@@ -77,9 +90,8 @@ def page_of(report: Report) -> Page:
         filters=_filters(report.filter),
         figures=headline_figures(totals),
         warnings=report.notes,
-        problems=[_card(report, *each) for each in diagnosed(report, _PROBLEMS_SHOWN)],
+        sections=[_section(report, share, problems, waste[share]) for share, problems in shares.items() if problems],
         no_problem=f"No miss was found in {looked_at}{' that could be judged' if totals.unjudged else ''}.",
-        more_problems=f"And {unshown:,} smaller, which `cachetop report --json` lists." if unshown > 0 else None,
         by=report.by,
         rows=rows,
         names=len(rows[0]) - len(FIGURES),
@@ -125,18 +137,29 @@ def _groups(report: Report) -> list[Group]:
     return [*groups[:_GROUPS_SHOWN], Group(f"{len(rest):,} more", added(each.totals for each in rest))]
 
 
+def _section(report: Report, share: Share, problems: list[Problem], totals: Totals) -> Section:
+    unshown = len(problems) - _PROBLEMS_SHOWN
+    return Section(
+        share=share,
+        title=SHARE_NAMES[share],
+        amount=f"{wasted_text(totals)} in {plural(totals.misses, 'miss')}" if totals.misses else "",
+        problems=[_card(report, *each) for each in diagnosed(report, problems[:_PROBLEMS_SHOWN])],
+        more=f"And {unshown:,} smaller, which `cachetop report --json` lists." if unshown > 0 else None,
+    )
+
+
 def _card(report: Report, problem: Problem, diagnosis: Diagnosis) -> ProblemCard:
-    post = _example(report, problem)
+    post = _example(report, problem) if problem.whose == "yours" else None
     gauge = post.gauge if post else None
     return ProblemCard(
-        key=problem.key,
+        key=problem.key if problem.services == 1 else None,
         title=diagnosis.label,
-        service=problem.key.service or "",
+        service=services_text(problem),
         stopped=problem.stopped,
         seen=", ".join(filter(None, (plural(problem.totals.requests, "miss"), _between(problem.totals)))),
         wasted=wasted_text(problem.totals),
         monthly=monthly_text(problem),
-        findings=[each for each in (*whereabouts_phrases(problem), contrast_text(problem)) if each],
+        findings=list(filter(None, (whose_text(problem), *whereabouts_phrases(problem), *observations(problem)))),
         differences=post.steps[:_DIFFERENCES_SHOWN] if post else (),
         measures=f"In one of them: {'; '.join(f'{each.name} {each.spelled}' for each in gauge)}." if gauge else None,
         fix=diagnosis.fix,

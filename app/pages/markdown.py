@@ -19,11 +19,16 @@ def _paragraphs(page: Page) -> Iterator[str]:
     yield ", ".join([page.period, *page.filters])
     yield bullets(filled("{}: **{}** ({})", each.name, each.value, each.note) for each in page.figures)
     yield from (filled("> Note: {}", prose(warning)) for warning in page.warnings)
-    yield filled("## Problems")
-    for rank, problem in enumerate(page.problems, 1):
-        yield from _problem(rank, problem)
-    if closing := page.more_problems if page.problems else page.no_problem:
-        yield prose(closing)
+    for section in page.sections:
+        yield filled("## {}{}", section.title, section.amount and filled(": {}", section.amount))
+        if section.share == "not_yours":
+            yield bullets(map(_one_line, section.problems))
+        else:
+            yield from (line for rank, problem in enumerate(section.problems, 1) for line in _problem(rank, problem))
+        if section.more:
+            yield prose(section.more)
+    if not page.sections:
+        yield from (filled("## Problems"), prose(page.no_problem))
     if len(page.rows) > 1:
         yield filled("## By {}", page.by)
         headings, *rows = (filled("| {} |", joined(" | ", row)) for row in page.rows)
@@ -39,3 +44,8 @@ def _problem(rank: int, problem: ProblemCard) -> Iterator[str]:
     for step in problem.differences:
         yield from difference_paragraphs(step)
     yield filled("**Fix:** {}", prose(problem.fix))
+
+
+def _one_line(problem: ProblemCard) -> str:
+    where = problem.service and filled(" ({})", code(problem.service))
+    return filled("**{}** {}{}: {}. {}", problem.wasted, problem.title, where, problem.findings[0], prose(problem.fix))

@@ -6,7 +6,8 @@ The phrases may hold logged text, such as a host's name.
 from collections.abc import Iterator, Sequence
 
 from cachetop.domain.problems.problem import Problem
-from cachetop.explain.wording import a_month, local_time
+from cachetop.explain.advice.unexplained import rate_text
+from cachetop.explain.wording import a_month, local_time, plural
 
 _VALUES_NAMED = 3
 
@@ -18,6 +19,19 @@ def when_seen(problem: Problem, now: float) -> str:
     first, last = (local_time(ts, now) for ts in (problem.totals.first_seen, problem.totals.last_seen))
     seen = f"at {first}" if first == last else f"from {first} to {last}"
     return f"{seen}, and has stopped" if problem.stopped else seen
+
+
+def services_text(problem: Problem) -> str:
+    """Its service, how many it is in, or nothing."""
+    return plural(problem.services, "service") if problem.services > 1 else problem.key.service or ""
+
+
+def whose_text(problem: Problem) -> str | None:
+    """Such as "the provider's doing, in 3.4% of 1,130 calls". None for the reader's own."""
+    if problem.whose in (None, "yours"):
+        return None
+    rate = f"in {rate_text(problem)}"
+    return rate if problem.whose == "unknown" else f"the {problem.whose}'s doing, {rate}"
 
 
 def monthly_text(problem: Problem) -> str | None:

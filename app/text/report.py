@@ -4,12 +4,24 @@ import time
 from collections.abc import Iterator, Sequence
 
 from cachetop.app.output.lines import style, unstyled
-from cachetop.app.report_content import FIGURES, FOOTNOTE, Report, diagnosed, group_rows, headline_figures, wasted_text
-from cachetop.app.text.problems import when_seen, whereabouts_text
+from cachetop.app.report_content import (
+    FIGURES,
+    FOOTNOTE,
+    SHARE_NAMES,
+    Report,
+    diagnosed,
+    group_rows,
+    headline_figures,
+    wasted_text,
+)
+from cachetop.app.text.problems import services_text, when_seen, whereabouts_text, whose_text
 from cachetop.app.text.tables import screen_width, table_lines, wrapped
+from cachetop.domain.problems.problem import Problem
+from cachetop.domain.problems.shares import Share, problems_by_share, waste_by_share
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.advice.causes import contrast_text
-from cachetop.explain.wording import plural
+from cachetop.explain.advice.diagnosis import Diagnosis
+from cachetop.explain.advice.unexplained import observations
+from cachetop.explain.wording import capitalised, plural
 from cachetop.history.reading.filters import Filter
 
 GETTING_DATA_IN = (
@@ -70,23 +82,33 @@ def _headline(totals: Totals, width: int | None) -> Sequence[str]:
 
 
 def _problems(report: Report, width: int | None) -> Iterator[str]:
-    shown = diagnosed(report, _PROBLEMS_SHOWN)
-    if not shown:
-        return
-    yield style("Problems", bold=True)
+    """Each share of the waste under its own heading, which gives its sum."""
+    waste = waste_by_share(report.problems)
+    for share, problems in problems_by_share(report.problems).items():
+        if not problems:
+            continue
+        totals, shown = waste[share], diagnosed(report, problems[:_PROBLEMS_SHOWN])
+        amount = f"  {wasted_text(totals)} in {plural(totals.misses, 'miss')}" if totals.misses else ""
+        yield style(SHARE_NAMES[share], bold=True) + style(amount, dim=True)
+        yield from _listed(shown, share, width)
+        if len(problems) > _PROBLEMS_SHOWN:
+            yield from (f" and {len(problems) - _PROBLEMS_SHOWN:,} smaller; --json lists them all", "")
+
+
+def _listed(shown: Sequence[tuple[Problem, Diagnosis]], share: Share, width: int | None) -> Iterator[str]:
     costs = [(wasted_text(problem.totals), f"{problem.totals.requests:,}x") for problem, _ in shown]
     sizes = [max(map(len, column)) for column in zip(*costs, strict=True)]
     indent = " " * (sum(sizes) + 3)
     room = width and max(_NARROWEST_TEXT, width - len(indent))
     for (problem, diagnosis), (wasted, times) in zip(shown, costs, strict=True):
-        yield (
-            f" {style(wasted.rjust(sizes[0]), fg='red')} {times.rjust(sizes[1])} "
-            + style(diagnosis.label, bold=True)
-            + (style(f"  {problem.key.service}", fg="cyan") if problem.key.service else "")
-        )
-        yield from (indent + style(line, dim=True) for line in wrapped(when_seen(problem, time.time()), room))
-        for detail in filter(None, (whereabouts_text(problem), contrast_text(problem), f"Fix: {diagnosis.fix}")):
-            yield from (indent + line for line in wrapped(detail, room))
+        cost = style(wasted.rjust(sizes[0]), fg="red" if share == "yours" else None)
+        where = style(f"  {services}", fg="cyan") if (services := services_text(problem)) else ""
+        yield f" {cost} {times.rjust(sizes[1])} {style(diagnosis.label, bold=True)}{where}"
+        if share == "not_yours":
+            remark, details = f"{capitalised(whose_text(problem) or '')}. {diagnosis.fix}", []
+        else:
+            remark = ", ".join(filter(None, (whose_text(problem), when_seen(problem, time.time()))))
+            details = [whereabouts_text(problem), *observations(problem), f"Fix: {diagnosis.fix}"]
+        yield from (indent + style(line, dim=True) for line in wrapped(remark, room))
+        yield from (indent + line for detail in filter(None, details) for line in wrapped(detail, room))
         yield ""
-    if len(report.problems) > _PROBLEMS_SHOWN:
-        yield from (f"{indent}and {len(report.problems) - _PROBLEMS_SHOWN:,} smaller; --json lists them all", "")

@@ -9,7 +9,7 @@ from cachetop.collectors.follow.framing.cursor import cursor_of, with_cursor
 from cachetop.collectors.formats.common.base import REVISION
 from cachetop.domain.calls.sources import Source
 
-_REVISED = frozenset({"pi", "Cline", "opencode"})
+_REVISED = frozenset({"pi", "Cline", "opencode", "Codex"})
 """Their readers, and those of all databases, note the `REVISION` at which they read a source."""
 _REVISED_SINCE_FORMAT_1 = frozenset({"Claude Code", "Codex", "Gemini CLI"})
 """Database format 1 passed over some of their calls, and all titles, events and prompts."""

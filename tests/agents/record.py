@@ -46,6 +46,8 @@ EFFORT_STEPS = (
 )
 CLINE_STEPS = tuple(step._replace(continues=False) for step in STEPS[1:3])
 """Cline continues a session only on a terminal."""
+COMPACT_STEPS = (STEPS[0], STEPS[3], STEPS[1]._replace(switched=True), Step("compact", "/compact", switched=True))
+"""The model is switched on the second turn, when Claude Code lays out the first one anew."""
 UPGRADE_STEPS = (
     STEPS[0],
     Step("tool", f"Please {READ}.", upgraded=True),
@@ -174,6 +176,7 @@ class Scenario(NamedTuple):
 SCENARIOS = {
     "claude": Scenario(claude),
     "claude-effort": Scenario(claude, EFFORT_STEPS),
+    "claude-compact": Scenario(claude, COMPACT_STEPS),
     "claude-telemetry": Scenario(claude_with_telemetry, STEPS[:2]),
     "codex": Scenario(codex),
     "codex-telemetry": Scenario(codex_with_telemetry, STEPS[:2]),

@@ -212,6 +212,15 @@ def test_claude_codes_rebuilt_requests_are_those_that_it_sent(recorded, keep_tex
     assert rebuilt == prompts(recording.run_logs)
 
 
+def test_a_switch_on_the_second_turn_is_a_miss_and_the_call_for_a_summary_is_none(recorded):
+    recording = recorded("claude-compact")
+    assert "compact" in [bill["step"] for bill in recording.bills]
+    for records in (exported(recording.run_logs), exported(home=recording.home)):
+        assert [(at, each["cause"]) for at, each in enumerate(records) if each["outcome"] == "miss"] == [
+            (1, "model_changed")
+        ]
+
+
 def test_a_change_of_effort_is_explained_from_the_transcript_alone(recorded):
     home = recorded("claude-effort").home
     (miss,) = (record for record in exported(home=home) if record["outcome"] == "miss")

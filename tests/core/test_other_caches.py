@@ -25,13 +25,13 @@ def test_a_timestamp_at_the_end_loses_nothing():
     assert verdict(log.last()) == ("hit", None, None)
 
 
-@pytest.mark.parametrize(("model", "cause"), [("gpt-4o", "unexplained"), ("gpt-5.6-sol", "ttl_expired")])
-def test_the_clock_is_blamed_only_where_a_lifetime_is_promised(model, cause):
+@pytest.mark.parametrize(("model", "is_promised"), [("gpt-4o", False), ("gpt-5.6-sol", True)])
+def test_an_expiry_is_only_inferred_where_no_lifetime_is_promised(model, is_promised):
     log = Log()
     log.openai(chat(SYSTEM, "One?"), 6020, 0, model=model)
-    log.lines[0]["response"]["usage"]["prompt_tokens_details"]["cache_write_tokens"] = 6016 * (cause == "ttl_expired")
+    log.lines[0]["response"]["usage"]["prompt_tokens_details"]["cache_write_tokens"] = 6016 * is_promised
     log.openai(chat(SYSTEM, "One?", "Yes.", "Two?"), 6040, 0, after=7200, model=model)
-    assert verdict(log.last()) == ("miss", cause, None)
+    assert (log.last()["cause"], log.last()["inferred"]) == ("ttl_expired", not is_promised)
 
 
 def test_a_new_cache_key_is_a_change_of_scope():

@@ -1,4 +1,4 @@
-"""Whether a problem has stopped, what it costs a month, and what goes before misses with no known cause."""
+"""Whether a problem has stopped or come back, and what it costs a month."""
 
 import random
 from datetime import UTC, datetime
@@ -8,13 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cachetop.domain.diff.spans import classify, is_new_date
 from cachetop.domain.problems.chance import chance_of_at_least
-from cachetop.domain.problems.problem import Contrast, Problem, ProblemKey
 from cachetop.domain.problems.recurrence import Timeline, came_back, has_stopped
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.advice.causes import contrast_text
-from tests.core.traffic import START, Log, write_lines
-from tests.reports.support import Fleet, problems_of, run, run_json
+from tests.core.traffic import START, Log, prose, request
+from tests.reports.support import Fleet, problems_of, run_json
 
 HOUR, DAY = 3600, 86_400
 
@@ -98,45 +97,29 @@ def test_the_chance_is_fishers(calls, others, data):
     assert chance_of_at_least(misses, calls, other_misses, others) == pytest.approx(exact, rel=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("trigger", "counts", "text"),
-    [
-        (
-            "user_turn",
-            (135, 1188, 14, 15_516),
-            "135 of 1,188 calls after a user turn missed, against 14 of 15,516 others",
-        ),
-        ("user_turn", (12, 100, 90, 900), "against 90 of 900 others: these misses look random"),
-        ("resume", (1, 4, 9, 100), "against 9 of 100 others: too few to tell"),
-        (None, (30, 900, 0, 0), "30 of 900 calls with no trigger missed: these misses look random"),
-    ],
-)
-def test_a_contrast_in_words(trigger, counts, text):
-    problem = Problem(ProblemKey(None, "unexplained", None, None, trigger), Totals(), None, False, Contrast(*counts))
-    assert contrast_text(problem).endswith(text)
+def nightly(stamp, until=20):
+    """A bot whose prompt opens with this `strftime` stamp, asked every four minutes from 22:00 UTC on."""
+    log, system = Log(), prose("system", 2500)
+    log.now = START + 13 * HOUR
+    while log.now < START + 15 * HOUR + until * HOUR:
+        opening = datetime.fromtimestamp(log.now + 240, UTC).strftime(stamp(log.now))
+        log.send(request(f"Question {len(log.lines)}?", f"{opening}\n{system}", mark=None), 240, service="bot")
+    return log
 
 
-def transcript(calls=120):
-    """Every tenth call follows the user's words, and half of those miss. So does one other."""
-    lines, size = [], 0
-    for index in range(calls):
-        common = {"parentUuid": None, "sessionId": "s", "timestamp": iso(START + index * 10), "version": "2.1.1"}
-        said = "Go on." if index % 10 == 0 else [{"type": "tool_result", "tool_use_id": "t", "content": "ok"}]
-        read = 0 if index % 20 == 10 or index == 55 else size
-        size = (size or 20_000) + 500
-        usage = Log().usage(read, size - read)["response"]["usage"]
-        lines.append({**common, "type": "user", "message": {"role": "user", "content": said}})
-        answer = {"id": f"msg_{index}", "model": "claude-opus-5-5", "usage": usage}
-        lines.append({**common, "type": "assistant", "message": answer})
-    return lines
+@pytest.mark.parametrize("stamp", ["Today is %Y-%m-%d.", "Today is %A, %B %d, %Y.", "Date: %d.%m.%Y", "Day %Y%m%d"])
+def test_a_date_that_turns_at_midnight_has_not_stopped(stamp, tmp_path):
+    (problem,) = problems_of(nightly(lambda now: stamp), tmp_path)
+    assert (problem.key.kind, problem.totals.misses, problem.stopped) == ("timestamp", 1, False)
 
 
-def test_misses_with_no_known_cause_are_split_by_trigger(tmp_path):
-    path = write_lines(tmp_path / "s.jsonl", transcript())
-    first, second = run_json("report", path)["problems"]
-    assert [(each["cause"], each["trigger"], each["misses"]) for each in (first, second)] == [
-        ("unexplained", "user_turn", 6),
-        ("unexplained", None, 1),
-    ]
-    assert (first["contrast"]["stands_out"], second["contrast"]["stands_out"]) == (True, False)
-    assert "6 of 11 calls after a user turn missed, against 1 of 109 others\n" in run("report", path)
+@pytest.mark.parametrize(("hours", "stopped"), [(25.8, False), (26.2, True)])
+def test_a_date_has_stopped_once_a_midnight_has_passed_without_it(hours, stopped, tmp_path):
+    log = nightly(lambda now: "Today is %Y-%m-%d." if now < START + 16 * HOUR else "Today is 2026-12-02.", hours)
+    assert [problem.stopped for problem in problems_of(log, tmp_path)] == [stopped]
+
+
+@pytest.mark.parametrize("clock", ["%Y-%m-%d %H:%M", "%I:%M %p", "%Y%m%dT%H%M%S", "%Y%m%d%H%M%S", "%s", "%Hh%M"])
+def test_a_clock_is_no_date(clock):
+    was, now = (datetime.fromtimestamp(START + late, UTC).strftime(f"Now: {clock}. Go.") for late in (0, 90_060))
+    assert (classify(was, now), is_new_date(was, now)) == ("timestamp", False)

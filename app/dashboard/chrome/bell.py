@@ -56,6 +56,7 @@ class Bell:
         if self._on_desktop and (driver := self._app._driver):
             driver.write(notification(message, os.environ))
 
-    def _take(self, warm: Page) -> None:
+    def _take(self, found: questions.Warm) -> None:
+        warm = found.page
         self._valuable = warm._replace(rows=[each for each in warm.rows if (each.at_risk or 0) >= VALUABLE_DOLLARS])
         self._rung &= {each.id for each in warm.rows}

@@ -8,19 +8,21 @@ from msgspec.structs import replace
 from cachetop.app.dashboard.data.pages import Page, page_of
 from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.data.search import narrowed
+from cachetop.domain.problems.lifetime import Lifetime
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.domain.problems.totals import Totals
 from cachetop.durations import DAY, HOUR, MINUTE
 from cachetop.explain.advice.case import load_case
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.caveats import caveats, service_warnings
-from cachetop.explain.problem_advice import diagnose_problem
+from cachetop.explain.lifetimes import current_lifetimes
+from cachetop.explain.problem_advice import diagnose_problem, with_whose
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.problems.releases import deploys
 from cachetop.explain.wording import plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
-from cachetop.history.reading.results import Group, JudgedCall, Session
+from cachetop.history.reading.results import Group, JudgedCall, Route, Session
 
 if TYPE_CHECKING:
     from cachetop.explain.savings.predictions import Prediction
@@ -61,6 +63,12 @@ class Advice(NamedTuple):
     diagnosis: Diagnosis
     read_stop: str
     """A sentence, or nothing where it is not known."""
+
+
+class Warm(NamedTuple):
+    page: Page
+    lifetimes: dict[Route, Lifetime]
+    """Learnt, for the routes that promise none."""
 
 
 class Timeline(NamedTuple):
@@ -135,14 +143,17 @@ def timeline(
     return Timeline(starts.start, step, buckets, tuple((each.first_seen, each.name) for each in arrived))
 
 
-def warm(queries: Queries, scope: Scope) -> Page:
+def warm(queries: Queries, scope: Scope) -> Warm:
     """The latest request on each prefix that is alive, whatever the window."""
-    return page_of(queries, queries.warm(scope.at_any_time, scope.clock()))
+    lifetimes = current_lifetimes(queries, now := scope.clock())
+    rows = queries.warm(scope.at_any_time, now, {route: each.seconds for route, each in lifetimes.items()})
+    return Warm(page_of(queries, rows), lifetimes)
 
 
 def problems(queries: Queries, scope: Scope, in_full: bool) -> list[Problem]:
-    """The problems of the window. `in_full` adds where they live and their cost a month, which takes longer."""
+    """The problems of the window. `in_full` adds whose they are, where they live and their cost a month."""
     found, day = find_problems(queries, scope.filter, located=in_full), scope.at_least_a_day
+    found = with_whose(queries, found) if in_full else found
     if day == scope or not found:
         return found
     of_the_day = find_problems(queries, day.filter, located=False) if in_full else []

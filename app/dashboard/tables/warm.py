@@ -7,19 +7,22 @@ from rich.text import Text
 from cachetop.app.dashboard import cells
 from cachetop.app.dashboard.colours import BAD, GOOD, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
-from cachetop.app.dashboard.data.pages import Narrowing, Page
+from cachetop.app.dashboard.data.pages import Narrowing
 from cachetop.app.dashboard.messages import Explain
 from cachetop.app.dashboard.session_names import full_name, under_parents
 from cachetop.app.dashboard.tables.columns import Column, amount_column
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.domain.calls.records import SessionNames
+from cachetop.domain.problems.lifetime import Lifetime
 from cachetop.domain.prompts.rules import rules_for
-from cachetop.explain.wording import dollars, plural, span
+from cachetop.explain.wording import dollars, plural, rough_span, span
 from cachetop.history.reading.listings import MOST_WARM, soonest_to_expire
-from cachetop.history.reading.results import JudgedCall
+from cachetop.history.reading.results import JudgedCall, Route
 
 _URGENT_SECONDS, _SOON_SECONDS = 30, 90
 _BAR = 8
+_NO_COUNTDOWN = ("too few pauses", "learning", "old")
+"""What stands beside a prefix's age where its route has too little history: the longest that fits."""
 
 
 def _tokens(record: JudgedCall) -> int:
@@ -32,13 +35,14 @@ class WarmTable(Table[JudgedCall]):
     """When the rows were last counted down."""
     _is_cut = False
     _names: Mapping[str, SessionNames] = {}
+    _lifetimes: Mapping[Route, Lifetime] = {}
 
     def columns(self) -> Sequence[Column[JudgedCall]]:
         bar = _BAR - 2 if self.is_slim else _BAR if self.size.width < 90 else 2 * _BAR
         return (
-            Column("Left", 5, self._left, right=True, grows_to=7, order=soonest_to_expire),
+            Column("Left", 5, self._left, right=True, grows_to=7, order=self._soonest),
             Column("", bar, lambda row: self._bar(row, bar), optional=3),
-            Column("TTL", 3, _ttl, right=True, optional=6),
+            Column("TTL", 5 if self._lifetimes else 3, self._ttl, right=True, optional=6),
             Column("Session", 22, lambda row: full_name(row, self._names), grows_to=36),
             Column("Model", 10, lambda row: cells.model(row.model), grows_to=16, optional=5),
             amount_column("Size", 5, _tokens, cells.count, optional=4),
@@ -72,35 +76,58 @@ class WarmTable(Table[JudgedCall]):
     def ask(self) -> None:
         self.live.sums.watch(self.show_warm, questions.warm)
 
-    def show_warm(self, page: Page) -> None:
+    def show_warm(self, warm: questions.Warm) -> None:
+        page, self._lifetimes = warm
         self._is_cut, self._names = len(page.rows) == MOST_WARM, page.names
-        self.show_rows(page.rows)
+        self.show_rows(sorted(page.rows, key=self._soonest))
 
     def show_rows(self, rows: Sequence[JudgedCall]) -> None:
         self._now = self.live.clock()
-        super().show_rows([row for row in rows if row.expires_at is None or row.expires_at > self._now])
+        super().show_rows([row for row in rows if not self._is_cold(row)])
         self.redraw()
 
     def tick(self) -> None:
         if self.rows and not self.live.paused:
             self.show_rows(self.rows)
 
+    def _learnt(self, row: JudgedCall) -> Lifetime | None:
+        """The lifetime that stands in for a promised one. A mere lower bound does so only until it has passed."""
+        lifetime = self._lifetimes.get(row.route) if row.expires_at is None else None
+        has_passed = lifetime and lifetime.at_least and (row.ts or 0) + lifetime.seconds <= self._now
+        return None if has_passed else lifetime
+
+    def _end(self, row: JudgedCall) -> float | None:
+        return (row.ts or 0) + lifetime.seconds if (lifetime := self._learnt(row)) else row.expires_at
+
+    def _is_cold(self, row: JudgedCall) -> bool:
+        return (end := self._end(row)) is not None and end <= self._now
+
+    def _soonest(self, row: JudgedCall) -> tuple[bool, float]:
+        return (False, end) if (end := self._end(row)) else soonest_to_expire(row)
+
     def _left(self, row: JudgedCall) -> Text:
-        if row.expires_at is None:
+        if (end := self._end(row)) is None:
             return Text(f"+{cells.countdown(self._now - (row.ts or 0))}", MUTED)
-        left = row.expires_at - self._now
+        left = end - self._now
+        if lifetime := self._learnt(row):
+            return Text(_estimate(left, lifetime), _urgency(left))
         floor = "≥" if rules_for(row.provider, row.model).at_least else ""
         return Text(floor + cells.countdown(left), f"bold {_urgency(left)}")
 
     def _bar(self, row: JudgedCall, width: int) -> Text:
-        if row.expires_at is None or not row.ttl:
-            return Text("old", MUTED)
-        left = row.expires_at - self._now
-        return cells.gauge(left / row.ttl, width, _urgency(left))
+        lifetime, end = self._learnt(row), self._end(row)
+        if end is None or not (whole := lifetime.seconds if lifetime else row.ttl):
+            return Text(next(words for words in _NO_COUNTDOWN if len(words) <= width), MUTED)
+        return cells.gauge((end - self._now) / whole, width, _urgency(end - self._now))
+
+    def _ttl(self, row: JudgedCall) -> Text:
+        if lifetime := self._learnt(row):
+            return Text(_estimate(lifetime.seconds, lifetime), MUTED)
+        return Text(span(row.ttl), MUTED) if row.ttl else cells.nothing()
 
 
-def _ttl(record: JudgedCall) -> Text:
-    return Text(span(record.ttl), MUTED) if record.ttl else cells.nothing()
+def _estimate(seconds: float, lifetime: Lifetime) -> str:
+    return rough_span(seconds) + ("+" if lifetime.at_least else "")
 
 
 def _urgency(left: float) -> str:

@@ -18,9 +18,10 @@ from cachetop.app.dashboard.panel import Panel, border_title
 from cachetop.app.dashboard.tables.predictions import PredictedProblemTable, Replayed
 from cachetop.app.dashboard.views.view import View
 from cachetop.app.report_content import wasted_text
-from cachetop.app.text.problems import monthly_text, when_seen, whereabouts_phrases
+from cachetop.app.text.problems import monthly_text, when_seen, whereabouts_phrases, whose_text
 from cachetop.domain.problems.problem import Problem
-from cachetop.explain.advice.causes import contrast_text, problem_label
+from cachetop.explain.advice.causes import problem_label
+from cachetop.explain.advice.unexplained import observations
 from cachetop.explain.wording import capitalised, plural, printable
 
 
@@ -78,8 +79,9 @@ def _facts(problem: Problem, now: float) -> Iterator[tuple[str, Text]]:
     monthly = f"; {phrase}" if (phrase := monthly_text(problem)) else ""
     yield "Cost", Text.assemble((wasted_text(totals), BAD), tokens + path + monthly)
     yield "Seen", Text(f"{plural(totals.requests, 'time')} {when_seen(problem, now)}")
+    yield "Whose", _sentence(whose_text(problem) or "") if problem.whose != "unknown" else Text()
     yield "Where", _sentence("; ".join(whereabouts_phrases(problem)), WARNING)
-    yield "When", _sentence(contrast_text(problem) or "")
+    yield "When", _sentence("; ".join(observations(problem)))
 
 
 def _sentence(phrase: str, style: str = "") -> Text:

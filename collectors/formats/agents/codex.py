@@ -13,7 +13,7 @@ from cachetop.collectors.formats.agents.common.calls import agent_call, is_secon
 from cachetop.collectors.formats.agents.common.folders import folders_in, project_name
 from cachetop.collectors.formats.agents.common.names import name_session, settings_of
 from cachetop.collectors.formats.common.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id
-from cachetop.domain.calls.records import Call, Details, SessionNames, Usage
+from cachetop.domain.calls.records import Call, Details, Reasoning, SessionNames, Usage
 from cachetop.domain.calls.witness import Witness
 
 NAME = "Codex"
@@ -39,6 +39,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
     payload, ts = record.child("payload"), record.time("timestamp")
     event = str(payload.get("type")) if kind == "event_msg" else ""
     if kind == "session_meta":
+        context.note_revision()
         _note_session(payload, ts, state, context)
     elif kind == "turn_context":
         _note_turn(payload, state)
@@ -54,6 +55,8 @@ def read(record: Record, context: Context) -> list[Call] | None:
         state["tier"] = tier(payload.child("thread_settings").get("service_tier"))
     elif event == "thread_name_updated" and state.get("session"):
         name_session(state, context, state["session"], payload.get("thread_name"))
+    elif event == "user_message":
+        activity.note_event(state, "user_turn")
     elif event in _EVENTS:
         activity.note_event(state, _EVENTS[event])
     return []
@@ -137,8 +140,7 @@ def _note_message(item: Record, state: Json) -> None:
 
 
 def _read_usage_record(record: Record, ts: float | None, state: Json, context: Context) -> list[Call]:
-    usage, call_id = _usage_of(record.get("usage")), label(record.get("response_id"))
-    calls = _calls("token_usage_record", usage, call_id, ts, state, context)
+    calls = _calls("token_usage_record", record.get("usage"), label(record.get("response_id")), ts, state, context)
     if state.get("forked_at") and record.get("thread_id") not in (None, state["session"]):
         context.memory[COUNTS_UNDERSTOOD] = True
         return []
@@ -157,15 +159,17 @@ def _read_count(info: Json, ts: float | None, state: Json, context: Context) -> 
     state["total"] = total
     # A copy in a fork has the same turn and running total, so it is the same call.
     call_id = content_id(total.encode(), state.get("ancestor") or context.path, state.get("turn"), _as_in_ids(usage))
-    return _calls("token_count", usage, f"codex-{call_id}", ts, state, context)
+    return _calls("token_count", info["last_token_usage"], f"codex-{call_id}", ts, state, context)
 
 
-def _calls(kind: str, usage: Usage, call_id: str | None, ts: float | None, state: Json, context: Context) -> list[Call]:
+def _calls(kind: str, bill: object, call_id: str | None, ts: float | None, state: Json, context: Context) -> list[Call]:
+    usage = _usage_of(bill)
     counts = [usage.prompt, usage.read, usage.output]
     if not usage.prompt + usage.output or is_second_report(kind, counts, state["unpaired"]):
         return []
     started = state.pop("started", None) or state.pop("asked", None) or ts
     noted = state.pop("marks") if "marks" in state else state.pop("pending", None)
+    earlier_reasoning = _earlier_reasoning(usage, dig(bill, "reasoning_output_tokens"), noted or {}, state)
     if _is_replayed(ts, state):
         context.memory[COUNTS_UNDERSTOOD] = True
         return []
@@ -174,6 +178,7 @@ def _calls(kind: str, usage: Usage, call_id: str | None, ts: float | None, state
         tier=state.get("tier"),
         client_version=state.get("version"),
         settings=settings_of(**state.get("settings", {}), service_tier=state.get("tier")),
+        earlier_reasoning=earlier_reasoning,
         agent=NAME,
         subagent=state.get("subagent"),
     )
@@ -189,6 +194,17 @@ def _calls(kind: str, usage: Usage, call_id: str | None, ts: float | None, state
         threads=(state.get("session") or context.path,),
     )
     return [call]
+
+
+def _earlier_reasoning(usage: Usage, tokens: object, noted: Json, state: Json) -> Reasoning | None:
+    """Adds a call's reasoning to its turn's. For a turn's first call, gives that of the turn before."""
+    is_new_turn = "user_turn" in noted.get("events", ()) or state.get("reasoned_in") != state.get("turn")
+    ended = state.pop("reasoning", None) if is_new_turn or noted.get("compacted") else None
+    state["reasoned_in"] = state.get("turn")
+    if type(tokens) is int and 0 < tokens <= usage.output:
+        start, so_far = state.get("reasoning") or (usage.prompt, 0)
+        state["reasoning"] = [start, so_far + tokens]
+    return Reasoning(*ended) if ended and not noted.get("compacted") else None
 
 
 def _usage_of(usage: object) -> Usage:

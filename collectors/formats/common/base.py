@@ -21,7 +21,7 @@ COUNTS_UNDERSTOOD = "counts understood"
 """In `Context.memory`, it says that the source's counts were read and rightly gave no call, as a fork's copies do."""
 FAULTS_OF_READERS = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError)
 """What a record that no reader foresaw may raise. It is skipped, and must not stop those after it."""
-REVISION = 2
+REVISION = 3
 """Raise it when a reader learns to find more in what it has already passed. See `follow/revisions.py`."""
 _WARNINGS_KEPT = 20
 _FIGURES = re.compile(r"(?:[-+:.,/ 0-9TZe]|[AP]M){1,40}")

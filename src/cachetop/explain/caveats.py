@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.sources import Source
 from cachetop.domain.calls.uncounted import Gap
-from cachetop.domain.problems.totals import Totals
+from cachetop.domain.causes.routes import switch_of
+from cachetop.domain.problems.totals import Totals, added
 from cachetop.domain.prompts.rules import FIVE_MINUTES
 from cachetop.explain.problems.misses import just_after
 from cachetop.explain.wording import UNKNOWN, dollars, plural
@@ -55,9 +56,11 @@ def caveats(queries: Queries, chosen: Filter, totals: Totals) -> list[str]:
         )
     if totals.reported_prompt < totals.prompt:
         notes.append(_unreported(queries, chosen))
-    if totals.unjudged:
+    silent = _never_read(queries, chosen) if totals.unjudged else {}
+    notes += [_never_read_caveat(queries, chosen, *each) for each in list(silent.items())[:_MOST_NAMED]]
+    if unjudged := totals.unjudged - sum(each.unjudged for each in silent.values()):
         notes.append(
-            f"Misses cannot be seen in {totals.unjudged:,} of {plural(totals.requests, 'request')}: nothing shows what "
+            f"Misses cannot be seen in {unjudged:,} of {plural(totals.requests, 'request')}: nothing shows what "
             "they could have read. Log each one's time, session id and body, or record with `cachetop run -- COMMAND`."
         )
     if set_aside := queries.set_aside():
@@ -76,6 +79,25 @@ def uncounted_caveat(gaps: Sequence[Uncounted]) -> str | None:
     unknown = sum(counts.values()) - estimated
     more = f", and an unknown amount for {unknown:,} of these" if estimated and unknown else ""
     return f"Spend leaves out {amount}{more}: {', '.join(kinds)}.{_ASK_FOR_USAGE if counts['usage'] else ''}"
+
+
+def _never_read(queries: Queries, chosen: Filter) -> dict[str, Totals]:
+    """The models whose conversations went on and on without one cached token, on routes that are not known to cache."""
+    groups = queries.grouped(chosen, ("model", "outcome"))
+    idle = {model for (model, outcome), each in groups.items() if outcome == "uncached" and each.unjudged > 1}
+    models = {model: added(each for (name, _), each in groups.items() if name == model) for model in idle - {None}}
+    return {model: totals for model, totals in sorted(models.items()) if not totals.read + totals.write}
+
+
+def _never_read_caveat(queries: Queries, chosen: Filter, model: str, totals: Totals) -> str:
+    records = queries.newest(replace(chosen, model=model, until=just_after(totals) or chosen.until), 1)
+    call = queries.call_named(records[0].id) if records else None
+    switch = call and switch_of(call)
+    need = f"needs `{switch}` in the request" if switch else "needs a marker or a key"
+    return (
+        f"None of {plural(totals.requests, 'request')} to {model} read from a cache, so none counts as a miss. Its "
+        f"caching is off, {need}, or is not reported.{_server_remedy(call) if call else ''}"
+    )
 
 
 def _unreported(queries: Queries, chosen: Filter) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cachetop.domain.calls.verdict import TENANT_BLEED
-from cachetop.domain.problems.problem import Problem
+from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem
 from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.explain.advice.case import Case, load_case
 from cachetop.explain.advice.causes import ENTRIES, problem_label
@@ -22,6 +22,14 @@ _GONE = "Its requests have just been pruned from the history."
 def diagnose_problem(queries: Queries, problem: Problem) -> Diagnosis:
     """Quick, since it replays nothing. `with_prediction` adds whether the fix is worth making."""
     return _diagnosis_of(problem, _latest_case(queries, problem))
+
+
+def with_whose(queries: Queries, problems: Sequence[Problem]) -> list[Problem]:
+    """The problems, each saying who can prevent it."""
+    return [
+        replace(each, whose="unknown" if each.key.cause == UNCERTAIN_CAUSE else diagnose_problem(queries, each).whose)
+        for each in problems
+    ]
 
 
 def diagnose_problems(queries: Queries, chosen: Filter, problems: Sequence[Problem]) -> list[Diagnosis]:
@@ -50,12 +58,19 @@ def _is_worth_a_replay(case: Case, diagnosis: Diagnosis) -> bool:
         return False
     if finding.cause == "tools_changed" and finding.kind in ("reordered", "key_order"):
         return False  # A steady order makes no prompt longer.
+    if finding.inferred and finding.cause != "ttl_expired":
+        return False
     return case.rules.longest_ttl == ONE_HOUR if finding.cause == "ttl_expired" else case.prompt is not None
 
 
 def _latest_case(queries: Queries, problem: Problem) -> Case | None:
-    latest = latest_misses(queries, Filter(), problem.key, problem.totals, 1)
-    return load_case(queries, latest[0].id) if latest else None
+    """For an unexplained problem, the advice goes by a trigger only where that sets most of its misses apart."""
+    latest = latest_misses(queries, Filter(trigger=problem.main_trigger), problem.key, problem.totals, 1)
+    case = load_case(queries, latest[0].id) if latest else None
+    if case and problem.key.cause == UNCERTAIN_CAUSE:
+        case.trigger = case.trigger if problem.main_trigger else None
+        case.weigh_against(problem)
+    return case
 
 
 def _diagnosis_of(problem: Problem, case: Case | None) -> Diagnosis:

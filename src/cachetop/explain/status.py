@@ -3,7 +3,9 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cachetop.domain.problems.lifetime import Lifetime
 from cachetop.durations import HOUR
+from cachetop.explain.lifetimes import lifetimes_of
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall
@@ -21,6 +23,13 @@ class SessionState(Struct, frozen=True):
     title: str | None
     seconds_left: float | None
     """0 once it is cold. None where no lifetime is promised."""
+    lifetime: Lifetime | None = None
+    """Where none is promised, what the route's history shows."""
+
+    @property
+    def likely_until(self) -> float | None:
+        """The estimated end of a prefix with no promised one."""
+        return self.turn.ts + self.lifetime.seconds if self.lifetime and self.turn.ts else None
 
 
 class Status(Struct, frozen=True):
@@ -49,7 +58,10 @@ def status(queries: Queries, chosen: Filter, now: float) -> Status:
 
     def state(call: JudgedCall) -> SessionState:
         title = names[call.session].title if call.session in names else None
-        return SessionState(call, title, None if call.expires_at is None else max(0.0, call.expires_at - now))
+        if call.expires_at is not None:
+            return SessionState(call, title, max(0.0, call.expires_at - now))
+        learnt = lifetimes_of(queries, [call.model]) if call.entry is not None else {}
+        return SessionState(call, title, None, learnt.get(call.route))
 
     recent = replace(chosen, misses=True, since=max(chosen.since or 0, now - RECENT_MISS_SECONDS))
     return Status(state(turn) if turn else None, list(map(state, others)), next(iter(queries.newest(recent, 1)), None))

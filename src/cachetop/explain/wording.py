@@ -68,6 +68,12 @@ def span(seconds: float) -> str:
     return f"{days}d {hours}h" if hours else f"{days}d"
 
 
+def rough_span(seconds: float) -> str:
+    """An estimate of a length of time: `~1m`, `~12m`, `~3h`."""
+    minutes = max(1, round(seconds / 60))
+    return f"~{minutes}m" if minutes < 100 else f"~{round(minutes / 60)}h"
+
+
 def iso_time(ts: float | None) -> str | None:
     """Epoch seconds as UTC, such as `2026-12-01T09:30:00.000Z`."""
     if ts is None:

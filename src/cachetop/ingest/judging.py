@@ -15,7 +15,8 @@ from cachetop.history.tables.call_rows import Judgement, VerdictRow
 
 _SHOWN_WITHOUT_TTL = 600
 """Seconds for which a prefix with no promised lifetime is listed, by its age."""
-_MESSAGE_INDEX = re.compile(r"^(messages|input|contents)\[\d+\](\.(?:content|parts)\[)\d+")
+_MESSAGE_INDEX = re.compile(r"^(?:messages|input|contents)\[\d+\](?:\.(?:content|parts|tool_calls)\[\d+\])?")
+_INDEX = re.compile(r"\d+")
 
 
 def judged(call: Call, earlier: Earlier, prices: PriceList) -> Judgement:
@@ -67,7 +68,7 @@ def is_pruned(call: Call) -> bool:
 
 def place_of(path: str | None) -> str | None:
     """One fault in handling history shows at a later message each turn, and is still one problem."""
-    return path and shortened(_MESSAGE_INDEX.sub(r"\1[*]\2*", path))
+    return path and shortened(_MESSAGE_INDEX.sub(lambda found: _INDEX.sub("*", found[0]), path))
 
 
 def _add_dollars(row: Judgement, call: Call, ttl: int | None, prices: PriceList) -> None:

@@ -89,6 +89,14 @@ class Addition(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fals
     """The key of the text that completes the name, such as `src/app.py`, or 0."""
 
 
+class Reasoning(Struct, frozen=True, array_like=True, gc=False):
+    """What a model thought between one user message and the next."""
+
+    start: int
+    """The tokens of the prompt that came before the first of it."""
+    tokens: int
+
+
 class Details(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     """What only some calls have. Stored as JSON, so fields may be added but never renamed."""
 
@@ -139,6 +147,8 @@ class Details(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     settings: tuple[tuple[str, str], ...] = ()
     """Request parameters that a source gives without the body, such as `effort`, sorted by name."""
     additions: tuple[Addition, ...] = ()
+    earlier_reasoning: Reasoning | None = None
+    """On the first call after a user message, that of the turn before."""
 
     # Who made the call.
     agent: str | None = None

@@ -32,10 +32,16 @@ BREAKPOINT_CAUSES: tuple[Cause, ...] = (
 )
 TTL_PATH = "cache_control.ttl"
 """With `ttl_expired`, a longer TTL was asked for than was billed. With `params_changed`, the TTL was raised."""
+REASONING_PATH = "reasoning"
+"""With `messages_changed`, the server dropped the last turn's reasoning when the user spoke again."""
+ROUTING_PATH = "routing"
+"""With `scope_changed`, the reads show that several caches take turns at one conversation."""
+KEY_PATH = "prompt_cache_key"
+"""With `no_breakpoint`, the route caches only for requests that have a key."""
 TENANT_BLEED = "tenant_bleed"
 """A problem, and never a request's cause."""
 
-RULES_VERSION = 6
+RULES_VERSION = 7
 """Raise it when a change alters verdicts or index keys: stored calls are then judged again."""
 
 MISS_TOKENS = 2000

@@ -2,9 +2,9 @@
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.causes.loss import ESTIMATE_MARGIN, prefix_usage
-from cachetop.domain.causes.prefix_cache import TEMPLATE_TOKENS
 from cachetop.domain.matching.index import Earlier, latest_under, owner_of, prompt_keys, whole_prompt
 from cachetop.domain.prompts.prompt import Prompt, shared_weight
+from cachetop.domain.prompts.rules import TEMPLATE_OPENING
 
 
 def bleed_source(call: Call, prompt: Prompt, earlier: Earlier) -> str | None:
@@ -20,6 +20,6 @@ def bleed_source(call: Call, prompt: Prompt, earlier: Earlier) -> str | None:
                 own = max(own, shared_weight(old, prompt))
             else:
                 others.append((other, shared_weight(old, prompt)))
-    bound = own * tokens_a_byte * ESTIMATE_MARGIN + TEMPLATE_TOKENS
+    bound = own * tokens_a_byte * ESTIMATE_MARGIN + TEMPLATE_OPENING
     sources = [other for other, weight in others if min(weight * tokens_a_byte, usage.read) > bound]
     return min(sources, key=lambda other: other.order).id if sources else None

@@ -16,10 +16,12 @@ _PAGE = 16
 def block_size(call: Call, others: Iterable[Call], rules: CacheRules) -> int:
     """The tokens in one of the server's blocks, where its reads show more than the slack allows for. Otherwise 0.
 
-    A single read may be many blocks, so it is taken for one only in the call that made it, on a server of one's own.
+    A single read may be many blocks, so it is taken for one only in the call that made it, on a server of one's own,
+    and only where no prompt's end explains its size.
     """
-    same_server = (other for other in others if (other.model, other.scope) == (call.model, call.scope))
-    reads = {prefix_usage(reader).read for reader in (call, *same_server)} - {0}
+    bills = [prefix_usage(each) for each in (call, *others) if (each.model, each.scope) == (call.model, call.scope)]
+    reads = {bill.read for bill in bills} - {0}
     size = gcd(*reads)
-    is_own_read = call.provider == "self-hosted" and prefix_usage(call).read and size % _PAGE == 0
+    is_a_prompt = any(0 <= bill.prompt - size <= rules.slack for bill in bills)
+    is_own_read = call.provider == "self-hosted" and bills[0].read and size % _PAGE == 0 and not is_a_prompt
     return size if rules.slack < size <= _LARGEST_BLOCK and (len(reads) > 1 or is_own_read) else 0

@@ -7,6 +7,8 @@ from cachetop.domain.causes.timing import Entry, gap_between, positions_between
 from cachetop.domain.matching.entries import deepest_entry
 from cachetop.domain.matching.repeats import holds_a_reply
 from cachetop.domain.matching.retrieval import is_chance_overlap
+from cachetop.domain.prompts.params import CACHE_MODE
+from cachetop.domain.prompts.prompt import Prompt
 from cachetop.domain.prompts.rules import HIGHEST_MINIMUM, discards_hit
 
 _WELL_PAST_A_READ = ESTIMATE_MARGIN**2
@@ -22,6 +24,8 @@ def placement_finding(pair: Comparison) -> tuple[Finding, Loss] | None:
     if gap > (rules.longest_ttl or 0):
         return None
     last_marked = prompt.blocks[prompt.marked_end - 1].path if prompt.breakpoints else None
+    if _passes_its_breakpoint_by(pair, gap):
+        return Finding("breakpoint_ignored", path=last_marked), _unread_repeat(pair)
     if _should_have_written(pair) and (live_tokens := _live_marked_tokens(pair, gap)):
         return Finding("breakpoint_ignored", path=last_marked), Loss(live_tokens - usage.read, True)
     loss = _unread_repeat(pair)
@@ -50,6 +54,8 @@ def reach_findings(pair: Comparison, entry: Entry) -> list[Finding]:
     following = next((breakpoint for breakpoint in prompt.breakpoints if breakpoint.end >= end), None)
     if following is None:
         return [Finding("breakpoint_stuck" if prompt.breakpoints else "no_breakpoint")]
+    if following.end != end and is_explicit(prompt):
+        return [Finding("no_breakpoint", path=prompt.blocks[end - 1].path)]
     if rules.lookback and positions_between(prompt, end, following.end, rules) >= rules.lookback:
         return [Finding("lookback_exceeded", path=prompt.blocks[end - 1].path)]
     is_raised = discards_hit(entry.ttl, following.ttl) and not entry.is_cut_short
@@ -69,6 +75,20 @@ def passing_note_finding(pair: Comparison) -> Finding | None:
     if come_again and are_marked and not holds_a_reply(last_turn):
         return Finding("breakpoint_too_late", path=last_turn[0].path)
     return None
+
+
+def is_explicit(prompt: Prompt) -> bool:
+    """Whether OpenAI is told to place no breakpoint of its own. It then looks only at those that the request has."""
+    return CACHE_MODE in prompt.params
+
+
+def _passes_its_breakpoint_by(pair: Comparison, gap: float) -> bool:
+    """Whether a turn marks new content and writes none of it, while its read stays where the last turn's did."""
+    usage, baseline = pair.usage, pair.baseline
+    marks_new = baseline.relation == "extends" and pair.prompt.marked_end > baseline.shared
+    stands_still = not usage.write and 0 < usage.read == prefix_usage(baseline.call).cached
+    shows_writes = not pair.rules.at_least and not pair.call.details.server_tools
+    return marks_new and stands_still and shows_writes and gap <= (pair.rules.ttl or 0)
 
 
 def _should_have_written(pair: Comparison) -> bool:

@@ -1,17 +1,19 @@
 """Causes that lie in what changed: the model, the scope, a byte or a parameter."""
 
 from collections.abc import Iterator
+from itertools import islice
+from operator import itemgetter
 
 from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.verdict import Finding
+from cachetop.domain.causes.loss import Comparison
+from cachetop.domain.causes.reasoning import DROPPED, first_dropped
 from cachetop.domain.diff.difference import differences
-from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.matching.index import conversation_in, scope_of
 from cachetop.domain.prompts.params import KEYED, SCOPE_PARAMS, changed_params, first_section_keyed
-from cachetop.domain.prompts.prompt import MESSAGES, TOOLS, Prompt
-from cachetop.domain.prompts.rules import CacheRules
+from cachetop.domain.prompts.prompt import MESSAGES, SYSTEM, TOOLS, Prompt
 
 _MESSAGES_ONLY = frozenset({"tool_choice", "toolConfig.toolChoice", "images"})
 """Parameters whose change spares the tools and the system prompt. On some models, the others do not."""
@@ -30,26 +32,41 @@ def identity_findings(call: Call, earlier: Call) -> Iterator[Finding]:
             yield Finding("scope_changed", path=path)
 
 
-def content_findings(call: Call, prompt: Prompt, baseline: Baseline, rules: CacheRules) -> list[Finding]:
+def content_findings(pair: Comparison) -> list[Finding]:
     """The first differing byte and the changed parameters, in the order in which the key takes them in.
 
     A parameter is keyed just before its section. What is only inferred comes last.
     """
-    old = baseline.prompt
+    call, prompt, baseline, old = pair.call, pair.prompt, pair.baseline, pair.baseline.prompt
     deepest = old.blocks[baseline.entry_end - 1].section if baseline.entry_end else TOOLS
     paths = [p for p in changed_params(old, prompt, call.model) if p not in _MESSAGES_ONLY or deepest == MESSAGES]
     keyed = [path for path in paths if path in KEYED and path != "images"]
     by_section = [(first_section_keyed(path), _param_finding(path)) for path in keyed]
-    if baseline.relation == "changed" and (first := next(differences(old, prompt, brief=True), None)):
-        changed = (*old.blocks[first.old.start : first.old.stop], *prompt.blocks[first.new.start : first.new.stop])
-        of_tools = all(block.kind == "additional_tools" for block in changed)
-        by_section.append((first.section, replace(first.finding, cause="tools_changed") if of_tools else first.finding))
-    findings = [finding for _, finding in sorted(by_section, key=lambda pair: pair[0])]
+    if baseline.relation == "changed":
+        by_section += _changed_bytes(old, prompt, deepest)
+    findings = [finding for _, finding in sorted(by_section, key=itemgetter(0))]
     if call.details.context_edited:
         findings.append(CONTEXT_EDITED)
-    if rules.drops_thinking and (thinking := _dropped_thinking(prompt, baseline)):
-        findings.append(Finding("messages_changed", "removed", thinking, inferred=True))
+    if pair.rules.drops_thinking and (thinking := first_dropped(pair)) is not None:
+        findings.append(replace(DROPPED, path=old.blocks[thinking].path))
     return findings + [_param_finding(path) for path in paths if path not in keyed]
+
+
+def _changed_bytes(old: Prompt, new: Prompt, deepest: int) -> Iterator[tuple[int, Finding]]:
+    """The first difference, with its section. One in the tools may hide another in the system prompt."""
+    if (first := next(differences(old, new, brief=True), None)) is None:
+        return
+    changed = (*old.blocks[first.old.start : first.old.stop], *new.blocks[first.new.start : first.new.stop])
+    of_tools = all(block.kind == "additional_tools" for block in changed)
+    yield first.section, replace(first.finding, cause="tools_changed") if of_tools else first.finding
+    if first.section == TOOLS < deepest:
+        was, now = (_system_alone(prompt) for prompt in (old, new))
+        yield from ((SYSTEM, second.finding) for second in islice(differences(was, now, brief=True), 1))
+
+
+def _system_alone(prompt: Prompt) -> Prompt:
+    digests = prompt.prefix(prompt.messages_start, prompt.system_start)
+    return Prompt(blocks=prompt.system, digests=digests, system_start=0, messages_start=len(prompt.system))
 
 
 def preamble_findings(old: Prompt, new: Prompt) -> Iterator[Finding]:
@@ -80,18 +97,3 @@ def is_doubtful(finding: Finding) -> bool:
 
 def _param_finding(path: str) -> Finding:
     return Finding("params_changed", path=path, inferred=path not in KEYED and path not in _MAYBE_KEYED)
-
-
-def _dropped_thinking(prompt: Prompt, baseline: Baseline) -> str | None:
-    """The path of a tool loop's first thinking block, which older models drop at the next plain user turn."""
-    last_reply = (prompt.turn_ends(1) or [len(prompt.blocks)])[0]
-    asked = [block for block in prompt.blocks[last_reply:] if block.role == "user"]
-    if not asked or any(block.kind == "tool_result" for block in asked):
-        return None
-    path, in_loop = None, False
-    for block in reversed(baseline.prompt.blocks[: baseline.entry_end]):
-        in_loop = block.kind == "tool_result" or (in_loop and block.role == "assistant")
-        if not in_loop:
-            break
-        path = block.path if block.kind == "thinking" else path
-    return path

@@ -1,10 +1,10 @@
-"""Recognises, from bodies, the request that follows a compaction. Its history is new on purpose, so it is no miss."""
+"""Recognises, from bodies, the requests that ask for a summary and follow it. They are new on purpose, and no miss."""
 
 import re
 from collections.abc import Sequence
 
 from cachetop.domain.calls.records import Call
-from cachetop.domain.diff.likeness import MOSTLY
+from cachetop.domain.diff.likeness import MOSTLY, resent_share
 from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.matching.repeats import holds_a_reply
 from cachetop.domain.prompts.prompt import Block, Prompt
@@ -21,6 +21,23 @@ _ANNOUNCES_SUMMARY = re.compile(
     rb"|(?:conversation|history|context)[\w ]{0,30} (?:was|has been) (?:compacted|summari[sz]ed)",
     re.IGNORECASE,
 )
+_ASKS_FOR_SUMMARY = re.compile(
+    rb"(?:create|write|provide|generate|produce)[\w ,-]{0,40} summary of (?:the|our|this) (?:\w+ )?conversation"
+    rb"|summari[sz]e (?:the|our|this) (?:\w+ )?conversation|context checkpoint compaction",
+    re.IGNORECASE,
+)
+_REQUEST_BYTES = 1000
+"""An agent asks for a summary within so many bytes, after its rules for the answer."""
+
+
+def asks_for_summary(call: Call, prompt: Prompt, baseline: Baseline) -> bool:
+    """A side call that has the history summarised. Where no agent is named, its own preamble tells it from a turn."""
+    old, last = baseline.prompt, prompt.blocks[-1]
+    words = last.data if baseline.continues and last.kind == "text" else None
+    if not (words and _ASKS_FOR_SUMMARY.search(words, 0, _REQUEST_BYTES)):
+        return False
+    has_own_preamble = len(old.tools) != len(prompt.tools) or resent_share(old.system, prompt.system) < MOSTLY
+    return has_own_preamble or call.details.agent is not None
 
 
 def is_summarised(prompt: Prompt, baseline: Baseline) -> bool:

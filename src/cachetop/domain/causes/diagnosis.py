@@ -2,16 +2,29 @@
 
 from collections.abc import Sequence
 from itertools import filterfalse, pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from cachetop.domain.calls.records import Call
-from cachetop.domain.calls.verdict import CAUSES, SECTION_CAUSES, Finding
+from cachetop.domain.calls.verdict import CAUSES, SECTION_CAUSES, Cause, Finding
 from cachetop.domain.causes.changes import content_findings, identity_findings, is_doubtful, setting_findings
-from cachetop.domain.causes.loss import ESTIMATE_MARGIN, Comparison, Loss, left_in_cache, prefix_usage
+from cachetop.domain.causes.loss import (
+    ESTIMATE_MARGIN,
+    Comparison,
+    Loss,
+    left_in_cache,
+    prefix_usage,
+    tokens_through,
+)
+from cachetop.domain.causes.routes import is_direct, missing_switch
+from cachetop.domain.causes.taking_turns import TAKING_TURNS, caches_take_turns
 from cachetop.domain.causes.timing import Entry, timing_findings
 from cachetop.domain.matching.baseline import Baseline
+from cachetop.domain.matching.index import Earlier
+from cachetop.domain.prompts.params import BILLING_LINE, DEFERRED_TOOLS
 from cachetop.domain.prompts.prompt import MESSAGES
-from cachetop.domain.prompts.rules import CacheRules
+from cachetop.domain.prompts.rules import TEMPLATE_OPENING, CacheRules
+from cachetop.domain.prompts.unkeyed import form_of
 
 UNEXPLAINED = Finding("unexplained")
 
@@ -51,7 +64,7 @@ class Evidence(NamedTuple):
 
 def evidence_in(pair: Comparison, entry: Entry) -> Evidence:
     """All that may have kept a request from reading this entry, whatever the kind of cache."""
-    content = content_findings(pair.call, pair.prompt, pair.baseline, pair.rules)
+    content = content_findings(pair)
     certain = [*identity_findings(pair.call, pair.baseline.call), *filterfalse(is_doubtful, content)]
     return Evidence(certain, timing_findings(pair, entry), _suspects(pair, [*filter(is_doubtful, content)]))
 
@@ -65,6 +78,39 @@ def api_finding(call: Call, baseline: Baseline) -> Finding | None:
     # An entry that ends on an appended system message has been seen never to match.
     on_a_note = said == "messages_changed" and (entry.section, entry.role) == (MESSAGES, "system")
     return Finding(said, path=entry.path if on_a_note else None, inferred=True)
+
+
+def last_resort(pair: Comparison, earlier: Earlier) -> Finding:
+    """What the bills show where the bytes and the clock explain nothing. With no evidence, it stays unexplained."""
+    call, related = pair.call, pair.related
+    turns = [other.call for other in related if other.relation == "extends" and other.same_cache]
+    turns.sort(key=attrgetter("order"), reverse=True)
+    if pair.baseline.relation == "extends" and turns and caches_take_turns(call, turns, earlier, pair.rules):
+        return TAKING_TURNS
+    return missing_switch(call, pair.prompt, (other.call for other in related)) or _unkeyed_change(pair) or UNEXPLAINED
+
+
+def _unkeyed_change(pair: Comparison) -> Finding | None:
+    """A part that we take to stay out of the key has changed, and the read stopped before it."""
+    suspects: tuple[tuple[Cause, str, int], ...] = (
+        ("tools_changed", DEFERRED_TOOLS, 0),
+        ("system_changed", BILLING_LINE, pair.prompt.system_start),
+    )
+    for cause, path, blocks_before in suspects:
+        was, now = pair.baseline.prompt.params.get(path), pair.prompt.params.get(path)
+        if was and now and was != now and not _is_ignored(pair, path, was, now):
+            tokens_before = tokens_through(pair.call, pair.prompt, blocks_before)
+            if pair.usage.read <= tokens_before * ESTIMATE_MARGIN + TEMPLATE_OPENING:
+                return Finding(cause, "edited", path, inferred=True)
+    return None
+
+
+def _is_ignored(pair: Comparison, path: str, was: str, now: str) -> bool:
+    """Anthropic has been seen to ignore new figures in the billing line. Other upstreams have to show that they do."""
+    if path == BILLING_LINE and form_of(was) != form_of(now):
+        return False
+    is_anthropics = path == BILLING_LINE and pair.call.provider == "anthropic" and is_direct(pair.call)
+    return is_anthropics or _changed_harmlessly(path, pair.related, pair.rules)
 
 
 def is_suspected_parameter(finding: Finding) -> bool:

@@ -14,6 +14,8 @@ ESTIMATE_MARGIN = 1.15
 """A count that is estimated from bytes may be out by this factor, either way."""
 DATA_DENSITY = 2
 """Data has up to this many times the tokens a byte of prose, so at worst a part's estimate is out by this factor."""
+MOST_BYTES_A_TOKEN = 5
+"""Plain prose has about four, so a part that is measured by this is not overstated."""
 _ANSWERS = ("message", "fallback_message")
 
 

@@ -6,29 +6,41 @@ from cachetop.domain.calls.records import Usage
 from cachetop.domain.calls.verdict import MISS_TOKENS, Finding
 from cachetop.domain.causes.block_size import block_size
 from cachetop.domain.causes.diagnosis import Shortfall, evidence_in
-from cachetop.domain.causes.loss import DATA_DENSITY, Comparison, Loss, left_in_cache, lowest_estimate
-from cachetop.domain.causes.timing import entry_in
+from cachetop.domain.causes.loss import (
+    DATA_DENSITY,
+    MOST_BYTES_A_TOKEN,
+    Comparison,
+    Loss,
+    left_in_cache,
+    lowest_estimate,
+    prefix_usage,
+)
+from cachetop.domain.causes.reasoning import tokens_before_reasoning
+from cachetop.domain.causes.timing import cause_on_server, entry_in
 from cachetop.domain.matching.index import Earlier, server_keys
 from cachetop.domain.prompts.blocks import holds_media
 from cachetop.domain.prompts.prompt import shared_weight
-from cachetop.domain.prompts.rules import ASSUMED_MINIMUM, CacheRules
+from cachetop.domain.prompts.rules import ASSUMED_MINIMUM, TEMPLATE_OPENING, CacheRules
 
-TEMPLATE_TOKENS = 64
-"""A read of up to so many tokens may be only the chat template's opening, which every prompt shares."""
-_MOST_BYTES_A_TOKEN = 5
-"""Plain prose has about four, so a head that is measured by this is not overstated."""
+TEMPLATE_TOKENS = TEMPLATE_OPENING
 _FAR_MORE = 4
 """A change is not to blame where this many times more went unread before it than after it, even within the slack."""
 
 
 def as_billed(pair: Comparison) -> CacheRules:
-    """The rules, with no slack where enough for a miss is sent again after a change: units do not explain that."""
-    prompt, baseline = pair.prompt, pair.baseline
+    """The rules, with less slack where units cannot explain a loss.
+
+    They cannot where what was read before is not read at all, or where enough for a miss comes again after a change.
+    """
+    prompt, baseline, rules = pair.prompt, pair.baseline, pair.rules
+    read_before = prefix_usage(baseline.call).read if baseline.relation == "extends" and baseline.same_cache else 0
+    if pair.usage.read <= TEMPLATE_TOKENS and read_before >= ASSUMED_MINIMUM:
+        return replace(rules, slack=min(rules.slack, read_before - 1), minimum=min(rules.minimum or 0, read_before))
     if baseline.relation != "changed":
-        return pair.rules
+        return rules
     after_change = prompt.weight(0, baseline.new_end) - shared_weight(baseline.prompt, prompt)
     is_well_before = after_change * pair.usage.prompt / prompt.weight() >= MISS_TOKENS
-    return replace(pair.rules, slack=0) if is_well_before else pair.rules
+    return replace(rules, slack=0) if is_well_before else rules
 
 
 def entry_loss(pair: Comparison) -> Loss:
@@ -60,6 +72,10 @@ def diagnose(pair: Comparison, earlier: Earlier) -> Shortfall:
         too_short = Finding("below_minimum", inferred=True, minimum=block)
         return Shortfall(Loss()) if pair.usage.read else Shortfall(loss, [too_short])
     stopped_short = bool(evidence.changes) and _stopped_short(pair, loss, block)
+    if not evidence.certain or (stopped_short and evidence.certain == evidence.changes):
+        could, kept = loss.tokens + pair.usage.read, tokens_before_reasoning(pair)
+        if found := cause_on_server(pair.call, entry.users[0], could, kept, pair.rules):
+            evidence.timing.append(found)
     return Shortfall(loss, evidence.in_order(stopped_short=stopped_short), entry)
 
 
@@ -83,7 +99,7 @@ def _tokens_in_head(pair: Comparison, weight: int, end: int) -> int:
     A file further on may hold any number of the prompt's tokens, so the head is then measured by its own bytes.
     """
     share = round(pair.usage.prompt * weight / pair.prompt.weight())
-    return min(share, weight // _MOST_BYTES_A_TOKEN) if any(map(holds_media, pair.prompt.blocks[end:])) else share
+    return min(share, weight // MOST_BYTES_A_TOKEN) if any(map(holds_media, pair.prompt.blocks[end:])) else share
 
 
 def _is_clearly_unread(head: int, usage: Usage) -> bool:

@@ -7,10 +7,16 @@ from typing import NamedTuple
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.verdict import TTL_PATH, Finding
 from cachetop.domain.causes.loss import Comparison, prefix_usage
+from cachetop.domain.causes.reasoning import DROPPED, lost_most_after
+from cachetop.domain.causes.routes import is_hosted
+from cachetop.domain.diff.likeness import MOSTLY
 from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.prompts.prompt import Prompt
-from cachetop.domain.prompts.rules import FIVE_MINUTES, HALF_HOUR, ONE_HOUR, TWELVE_HOURS, CacheRules
+from cachetop.domain.prompts.rules import FIVE_MINUTES, HALF_HOUR, LONGEST_LIFE, ONE_HOUR, TWELVE_HOURS, CacheRules
 
+LONG_PAUSE = 600
+"""Seconds. In real Codex sessions a fifth of the calls lose their read just below this pause, and most above it."""
+LAPSED = Finding("ttl_expired", inferred=True)
 _MOST_SKEW = 5
 """Seconds by which two hosts' clocks may differ."""
 
@@ -34,6 +40,23 @@ def gap_between(earlier: Call, later: Call) -> float | None:
 def has_expired(earlier: Call, call: Call, ttl: int | None) -> bool:
     """False where no lifetime is promised, or a time is unknown."""
     return bool(ttl and (gap_between(earlier, call) or 0) > ttl)
+
+
+def is_too_old(earlier: Call, call: Call) -> bool:
+    """Whether no cache could have kept the earlier call's entry until now."""
+    return has_expired(earlier, call, LONGEST_LIFE)
+
+
+def cause_on_server(call: Call, last_use: Call, could: int, kept: int | None, rules: CacheRules) -> Finding | None:
+    """Why an unchanged request did not read `could` tokens, of which `kept` precede any reasoning that was dropped.
+
+    Every cache expires. Where a hosted one promises no lifetime, a read that collapses after a long pause shows it.
+    """
+    read = prefix_usage(call).read
+    has_collapsed = read < min(could, kept or could) * MOSTLY
+    if has_collapsed and not rules.ttl and has_expired(last_use, call, LONG_PAUSE) and is_hosted(call, rules):
+        return LAPSED
+    return DROPPED if kept and lost_most_after(kept, read, could) else None
 
 
 def is_in_flight(earlier: Call, call: Call) -> bool:

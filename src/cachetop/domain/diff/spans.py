@@ -25,6 +25,7 @@ _KEY_REACH = 40
 _LONGEST_PERMUTATION = 200_000
 """Characters. Sorting the words of a longer change takes too long, so it counts as an edit."""
 _CLOCK = re.compile(r"(?<=[T ])[0-2]\d:[0-5]\d:[0-5]\d(?:\.\d+)?")
+_TIME_OF_DAY = re.compile(r"(?i)\d(?::\d|[T_]\d| \d\d-|\d{7}-?\d\d| ?(?:h|[ap]\.?m\b|uhr|[時时点시]))")
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _RANDOM_ID = re.compile(r"(?<![A-Za-z0-9])(?=(?:[A-Za-z]*\d){2})(?=\d*[A-Za-z])[A-Za-z0-9]{12,}")
 
@@ -150,6 +151,12 @@ def _is_plain_time(old: str, new: str) -> bool:
     clocks = (_CLOCK.finditer(text, max(0, at - _CLOCK_REACH), at + _CLOCK_REACH) for text in (old, new))
     digits = old[at : at + 1].isdigit() and new[at : at + 1].isdigit()
     return digits and all(any(clock.start() <= at < clock.end() for clock in found) for found in clocks)
+
+
+def is_new_date(old: str, new: str) -> bool:
+    """Whether the first change is of a date with no time of day, which changes again only at midnight."""
+    times = [_time_at(text, shared_length(old, new)) for text in (old, new)]
+    return all(time and not _TIME_OF_DAY.search(time) for time in times)
 
 
 def _is_time(old: str, new: str, at: int) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.verdict import Finding
-from cachetop.domain.causes.compaction import announces_summary, is_summarised
-from cachetop.domain.causes.diagnosis import UNEXPLAINED, api_finding, is_suspected_parameter
-from cachetop.domain.causes.loss import Comparison, Loss, left_in_cache, prefix_usage
+from cachetop.domain.causes.compaction import announces_summary, asks_for_summary, is_summarised
+from cachetop.domain.causes.diagnosis import UNEXPLAINED, api_finding, is_suspected_parameter, last_resort
+from cachetop.domain.causes.loss import MOST_BYTES_A_TOKEN, Comparison, Loss, left_in_cache, prefix_usage
 from cachetop.domain.causes.timing import gap_between, written_ttl
 from cachetop.domain.causes.triggers import trigger_of
 from cachetop.domain.judge.choice import choose_baseline
@@ -34,7 +34,8 @@ def judge_by_bytes(
     if baseline is None:
         return
     working.baseline, verdict.against, verdict.idle = baseline, baseline.call.id, gap_between(baseline.call, call)
-    if not (starts_afresh(call, prompt, baseline.call, baseline.prompt) or call.details.cleared):
+    is_a_side_call = asks_for_summary(call, prompt, baseline)
+    if not (is_a_side_call or starts_afresh(call, prompt, baseline.call, baseline.prompt) or call.details.cleared):
         _compare(Comparison(call, prompt, prefix_usage(call), baseline, rules, related), earlier, working)
 
 
@@ -46,10 +47,16 @@ def _compare(pair: Comparison, earlier: Earlier, working: Working) -> None:
         verdict.trigger = trigger_of(call, None)
     working.rules = pair.rules = kind.as_billed(pair)
     loss, findings, working.entry = kind.diagnose(pair, earlier)
+    if loss.estimated and call.details.server_tools:
+        # What the server's tools found is billed as input, so only the request's own bytes bound the prefix.
+        most = prompt.weight(0, baseline.new_end) // MOST_BYTES_A_TOKEN - pair.usage.read
+        loss = Loss(max(0, min(loss.tokens, most)), True)
     if _follows_compaction(pair, loss):
         verdict.outcome, verdict.findings = "cold", (Finding("compaction", inferred=True),)
     elif loss.tokens >= kind.smallest_miss(pair):
-        verdict.outcome, verdict.findings = "miss", tuple(findings or [api_finding(call, baseline) or UNEXPLAINED])
+        first, *others = findings or [api_finding(call, baseline) or UNEXPLAINED]
+        first = last_resort(pair, earlier) if first == UNEXPLAINED else first
+        verdict.outcome, verdict.findings = "miss", (first, *others)
         verdict.lost, verdict.estimated = loss
     elif loss.tokens and findings and _is_sure(findings[0], loss):
         verdict.findings = tuple(findings)

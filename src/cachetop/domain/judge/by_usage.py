@@ -8,7 +8,19 @@ from cachetop.domain.causes.block_size import block_size
 from cachetop.domain.causes.changes import CONTEXT_EDITED, preamble_findings, setting_findings
 from cachetop.domain.causes.diagnosis import UNEXPLAINED
 from cachetop.domain.causes.loss import left_in_cache, prefix_usage
-from cachetop.domain.causes.timing import Entry, gap_between, has_expired, is_in_flight, without_early_readers
+from cachetop.domain.causes.reasoning import DROPPED, count_before_reasoning
+from cachetop.domain.causes.routes import is_hosted, is_known_to_cache
+from cachetop.domain.causes.taking_turns import TAKING_TURNS, caches_take_turns
+from cachetop.domain.causes.timing import (
+    LAPSED,
+    Entry,
+    cause_on_server,
+    gap_between,
+    has_expired,
+    is_in_flight,
+    is_too_old,
+    without_early_readers,
+)
 from cachetop.domain.causes.triggers import trigger_of
 from cachetop.domain.diff.likeness import MOSTLY
 from cachetop.domain.judge.conversations import could_read, is_stuck, may_be_deliberate
@@ -35,7 +47,7 @@ def judge_by_usage(call: Call, earlier: Earlier, working: Working, against: Call
         verdict.unjudged = may_have_missed and _may_follow_a_stranger(call, keys, earlier, rules)
         return
     previous = before[0] if before else None
-    if previous and (usage.read != prefix_usage(previous).cached or call.model != previous.model):
+    if previous and (call.model != previous.model or not 0 < usage.read == prefix_usage(previous).cached):
         before = without_early_readers(call, before)
         previous = previous_turn(call, before, rules) if before else None
     if against and (previous is None or previous.id != against.id):
@@ -48,8 +60,15 @@ def judge_by_usage(call: Call, earlier: Earlier, working: Working, against: Call
     if call.details.cleared:
         return
     verdict.trigger = trigger_of(call, previous)
-    if may_have_missed and prefix_usage(previous).prompt - usage.read >= MISS_TOKENS and not call.details.side_call:
-        _look_for_loss(call, previous, before, working)
+    if not may_have_missed or call.details.side_call or is_too_old(previous, call):
+        return
+    # On a route that is not known to cache, zeros may only mean that caching is off or is not reported.
+    nearby = (call, *before)
+    is_a_new_hosted_route = call.model != previous.model and is_hosted(call, rules)
+    if not (is_a_new_hosted_route or is_known_to_cache(call, nearby)):
+        verdict.outcome, verdict.entry, verdict.unjudged = "uncached", None, True
+    elif prefix_usage(previous).prompt - usage.read >= MISS_TOKENS and is_known_to_cache(previous, nearby):
+        _look_for_loss(call, previous, before, earlier, working)
 
 
 def _may_follow_a_stranger(call: Call, keys: Sequence[int], earlier: Earlier, rules: CacheRules) -> bool:
@@ -75,7 +94,7 @@ def _entry_key(call: Call, keys: Sequence[int]) -> int:
     return key_of(f"{call.service} {call.model} {prefix_usage(call).cached or call.id}".encode())
 
 
-def _look_for_loss(call: Call, previous: Call, before: Sequence[Call], working: Working) -> None:
+def _look_for_loss(call: Call, previous: Call, before: Sequence[Call], earlier: Earlier, working: Working) -> None:
     usage, verdict, rules = prefix_usage(call), working.verdict, working.rules
     past = before[before.index(previous) :]
     working.entry = Entry((previous,), _thread_ttl(past, rules))
@@ -93,7 +112,13 @@ def _look_for_loss(call: Call, previous: Call, before: Sequence[Call], working: 
     if not findings and may_be_deliberate(call, previous, before):
         verdict.unjudged = True
     elif _is_believable(call, previous, has_cause=bool(findings)):
-        verdict.outcome, verdict.lost, verdict.findings = "miss", lost, findings or (UNEXPLAINED,)
+        kept = count_before_reasoning(call, previous)
+        if not findings:
+            on_server = cause_on_server(call, previous, could, kept, rules)
+            findings = (on_server or (TAKING_TURNS if caches_take_turns(call, past, earlier, rules) else UNEXPLAINED),)
+        if kept and DROPPED not in findings:
+            findings += (DROPPED,)
+        verdict.outcome, verdict.lost, verdict.findings = "miss", lost, findings
 
 
 def _is_believable(call: Call, previous: Call, *, has_cause: bool) -> bool:
@@ -120,7 +145,7 @@ def _findings(call: Call, previous: Call, ttl: int | None) -> Iterator[Finding]:
     if call.details.context_edited:
         yield CONTEXT_EDITED
     if has_expired(previous, call, ttl):
-        yield Finding("ttl_expired", inferred=True)
+        yield LAPSED
     if is_in_flight(previous, call) and prefix_usage(previous).read <= prefix_usage(call).read:
         yield Finding("concurrent_write", inferred=True)
     if call.model == previous.model:

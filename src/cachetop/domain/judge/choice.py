@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.causes.loss import Comparison, prefix_usage
-from cachetop.domain.causes.timing import without_early_readers
+from cachetop.domain.causes.timing import is_too_old, without_early_readers
 from cachetop.domain.diff.likeness import MOSTLY, SUBSTANTIAL, resent_share
 from cachetop.domain.judge.working import kind_of
-from cachetop.domain.matching.baseline import Baseline, relate
+from cachetop.domain.matching.baseline import Baseline, as_next_turn, relate
 from cachetop.domain.matching.index import Earlier, entry_key, latest_under, prompt_keys, thread_keys, whole_prompt
 from cachetop.domain.matching.retrieval import differs_in_hashes_after_a_head, may_be_reordered_passages
 from cachetop.domain.prompts.params import keyed_params
@@ -21,14 +21,30 @@ _LIKENESS_DIGITS = 1
 
 
 def related_requests(call: Call, prompt: Prompt, earlier: Earlier, rules: CacheRules) -> list[Baseline]:
-    """The earlier requests that this one repeats in some part."""
+    """The earlier requests that this one repeats in some part, and whose entries a cache could still hold."""
     # The usual case needs one look: the previous turn, read in full. But only a write shows an entry's TTL.
     if (turn := prompt.turn_ends(1)) and (prefix_usage(call).write or not rules.ttl):
         for previous in _relate_all(call, prompt, earlier(entry_key(call, prompt, turn[0]))[:1], rules):
-            if _is_fully_read(call, prompt, previous, rules):
+            if _is_fully_read(call, prompt, previous, rules) and not is_too_old(previous.call, call):
                 return [previous]
-    candidates = latest_under((*prompt_keys(call, prompt), *thread_keys(call)), earlier)
-    return _relate_all(call, prompt, without_early_readers(call, candidates), rules)
+    found = latest_under((*prompt_keys(call, prompt), *thread_keys(call)), earlier)
+    candidates = without_early_readers(call, [other for other in found if not is_too_old(other, call)])
+    related = _relate_all(call, prompt, candidates, rules)
+    return _with_previous_turn(call, prompt, candidates, related, rules) if call.threads else related
+
+
+def _with_previous_turn(
+    call: Call, prompt: Prompt, candidates: Sequence[Call], related: list[Baseline], rules: CacheRules
+) -> list[Baseline]:
+    """Identity outranks likeness: a named thread's latest call is related, even where the bytes do not show it."""
+    keys = set(thread_keys(call))
+    previous = next((other for other in candidates if not keys.isdisjoint(thread_keys(other))), None)
+    if previous is None or (old := whole_prompt(previous)) is None:
+        return related
+    if any(other.call is previous and other.relation != "shares" and other.continues for other in related):
+        return related
+    turn = as_next_turn(call, prompt, previous, old, rules)
+    return [turn, *(other for other in related if other.call is not previous)] if turn else related
 
 
 def choose_baseline(

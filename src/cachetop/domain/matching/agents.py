@@ -26,10 +26,12 @@ def _is_an_opening(prompt: Prompt) -> bool:
 def is_side_call(old: Prompt, new: Prompt, repeat_end: int) -> bool:
     """Whether one of two requests with the same history only asks about it, as a title or a router's question does.
 
-    Such a call has a system prompt of its own, and either carries no reply to the other or lacks the other's tools.
+    Such a call has a system prompt of its own, and either carries no reply to the other or lacks some of its tools.
     """
-    goes_on = holds_a_reply(new.blocks[repeat_end:]) and bool(old.system_start) == bool(new.system_start)
-    return not goes_on and bool(old.system and new.system) and resent_share(old.system, new.system) < MOSTLY
+    if not (old.system and new.system) or resent_share(old.system, new.system) >= MOSTLY:
+        return False
+    fewer, more = _tool_names(old, new)
+    return fewer < more or not holds_a_reply(new.blocks[repeat_end:])
 
 
 def is_subagent(call: Call, new: Prompt, earlier: Call, old: Prompt) -> bool:
@@ -38,7 +40,11 @@ def is_subagent(call: Call, new: Prompt, earlier: Call, old: Prompt) -> bool:
         return True
     if old.system_start == new.system_start:
         return False
-    names = ({tool_name(block) or "" for block in side.tools} for side in (old, new))
-    fewer, more = sorted(names, key=len)
+    fewer, more = _tool_names(old, new)
     one_session = call.session is not None and call.session == earlier.session
     return fewer < more and (one_session or any(map(_DELEGATES.search, more - fewer)))
+
+
+def _tool_names(*prompts: Prompt) -> list[set[str]]:
+    """Those of each prompt, the fewest first."""
+    return sorted(({tool_name(block) or "" for block in prompt.tools} for prompt in prompts), key=len)

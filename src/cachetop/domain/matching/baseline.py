@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.diff.likeness import MOSTLY, NEARLY_ALL, SUBSTANTIAL, resent_share
@@ -66,7 +67,7 @@ def relate(call: Call, new: Prompt, earlier: Call, old: Prompt, rules: CacheRule
         return None
     shared = shared_blocks(old.digests, new.digests)
     baseline = Baseline(call=earlier, prompt=old, relation="shares", shared=shared, old_end=shared, new_end=shared)
-    baseline.same_cache = earlier.model == call.model and scope_of(earlier) == scope_of(call)
+    baseline.same_cache = _share_a_cache(call, earlier)
     cached_end = cached_end_of(earlier, old, rules)
     if shared == len(old.blocks):
         baseline.relation, baseline.continues = "extends", holds_a_reply(new.blocks[new.messages_start :])
@@ -87,6 +88,27 @@ def as_changed(new: Prompt, earlier: Call, old: Prompt) -> Baseline:
     return Baseline(
         call=earlier, prompt=old, relation="changed", shared=shared, old_end=end, new_end=len(new.blocks), entry_end=end
     )
+
+
+def as_next_turn(call: Call, new: Prompt, earlier: Call, old: Prompt, rules: CacheRules) -> Baseline | None:
+    """For a call and the one before it in a named thread: however unlike their bytes, one is the other, changed.
+
+    None where it has no more turns, as after a rewind or a summary, or where only one of the two has tools.
+    """
+    was, now = (prompt.turn_ends(len(prompt.blocks)) for prompt in (old, new))
+    is_one_kind = call.details.reshaped == earlier.details.reshaped and bool(old.tools) == bool(new.tools)
+    if len(now) <= len(was) or not is_one_kind:
+        return None
+    baseline, same_cache = as_changed(new, earlier, old), _share_a_cache(call, earlier)
+    cached_end = cached_end_of(earlier, old, rules)
+    if not cached_end or (same_cache and baseline.shared >= cached_end):
+        return None
+    turn_end = now[-1 - len(was)]
+    return replace(baseline, new_end=turn_end, entry_end=cached_end, continues=True, same_cache=same_cache)
+
+
+def _share_a_cache(call: Call, earlier: Call) -> bool:
+    return earlier.model == call.model and scope_of(earlier) == scope_of(call)
 
 
 def _moved_scope(call: Call, baseline: Baseline) -> bool:

@@ -4,6 +4,7 @@ A request looks only under its own keys, and only at the latest `DEPTH` under ea
 same however long the history is, and a late arrival can alter only the next `DEPTH` under each of its keys.
 """
 
+from array import array
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from itertools import accumulate
@@ -18,7 +19,7 @@ from cachetop.domain.diff.likeness import MOSTLY, STOCK_PHRASE
 from cachetop.domain.matching.entries import entry_ends
 from cachetop.domain.matching.landmarks import document_landmarks, preamble_landmarks
 from cachetop.domain.prompts.prompt import CONVERSATION, Block, Breakpoint, Prompt, key_of
-from cachetop.domain.prompts.rules import rules_for
+from cachetop.domain.prompts.rules import LARGEST_UNIT, rules_for
 
 DEPTH = 4
 """Calls that are looked at under one key. They are enough for a few prompts that take turns, and keep judging quick."""
@@ -87,9 +88,9 @@ def keys_of(call: Call) -> Collection[int]:
     if not is_judged(call):
         return ()
     if prompt := whole_prompt(call):
-        return {*prompt_keys(call, prompt), *thread_keys(call), *server_keys(call)}
+        return {*prompt_keys(call, prompt), *thread_keys(call), *server_keys(call), *return_keys(call)}
     threads = thread_keys(call)
-    return (*threads, *cold_start_keys(call)) if threads else set(unthreaded_keys(call))
+    return {*threads, *cold_start_keys(call), *return_keys(call)} if threads else set(unthreaded_keys(call))
 
 
 def thread_keys(call: Call) -> tuple[int, ...]:
@@ -126,6 +127,26 @@ def server_keys(call: Call) -> list[int]:
         return []
     first, count = crc32(call.id.encode()), _SERVER_KEYS if call.usage.read else 1
     return [_named_key(f"server {call.scope} {call.model} {(first + n) % _SERVER_KEYS}") for n in range(count)]
+
+
+def return_keys(call: Call) -> list[int]:
+    """Where a conversation's turns meet from further apart, on a cache that may be one of several.
+
+    Each turn is filed by its size, which is the first key. One that may have missed also takes the key of all such
+    turns, and those of the sizes at which its read may have stopped.
+    """
+    usage, prompt = call.usage, whole_prompt(call)
+    if usage is None or rules_for(call.provider, call.model).marked:
+        return []
+    if threads := thread_keys(call):
+        talk = threads[-1]
+    elif prompt and prompt.turn_ends(1):
+        talk = _block_key(prompt.blocks[prompt.messages_start])
+    else:
+        return []
+    size, read = usage.prompt // LARGEST_UNIT, usage.read // LARGEST_UNIT
+    marks = [size] if usage.uncached < MISS_TOKENS else [size, -1, *(range(read - 1, read + 2) if read else ())]
+    return [key_of(b"return %d %d" % (talk, mark)) for mark in marks]
 
 
 def unthreaded_keys(call: Call) -> list[int]:
@@ -180,7 +201,7 @@ def prompt_keys(call: Call, prompt: Prompt) -> list[int]:
         if owner := owner_of(call):
             keys.append(key_of(f"owner {owner} ".encode() + blocks[start].digest))
     # The preamble, when its tools or a part of its system prompt differ.
-    for section in (prompt.prefix(prompt.system_start), prompt.prefix(start, prompt.system_start)):
+    for section in (_tool_sizes(prompt), prompt.prefix(start, prompt.system_start)):
         if section:
             keys.append(key_of(f"section {call.model} ".encode() + section))
     bulk = _heaviest(prompt.system) or _heaviest(prompt.tools)
@@ -188,6 +209,11 @@ def prompt_keys(call: Call, prompt: Prompt) -> list[int]:
     if document and document.weight > prompt.weight(0, start) and document.weight > prompt.weight(start) * MOSTLY:
         keys += [_block_key(document), *_landmark_keys(call, document, document_landmarks)]
     return keys + (_landmark_keys(call, bulk, preamble_landmarks) if bulk else [])
+
+
+def _tool_sizes(prompt: Prompt) -> bytes:
+    """Names the tools in a way that outlasts a new order, of the tools or of their keys."""
+    return array("q", sorted([tool.weight for tool in prompt.tools])).tobytes()
 
 
 def _ending_key(prompt: Prompt, end: int) -> int | None:

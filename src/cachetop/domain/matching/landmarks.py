@@ -10,7 +10,7 @@ from unicodedata import normalize
 from zlib import crc32
 
 from cachetop.domain.diff.likeness import block_sketch
-from cachetop.domain.prompts.blocks import holds_hashes
+from cachetop.domain.prompts.blocks import files_in, holds_hashes, holds_media
 from cachetop.domain.prompts.hashed_text import sketch
 from cachetop.domain.prompts.prompt import Block
 
@@ -41,6 +41,8 @@ def preamble_landmarks(block: Block) -> Sequence[int]:
 
 def document_landmarks(block: Block) -> Sequence[int]:
     """As `preamble_landmarks`, but each joins two windows, so that one retrieved passage in common is not enough."""
+    if holds_media(block) and (files := files_in(block)):
+        return [crc32(files[0].encode())]  # A file is the same file under any name.
     if not is_long_text(block):
         return block_sketch(block)[:_SHORT_TEXT_LANDMARKS]
     head, inner, middle, tail = _windows(block)

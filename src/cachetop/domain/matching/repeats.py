@@ -6,7 +6,7 @@ from itertools import product, takewhile
 from msgspec import Struct
 
 from cachetop.domain.diff.likeness import MOSTLY, NEARLY_ALL, STOCK_PHRASE, SUBSTANTIAL, block_likeness, resent_share
-from cachetop.domain.diff.spans import changed_span
+from cachetop.domain.diff.spans import changed_span, classify
 from cachetop.domain.matching.entries import entry_ends, may_end_one_entry
 from cachetop.domain.matching.landmarks import are_strangers
 from cachetop.domain.matching.small_changes import PROBE, is_own_task, is_renamed, resumes_after_a_small_change
@@ -32,18 +32,34 @@ class Repeat(Struct, frozen=True):
 
 
 def preamble_likeness(old: Prompt, new: Prompt) -> float:
-    """How alike two preambles are, from 0 to 1. Where both the tools and the system prompt differ, it is 0."""
-    old_tools, new_tools = old.tools, new.tools
-    old_system, new_system = old.system, new.system
-    system = resent_share(old_system, new_system)
-    if _digests(old_tools) == _digests(new_tools):
+    """How alike two preambles are, from 0 to 1, once order, times and ids are discounted. 0 where both parts differ."""
+    system = resent_share(old.system, new.system)
+    if _are_the_same_tools(old.tools, new.tools):
         return system
-    tools = resent_share(old_tools, new_tools)
-    if _digests(old_system) == _digests(new_system):
-        substantial = sum(block.weight for block in old_system) >= SUBSTANTIAL
+    tools = resent_share(old.tools, new.tools)
+    if system >= NEARLY_ALL and _is_the_same_text(old.system, new.system):
+        substantial = sum(block.weight for block in old.system) >= SUBSTANTIAL
         return max(tools, MOSTLY) if substantial else tools
-    same_names = list(map(tool_name, old_tools)) == list(map(tool_name, new_tools))
-    return system if same_names and min(tools, system) >= NEARLY_ALL else 0.0
+    is_a_small_edit = min(tools, system) >= NEARLY_ALL and _names(old.tools) == _names(new.tools)
+    return system if is_a_small_edit else 0.0
+
+
+def _are_the_same_tools(old: Sequence[Block], new: Sequence[Block]) -> bool:
+    """Whatever their order, or that of their keys, which leaves each tool its name and its size."""
+    if set(_digests(old)) == set(_digests(new)):
+        return True
+    return sorted(tool.weight for tool in old) == sorted(tool.weight for tool in new) and _names(old) == _names(new)
+
+
+def _is_the_same_text(old: Sequence[Block], new: Sequence[Block]) -> bool:
+    if set(_digests(old)) == set(_digests(new)):
+        return True
+    texts = ("\n".join(map(text_of, side)) for side in (old, new))
+    return classify(*texts) in ("timestamp", "identifier", "reordered")
+
+
+def _names(tools: Sequence[Block]) -> set[str | None]:
+    return set(map(tool_name, tools))
 
 
 def _digests(blocks: Sequence[Block]) -> list[bytes]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from cachetop.domain.diff.likeness import NEARLY_ALL, block_likeness
 from cachetop.domain.diff.spans import changed_span, classify, respelling, volatile_kind
 from cachetop.domain.matching.landmarks import are_strangers
-from cachetop.domain.prompts.blocks import holds_hashes, is_file, strings_in, text_of, value_of
+from cachetop.domain.prompts.blocks import files_in, holds_hashes, text_of
 from cachetop.domain.prompts.prompt import Block, shared_length
 
 _SMALL = 400
@@ -90,7 +90,7 @@ def is_renamed(old: Block, new: Block) -> bool:
     """Whether two blocks hold the same text or file, under another title."""
     if old.kind != new.kind or old.kind == "text":
         return False
-    files = [[text for text in strings_in(value_of(block)) if is_file(text)] for block in (old, new)]
+    files = files_in(old), files_in(new)
     return files[0] == files[1] and (bool(files[0]) or text_of(old) == text_of(new))
 
 

@@ -2,6 +2,32 @@
 
 from math import exp, lgamma
 
+from msgspec import Struct
+
+_UNLIKELY = 0.01
+"""Chance is ruled out where it would give a difference less often than this."""
+_TIMES_AS_OFTEN = 2
+"""A smaller difference may be real, and is still no use in finding a fault."""
+
+
+class Contrast(Struct, frozen=True):
+    """How often some of a service's calls missed for no known cause, and how often its other calls did."""
+
+    misses: int
+    calls: int
+    other_misses: int
+    other_calls: int
+
+    @property
+    def stands_out(self) -> bool:
+        """Whether these calls missed clearly more often, and by more than chance would give."""
+        return self.is_beyond(_UNLIKELY)
+
+    def is_beyond(self, chance: float) -> bool:
+        """As `stands_out`, for another limit on chance."""
+        is_higher = self.misses * self.other_calls >= _TIMES_AS_OFTEN * self.other_misses * self.calls
+        return is_higher and chance_of_at_least(self.misses, self.calls, self.other_misses, self.other_calls) < chance
+
 
 def log_choices(count: int, chosen: int) -> float:
     """The logarithm of the number of ways to choose so many things from `count`."""

@@ -1,13 +1,18 @@
 """A problem is all the misses that one bug causes. These are the things that we can say about one."""
 
+from typing import Literal
+
 from msgspec import Struct
 
-from cachetop.domain.problems.chance import chance_of_at_least
+from cachetop.domain.problems.chance import Contrast
+from cachetop.domain.problems.patterns import Pattern
 from cachetop.domain.problems.totals import Totals
 from cachetop.durations import DAY, HOUR
 
 UNCERTAIN_CAUSE = "unexplained"
-"""Misses with this cause make one problem for each trigger."""
+"""For misses with this cause, we look for triggers that stand out and for a pattern."""
+Whose = Literal["yours", "agent", "provider", "unknown"]
+"""Who can prevent a miss: the reader, the maker of the coding agent, or the provider. Unknown if it is unexplained."""
 SPARED_OUTCOMES = ("hit", "uncached")
 """Only these show that a request was free of a problem. One that was cold, or missed for another cause, may hide it."""
 _DAYS_A_MONTH = 30
@@ -20,29 +25,6 @@ class ProblemKey(Struct, frozen=True):
     cause: str
     kind: str | None
     place: str | None
-    trigger: str | None = None
-    """Set only where the cause is not certain, since such a problem is split by its trigger."""
-
-
-class Contrast(Struct, frozen=True):
-    """How often a service's calls missed for no known cause after one trigger, and how often its other calls did."""
-
-    misses: int
-    calls: int
-    other_misses: int
-    other_calls: int
-
-    @property
-    def is_higher(self) -> bool:
-        """Whether calls missed at least twice as often after the trigger."""
-        return self.other_calls > 0 and self.misses * self.other_calls >= 2 * self.other_misses * self.calls
-
-    @property
-    def stands_out(self) -> bool:
-        """Whether the rate is higher, and by more than chance would give."""
-        return (
-            self.is_higher and chance_of_at_least(self.misses, self.calls, self.other_misses, self.other_calls) < 0.01
-        )
 
 
 class Whereabouts(Struct, frozen=True, kw_only=True):
@@ -72,11 +54,29 @@ class Problem(Struct, frozen=True):
     """The model that it cost most on."""
     stopped: bool
     """Its service has gone on without it for longer than it used to take to recur."""
-    contrast: Contrast | None = None
-    """Set only where the cause is not certain."""
+    calls: int = 0
+    """The requests of its service in which a miss could have been seen."""
+    contrasts: dict[str, Contrast] = {}
+    """For each trigger that its service had. Set only where the cause is not certain, as the pattern is."""
+    pattern: Pattern | None = None
+    whose: Whose | None = None
+    """Set once it has been diagnosed."""
+    services: int = 1
+    """Over 1 where it stands for the same problem in several services. Its key is then that of the costliest."""
     whereabouts: Whereabouts = Whereabouts()
     usd_per_month: float | None = None
     """An estimate. None once it has stopped, where it is unpriced, or with under an hour of traffic."""
+
+    @property
+    def triggers(self) -> dict[str, Contrast]:
+        """The triggers that set its misses apart, that with the most misses first."""
+        standing = [(name, contrast) for name, contrast in self.contrasts.items() if contrast.stands_out]
+        return dict(sorted(standing, key=lambda item: (-item[1].misses, item[0])))
+
+    @property
+    def main_trigger(self) -> str | None:
+        """The trigger that stands out and went before most of its misses, if one did."""
+        return next((name for name, each in self.triggers.items() if each.misses * 2 > self.totals.requests), None)
 
     @property
     def path(self) -> str | None:

@@ -47,7 +47,8 @@ def breakpoint_of(element: object) -> object:
     """The breakpoint on an element, or on a part nested in a tool result."""
     if not isinstance(element, dict):
         return None
-    for part in (element, *(element["content"] if isinstance(element.get("content"), list) else ())):
+    parts = element.get("content") or element.get("output")
+    for part in (element, *(parts if isinstance(parts, list) else ())):
         for name in _BREAKPOINTS:
             if isinstance(part, dict) and part.get(name):
                 return part[name]
@@ -74,6 +75,11 @@ def make_block(element: object, section: int, path: str, role: str) -> Block:
 def is_file(text: str) -> bool:
     """Whether a string stands for an encoded file, whose bytes are not kept."""
     return _FILE.fullmatch(text) is not None
+
+
+def files_in(block: Block) -> list[str]:
+    """What stands for each encoded file in a block."""
+    return [text for text in strings_in(value_of(block)) if is_file(text)]
 
 
 def holds_media(block: Block) -> bool:
@@ -136,6 +142,10 @@ def _normalised(element: object) -> dict[str, Any]:
         value["type"] = "text"
     if value.get("type") == "tool_result" and isinstance(content := value.get("content"), str | list):
         value["content"] = [_normalised(part) for part in ([content] if isinstance(content, str) else content)]
+    elif isinstance(output := value.get("output"), list):
+        # A client has to turn a string into one text part in order to mark it.
+        parts = list(map(_normalised, output))
+        value["output"] = parts[0]["text"] if len(parts) == 1 and parts[0].keys() == {"text", "type"} else parts
     return value
 
 

@@ -1,9 +1,10 @@
 """Where each API keeps its tools, system prompt and messages."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
-from cachetop.domain.prompts.hashed_text import BILLING_HEADER
+from cachetop.domain.prompts.unkeyed import billing_line_in, is_deferred
 
 Api = Literal["anthropic", "chat", "responses", "gemini", "interactions", "converse"]
 Element = tuple[str, object]
@@ -18,9 +19,7 @@ def listed(value: object, path: str) -> Iterator[Element]:
 
 
 def _tools(tools: object, path: str) -> Iterator[Element]:
-    for place, tool in listed(tools, path):
-        if not (isinstance(tool, dict) and tool.get("defer_loading")):
-            yield place, tool
+    return ((place, tool) for place, tool in listed(tools, path) if not is_deferred(tool))
 
 
 def _converse_tools(config: object, path: str) -> Iterator[Element]:
@@ -37,10 +36,7 @@ def _gemini_tools(tools: object, path: str) -> Iterator[Element]:
 
 
 def _anthropic_system(system: object, path: str) -> Iterator[Element]:
-    for index, (place, block) in enumerate(listed(system, path)):
-        text = block.get("text") if isinstance(block, dict) else None
-        if index or not (isinstance(text, str) and text.startswith(BILLING_HEADER)):
-            yield place, block
+    return islice(listed(system, path), 1 if billing_line_in(system) else 0, None)
 
 
 def _parts(content: object, path: str) -> Iterator[Element]:

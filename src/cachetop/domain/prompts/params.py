@@ -19,6 +19,11 @@ from cachetop.domain.prompts.rules import claude_defaults
 
 SCOPE_PARAMS = ("cache_salt", "prompt_cache_key")
 """These choose the cache, and so count as its scope."""
+CACHE_MODE, RETENTION = "prompt_cache_options.mode", "prompt_cache_retention"
+"""These say how OpenAI is to cache, and are kept so that advice fits what was sent."""
+BILLING_LINE, DEFERRED_TOOLS = "system[0]", "tools"
+"""Checksums of the parts of a prompt that we take to stay out of the key, in case a bill shows otherwise."""
+_NO_CHANGE = frozenset({*SCOPE_PARAMS, CACHE_MODE, RETENTION, BILLING_LINE, DEFERRED_TOOLS})
 KEYED = frozenset(
     """
     speed citations images tool_choice thinking output_config output_format parallel_tool_calls response_format
@@ -117,7 +122,7 @@ def keyed_params(prompt: Prompt, section: int = MESSAGES) -> tuple[tuple[str, st
 
 
 def changed_params(old: Prompt, new: Prompt, model: str | None = None) -> list[str]:
-    """The paths of the parameters that differ, other than those that choose the cache.
+    """The paths of the parameters that differ, other than those that choose the cache or stay out of its key.
 
     `model` supplies the defaults where the URL names the model and the body does not, as on Bedrock and Vertex.
     """
@@ -125,7 +130,7 @@ def changed_params(old: Prompt, new: Prompt, model: str | None = None) -> list[s
         return []
     was, now = (_without_model_defaults(each.params, model) for each in (old, new))
     paths = sorted(was.keys() | now.keys())
-    return [path for path in paths if was.get(path) != now.get(path) and path not in SCOPE_PARAMS]
+    return [path for path in paths if was.get(path) != now.get(path) and path not in _NO_CHANGE]
 
 
 def _without_model_defaults(params: Mapping[str, str], model: str | None) -> dict[str, str]:

@@ -6,11 +6,17 @@ from functools import lru_cache
 from msgspec import Struct
 
 FIVE_MINUTES, HALF_HOUR, ONE_HOUR, TWELVE_HOURS = 300, 1800, 3600, 43_200
+LONGEST_LIFE = 86_400
+"""Seconds. No cache on offer keeps an unused entry for longer, so after such a pause nothing is lost."""
 MAX_BREAKPOINTS = 4
 LOOKBACK = 20
 """Positions back from a breakpoint in which Anthropic looks for an entry."""
 HIGHEST_MINIMUM = 4096
 """Tokens. No model has a higher minimum, so a prefix this long is surely cacheable."""
+LARGEST_UNIT = 512
+"""Tokens. A hosted cache reads to within this of an earlier prompt's end. Recent GPT models work in such units."""
+TEMPLATE_OPENING = 64
+"""A read of up to so many tokens may be only the chat template's opening, which every prompt shares."""
 ASSUMED_MINIMUM = 1024
 """Tokens, for a model whose minimum is neither published nor shown by a bill."""
 
@@ -32,6 +38,8 @@ class CacheRules(Struct, frozen=True, kw_only=True):
     """A run of tool calls, or of their results, is one position in the lookback."""
     slack: int = 0
     """Tokens that a healthy read may fall short by, because the cache works in units."""
+    is_known: bool = False
+    """The model's maker documents a cache. Of any other, only a read shows that there is one."""
     accepts_system_messages: bool = False
     drops_thinking: bool = False
 
@@ -47,7 +55,7 @@ _MINIMUM_OF = {name: minimum for minimum, names in _MINIMUMS.items() for name in
 _ACCEPT_SYSTEM_MESSAGES = {*_MINIMUMS[512].split(), "opus-4-8"}
 _DROP_THINKING = {"opus-4", "opus-4-1", "sonnet-3-7", "sonnet-4", "sonnet-4-5", "haiku-4-5"}
 _THINK_BY_DEFAULT = {*_MINIMUMS[512].split(), "sonnet-5"}
-_DEFAULT_EFFORT = {"opus-5-5": "medium", "haiku-5-5": "medium", "opus-5-6": None, "sonnet-5-6": None}
+_DEFAULT_EFFORT = {"opus-5-5": "medium", "haiku-5-5": "medium", "sonnet-5-6": "medium", "opus-5-6": None}
 """It is `high` on the others. None where we have not seen it stated."""
 
 _FAMILY = r"(?P<family>opus|sonnet|haiku|fable|mythos)"
@@ -59,6 +67,7 @@ _CLAUDE_SPELLINGS = (
     re.compile(f"claude-{_FAMILY}-{_VERSION}{_SUFFIXES}"),
     re.compile(f"claude-{_VERSION}-{_FAMILY}{_SUFFIXES}"),
 )
+_OPENAI_MODEL = re.compile(r"(?:^|[/:.])(?:gpt-(?!oss)|chatgpt|codex|o\d(?:-|$))")
 _GPT_VERSION = re.compile(r"gpt-(\d{1,3})(?:\.(\d{1,3}))?(?![\do])")
 
 
@@ -90,13 +99,15 @@ def rules_for(provider: str, model: str | None) -> CacheRules:
         return CacheRules(minimum=128, slack=32)
     if "claude" in name or provider == "anthropic":
         return _claude_rules(provider, claude_name(model))
+    if (found := _GPT_VERSION.search(name)) and (5, 6) <= (int(found[1]), int(found[2] or 0)) < (35, 0):
+        return CacheRules(
+            marked=True, minimum=1024, ttl=HALF_HOUR, longest_ttl=TWELVE_HOURS, at_least=True, is_known=True
+        )
     if provider == "bedrock":
         return CacheRules(marked=True, ttl=FIVE_MINUTES, longest_ttl=ONE_HOUR)
     if "gemini" in name or provider in ("google", "vertex"):
-        return CacheRules(minimum=2048 if "2.5" in name else 4096, slack=4096)
-    if (found := _GPT_VERSION.search(name)) and (5, 6) <= (int(found[1]), int(found[2] or 0)) < (35, 0):
-        return CacheRules(marked=True, minimum=1024, ttl=HALF_HOUR, longest_ttl=TWELVE_HOURS, at_least=True)
-    return CacheRules(minimum=1024, slack=256)
+        return CacheRules(minimum=2048 if "2.5" in name else 4096, slack=4096, is_known="gemini" in name)
+    return CacheRules(minimum=1024, slack=256, is_known=provider == "deepseek" or bool(_OPENAI_MODEL.search(name)))
 
 
 def _claude_rules(provider: str, name: str | None) -> CacheRules:
@@ -106,6 +117,7 @@ def _claude_rules(provider: str, name: str | None) -> CacheRules:
         ttl=FIVE_MINUTES,
         longest_ttl=ONE_HOUR,
         lookback=LOOKBACK,
+        is_known=True,
         folds_tool_runs=provider not in ("bedrock", "vertex"),
         accepts_system_messages=name in _ACCEPT_SYSTEM_MESSAGES,
         drops_thinking=name in _DROP_THINKING,

@@ -1,6 +1,6 @@
 """A request body, split into the `Prompt` that the cache sees."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,11 +12,13 @@ from cachetop.domain.prompts.hashed_text import hash_text
 from cachetop.domain.prompts.jsontext import ANY, decode
 from cachetop.domain.prompts.layouts import LAYOUTS, Api, Element, listed, role_of
 from cachetop.domain.prompts.limits import DEEPEST_BLOCK
-from cachetop.domain.prompts.params import is_harmless, params_of, spelled, with_text_apart
+from cachetop.domain.prompts.params import CACHE_MODE, RETENTION, is_harmless, params_of, spelled, with_text_apart
 from cachetop.domain.prompts.prompt import CONVERSATION, MESSAGES, SYSTEM, TOOLS, Block, Breakpoint, Prompt
 from cachetop.domain.prompts.rules import FIVE_MINUTES, HALF_HOUR
+from cachetop.domain.prompts.unkeyed import checksums_in
 
 _MEMO_BYTES = 24 * 2**20
+_CACHE_SETTINGS = ((CACHE_MODE, "explicit"), (RETENTION, "24h"))
 _MEMBERS = msgspec.json.Decoder(dict[str, Raw])
 _LIST = msgspec.json.Decoder(list[Raw])
 
@@ -29,6 +31,7 @@ class _Piece(NamedTuple):
     breakpoints: tuple[Breakpoint, ...]
     """Counted from the start of the piece. A TTL of 0 means the API's default."""
     features: frozenset[str]
+    unkeyed: Mapping[str, str] = {}
 
 
 class _Memo(dict[tuple[object, ...], _Piece]):
@@ -110,6 +113,8 @@ class _Splitter:
         continuable = thread or (self.api in ("responses", "interactions") and self._value("store") is not False)
         features = frozenset().union(*[piece.features for piece in pieces])
         params, param_texts = with_text_apart(self._params(model, betas, features))
+        for piece in preamble:
+            params.update(piece.unkeyed)
         return Prompt(
             blocks=blocks,
             digests=b"".join([piece.digests for piece in pieces]),
@@ -149,7 +154,9 @@ class _Splitter:
         key = (self.api, self.keep_text, name, data)
         if known := _memo.get(key):
             return known
-        return _memo.keep(key, _piece(elements(self._decoded(data, name), name), section, ""), len(data))
+        value = self._decoded(data, name)
+        piece = _piece(elements(value, name), section, "")._replace(unkeyed=checksums_in(value))
+        return _memo.keep(key, piece, len(data))
 
     def _messages(self) -> list[_Piece]:
         raw = self.members.get(name := self.layout.messages)
@@ -189,7 +196,7 @@ class _Splitter:
                 ttl_at[start + breakpoint.end] = breakpoint.ttl or default
             start += len(piece.blocks)
         automatic = self._value("cache_control")
-        implicit = openai and self._value("prompt_cache_options.mode") != "explicit"
+        implicit = openai and self._value(CACHE_MODE) != "explicit"
         last = next((end for end in range(len(blocks), 0, -1) if blocks[end - 1].kind != "thinking"), 0)
         automatic_ttl = ttl_of(automatic, default) if (automatic or implicit) and last not in ttl_at else None
         if automatic_ttl:
@@ -204,6 +211,7 @@ class _Splitter:
             members["toolConfig.toolChoice"] = choice
         params = params_of(members, model, keep_text=self.keep_text) if members else {}
         params |= dict.fromkeys(sorted(features), "true")
+        params |= {path: spelled(value) for path, value in _CACHE_SETTINGS if self._value(path) == value}
         in_body = self._value("anthropic_beta")
         if names := sorted({*betas, *map(str, in_body if isinstance(in_body, list) else ())}):
             params["betas"] = spelled(names)

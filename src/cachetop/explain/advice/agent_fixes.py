@@ -1,11 +1,12 @@
 """The fix for each cause, for the user of a coding agent, who cannot edit the request but can work differently."""
 
-from cachetop.domain.calls.verdict import TTL_PATH, Finding
+from cachetop.domain.calls.verdict import REASONING_PATH, ROUTING_PATH, TTL_PATH, Finding
 from cachetop.domain.prompts.rules import ONE_HOUR
-from cachetop.explain.advice import fixes
+from cachetop.explain.advice import fixes, server_fixes
 from cachetop.explain.advice.agent_changes import edited_source, server_changes
 from cachetop.explain.advice.callers import agent_one_hour
 from cachetop.explain.advice.case import Case, setting_of
+from cachetop.explain.advice.not_yours import NotYours
 from cachetop.explain.wording import span
 
 _WHEN = "at the start of a session or just after compacting, when there is little to write again"
@@ -25,17 +26,31 @@ _AFTER_TRIGGER = {
     "interrupt": "You interrupted a reply just before. That is usually worth more than the miss, so leave it.",
     "prompt_shrank": "The prompt shrank, as after a rewind or when {agent} drops old output. Leave it, or compact.",
 }
+_AGENTS_OWN_TRIGGERS = ("microcompact", "api_error", "tool_search", "prompt_shrank")
 
 
-def not_yours(case: Case, finding: Finding) -> str:
+def not_yours(case: Case, finding: Finding) -> NotYours:
     """For a cause that lies in how the agent builds its requests."""
-    agent = case.agent
-    return f"{agent} builds these requests, so there is nothing for you to change. If it recurs, update or report it."
+    builds = f"{case.agent} builds these requests, so there is nothing for you to change."
+    return NotYours("agent", f"{builds} If it recurs, update or report it.")
 
 
-def _after_trigger(case: Case) -> str | None:
-    advice = _AFTER_TRIGGER.get(case.record.trigger or "")
-    return advice and advice.format(agent=case.agent)
+def _after_trigger(case: Case) -> str | NotYours | None:
+    words = _trigger_words(case)
+    return NotYours("agent", words) if case.trigger in _AGENTS_OWN_TRIGGERS else words or None
+
+
+def _trigger_words(case: Case) -> str:
+    return _AFTER_TRIGGER.get(case.trigger or "", "").format(agent=case.agent)
+
+
+def missing_breakpoint(case: Case, finding: Finding) -> str | NotYours:
+    """A user can switch caching off, and cannot add what a route needs."""
+    if not case.rules.marked:
+        needed = f"a `{finding.path}`" if finding.path else "`cache_control` markers"
+        lacks = f"This route has been seen to cache only with {needed}, which {case.agent} does not send."
+        return NotYours("agent", f"{lacks} Update it or report that, or use another route.")
+    return f"{case.agent} did not ask to cache this part. Check that caching is on for this model and provider."
 
 
 def changed_model(case: Case, finding: Finding) -> str:
@@ -45,11 +60,11 @@ def changed_model(case: Case, finding: Finding) -> str:
     return f"You switched the model{models}, and each model has a cache of its own. Switch {_WHEN}."
 
 
-def changed_parameter(case: Case, finding: Finding) -> str:
+def changed_parameter(case: Case, finding: Finding) -> str | NotYours:
     """Names the setting as the user knows it, if it is one that a user sets."""
     path = finding.path or ""
     if path == "images":
-        return "The session's first image made its messages be written again. That happens once, so leave it."
+        return NotYours("provider", "The session's first image made its messages be written again, once. Leave it.")
     if setting := next((words for word, words in _SETTINGS.items() if word in path), None):
         was, now = (_plain_value(setting_of(call, path) or "") for call in (case.against, case.call))
         change = f" from {was} to {now}" if was and now and was != now else ""
@@ -63,14 +78,16 @@ def _plain_value(value: str) -> str | None:
     return word if word.isalnum() else None
 
 
-def changed_scope(case: Case, finding: Finding) -> str:
+def changed_scope(case: Case, finding: Finding) -> str | NotYours:
     """A cache key is the agent's doing, and an account or a gateway the user's."""
+    if finding.path == ROUTING_PATH:
+        return server_fixes.taking_turns(case)
     if finding.path:
         return _after_trigger(case) or not_yours(case, finding)
     return "The session went on through another account, gateway or upstream. Stay on one for a whole session."
 
 
-def changed_tools(case: Case, finding: Finding) -> str:
+def changed_tools(case: Case, finding: Finding) -> str | NotYours:
     """Names the MCP servers that came, went or changed, where the prompts show them."""
     if events := server_changes(case):
         more = f", and {len(events) - 3} more changed" if len(events) > 3 else ""
@@ -83,11 +100,16 @@ def changed_tools(case: Case, finding: Finding) -> str:
     )
 
 
-def changed_text(case: Case, finding: Finding) -> str:
+def changed_text(case: Case, finding: Finding) -> str | NotYours:
     """For the system prompt and for the history, since agents put instruction files in either."""
+    if finding.path == REASONING_PATH:
+        return server_fixes.dropped_reasoning(case)
+    if billing_line := fixes.changed_billing_line(finding):
+        return billing_line
     agent, source = case.agent, edited_source(case)
     if finding.kind == "timestamp" and source != "git":
-        return f"{agent} puts the date or time in its prompt, and that changed. There is nothing for you to change."
+        changed = f"{agent} puts the date or time in its prompt, and that changed."
+        return NotYours("agent", f"{changed} There is nothing for you to change.")
     if source == "git":
         return f"{agent} took a new snapshot of the git status. Keep a long session open instead of resuming it."
     if source:
@@ -95,17 +117,18 @@ def changed_text(case: Case, finding: Finding) -> str:
     if advice := _after_trigger(case):
         return advice
     if finding.cause == "messages_changed":
-        return f"{agent} rewrote an earlier part of the session. Unless you rewound it, you have nothing to change."
+        rewrote = f"{agent} rewrote an earlier part of the session."
+        return NotYours("agent", f"{rewrote} Unless you rewound it, you have nothing to change.")
     return f"{agent}'s system prompt changed, as when a mode, a setting or an instruction file does. Do that {_WHEN}."
 
 
 def expired(case: Case, finding: Finding) -> str:
     """Says how long the pause was, and names the agent's setting for 1h where that would have bridged it."""
-    if dropped := fixes.dropped_ttl(case, finding):
+    if dropped := server_fixes.dropped_ttl(case, finding):
         return dropped
     gap = case.idle
     idle = f"The session sat idle for {span(gap)}" if gap else "The session sat idle"
-    lasts = f", and its cache lasts {span(case.ttl)}" if case.ttl else " for longer than its cache lasts"
+    lasts = f", and its cache lasts {span(case.ttl)}" if case.ttl else ", and its cache was gone by then"
     advice = f"{idle}{lasts}. Before a long break, compact or finish the session, so that less is written again."
     setting = agent_one_hour(case.call)
     if setting and case.rules.longest_ttl == ONE_HOUR and case.ttl != ONE_HOUR and gap and gap < ONE_HOUR:
@@ -115,7 +138,7 @@ def expired(case: Case, finding: Finding) -> str:
 
 def unexplained(case: Case, finding: Finding) -> str:
     """What the user can do about the trigger, which is not stated as the cause."""
-    if advice := _after_trigger(case):
+    if advice := _trigger_words(case):
         return f"The cause is not certain. {advice}"
     if not case.rules.marked:
         return "This provider's cache is best effort, and nothing shows that you caused the miss. Leave it."

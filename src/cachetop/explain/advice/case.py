@@ -13,6 +13,8 @@ from cachetop.domain.judge.read_stop import ReadStop, where_read_stopped
 from cachetop.domain.judge.shadow import judge
 from cachetop.domain.judge.working import Working
 from cachetop.domain.matching.index import whole_prompt
+from cachetop.domain.problems.patterns import Pattern
+from cachetop.domain.problems.problem import Problem
 from cachetop.domain.prompts.prompt import Block
 from cachetop.explain.advice.callers import agent_of
 from cachetop.history.reading.queries import Queries
@@ -39,6 +41,14 @@ class Case:
         """The latest request that wrote or read that entry."""
         self.may_read_text = True
         """False for a database role that has not been granted the text of prompts."""
+        self.trigger = record.trigger
+        """What went before it, for the advice to go by."""
+        self.pattern: Pattern | None = None
+
+    def weigh_against(self, problem: Problem) -> None:
+        """Has the advice go by this miss's trigger where that stands out, and else by any pattern of its problem."""
+        if self.trigger not in problem.triggers:
+            self.pattern = problem.pattern
 
     @property
     def read_stop(self) -> ReadStop | None:

@@ -7,14 +7,15 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cachetop.domain.calls.verdict import Finding
-from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem
-from cachetop.explain.advice import agent_fixes, fixes
+from cachetop.domain.calls.verdict import KEY_PATH, REASONING_PATH, ROUTING_PATH, Finding
+from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem, Whose
+from cachetop.explain.advice import agent_fixes, breakpoint_fixes, fixes, server_fixes
 from cachetop.explain.advice.case import Case
-from cachetop.explain.wording import plural
+from cachetop.explain.advice.not_yours import NotYours
+from cachetop.explain.advice.unexplained import after_trigger, where_to_look
 from cachetop.history.reading.results import JudgedCall
 
-Fix = str | Callable[[Case, Finding], str]
+Fix = str | NotYours | Callable[[Case, Finding], str | NotYours]
 """A sentence, in which `{agent}` stands for the coding agent, or a function that fits one to what was sent."""
 
 
@@ -56,48 +57,48 @@ ENTRIES: dict[str, Entry] = {
     ),
     "params_changed": Entry("{} changed", "A change of {}", fixes.changed_parameter, agent_fixes.changed_parameter),
     "scope_changed": Entry(
-        "workspace or cache key changed", "A change of workspace, upstream or cache key", fixes.changed_scope,
+        "workspace or cache key changed", "A change of workspace, upstream or cache key", server_fixes.changed_scope,
         agent_fixes.changed_scope,
     ),
     "ttl_expired": Entry(
-        "idle past the TTL", "Idling past the TTL", fixes.expired, agent_fixes.expired,
+        "idle past the TTL", "Idling past the TTL", server_fixes.expired, agent_fixes.expired,
         dearer="too few requests come back in time to repay the 1h TTL or keep-warm pings",
     ),
     "lookback_exceeded": Entry(
-        "turn longer than the lookback", "A turn longer than the lookback", fixes.beyond_lookback,
+        "turn longer than the lookback", "A turn longer than the lookback", breakpoint_fixes.beyond_lookback,
         agent_fixes.not_yours,
     ),
     "concurrent_write": Entry(
         "sent before the first token", "Sending before the writer's first token",
         "Send one request first, and fan out the others after its first token.",
-        "{agent} started several requests at once, as with parallel subagents. Leave it.",
+        NotYours("agent", "{agent} started several requests at once, as with parallel subagents. Leave it."),
     ),
     "no_breakpoint": Entry(
-        "no cache breakpoint", "A missing cache breakpoint", fixes.missing_breakpoint,
-        "{agent} did not ask to cache this part. Check that caching is not switched off for this model or provider.",
+        "no cache breakpoint", "A missing cache breakpoint", breakpoint_fixes.missing_breakpoint,
+        agent_fixes.missing_breakpoint,
         dearer="with a breakpoint, too few reads would repay the writes",
     ),
     "breakpoint_too_late": Entry(
         "breakpoint after the question", "A breakpoint placed after the part that varies",
-        fixes.late_breakpoint, agent_fixes.not_yours,
+        breakpoint_fixes.late_breakpoint, agent_fixes.not_yours,
     ),
     "breakpoint_stuck": Entry(
-        "breakpoint left behind", "A breakpoint left behind by the conversation", fixes.stuck_breakpoint,
+        "breakpoint left behind", "A breakpoint left behind by the conversation", breakpoint_fixes.stuck_breakpoint,
         agent_fixes.not_yours,
     ),
     "breakpoint_ignored": Entry(
-        "breakpoint ignored", "A breakpoint that had no effect", fixes.ignored_breakpoint,
-        fixes.ignored_breakpoint,
+        "breakpoint ignored", "A breakpoint that had no effect", breakpoint_fixes.ignored_breakpoint,
+        breakpoint_fixes.ignored_breakpoint,
     ),
     "below_minimum": Entry(
-        "prefix below the minimum", "A prefix below the model's minimum", fixes.below_minimum,
-        "The prompt is too short for this model to cache. Leave it.",
+        "prefix below the minimum", "A prefix below the model's minimum", breakpoint_fixes.below_minimum,
+        NotYours("provider", "The prompt is too short for this model to cache. Leave it."),
     ),
     "compaction": Entry("history compacted", "Compacting the history", _NOTHING_TO_FIX, _NOTHING_TO_FIX),
-    "unexplained": Entry("unexplained", "An unexplained miss", fixes.unexplained, agent_fixes.unexplained),
+    "unexplained": Entry("unexplained", "An unexplained miss", server_fixes.unexplained, agent_fixes.unexplained),
     "tenant_bleed": Entry(
-        "prefix shared across tenants", "Reading another tenant's prefix", fixes.shared_across_tenants,
-        fixes.shared_across_tenants,
+        "prefix shared across tenants", "Reading another tenant's prefix", server_fixes.shared_across_tenants,
+        server_fixes.shared_across_tenants,
     ),
 }  # fmt: skip
 _KINDS = {
@@ -112,39 +113,20 @@ _KINDS = {
     "edited": ("{} edited", "An edit of {}"),
 }
 """The name and the sentence for each kind of change. `{}` stands for where it is."""
-_FEWEST_FOR_A_PATTERN = 5
+_BY_PATH: dict[tuple[str, str | None], tuple[str, str]] = {
+    ("messages_changed", REASONING_PATH): ("reasoning dropped at a user turn", "Dropping the last turn's reasoning"),
+    ("scope_changed", ROUTING_PATH): ("several caches take turns", "A switch between caches that take turns"),
+    ("no_breakpoint", KEY_PATH): ("no prompt_cache_key", "A missing cache key"),
+}
+"""The same, for the findings whose path is no place in the prompt."""
 _BLOCK = re.compile(r"^(?:tools|system|messages|input|contents)\[[\d*]+\]")
-_TRIGGERS = {
-    "microcompact": "old tool results were cleared", "client_upgrade": "a client upgrade", "resume": "a resume",
-    "api_error": "an API error", "tool_search": "a tool search", "skill": "a skill",
-    "slash_command": "a slash command", "interrupt": "an interrupt", "system_message": "a system message",
-    "prompt_shrank": "the prompt shrank", "user_turn": "a user turn",
-}  # fmt: skip
-
-
-def after_trigger(trigger: str) -> str:
-    """Such as "after a user turn". Readers may name triggers of their own, and those are shown as named."""
-    return f"after {_TRIGGERS.get(trigger, trigger.replace('_', ' '))}"
-
-
-def contrast_text(problem: Problem) -> str | None:
-    """Such as "135 of 1,188 calls after a user turn missed, against 14 of 15,516 others". None for a certain cause."""
-    contrast, trigger = problem.contrast, problem.key.trigger
-    if contrast is None:
-        return None
-    after = after_trigger(trigger) if trigger else "with no trigger"
-    counts = f"{contrast.misses:,} of {plural(contrast.calls, 'call')} {after} missed"
-    if contrast.other_calls:
-        counts += f", against {contrast.other_misses:,} of {plural(contrast.other_calls, 'other')}"
-    if trigger and contrast.stands_out:
-        return counts
-    too_few = contrast.misses < _FEWEST_FOR_A_PATTERN or (trigger and contrast.is_higher)
-    return f"{counts}: {'too few to tell' if too_few else 'these misses look random'}"
 
 
 def label(cause: str, kind: str | None, path: str | None, trigger: str | None = None) -> str:
     """A few words for a row, such as `timestamp in system[0]`. It may hold logged text."""
     entry = ENTRIES[cause]
+    if special := _BY_PATH.get((cause, path)):
+        return special[0]
     if entry.section and path:
         place = found[0] if (found := _BLOCK.match(path)) else path
         return (_KINDS[kind][0] if kind else "{} changed").format(place)
@@ -155,15 +137,22 @@ def label(cause: str, kind: str | None, path: str | None, trigger: str | None = 
 def subject(finding: Finding) -> str:
     """The cause as the subject of a sentence, such as "A timestamp in the system prompt"."""
     entry = ENTRIES[finding.cause]
+    if special := _BY_PATH.get((finding.cause, finding.path)):
+        return special[1]
     if entry.section and finding.kind:
         return _KINDS[finding.kind][1].format(entry.section)
     return entry.sentence.format(finding.path or "a keyed parameter")
 
 
-def fix_for(cause: str, case: Case, finding: Finding) -> str:
-    """The cause's fix, fitted to what this request sent and to who sent it."""
+def fix_for(cause: str, case: Case, finding: Finding) -> tuple[Whose, str]:
+    """Who can prevent the miss, and the cause's fix, fitted to what this request sent and to who sent it."""
+    if cause == UNCERTAIN_CAUSE and case.pattern:
+        return "unknown", where_to_look(case.pattern)
     fix = ENTRIES[cause].agent_fix if case.agent else ENTRIES[cause].fix
-    return fix.format(agent=case.agent) if isinstance(fix, str) else fix(case, finding)
+    fitted = fix(case, finding) if callable(fix) else fix
+    whose: Whose = "yours" if isinstance(fitted, str) else fitted.whose
+    words = fitted if isinstance(fitted, str) else fitted.words
+    return "unknown" if cause == UNCERTAIN_CAUSE else whose, words if callable(fix) else words.format(agent=case.agent)
 
 
 def record_label(record: JudgedCall) -> str:
@@ -178,4 +167,4 @@ def record_label(record: JudgedCall) -> str:
 def problem_label(problem: Problem) -> str:
     """A problem's cause and place, such as `timestamp in system[0]` or `unexplained, after a user turn`."""
     key, inferred = problem.key, problem.totals.inferred == problem.totals.requests
-    return label(key.cause, key.kind, problem.path, key.trigger) + (" (inferred)" if inferred else "")
+    return label(key.cause, key.kind, problem.path, problem.main_trigger) + (" (inferred)" if inferred else "")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cachetop.domain.calls.verdict import BREAKPOINT_CAUSES, TENANT_BLEED, TTL_PATH, Finding
 from cachetop.domain.causes.changes import is_doubtful
-from cachetop.domain.problems.problem import UNCERTAIN_CAUSE
+from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Whose
 from cachetop.explain.advice.case import Case
 from cachetop.explain.advice.causes import fix_for, label, subject
 
@@ -28,6 +28,7 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     """A few words for a row, such as `timestamp in system[0]`."""
     fix: str
     """What to do, for whoever made the call."""
+    whose: Whose = "yours"
     finding: Finding | None = None
     """The cause. None for tenant bleed, which is a problem and no miss."""
     second: Finding | None = None
@@ -69,17 +70,17 @@ def diagnose(case: Case) -> Diagnosis | None:
     """None for a request that lost nothing and read no other tenant's prefix."""
     if (finding := case.finding) is None:
         return diagnose_bleed(case) if case.record.bleed_from else None
-    second, fix = _second_cause(case, finding), fix_for(finding.cause, case, finding)
-    if second and (second_fix := fix_for(second.cause, case, second)) != fix:
+    second, (whose, fix) = _second_cause(case, finding), fix_for(finding.cause, case, finding)
+    if second and (second_fix := fix_for(second.cause, case, second)[1]) != fix:
         alone = subject(second)
         fix = f"{fix} That alone is not enough, since {alone[0].lower()}{alone[1:]} also loses them. {second_fix}"
-    name = label(finding.cause, finding.kind, finding.path, case.record.trigger)
-    return Diagnosis(label=name, fix=fix, finding=finding, second=second)
+    name = label(finding.cause, finding.kind, finding.path)
+    return Diagnosis(label=name, fix=fix, whose=whose, finding=finding, second=second)
 
 
 def diagnose_bleed(case: Case) -> Diagnosis:
     """For a request that read a prefix which only another tenant had sent, whether or not it also missed."""
-    return Diagnosis(label=label(TENANT_BLEED, None, None), fix=fix_for(TENANT_BLEED, case, _NO_FINDING))
+    return Diagnosis(label=label(TENANT_BLEED, None, None), fix=fix_for(TENANT_BLEED, case, _NO_FINDING)[1])
 
 
 def _second_cause(case: Case, first: Finding) -> Finding | None:

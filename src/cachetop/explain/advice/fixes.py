@@ -1,14 +1,12 @@
-"""The fix for each cause, for a developer who can edit the request. `causes` says which belongs to which."""
+"""The fixes for a changed prompt, for a developer who can edit it. `causes` says which fix belongs to which cause."""
 
-from cachetop.domain.calls.verdict import TTL_PATH, Finding
+from cachetop.domain.calls.verdict import REASONING_PATH, TTL_PATH, Finding
 from cachetop.domain.prompts.blocks import tool_name
-from cachetop.domain.prompts.prompt import MESSAGES, Block
-from cachetop.domain.prompts.rules import FIVE_MINUTES, LOOKBACK, ONE_HOUR
-from cachetop.explain.advice.callers import breakpoint_field, framework_options
+from cachetop.domain.prompts.params import BILLING_LINE, DEFERRED_TOOLS
 from cachetop.explain.advice.case import Case, setting_of
-from cachetop.explain.wording import span
+from cachetop.explain.advice.not_yours import NotYours
+from cachetop.explain.advice.server_fixes import dropped_reasoning
 
-_LAST_STEADY_BLOCK = "the last block that stays the same"
 _STEADY_TEXT = {
     "timestamp": "Take the date or time out of {} and send it in the newest message.",
     "identifier": "Take the identifier out of {}, and send it in the newest message or as metadata.",
@@ -31,6 +29,8 @@ _IN_A_TURN = _STEADY_TEXT | {
 def changed_tools(case: Case, finding: Finding) -> str:
     """Keep the tools steady, in the way that suits the kind of change."""
     place = finding.path or "the tools"
+    if finding.inferred and finding.path == DEFERRED_TOOLS:
+        return "Only the tools with `defer_loading` changed, which this route may key on. Send the same ones each time."
     if finding.kind in _STEADY_TEXT:
         return _STEADY_TEXT[finding.kind].format(place)
     if finding.kind == "reordered":
@@ -49,6 +49,8 @@ def changed_tools(case: Case, finding: Finding) -> str:
 def changed_system(case: Case, finding: Finding) -> str:
     """Keep the system prompt steady, and send what varies later in the prompt."""
     place, prompt, baseline = finding.path or "the system prompt", case.prompt, case.baseline
+    if billing_line := changed_billing_line(finding):
+        return billing_line
     if finding.kind in _STEADY_TEXT:
         return _STEADY_TEXT[finding.kind].format(place)
     if finding.kind == "reordered":
@@ -61,11 +63,24 @@ def changed_system(case: Case, finding: Finding) -> str:
     return _another_release(case) or f"Keep {place} fixed, and send what varies in {_later_message(case)}.{deploy}"
 
 
-def changed_history(case: Case, finding: Finding) -> str:
+def changed_billing_line(finding: Finding) -> str | None:
+    """The fix where Claude Code's billing line is the suspect, else None."""
+    if not (finding.inferred and finding.path == BILLING_LINE):
+        return None
+    return (
+        f"Only the billing line in {BILLING_LINE} changed. Anthropic ignores it in the form that Claude Code sends, "
+        "but another form or another upstream may not. Have whatever forwards or replays the request leave the line "
+        "out, or keep it the same."
+    )
+
+
+def changed_history(case: Case, finding: Finding) -> str | NotYours:
     """Replay earlier turns as they were sent. Nothing in a turn can be moved, as it can in a system prompt."""
     place, block = finding.path or "the history", case.block_at(finding.path)
     if finding.path == "context_management":
         return "Context editing rewrites history on the server: clear less often and more at once (`clear_at_least`)."
+    if finding.path == REASONING_PATH:
+        return dropped_reasoning(case)
     if finding.inferred and finding.kind == "removed":
         return "This model drops earlier thinking at each user turn: use a model that keeps it, or turn it off."
     if finding.inferred and block and block.role == "system":
@@ -121,160 +136,3 @@ def changed_parameter(case: Case, finding: Finding) -> str:
     name = f"`{finding.path}`" if finding.path else "thinking, effort and tool choice"
     extent = "a whole conversation" if case.continues_a_conversation else "all requests that share this prefix"
     return f"Keep {name} the same for {extent}."
-
-
-def changed_scope(case: Case, finding: Finding) -> str:
-    """Hold the cache key, the upstream or the workspace."""
-    if finding.path:
-        return f"Keep one `{finding.path}` for requests that share a prefix."
-    if case.call.provider == "openrouter":
-        return "Pin one upstream for a conversation, with `provider.order` and `allow_fallbacks: false`."
-    return "Keep one workspace and upstream for requests that share a prefix."
-
-
-def dropped_ttl(case: Case, finding: Finding) -> str | None:
-    """The fix where the request asked for a longer TTL than it was billed for, else None."""
-    if finding.path != TTL_PATH:
-        return None
-    asked, billed = span(case.rules.longest_ttl or ONE_HOUR), span(case.rules.ttl or FIVE_MINUTES)
-    return (
-        f"The request already asks for the {asked} TTL, but its writes were billed as {billed}, so the TTL was dropped "
-        f"or ignored on the way. Check any gateway or proxy in between, and that this model and platform offer {asked}."
-    )
-
-
-def expired(case: Case, finding: Finding) -> str:
-    """The next longer lifetime that the request does not ask for yet, if one would have been enough."""
-    longest = case.rules.longest_ttl or ONE_HOUR
-    if dropped := dropped_ttl(case, finding):
-        return dropped
-    if max(case.ttl or 0, case.idle or 0) >= longest:
-        return (
-            f"The pause outlasted even the longest TTL, {span(longest)}. "
-            "Before a long break, compact or end the session, so that less is rewritten."
-        )
-    asked = [each.ttl for each in case.prompt.breakpoints] if case.prompt and not case.call.details.reshaped else []
-    if asked[-1:] == [longest]:
-        return (
-            f"This request asks for {span(longest)}, but the one that wrote the entry did not. Ask from the first turn."
-        )
-    if case.rules.at_least:
-        return 'Ask for the longer lifetime, `prompt_cache_options.ttl: "12h"`, where the model offers it.'
-    if longest in asked:
-        return "Only an earlier breakpoint asks for 1h. Give the later ones that TTL too; `cachetop whatif` prices it."
-    options = framework_options(case.call, case.rules)
-    how = f"the 1h TTL (in {options.name}, {options.one_hour})" if options and options.one_hour else '`ttl: "1h"`'
-    return f"Use {how} or send a keep-warm request within each 5 minutes; `cachetop whatif` prices both."
-
-
-def beyond_lookback(case: Case, finding: Finding) -> str:
-    """Put a breakpoint within reach of the earlier entry."""
-    kept = f"on {finding.path}" if finding.path else "where the previous request had its last"
-    return (
-        f"Keep a {_field(case)} {kept}, beside the new one, or add one about every {LOOKBACK - 5} blocks in a long "
-        f"turn.{_framework_hint(case)}"
-    )
-
-
-def missing_breakpoint(case: Case, finding: Finding) -> str:
-    """Mark the end of a shared opening or, in a growing conversation, the newest message."""
-    if case.baseline and case.baseline.continues and case.baseline.relation == "extends":
-        return stuck_breakpoint(case, finding)
-    place, hint = finding.path or _LAST_STEADY_BLOCK, _framework_hint(case, case.block_at(finding.path))
-    return f"Put a {_field(case)} on {place}, where the repeated prefix ends.{hint}"
-
-
-def late_breakpoint(case: Case, finding: Finding) -> str:
-    """Mark the last block that lasts."""
-    place, hint = finding.path or _LAST_STEADY_BLOCK, _framework_hint(case, case.block_at(finding.path))
-    if place.endswith(".text"):
-        return (
-            f"Send the question as a block of its own, and put the {_field(case)} on the shared part of {place}.{hint}"
-        )
-    # An automatic breakpoint is the server's, and cannot be moved.
-    verb = "Put a {} on" if case.prompt and case.prompt.automatic_ttl else "Move the {} to"
-    return f"{verb.format(_field(case))} {place}, the last block before the part that varies.{hint}"
-
-
-def stuck_breakpoint(case: Case, finding: Finding) -> str:
-    """Let the breakpoint follow the conversation."""
-    hint = _framework_hint(case, every_turn=True)
-    return f"Put a {_field(case)} on the last block of the newest message, on every turn.{hint}"
-
-
-def ignored_breakpoint(case: Case, finding: Finding) -> str:
-    """The request is right, so look at what lies between it and the model."""
-    place = f" on {finding.path}" if finding.path else ""
-    return (
-        f"The breakpoint{place} was sent, but nothing was read or written, so it was dropped or ignored on the way. "
-        "Check that any gateway, proxy or guardrail passes it on, and that this model caches on this platform."
-    )
-
-
-def below_minimum(case: Case, finding: Finding) -> str:
-    """Make the shared prefix longer than the model's minimum, or the server's block."""
-    if finding.minimum:
-        return (
-            f"This server caches in blocks of {finding.minimum:,} tokens, and the shared part is shorter than one. "
-            "Lower its block size, or put more shared text first."
-        )
-    minimum = f"{case.rules.minimum:,}" if case.rules.minimum else "more"
-    longer = "mark a longer prefix" if case.rules.marked else "put more shared text first"
-    return f"This model caches from {minimum} tokens: {longer}, or use a model with a lower minimum."
-
-
-def unexplained(case: Case, finding: Finding) -> str:
-    """What to try first, by the trigger and the kind of cache. None of it is stated as the cause."""
-    call, trigger = case.call, case.record.trigger
-    if trigger == "system_message":
-        return "It followed an appended system message, which some servers move to the front. Try a user message."
-    if trigger == "prompt_shrank":
-        return "The prompt shrank, so history may have been trimmed. If so, trim less often and more at once."
-    if call.provider == "self-hosted":
-        if trigger == "user_turn" and case.read_stop and case.read_stop.held == "turn":
-            return "The read stopped at an earlier turn. Check whether the chat template renders old turns anew."
-        return (
-            "The entry may have been evicted, or be on another replica. Route by session, or give the cache more room."
-        )
-    if not case.rules.marked:
-        return f"This cache is best effort: keep related requests close in time{_best_effort_remedy(case)}."
-    if call.prompt is None or call.details.reshaped:
-        return (
-            "No rule explains it. If it recurs, capture the bytes (`cachetop run`) and check for a gateway in between."
-        )
-    return "No rule and no change of bytes explains it. If it recurs, check for a gateway in between."
-
-
-def _best_effort_remedy(case: Case) -> str:
-    call = case.call
-    if call.provider in ("openai", "azure") and case.prompt and not setting_of(call, "prompt_cache_key"):
-        return ", and give them one `prompt_cache_key`"
-    if call.provider in ("google", "vertex") and not setting_of(call, "cachedContent"):
-        return ", or put the shared part in an explicit cache (`cachedContent`)"
-    return ""
-
-
-def shared_across_tenants(case: Case, finding: Finding) -> str:
-    """Send a salt or, where one is sent already, separate the servers."""
-    if setting_of(case.call, "cache_salt"):
-        return (
-            "The request has a `cache_salt`, and this server ignores it, as llama.cpp does. Give each tenant its own."
-        )
-    return "Send a secret `cache_salt` for each tenant. llama.cpp ignores it: give each its own server."
-
-
-def _field(case: Case) -> str:
-    return breakpoint_field(case.call, case.rules)
-
-
-def _framework_hint(case: Case, block: Block | None = None, *, every_turn: bool = False) -> str:
-    """A further sentence that names the framework's own option for marking this block, or nothing."""
-    options = framework_options(case.call, case.rules)
-    if options is None:
-        return ""
-    is_preamble = block is not None and block.section < MESSAGES
-    special = options.every_turn if every_turn else options.system_prompt if is_preamble else None
-    option = special or options.breakpoint
-    if option is None and case.prompt and not case.prompt.breakpoints:
-        option = options.every_turn
-    return f" In {options.name}, use {option}." if option else ""

@@ -113,10 +113,10 @@ def compare(queries: Queries, chosen: Filter, before: Part | None = None, after:
 
 
 def problems_beyond(problems: list[Problem], baseline: list[Problem], *, by_service: bool) -> list[Problem]:
-    """The problems that a baseline recording lacks. Triggers are ignored, since they vary from run to run."""
+    """The problems that a baseline recording lacks."""
 
     def name(problem: Problem) -> object:
-        return replace(problem.key, trigger=None, service=problem.key.service if by_service else None)
+        return replace(problem.key, service=problem.key.service if by_service else None)
 
     known = set(map(name, baseline))
     return [problem for problem in problems if name(problem) not in known]

@@ -32,6 +32,8 @@ def load_postmortem(queries: Queries, name: str, now: float | None = None) -> Po
 
 def postmortem_of(case: Case, problem: Problem | None, now: float) -> Postmortem:
     """`problem` is the one that the request belongs to, where there is a history."""
+    if problem:
+        case.weigh_against(problem)
     record, call, diagnosis = case.record, case.call, diagnose(case)
     return Postmortem(
         record=record,

@@ -6,10 +6,11 @@ from cachetop.domain.calls.uncounted import NO_USAGE
 from cachetop.domain.judge.read_stop import ReadStop
 from cachetop.domain.problems.problem import Problem
 from cachetop.explain.advice.case import Case
-from cachetop.explain.advice.causes import ENTRIES, after_trigger, contrast_text, label, subject
+from cachetop.explain.advice.causes import ENTRIES, label, subject
 from cachetop.explain.advice.diagnosis import Diagnosis
+from cachetop.explain.advice.unexplained import after_trigger, observations
 from cachetop.explain.caveats import CAPTURE_HINT
-from cachetop.explain.wording import dollars, local_time, percent, span
+from cachetop.explain.wording import capitalised, dollars, local_time, percent, span
 from cachetop.history.reading.results import JudgedCall
 
 _OUTCOMES = {
@@ -36,7 +37,7 @@ def headline(record: JudgedCall, diagnosis: Diagnosis | None, problem: Problem |
     if record.outcome != "miss":
         story = story.replace("read, written or lost", "read or written")
         return f"{story} {cause} cost {lost} tokens, too few for a miss."
-    if record.trigger and record.problem and record.problem.trigger:
+    if record.trigger and problem and record.trigger in problem.triggers:
         cause = f"{cause}, {after_trigger(record.trigger)},"
     inferred = " (inferred)" if record.inferred else ""
     story = f"{cause}{inferred} cost {lost} cached tokens ({dollars(record.wasted, estimated=record.estimated)})."
@@ -74,16 +75,16 @@ def read_sentence(stop: ReadStop) -> str:
 
 
 def trigger_sentence(case: Case, problem: Problem | None) -> str | None:
-    """What was seen to happen before a miss and, where its cause is not certain, how well that predicts one."""
+    """What was seen to happen before a miss and, where its cause is not certain, what sets such misses apart."""
     record, earlier = case.record, case.against
-    contrast = problem and contrast_text(problem)
+    observed = observations(problem) if problem else []
     # Nearly every chat's miss follows a user turn, so beside a known cause that says nothing.
-    if record.outcome != "miss" or not (contrast or (record.trigger and record.trigger != "user_turn")):
+    if record.outcome != "miss" or not (observed or (record.trigger and record.trigger != "user_turn")):
         return None
     seen = f"It came {after_trigger(record.trigger)}" if record.trigger else "Nothing was seen to happen before it"
     if record.trigger == "client_upgrade" and earlier and earlier.details.client_version:
         seen += f", from {earlier.details.client_version} to {case.call.details.client_version}"
-    return f"{seen}. {contrast}." if contrast else f"{seen}."
+    return " ".join(f"{capitalised(sentence)}." for sentence in (seen, *observed))
 
 
 def evidence(case: Case, diagnosis: Diagnosis | None) -> Iterator[str]:

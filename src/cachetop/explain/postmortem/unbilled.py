@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.verdict import Finding, Verdict
 from cachetop.domain.causes.changes import content_findings, identity_findings
-from cachetop.domain.causes.loss import left_in_cache
+from cachetop.domain.causes.loss import Comparison, left_in_cache, prefix_usage
 from cachetop.domain.judge.working import Working
 from cachetop.domain.matching.baseline import as_changed
 from cachetop.domain.pricing.prices import wasted
@@ -46,7 +46,8 @@ def _as_strangers(written: Predicted, read: Predicted) -> Postmortem:
     assert old is not None
     assert new is not None
     baseline, rules = as_changed(new, written.call, old), read.working.rules
-    findings = (*identity_findings(read.call, written.call), *content_findings(read.call, new, baseline, rules))
+    pair = Comparison(read.call, new, prefix_usage(read.call), baseline, rules)
+    findings = (*identity_findings(read.call, written.call), *content_findings(pair))
     lost = min(left_in_cache(written.call, written.working.rules), read.call.usage.prompt if read.call.usage else 0)
     verdict = Verdict(outcome="miss", findings=findings, lost=max(1, lost)) if findings else read.working.verdict
     verdict = replace(verdict, against=written.call.id)

@@ -7,16 +7,21 @@ from math import ceil
 from msgspec.structs import replace
 
 from cachetop.domain.calls.verdict import TENANT_BLEED
-from cachetop.domain.problems.problem import SPARED_OUTCOMES, UNCERTAIN_CAUSE, Contrast, Problem, ProblemKey, per_month
+from cachetop.domain.diff.difference import differences
+from cachetop.domain.diff.spans import is_new_date
+from cachetop.domain.problems.problem import SPARED_OUTCOMES, UNCERTAIN_CAUSE, Problem, ProblemKey, per_month
 from cachetop.domain.problems.recurrence import RECENT_MISSES, Timeline, came_back, has_stopped
 from cachetop.domain.problems.totals import Totals, added
 from cachetop.durations import DAY, HOUR, MINUTE
 from cachetop.explain.problems.misses import independent_share, latest_misses, misses_by_problem
+from cachetop.explain.problems.unexplained import contrasts_of, pattern_of
 from cachetop.explain.problems.whereabouts import locate
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 
 _STEPS = 60
+_LONGEST_DAY = DAY + 2 * HOUR
+"""From one midnight's last miss to the next one's first, where the clocks go back and the night is quiet."""
 _NO_BUG_IN_THE_CODE = ("ttl_expired", "concurrent_write", "compaction", UNCERTAIN_CAUSE)
 """These come and go with the traffic, so their return is no regression unless a release brings it."""
 
@@ -81,7 +86,7 @@ class _Services:
         self._misses_since = cache(lambda name, ts: misses_by_problem(queries, replace(every, service=name, since=ts)))
 
     def with_state(self, problem: Problem) -> Problem:
-        """The problem, saying whether it has stopped or come back, and with its contrast."""
+        """The problem, saying whether it has stopped or come back, and what sets it apart if it is unexplained."""
         key = problem.key
         misses = self._misses.get(key) or self._timeline(replace(self._every, problem=key), key.service, self._step)
         traffic = self._traffic.get(key.service) or Timeline(())
@@ -89,12 +94,21 @@ class _Services:
         if stopped and traffic.last - misses.last < 2 * self._step and self._step > MINUTE:
             stopped = self._has_just_stopped(problem, traffic.last)
         regression = key.cause not in _NO_BUG_IN_THE_CODE and len(misses.steps) > 1 and self._came_back(problem, misses)
-        return replace(
+        if (stopped or regression) and self._turns_at_midnight(problem):
+            stopped, regression = stopped and traffic.last - misses.last > _LONGEST_DAY, False
+        whole = added(totals for step in self._outcomes.get(key.service, ()) for totals in step.values())
+        problem = replace(
             problem,
             stopped=stopped,
-            contrast=self._contrast(problem) if key.cause == UNCERTAIN_CAUSE else None,
+            calls=max(whole.requests - whole.unjudged, problem.totals.requests),
             whereabouts=replace(problem.whereabouts, regression=regression),
         )
+        return self._with_evidence(problem) if key.cause == UNCERTAIN_CAUSE else problem
+
+    def _with_evidence(self, problem: Problem) -> Problem:
+        groups, name = self._by_trigger().items(), problem.key.service
+        own = {(cause, trigger): totals for (service, cause, trigger), totals in groups if service == name}
+        return replace(problem, contrasts=contrasts_of(own), pattern=pattern_of(self._queries, self._every, problem))
 
     def usd_per_month(self, problem: Problem) -> float | None:
         """The rate of its waste over the latest day of its service's traffic."""
@@ -132,15 +146,13 @@ class _Services:
         misses = self._timeline(replace(recent, problem=key), key.service, step)
         return has_stopped(misses, self._timeline(recent, key.service, step))
 
-    def _contrast(self, problem: Problem) -> Contrast:
-        calls = other_calls = other_misses = 0
-        for (service, cause, trigger), totals in self._by_trigger().items():
-            if service != problem.key.service:
-                continue
-            if trigger == problem.key.trigger:
-                calls += totals.requests - totals.unjudged
-            else:
-                other_calls += totals.requests - totals.unjudged
-                other_misses += totals.requests if cause == UNCERTAIN_CAUSE else 0
-        misses = problem.totals.requests
-        return Contrast(misses, max(calls, misses), other_misses, max(other_calls, other_misses))
+    def _turns_at_midnight(self, problem: Problem) -> bool:
+        """Whether what changed is a date, so that a quiet day is part of the problem and no end of it."""
+        if problem.key.kind != "timestamp":
+            return False
+        latest = latest_misses(self._queries, self._every, problem.key, problem.totals, 1)
+        past = self._queries.past_of(latest[0]) if latest else None
+        if not (past and past.against and past.against.prompt and past.call.prompt):
+            return False
+        first = next(differences(past.against.prompt, past.call.prompt, brief=True), None)
+        return first is not None and first.offset is not None and is_new_date(first.was, first.now)

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, ProblemKey
+from cachetop.domain.problems.problem import ProblemKey
 from cachetop.domain.problems.totals import Totals, added
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
@@ -23,11 +23,11 @@ def misses_by_problem(
 
     A step is named by the time at which it starts. With no split, the one part is named None.
     """
-    dimensions = ("service", "cause", "kind", "place", "trigger", *([by] if by else []))
+    dimensions = ("service", "cause", "kind", "place", *([by] if by else []))
     groups = queries.grouped(replace(chosen, misses=True), dimensions, step and step * 10**6, label)
     found: defaultdict[ProblemKey, dict[Any, Totals]] = defaultdict(dict)
-    for (service, cause, kind, place, trigger, *split), totals in groups.items():
-        parts = found[ProblemKey(service, cause, kind, place, trigger if cause == UNCERTAIN_CAUSE else None)]
+    for (service, cause, kind, place, *split), totals in groups.items():
+        parts = found[ProblemKey(service, cause, kind, place)]
         name = None if not split else split[0] / 1e6 if step else split[0]
         parts[name] = added((parts[name], totals)) if name in parts else totals
     return dict(found)

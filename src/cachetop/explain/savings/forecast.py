@@ -87,6 +87,9 @@ def forecast(queries: Queries, chosen: Filter) -> Forecast:
         options = list(options_for(service))
         months = replays.monthly_savings(queries, chosen, window, name, options)
         for option, monthly in zip(options, months, strict=True):
+            advice = _fix_advice(queries, option) if option.problems else _caller_advice(option, service)
+            if advice is None:
+                continue
             has_stopped = option.problems and ongoing.isdisjoint(option.problems)
             changes.append(
                 PricedChange(
@@ -94,7 +97,7 @@ def forecast(queries: Queries, chosen: Filter) -> Forecast:
                     service=name,
                     path=option.path,
                     title=_title(option),
-                    advice=_fix_advice(queries, option) if option.problems else _caller_advice(option, service),
+                    advice=advice,
                     hit_ratio=replays.hit_ratio(baseline, option),
                     spend=(baseline.spend or 0.0) - option.saving,
                     saving=option.saving,
@@ -118,12 +121,14 @@ def _title(option: Option) -> str:
     return f"fix: {label(costliest.cause, costliest.kind, option.path)}"
 
 
-def _fix_advice(queries: Queries, option: Option) -> str:
-    """The fix that `why` gives for the latest miss, and what the replay adds to it."""
+def _fix_advice(queries: Queries, option: Option) -> str | None:
+    """The fix that `why` gives for the latest miss, and what the replay adds to it. None if it is the provider's."""
     case = load_case(queries, option.example) if option.example else None
     note = _ESTIMATE if option.estimated else _PARTIAL if option.is_partial else ""
     if not (case and (diagnosis := diagnose(case))):
         return note
+    if diagnosis.whose == "provider":
+        return None
     advice = leave_it(case.record, option) if option.saving < 0 and not (case.agent or diagnosis.second) else None
     return advice or " ".join(filter(None, (diagnosis.fix, note)))
 

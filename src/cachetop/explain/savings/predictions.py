@@ -9,6 +9,7 @@ from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.explain.advice.callers import agent_one_hour
 from cachetop.explain.advice.case import Case, load_case
 from cachetop.explain.advice.causes import ENTRIES
+from cachetop.explain.advice.diagnosis import diagnose
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.savings import replays
 from cachetop.explain.savings.replays import Window
@@ -67,6 +68,8 @@ def predict_fix(queries: Queries, chosen: Filter, key: ProblemKey) -> Prediction
         return None
     # All that an agent's user can change about the requests is their TTL, and not with every agent.
     if case.agent and not (key.cause == "ttl_expired" and case.ttl != ONE_HOUR and agent_one_hour(case.call)):
+        return None
+    if (diagnosis := diagnose(case)) and diagnosis.whose == "provider":
         return None
     window = _window_around(queries, traffic, case.record, replays.MOST_REPLAYED_BESIDE_A_PROBLEM)
     if (replayed := _replay_fix(queries, window, key, case)) is None:

@@ -105,7 +105,12 @@ INSERT INTO notes VALUES ('commits', 0);
 UPDATE notes SET value = 4 WHERE name = 'format'
 """
 
-MIGRATIONS = {2: _FIRST_TABLES, 3: _WITNESSES_AND_UNCOUNTED_TOKENS, 4: _TEXT_IN_ONE_PLACE}
+_PAUSES_BY_MODEL = """
+CREATE INDEX calls_paused ON calls (model, position) WHERE idle >= 60 AND ttl IS NULL;
+UPDATE notes SET value = 5 WHERE name = 'format'
+"""
+
+MIGRATIONS = {2: _FIRST_TABLES, 3: _WITNESSES_AND_UNCOUNTED_TOKENS, 4: _TEXT_IN_ONE_PLACE, 5: _PAUSES_BY_MODEL}
 """Each script, by the format that it leads to."""
 
 

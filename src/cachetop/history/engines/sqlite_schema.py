@@ -114,6 +114,8 @@ ALTER TABLE session_names ADD branch_since INTEGER;
 ALTER TABLE sources ADD saved INTEGER
 """
 
+_FIFTH_TABLES = "CREATE INDEX calls_paused ON calls (model, position) WHERE idle >= 60 AND ttl IS NULL"
+
 
 def _run(db: Database, script: str) -> None:
     for statement in script.split(";"):
@@ -138,6 +140,11 @@ def witnesses_and_uncounted_tokens(db: Database) -> None:
 @migrations()
 def text_in_one_place(db: Database) -> None:
     _run(db, _FOURTH_TABLES)
+
+
+@migrations()
+def pauses_by_model(db: Database) -> None:
+    _run(db, _FIFTH_TABLES)
 
 
 def migrate(connection: sqlite3.Connection, engine: Engine) -> None:

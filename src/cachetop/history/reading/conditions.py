@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from cachetop.domain.calls.verdict import TENANT_BLEED
-from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, ProblemKey
+from cachetop.domain.problems.problem import ProblemKey
 from cachetop.durations import DAY_MICROS, HOUR_MICROS, MINUTE_MICROS
 from cachetop.history.engine import Engine, Sql, all_of, many
 from cachetop.history.reading.filters import Filter
@@ -138,7 +138,5 @@ def _runs(hours: list[int]) -> Iterator[tuple[int, int]]:
 def _misses_of(key: ProblemKey | None, spelled: Mapping[str, str]) -> list[Sql]:
     """Picks out a problem's misses, or all. `spelled` has the SQL for each dimension that is no plain column."""
     parts = {"service": key.service, "cause": key.cause, "kind": key.kind, "place": key.place} if key else {}
-    if key and (key.trigger or key.cause == UNCERTAIN_CAUSE):
-        parts['"trigger"'] = key.trigger
     conditions = (Sql(f"{spelled.get(name, name)} = ?", (value or "",)) for name, value in parts.items())
     return [Sql("outcome = 'miss'"), *conditions]

@@ -1,12 +1,14 @@
 """Lists of single requests: the feed, the costliest, the warm."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Literal
 
+from cachetop.domain.problems.lifetime import Pause, went_cold
 from cachetop.history.engine import Sql, all_of, columns_of, many
 from cachetop.history.reading.conditions import Reader, starting_with
 from cachetop.history.reading.filters import Filter
-from cachetop.history.reading.results import JudgedCall
+from cachetop.history.reading.results import JudgedCall, Route
 from cachetop.history.tables.rollups import COUNTED
 
 Ranking = Literal["wasted", "spend", "prompt", "ttft_ms"]
@@ -73,10 +75,30 @@ class Listings(Reader):
         where = all_of(Sql("seq > ?", (seq,)), self._conditions(chosen).over_calls(), COUNTED)
         return int(self._engine.value(f"SELECT count(*) FROM calls NOT INDEXED WHERE {where.text}", where.values))
 
-    def warm(self, chosen: Filter, now: float) -> list[JudgedCall]:
-        """The latest request on each live prefix, superseded turns folded away. Soonest to expire first."""
-        conditions = self._conditions(chosen)
-        where = all_of(Sql("warm_until > ? AND ts <= ?", (now, now + _CLOCK_SKEW)), conditions.over_calls())
+    def pauses(self, model: str, limit: int) -> Iterator[tuple[Route, Pause]]:
+        """A model's latest pauses of a minute or more, on caches that promise no lifetime, whatever the filters."""
+        rows = self._engine.rows(
+            "SELECT provider, idle, outcome, cause, path, read, lost FROM calls INDEXED BY calls_paused"
+            f" WHERE idle >= 60 AND ttl IS NULL AND model = ? AND unjudged = 0 ORDER BY position DESC LIMIT {limit}",
+            (model,),
+        )
+        for provider, idle, *verdict in rows:
+            if (is_cold := went_cold(*verdict)) is not None:
+                yield (provider, model), Pause(idle, is_cold)
+
+    def warm(self, chosen: Filter, now: float, lifetimes: Mapping[Route, float] = {}) -> list[JudgedCall]:
+        """The latest request on each live prefix, superseded turns folded away. Soonest to expire first.
+
+        `lifetimes` are the seconds for which to list the prefixes of routes that promise none, if longer than usual.
+        """
+        alive, longest = [Sql("warm_until > ?", (now,))], max(lifetimes.values(), default=0)
+        for (provider, model), seconds in lifetimes.items():
+            alive.append(Sql("ttl IS NULL AND provider = ? AND model = ? AND ts > ?", (provider, model, now - seconds)))
+        where = all_of(
+            Sql("warm_until > ? AND ts <= ?", (now - longest, now + _CLOCK_SKEW)),
+            Sql(f"({' OR '.join(f'({each.text})' for each in alive)})", tuple(chain(*(each.values for each in alive)))),
+            self._conditions(chosen).over_calls(),
+        )
         rows = self._engine.rows_of_integers(
             ("position", "tie", "seq", "entry", "replaces"),
             f"FROM calls INDEXED BY calls_warm WHERE {where.text} ORDER BY warm_until DESC LIMIT {_MOST_FOLDED}",

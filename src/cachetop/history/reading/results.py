@@ -5,9 +5,12 @@ from msgspec import Struct
 from cachetop.domain.calls.records import SessionNames
 from cachetop.domain.calls.uncounted import Gap
 from cachetop.domain.calls.verdict import Cause, Kind, Outcome, Trigger
-from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, ProblemKey
+from cachetop.domain.problems.problem import ProblemKey
 from cachetop.domain.problems.totals import Totals
 from cachetop.history.tables.calls import labels_in
+
+Route = tuple[str, str | None]
+"""A provider and a model."""
 
 
 class Group(Struct, frozen=True):
@@ -104,7 +107,10 @@ class JudgedCall(Struct, frozen=True):
         return None if self.ts is None or self.ttl is None else self.ts + self.ttl
 
     @property
+    def route(self) -> Route:
+        return self.provider, self.model
+
+    @property
     def problem(self) -> ProblemKey | None:
         missed = self.outcome == "miss" and self.cause
-        trigger = self.trigger if missed == UNCERTAIN_CAUSE else None
-        return ProblemKey(self.service, missed, self.kind, self.place, trigger) if missed else None
+        return ProblemKey(self.service, missed, self.kind, self.place) if missed else None

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from cachetop.domain.causes.loss import prefix_usage
+from cachetop.domain.causes.reasoning import last_question
 from cachetop.domain.causes.timing import positions_between
 from cachetop.domain.matching.index import scope_of
 from cachetop.domain.prompts.params import keyed_params
@@ -24,7 +25,7 @@ def prefixes_of(request: Request, prompt: Prompt, tree: Tree) -> list[Prefix]:
     cache = request.call.model, scope_of(request.call), () if rules.marked else keyed_params(prompt)
     prefix = tree.setdefault(cache, Prefix(tokens=0))
     params = {prompt.system_start: keyed_params(prompt, SYSTEM), prompt.messages_start: keyed_params(prompt, MESSAGES)}
-    dropped_before = _last_question(prompt) if rules.drops_thinking else 0
+    dropped_before = last_question(prompt) if rules.drops_thinking else 0
     prefixes = [prefix]
     for at, block in enumerate(prompt.blocks):
         if at >= dropped_before or block.kind != "thinking":
@@ -35,13 +36,6 @@ def prefixes_of(request: Request, prompt: Prompt, tree: Tree) -> list[Prefix]:
             prefix = longer
         prefixes.append(prefix)
     return prefixes
-
-
-def _last_question(prompt: Prompt) -> int:
-    """Older models drop the thinking before the last plain user turn."""
-    blocks = prompt.blocks
-    latest_first = range(len(blocks) - 1, 0, -1)
-    return next((at for at in latest_first if blocks[at].role == "user" and blocks[at].kind != "tool_result"), 0)
 
 
 def link_bodies(requests: Sequence[Request], tree: Tree) -> None:
