@@ -93,10 +93,11 @@ def test_a_user_who_asks_for_a_summary_can_still_miss():
     assert verdict(log.last()) == ("miss", "ttl_expired", None)
 
 
-def test_a_helper_with_its_own_prompt_and_some_of_the_tools_loses_nothing():
+@pytest.mark.parametrize("who", [{}, CLAUDE_CODE])
+def test_a_helper_with_its_own_prompt_and_some_of_the_tools_loses_nothing(who):
     log = Log()
-    log.send(request(turns(1), tools=TOOLS))
-    log.send(request(turns(2), prose("keep notes", 2000), tools=TOOLS[:2]))
+    log.send(request(turns(1), tools=TOOLS), **who)
+    log.send(request(turns(2), prose("keep notes", 2000), tools=TOOLS[:2]), **who)
     assert log.outcomes() == ["cold", "cold"]
 
 

@@ -61,6 +61,11 @@ def test_every_hosted_cache_expires(where, pause, read, cause, bodies):
     assert (last["cause"], last["inferred"]) == (cause, cause == "ttl_expired")
 
 
+def test_a_long_pause_also_settles_the_loss_of_a_short_session():
+    lines = [line | {"request": None, "session": "chat"} for line in growing([0, 0], after=3600).lines]
+    assert causes(records_of(lines)) == [None, "ttl_expired"]
+
+
 @pytest.mark.parametrize(("pause", "outcome"), [(DAY, "miss"), (DAY + 1, "cold")])
 def test_after_a_day_not_even_a_change_loses_anything(pause, outcome):
     log = Log()

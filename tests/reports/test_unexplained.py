@@ -81,7 +81,7 @@ def test_the_waste_is_split_by_who_can_change_it(week):
 @pytest.mark.parametrize("form", [(), ("--markdown",), ("--html", "-")])
 def test_what_the_reader_cannot_change_is_one_line_for_all_projects(week, form):
     shown = run("report", week, *form)
-    yours, rest = shown.split("Not yours to change")
+    yours, rest = shown.rpartition("Yours to change")[2].split("Not yours to change")
     theirs, unexplained = rest.split("Unexplained")
     assert (yours.count("idle past the TTL"), theirs.count("reasoning dropped")) == (3, 1)
     assert all("3 services" in part and "16.7% of 18 calls" in part for part in (theirs, unexplained))

@@ -75,7 +75,7 @@ class ProblemDetail(Panel):
 def _facts(problem: Problem, now: float) -> Iterator[tuple[str, Text]]:
     totals = problem.totals
     tokens = f" for {totals.lost:,} tokens" if totals.lost else ""
-    path = f", at {printable(problem.path)}" if problem.path else ""
+    path = f", at {printable(problem.path)}" if problem.path and "[" in problem.path else ""
     monthly = f"; {phrase}" if (phrase := monthly_text(problem)) else ""
     yield "Cost", Text.assemble((wasted_text(totals), BAD), tokens + path + monthly)
     yield "Seen", Text(f"{plural(totals.requests, 'time')} {when_seen(problem, now)}")

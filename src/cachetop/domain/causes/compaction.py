@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from cachetop.domain.calls.records import Call
+from cachetop.domain.causes.reasoning import last_question
 from cachetop.domain.diff.likeness import MOSTLY, resent_share
 from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.matching.repeats import holds_a_reply
@@ -32,7 +33,7 @@ _REQUEST_BYTES = 1000
 
 def asks_for_summary(call: Call, prompt: Prompt, baseline: Baseline) -> bool:
     """A side call that has the history summarised. Where no agent is named, its own preamble tells it from a turn."""
-    old, last = baseline.prompt, prompt.blocks[-1]
+    old, last = baseline.prompt, prompt.blocks[last_question(prompt)]
     words = last.data if baseline.continues and last.kind == "text" else None
     if not (words and _ASKS_FOR_SUMMARY.search(words, 0, _REQUEST_BYTES)):
         return False

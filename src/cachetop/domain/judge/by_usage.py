@@ -109,16 +109,15 @@ def _look_for_loss(call: Call, previous: Call, before: Sequence[Call], earlier: 
     findings = tuple(_findings(call, previous, working.entry.ttl))
     if not findings and not rules.marked and lost < block_size(call, before, rules):
         return
+    kept = count_before_reasoning(call, previous)
+    if not findings and (on_server := cause_on_server(call, previous, could, kept, rules)):
+        findings = (on_server,)
     if not findings and may_be_deliberate(call, previous, before):
         verdict.unjudged = True
     elif _is_believable(call, previous, has_cause=bool(findings)):
-        kept = count_before_reasoning(call, previous)
-        if not findings:
-            on_server = cause_on_server(call, previous, could, kept, rules)
-            findings = (on_server or (TAKING_TURNS if caches_take_turns(call, past, earlier, rules) else UNEXPLAINED),)
-        if kept and DROPPED not in findings:
-            findings += (DROPPED,)
-        verdict.outcome, verdict.lost, verdict.findings = "miss", lost, findings
+        findings = findings or (TAKING_TURNS if caches_take_turns(call, past, earlier, rules) else UNEXPLAINED,)
+        also = (DROPPED,) if kept and DROPPED not in findings else ()
+        verdict.outcome, verdict.lost, verdict.findings = "miss", lost, findings + also
 
 
 def _is_believable(call: Call, previous: Call, *, has_cause: bool) -> bool:

@@ -93,7 +93,7 @@ def as_changed(new: Prompt, earlier: Call, old: Prompt) -> Baseline:
 def as_next_turn(call: Call, new: Prompt, earlier: Call, old: Prompt, rules: CacheRules) -> Baseline | None:
     """For a call and the one before it in a named thread: however unlike their bytes, one is the other, changed.
 
-    None where it has no more turns, as after a rewind or a summary, or where only one of the two has tools.
+    None where it has no more turns, as after a rewind or a summary, or where it is a side call.
     """
     was, now = (prompt.turn_ends(len(prompt.blocks)) for prompt in (old, new))
     is_one_kind = call.details.reshaped == earlier.details.reshaped and bool(old.tools) == bool(new.tools)
@@ -101,9 +101,9 @@ def as_next_turn(call: Call, new: Prompt, earlier: Call, old: Prompt, rules: Cac
         return None
     baseline, same_cache = as_changed(new, earlier, old), _share_a_cache(call, earlier)
     cached_end = cached_end_of(earlier, old, rules)
-    if not cached_end or (same_cache and baseline.shared >= cached_end):
-        return None
     turn_end = now[-1 - len(was)]
+    if not cached_end or (same_cache and (baseline.shared >= cached_end or is_side_call(old, new, turn_end))):
+        return None
     return replace(baseline, new_end=turn_end, entry_end=cached_end, continues=True, same_cache=same_cache)
 
 

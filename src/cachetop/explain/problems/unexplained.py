@@ -1,6 +1,7 @@
 """What sets a service's unexplained misses apart from its other calls: a trigger, or a pattern."""
 
 from collections.abc import Mapping
+from math import inf
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from cachetop.domain.problems.chance import Contrast
 from cachetop.domain.problems.patterns import FEWEST_MISSES, Observed, Pattern, find_pattern
 from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem
 from cachetop.domain.problems.totals import Totals
+from cachetop.durations import DAY
 from cachetop.explain.problems.misses import just_after
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
@@ -38,6 +40,9 @@ def pattern_of(queries: Queries, every: Filter, problem: Problem) -> Pattern | N
     if problem.totals.requests < FEWEST_MISSES:
         return None
     latest = replace(every, service=problem.key.service, model=problem.model)
+    first, last = problem.totals.first_seen, problem.totals.last_seen
+    if first and last:  # Or the search for a quiet service's calls would pass over the whole history.
+        latest = replace(latest, since=max(first - DAY, every.since or 0), until=min(last + DAY, every.until or inf))
     records = queries.newest(latest, _SAMPLED)
     if sum(record.problem == problem.key for record in records) < FEWEST_MISSES:  # It stopped a while ago.
         records = queries.newest(replace(latest, until=just_after(problem.totals)), _SAMPLED)
