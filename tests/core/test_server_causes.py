@@ -110,6 +110,17 @@ def test_codex_loses_what_followed_the_last_turns_first_reasoning(prompt, read, 
     assert causes(records_of(after_a_turn_of_reasoning(prompt, read, after).lines))[-1] == cause
 
 
+def test_a_rollout_that_an_earlier_reader_stored_is_read_again_for_its_reasoning(tmp_path):
+    path, db = write_lines(tmp_path / "a.jsonl", after_a_turn_of_reasoning(36_200, 19_968).lines), tmp_path / "a.db"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cachetop.collectors.formats.agents.codex._earlier_reasoning", lambda *_: None)
+        patch.setattr("cachetop.collectors.formats.common.base.REVISION", 2)
+        before = run_json("report", path, "--db", db)
+    after = run_json("report", path, "--db", db)
+    assert [report["problems"][0]["path"] for report in (before, after)] == [None, "reasoning"]
+    assert before["totals"] == after["totals"]
+
+
 def test_with_no_reasoning_none_is_blamed():
     rollout = Rollout().call(20_000).call(30_000).call(40_000).ask().call(40_200, 19_968)
     assert causes(records_of(rollout.lines))[-1] == "unexplained"

@@ -66,7 +66,8 @@ _MEANINGS = {
         ("↳", "a subagent"),
         ("━━╍╍┄┄", "read, written and uncached tokens"),
         ("≥12:30", "lives at least this long"),
-        ("+2:10", "its age, where no lifetime is promised"),
+        ("~12m", "likely cold by then, as past pauses show"),
+        ("+2:10", "its age, with too few pauses for that"),
     ),
 }
 

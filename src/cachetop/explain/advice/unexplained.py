@@ -40,7 +40,8 @@ _WHERE_TO_LOOK: dict[Kind, str] = {
     "hours": "The misses come at one time of day. Look for load or a scheduled job then, and move work that can wait.",
     "shared_head": (
         "The shared opening was cached and the conversation's own turns were not, as when a call reaches another "
-        "machine. If a gateway or router of yours is in between, have it keep each conversation on one upstream."
+        "machine or a full cache evicts them. If a gateway or router of yours is in between, have it keep each "
+        "conversation on one upstream."
     ),
 }
 
