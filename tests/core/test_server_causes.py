@@ -121,6 +121,14 @@ def test_a_rollout_that_an_earlier_reader_stored_is_read_again_for_its_reasoning
     assert before["totals"] == after["totals"]
 
 
+@pytest.mark.parametrize("spelling", [1000.0, "1000"])
+def test_a_count_of_reasoning_is_read_like_any_other(spelling):
+    lines = after_a_turn_of_reasoning(36_200, 19_968).lines
+    for bill in (line["payload"]["info"]["last_token_usage"] for line in lines if "info" in line["payload"]):
+        bill["reasoning_output_tokens"] = bill["reasoning_output_tokens"] and spelling
+    assert causes(records_of(lines)) == [None] * 6 + ["reasoning"]
+
+
 def test_with_no_reasoning_none_is_blamed():
     rollout = Rollout().call(20_000).call(30_000).call(40_000).ask().call(40_200, 19_968)
     assert causes(records_of(rollout.lines))[-1] == "unexplained"

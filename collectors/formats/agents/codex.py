@@ -4,7 +4,7 @@ import re
 from collections import namedtuple
 from pathlib import Path
 
-from cachetop.collectors.apis.base import Json, as_object, dig, label, tier
+from cachetop.collectors.apis.base import Json, as_object, counts_in, dig, label, tier
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.apis.detect import parsed
 from cachetop.collectors.apis.endpoints import provider_named
@@ -169,7 +169,7 @@ def _calls(kind: str, bill: object, call_id: str | None, ts: float | None, state
         return []
     started = state.pop("started", None) or state.pop("asked", None) or ts
     noted = state.pop("marks") if "marks" in state else state.pop("pending", None)
-    earlier_reasoning = _earlier_reasoning(usage, dig(bill, "reasoning_output_tokens"), noted or {}, state)
+    earlier_reasoning = _earlier_reasoning(usage, bill, noted or {}, state)
     if _is_replayed(ts, state):
         context.memory[COUNTS_UNDERSTOOD] = True
         return []
@@ -196,12 +196,12 @@ def _calls(kind: str, bill: object, call_id: str | None, ts: float | None, state
     return [call]
 
 
-def _earlier_reasoning(usage: Usage, tokens: object, noted: Json, state: Json) -> Reasoning | None:
+def _earlier_reasoning(usage: Usage, bill: object, noted: Json, state: Json) -> Reasoning | None:
     """Adds a call's reasoning to its turn's. For a turn's first call, gives that of the turn before."""
     is_new_turn = "user_turn" in noted.get("events", ()) or state.get("reasoned_in") != state.get("turn")
     ended = state.pop("reasoning", None) if is_new_turn or noted.get("compacted") else None
     state["reasoned_in"] = state.get("turn")
-    if type(tokens) is int and 0 < tokens <= usage.output:
+    if tokens := counts_in(bill, ("reasoning_output_tokens",))[0]:
         start, so_far = state.get("reasoning") or (usage.prompt, 0)
         state["reasoning"] = [start, so_far + tokens]
     return Reasoning(*ended) if ended and not noted.get("compacted") else None

@@ -26,10 +26,11 @@ _NO_BUG_IN_THE_CODE = ("ttl_expired", "concurrent_write", "compaction", UNCERTAI
 """These come and go with the traffic, so their return is no regression unless a release brings it."""
 
 
-def find_problems(queries: Queries, chosen: Filter, *, located: bool = True) -> list[Problem]:
+def find_problems(queries: Queries, chosen: Filter, *, located: bool = True, patterns: bool = True) -> list[Problem]:
     """The problems among the chosen requests, the costliest first.
 
     With `located=False` the releases and other labels are not read, which is quicker and leaves `whereabouts` empty.
+    With `patterns=False` no single calls are read to look for one.
     """
     by_model = _misses_by_model(queries, chosen)
     if not by_model:
@@ -39,6 +40,8 @@ def find_problems(queries: Queries, chosen: Filter, *, located: bool = True) -> 
     for key, models in by_model.items():
         model = max(models, key=lambda name: (models[name].usd_wasted, models[name].lost, name or ""))
         problems.append(services.with_state(Problem(key, added(models.values()), model, stopped=False)))
+    if patterns:
+        problems = [services.with_pattern(each) for each in problems]
     if located:
         problems = locate(queries, chosen.until, problems)
     problems = [replace(each, usd_per_month=services.usd_per_month(each)) for each in problems]
@@ -86,7 +89,7 @@ class _Services:
         self._misses_since = cache(lambda name, ts: misses_by_problem(queries, replace(every, service=name, since=ts)))
 
     def with_state(self, problem: Problem) -> Problem:
-        """The problem, saying whether it has stopped or come back, and what sets it apart if it is unexplained."""
+        """The problem, saying whether it has stopped or come back, and with its contrasts."""
         key = problem.key
         misses = self._misses.get(key) or self._timeline(replace(self._every, problem=key), key.service, self._step)
         traffic = self._traffic.get(key.service) or Timeline(())
@@ -103,12 +106,18 @@ class _Services:
             calls=max(whole.requests - whole.unjudged, problem.totals.requests),
             whereabouts=replace(problem.whereabouts, regression=regression),
         )
-        return self._with_evidence(problem) if key.cause == UNCERTAIN_CAUSE else problem
+        return self._with_contrasts(problem) if key.cause == UNCERTAIN_CAUSE else problem
 
-    def _with_evidence(self, problem: Problem) -> Problem:
+    def _with_contrasts(self, problem: Problem) -> Problem:
         groups, name = self._by_trigger().items(), problem.key.service
         own = {(cause, trigger): totals for (service, cause, trigger), totals in groups if service == name}
-        return replace(problem, contrasts=contrasts_of(own), pattern=pattern_of(self._queries, self._every, problem))
+        return replace(problem, contrasts=contrasts_of(own))
+
+    def with_pattern(self, problem: Problem) -> Problem:
+        """The problem, with any pattern in its misses if they are unexplained."""
+        if problem.key.cause != UNCERTAIN_CAUSE:
+            return problem
+        return replace(problem, pattern=pattern_of(self._queries, self._every, problem))
 
     def usd_per_month(self, problem: Problem) -> float | None:
         """The rate of its waste over the latest day of its service's traffic."""

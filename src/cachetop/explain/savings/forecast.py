@@ -81,7 +81,8 @@ def forecast(queries: Queries, chosen: Filter) -> Forecast:
     if baseline.requests > MOST_REPLAYED:
         window = replays.latest_requests(queries, chosen, MOST_REPLAYED)
     replay = replays.replay_of(queries, window.filter)
-    ongoing = {problem.key for problem in find_problems(queries, chosen, located=False) if not problem.stopped}
+    problems = find_problems(queries, chosen, located=False, patterns=False)
+    ongoing = {problem.key for problem in problems if not problem.stopped}
     changes = []
     for name, service in replay.services.items():
         options = list(options_for(service))

@@ -75,7 +75,7 @@ def predict_fix(queries: Queries, chosen: Filter, key: ProblemKey) -> Prediction
     if (replayed := _replay_fix(queries, window, key, case)) is None:
         return None
     prediction, option = replayed
-    has_stopped = any(problem.stopped for problem in find_problems(queries, misses, located=False))
+    has_stopped = any(problem.stopped for problem in find_problems(queries, misses, located=False, patterns=False))
     (monthly,) = replays.monthly_savings(queries, traffic, window, key.service, [option])
     return prediction if has_stopped or abs(monthly or 0) < _CENT else replace(prediction, usd_per_month=monthly)
 
