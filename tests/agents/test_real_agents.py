@@ -11,6 +11,7 @@ import pytest
 
 from cachetop.collectors.follow.follower import Follower
 from cachetop.collectors.formats.agents.qwen_code import INFERRED_WRITES
+from cachetop.domain.prompts.params import BILLING_LINE
 from tests.agents.record import KEY
 
 pytestmark = pytest.mark.slow
@@ -204,7 +205,8 @@ def test_run_knows_the_agent_by_its_headers(recorded, scenario, name):
 def test_claude_codes_rebuilt_requests_are_those_that_it_sent(recorded, keep_text):
     def prompts(path):
         found = {call.id: call.prompt for call in calls_in(path, keep_text=keep_text) if call.prompt}
-        return {name: (each.digests, each.breakpoints, each.params) for name, each in found.items()}
+        unlogged = {BILLING_LINE: None}  # A transcript leaves that line out.
+        return {name: (each.digests, each.breakpoints, each.params | unlogged) for name, each in found.items()}
 
     recording = recorded("claude")
     rebuilt = prompts(recording.home / OWN_LOGS["claude"])
