@@ -107,6 +107,11 @@ def wasted_text(totals: Totals) -> str:
     return dollars(totals.wasted, estimated=totals.estimated > 0)
 
 
+def share_text(totals: Totals) -> str:
+    """Such as "$4.51 in 12 misses", for one share of the waste. Nothing where it has no miss."""
+    return f"{wasted_text(totals)} in {plural(totals.misses, 'miss')}" if totals.misses else ""
+
+
 def headline_figures(totals: Totals) -> list[Figure]:
     """Spend, hit ratio, saving and waste."""
     return [

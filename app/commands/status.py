@@ -19,6 +19,7 @@ from cachetop.errors import HistoryBusy
 from cachetop.explain.advice.causes import label
 from cachetop.explain.status import SessionState, Status, status
 from cachetop.explain.wording import dollars, iso_time, printable, rough_span, span
+from cachetop.history.reading.results import JudgedCall
 
 _INPUT_SECONDS = 0.1
 _LONGEST_INPUT = 2**20
@@ -89,9 +90,8 @@ def _countdown(session: SessionState, now: float) -> str:
     if left is None:
         return _estimate(session, now)
     if not left:
-        cost = f", ~{dollars(turn.at_risk)} to rewarm" if turn.at_risk else ""
-        return f"cold for {_age(turn.expires_at, now)}{cost}"
-    return f"warm {_clock(left)}" + (f", {dollars(turn.at_risk)} at risk" if turn.at_risk else "")
+        return f"cold for {_age(turn.expires_at, now)}{_to_rewarm(turn)}"
+    return f"warm {_clock(left)}{_at_risk(turn)}"
 
 
 def _estimate(session: SessionState, now: float) -> str:
@@ -102,10 +102,18 @@ def _estimate(session: SessionState, now: float) -> str:
         return idle if turn.entry is not None or turn.outcome == "unreported" else f"nothing cached, {idle}"
     if lifetime and until and until > now:
         words = "likely warm for at least" if lifetime.at_least else "likely cold in"
-        return f"{words} {rough_span(until - now)}" + (f", {dollars(turn.at_risk)} at risk" if turn.at_risk else "")
+        return f"{words} {rough_span(until - now)}{_at_risk(turn)}"
     if (lifetime and not lifetime.at_least) or now - turn.ts > LONGEST_LIFE:
-        return f"likely cold, {idle}" + (f", ~{dollars(turn.at_risk)} to rewarm" if turn.at_risk else "")
+        return f"likely cold, {idle}{_to_rewarm(turn)}"
     return f"{idle}, too little history for a countdown"
+
+
+def _at_risk(turn: JudgedCall) -> str:
+    return f", {dollars(turn.at_risk)} at risk" if turn.at_risk else ""
+
+
+def _to_rewarm(turn: JudgedCall) -> str:
+    return f", ~{dollars(turn.at_risk)} to rewarm" if turn.at_risk else ""
 
 
 def _name(session: SessionState) -> str:

@@ -14,6 +14,7 @@ from cachetop.app.report_content import (
     diagnosed,
     group_rows,
     headline_figures,
+    share_text,
     wasted_text,
 )
 from cachetop.app.text.problems import monthly_text, services_text, whereabouts_phrases, whose_text
@@ -142,7 +143,7 @@ def _section(report: Report, share: Share, problems: list[Problem], totals: Tota
     return Section(
         share=share,
         title=SHARE_NAMES[share],
-        amount=f"{wasted_text(totals)} in {plural(totals.misses, 'miss')}" if totals.misses else "",
+        amount=share_text(totals),
         problems=[_card(report, *each) for each in diagnosed(report, problems[:_PROBLEMS_SHOWN])],
         more=f"And {unshown:,} smaller, which `cachetop report --json` lists." if unshown > 0 else None,
     )

@@ -12,6 +12,7 @@ from cachetop.app.report_content import (
     diagnosed,
     group_rows,
     headline_figures,
+    share_text,
     wasted_text,
 )
 from cachetop.app.text.problems import services_text, when_seen, whereabouts_text, whose_text
@@ -87,9 +88,8 @@ def _problems(report: Report, width: int | None) -> Iterator[str]:
     for share, problems in problems_by_share(report.problems).items():
         if not problems:
             continue
-        totals, shown = waste[share], diagnosed(report, problems[:_PROBLEMS_SHOWN])
-        amount = f"  {wasted_text(totals)} in {plural(totals.misses, 'miss')}" if totals.misses else ""
-        yield style(SHARE_NAMES[share], bold=True) + style(amount, dim=True)
+        amount, shown = share_text(waste[share]), diagnosed(report, problems[:_PROBLEMS_SHOWN])
+        yield style(SHARE_NAMES[share], bold=True) + style(amount and f"  {amount}", dim=True)
         yield from _listed(shown, share, width)
         if len(problems) > _PROBLEMS_SHOWN:
             yield from (f" and {len(problems) - _PROBLEMS_SHOWN:,} smaller; --json lists them all", "")

@@ -10,6 +10,7 @@ from msgspec import Struct
 from cachetop.collectors.apis.vendors import vendor_at, vendor_named
 from cachetop.collectors.wire.paths import api_of, is_unbilled
 from cachetop.domain.calls.records import Provider
+from cachetop.domain.prompts.rules import OPENAI_NAME
 
 if TYPE_CHECKING:
     from cachetop.domain.prompts.layouts import Api
@@ -28,7 +29,7 @@ _MODELS: tuple[tuple[str, Provider], ...] = (
     (r"^arn:aws|(?:^|[./])(?:anthropic\.claude|amazon\.nova)", "bedrock"),
     (r"claude.*@", "vertex"),
     (r"claude", "anthropic"),
-    (r"(?:^|[/:])(?:gpt-(?!oss)|chatgpt|codex|o\d(?:-|$))", "openai"),
+    (f"(?:^|[/:]){OPENAI_NAME}", "openai"),
     (r"gemini", "google"),
     (r"^deepseek-(?:chat|reasoner|v\d)", "deepseek"),
 )

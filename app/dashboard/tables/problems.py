@@ -14,7 +14,7 @@ from cachetop.app.dashboard.tables.sums import latest_first
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.app.report_content import wasted_text
 from cachetop.domain.problems.problem import Problem, ProblemKey
-from cachetop.domain.problems.shares import Share, waste_by_share
+from cachetop.domain.problems.shares import Share, share_of, waste_by_share
 from cachetop.durations import HOUR
 from cachetop.explain.advice.causes import problem_label
 from cachetop.explain.problems.finding import costliest_first
@@ -22,14 +22,13 @@ from cachetop.explain.wording import a_month, plural, printable, short_count
 
 _ONGOING_SECONDS = HOUR
 _WIDEST_STATE = 20
-_NOT_YOURS = ("agent", "provider")
 _SHARES: dict[Share, str] = {"yours": "yours", "not_yours": "not yours", "unexplained": "unexplained"}
 
 
 def _wasted(problem: Problem) -> Text:
     if not problem.totals.lost:
         return cells.nothing()
-    is_pressing = not problem.stopped and problem.whose not in _NOT_YOURS
+    is_pressing = not problem.stopped and share_of(problem) != "not_yours"
     return Text(wasted_text(problem.totals), f"bold {BAD}" if is_pressing else MUTED)
 
 
@@ -60,7 +59,7 @@ class ProblemTable(Table[Problem]):
 
     def _state(self, problem: Problem) -> Text:
         where = problem.whereabouts
-        if problem.whose in _NOT_YOURS:
+        if share_of(problem) == "not_yours":
             return Text(f"{problem.whose}'s", MUTED)
         if problem.stopped:
             return cells.name(f"fixed in {where.fixed_in}" if where.fixed_in else "stopped", MUTED)
@@ -84,7 +83,7 @@ class ProblemTable(Table[Problem]):
     def title(self) -> Text:
         ongoing = sum(map(self._is_ongoing, self.rows))
         count = f"{ongoing:,} of {len(self.rows):,} ongoing" if self.rows else ""
-        if all(row.whose in (None, "yours") for row in self.rows):
+        if all(share_of(row) == "yours" for row in self.rows):
             return cells.title("Problems", count)
         waste = waste_by_share(self.rows).items()
         shares = ", ".join(f"{wasted_text(totals)} {_SHARES[share]}" for share, totals in waste if totals.misses)

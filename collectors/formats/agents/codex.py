@@ -140,7 +140,8 @@ def _note_message(item: Record, state: Json) -> None:
 
 
 def _read_usage_record(record: Record, ts: float | None, state: Json, context: Context) -> list[Call]:
-    calls = _calls("token_usage_record", record.get("usage"), label(record.get("response_id")), ts, state, context)
+    bill, call_id = record.get("usage"), label(record.get("response_id"))
+    calls = _calls("token_usage_record", _usage_of(bill), bill, call_id, ts, state, context)
     if state.get("forked_at") and record.get("thread_id") not in (None, state["session"]):
         context.memory[COUNTS_UNDERSTOOD] = True
         return []
@@ -159,11 +160,12 @@ def _read_count(info: Json, ts: float | None, state: Json, context: Context) -> 
     state["total"] = total
     # A copy in a fork has the same turn and running total, so it is the same call.
     call_id = content_id(total.encode(), state.get("ancestor") or context.path, state.get("turn"), _as_in_ids(usage))
-    return _calls("token_count", info["last_token_usage"], f"codex-{call_id}", ts, state, context)
+    return _calls("token_count", usage, info["last_token_usage"], f"codex-{call_id}", ts, state, context)
 
 
-def _calls(kind: str, bill: object, call_id: str | None, ts: float | None, state: Json, context: Context) -> list[Call]:
-    usage = _usage_of(bill)
+def _calls(
+    kind: str, usage: Usage, bill: object, call_id: str | None, ts: float | None, state: Json, context: Context
+) -> list[Call]:
     counts = [usage.prompt, usage.read, usage.output]
     if not usage.prompt + usage.output or is_second_report(kind, counts, state["unpaired"]):
         return []

@@ -5,7 +5,7 @@ import re
 from cachetop.domain.calls.records import Call
 from cachetop.domain.diff.likeness import MOSTLY, resent_share
 from cachetop.domain.matching.repeats import holds_a_reply
-from cachetop.domain.prompts.blocks import tool_name
+from cachetop.domain.prompts.blocks import tool_names
 from cachetop.domain.prompts.prompt import Prompt
 
 _DELEGATES = re.compile(r"(?i)^task$|agent|spawn|delegate")
@@ -47,4 +47,4 @@ def is_subagent(call: Call, new: Prompt, earlier: Call, old: Prompt) -> bool:
 
 def _tool_names(*prompts: Prompt) -> list[set[str]]:
     """Those of each prompt, the fewest first."""
-    return sorted(({tool_name(block) or "" for block in prompt.tools} for prompt in prompts), key=len)
+    return sorted((tool_names(prompt.tools) for prompt in prompts), key=len)

@@ -10,7 +10,7 @@ from cachetop.domain.diff.spans import changed_span, classify
 from cachetop.domain.matching.entries import entry_ends, may_end_one_entry
 from cachetop.domain.matching.landmarks import are_strangers
 from cachetop.domain.matching.small_changes import PROBE, is_own_task, is_renamed, resumes_after_a_small_change
-from cachetop.domain.prompts.blocks import holds_media, text_of, tool_name
+from cachetop.domain.prompts.blocks import holds_media, text_of, tool_names
 from cachetop.domain.prompts.prompt import Block, Prompt, shared_blocks, shared_length
 from cachetop.domain.prompts.rules import CacheRules
 
@@ -40,7 +40,7 @@ def preamble_likeness(old: Prompt, new: Prompt) -> float:
     if system >= NEARLY_ALL and _is_the_same_text(old.system, new.system):
         substantial = sum(block.weight for block in old.system) >= SUBSTANTIAL
         return max(tools, MOSTLY) if substantial else tools
-    is_a_small_edit = min(tools, system) >= NEARLY_ALL and _names(old.tools) == _names(new.tools)
+    is_a_small_edit = min(tools, system) >= NEARLY_ALL and tool_names(old.tools) == tool_names(new.tools)
     return system if is_a_small_edit else 0.0
 
 
@@ -48,7 +48,9 @@ def _are_the_same_tools(old: Sequence[Block], new: Sequence[Block]) -> bool:
     """Whatever their order, or that of their keys, which leaves each tool its name and its size."""
     if set(_digests(old)) == set(_digests(new)):
         return True
-    return sorted(tool.weight for tool in old) == sorted(tool.weight for tool in new) and _names(old) == _names(new)
+    return sorted(tool.weight for tool in old) == sorted(tool.weight for tool in new) and tool_names(old) == tool_names(
+        new
+    )
 
 
 def _is_the_same_text(old: Sequence[Block], new: Sequence[Block]) -> bool:
@@ -56,10 +58,6 @@ def _is_the_same_text(old: Sequence[Block], new: Sequence[Block]) -> bool:
         return True
     texts = ("\n".join(map(text_of, side)) for side in (old, new))
     return classify(*texts) in ("timestamp", "identifier", "reordered")
-
-
-def _names(tools: Sequence[Block]) -> set[str | None]:
-    return set(map(tool_name, tools))
 
 
 def _digests(blocks: Sequence[Block]) -> list[bytes]:

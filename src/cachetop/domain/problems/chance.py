@@ -4,7 +4,7 @@ from math import exp, lgamma
 
 from msgspec import Struct
 
-_UNLIKELY = 0.01
+UNLIKELY = 0.01
 """Chance is ruled out where it would give a difference less often than this."""
 _TIMES_AS_OFTEN = 2
 """A smaller difference may be real, and is still no use in finding a fault."""
@@ -21,7 +21,7 @@ class Contrast(Struct, frozen=True):
     @property
     def stands_out(self) -> bool:
         """Whether these calls missed clearly more often, and by more than chance would give."""
-        return self.is_beyond(_UNLIKELY)
+        return self.is_beyond(UNLIKELY)
 
     def is_beyond(self, chance: float) -> bool:
         """As `stands_out`, for another limit on chance."""

@@ -6,12 +6,10 @@ from math import sqrt
 from typing import NamedTuple
 
 from cachetop.domain.calls.verdict import REASONING_PATH
-from cachetop.domain.problems.chance import chance_of_at_least
+from cachetop.domain.problems.chance import UNLIKELY, chance_of_at_least
 
 FEWEST_PAUSES = 5
 """On each side of a lifetime. With fewer, one stray miss would set it."""
-_UNLIKELY = 0.01
-"""The chance below which longer pauses are taken to differ from shorter ones."""
 _WIDEST_GAP = 4
 """Where the first cold pause is over so many times the last warm one, the lifetime could be anywhere between."""
 
@@ -51,7 +49,7 @@ def learn_lifetime(pauses: Iterable[Pause]) -> Lifetime | None:
     if len(warm) < FEWEST_PAUSES:
         return None
     chance = chance_of_at_least(_cold(long), len(long), _cold(short), len(short))
-    if _cold(long) >= FEWEST_PAUSES and chance < _UNLIKELY and long[0].seconds <= warm[-1] * _WIDEST_GAP:
+    if _cold(long) >= FEWEST_PAUSES and chance < UNLIKELY and long[0].seconds <= warm[-1] * _WIDEST_GAP:
         return Lifetime(sqrt(warm[-1] * long[0].seconds))
     return Lifetime(warm[-FEWEST_PAUSES], at_least=True)
 

@@ -15,8 +15,10 @@ SHARES: tuple[Share, ...] = ("yours", "not_yours", "unexplained")
 
 
 def share_of(problem: Problem) -> Share:
-    """Of a problem that has been diagnosed."""
-    return "unexplained" if problem.whose == "unknown" else "yours" if problem.whose == "yours" else "not_yours"
+    """A problem counts as the reader's until its diagnosis says otherwise."""
+    if problem.whose in ("agent", "provider"):
+        return "not_yours"
+    return "unexplained" if problem.whose == "unknown" else "yours"
 
 
 def waste_by_share(problems: Iterable[Problem]) -> dict[Share, Totals]:

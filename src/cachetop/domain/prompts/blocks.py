@@ -1,6 +1,7 @@
 """One element of a request, reduced to what the cache keys on."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -105,6 +106,10 @@ def tool_name(block: Block) -> str | None:
     inner = tool.get("function") or tool.get("toolSpec") or tool
     name = (inner.get("name") or inner.get("type")) if isinstance(inner, dict) else None
     return name if isinstance(name, str) else None
+
+
+def tool_names(tools: Iterable[Block]) -> set[str]:
+    return {tool_name(tool) or "" for tool in tools}
 
 
 def text_of(block: Block) -> str:

@@ -67,7 +67,9 @@ _CLAUDE_SPELLINGS = (
     re.compile(f"claude-{_FAMILY}-{_VERSION}{_SUFFIXES}"),
     re.compile(f"claude-{_VERSION}-{_FAMILY}{_SUFFIXES}"),
 )
-_OPENAI_MODEL = re.compile(r"(?:^|[/:.])(?:gpt-(?!oss)|chatgpt|codex|o\d(?:-|$))")
+OPENAI_NAME = r"(?:gpt-(?!oss)|chatgpt|codex|o\d(?:-|$))"
+"""How the names of the models that OpenAI hosts begin."""
+_OPENAI_MODEL = re.compile(f"(?:^|[/:.]){OPENAI_NAME}")
 _GPT_VERSION = re.compile(r"gpt-(\d{1,3})(?:\.(\d{1,3}))?(?![\do])")
 
 

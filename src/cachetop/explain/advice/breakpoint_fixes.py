@@ -21,8 +21,8 @@ def beyond_lookback(case: Case, finding: Finding) -> str:
 
 def missing_breakpoint(case: Case, finding: Finding) -> str:
     """Mark the end of a shared opening or, in a growing conversation, the newest message."""
-    if switch := missing_switch(case, finding):
-        return switch
+    if not case.rules.marked:
+        return _ask_to_cache(finding)
     if finding.path and case.prompt and is_explicit(case.prompt) and case.prompt.breakpoints and case.ttl:
         return (
             "In explicit mode, only the breakpoints that a request still has are looked up. Keep the earlier "
@@ -34,10 +34,8 @@ def missing_breakpoint(case: Case, finding: Finding) -> str:
     return f"Put a {_field(case)} on {place}, where the repeated prefix ends.{hint}"
 
 
-def missing_switch(case: Case, finding: Finding) -> str | None:
-    """The fix on a route that has to be asked to cache, else None."""
-    if case.rules.marked:
-        return None
+def _ask_to_cache(finding: Finding) -> str:
+    """For a route that caches nothing without a marker or a key."""
     if finding.path == KEY_PATH:
         return f"This route has been seen to cache only with a `{KEY_PATH}`. Send one, the same for a conversation."
     return (

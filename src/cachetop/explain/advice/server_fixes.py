@@ -88,8 +88,8 @@ def _lapsed(case: Case) -> str:
     call, remedy = case.call, ""
     if call.provider in ("openai", "azure") and call.prompt and not setting_of(call, RETENTION):
         remedy = f', or ask for `{RETENTION}: "24h"` where the model offers it'
-    elif call.provider in ("google", "vertex") and not setting_of(call, "cachedContent"):
-        remedy = ", or put the shared part in an explicit cache (`cachedContent`), which is billed by the hour"
+    elif explicit := _explicit_cache_remedy(case):
+        remedy = f"{explicit}, which is billed by the hour"
     pause = f"after {span(case.idle)} idle" if case.idle else "after a pause"
     return f"This cache promises no lifetime, and it was gone {pause}. Keep related requests close in time{remedy}."
 
@@ -108,7 +108,8 @@ def unexplained(case: Case, finding: Finding) -> str:
             "The entry may have been evicted, or be on another replica. Route by session, or give the cache more room."
         )
     if not case.rules.marked:
-        return f"This cache is best effort: keep related requests close in time{_best_effort_remedy(case)}."
+        remedy = _key_remedy(case) or _explicit_cache_remedy(case)
+        return f"This cache is best effort: keep related requests close in time{remedy}."
     if call.prompt is None or call.details.reshaped:
         return (
             "No rule explains it. If it recurs, capture the bytes (`cachetop run`) and check for a gateway in between."
@@ -121,11 +122,8 @@ def _key_remedy(case: Case) -> str:
     return f", and give them one `{KEY_PATH}`" if lacks_key else ""
 
 
-def _best_effort_remedy(case: Case) -> str:
-    call = case.call
-    if key := _key_remedy(case):
-        return key
-    if call.provider in ("google", "vertex") and not setting_of(call, "cachedContent"):
+def _explicit_cache_remedy(case: Case) -> str:
+    if case.call.provider in ("google", "vertex") and not setting_of(case.call, "cachedContent"):
         return ", or put the shared part in an explicit cache (`cachedContent`)"
     return ""
 

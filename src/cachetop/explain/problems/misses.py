@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from cachetop.domain.problems.problem import ProblemKey
-from cachetop.domain.problems.totals import Totals, added
+from cachetop.domain.problems.totals import Totals
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall
@@ -27,9 +27,8 @@ def misses_by_problem(
     groups = queries.grouped(replace(chosen, misses=True), dimensions, step and step * 10**6, label)
     found: defaultdict[ProblemKey, dict[Any, Totals]] = defaultdict(dict)
     for (service, cause, kind, place, *split), totals in groups.items():
-        parts = found[ProblemKey(service, cause, kind, place)]
         name = None if not split else split[0] / 1e6 if step else split[0]
-        parts[name] = added((parts[name], totals)) if name in parts else totals
+        found[ProblemKey(service, cause, kind, place)][name] = totals
     return dict(found)
 
 
