@@ -86,6 +86,16 @@ def test_the_call_that_asks_for_a_summary_loses_nothing(fields, who):
     assert (log.last()["cause"], log.last()["lost_tokens"]) == (None, 0)
 
 
+def test_a_summary_that_was_asked_for_earlier_hides_no_miss_in_the_tool_loop_after_it():
+    log, history = Log(), [*turns(2)[:2], {"role": "user", "content": [text(SUMMARISE)]}]
+    use = {"type": "tool_use", "id": "t1", "name": "write", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "t1", "content": "Saved."}
+    log.send(request(history, tools=TOOLS), **CLAUDE_CODE)
+    history += [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+    log.send(request(history, tools=TOOLS), after=400, **CLAUDE_CODE)
+    assert verdict(log.last()) == ("miss", "ttl_expired", None)
+
+
 def test_a_user_who_asks_for_a_summary_can_still_miss():
     log = Log()
     log.send(request(turns(1)))

@@ -254,6 +254,15 @@ def test_a_local_model_that_never_reads_has_no_miss_and_one_warning(tmp_path):
     ]
 
 
+def test_models_that_never_read_are_still_counted_beyond_those_that_are_named(tmp_path):
+    for at in range(6):
+        rollout = Rollout(f"s{at}", model=f"local-{at}").call(read=0).call(read=0).call(read=0)
+        write_lines(tmp_path / f"{at}.jsonl", rollout.lines)
+    warnings = run_json("report", tmp_path)["warnings"]
+    assert sum(each.startswith("None of 3 requests") for each in warnings) == 5
+    assert any(each.startswith("Misses cannot be seen in 2 of 18") for each in warnings)
+
+
 def test_a_local_model_that_has_read_can_miss():
     assert growing([0, 8992, 0], bodies=False, **VLLM).outcomes() == ["cold", "hit", "miss"]
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from cachetop.domain.problems.lifetime import Lifetime, Pause, learn_lifetime
+from cachetop.domain.problems.lifetime import Lifetime, Pause, learn_lifetime, went_cold
 from screenshots.stage import NOW
 from tests.core.rollouts import Rollout
 from tests.core.traffic import write_lines
@@ -36,6 +36,11 @@ def learnt(warm, cold):
 )
 def test_a_lifetime_takes_five_pauses_on_each_side_and_no_wide_gap(warm, cold, lifetime):
     assert learnt(warm, cold) == lifetime
+
+
+def test_a_change_of_the_reasoning_parameter_says_nothing_of_the_caches_life():
+    assert went_cold("miss", "params_changed", "reasoning", 0, 9000) is None
+    assert went_cold("miss", "messages_changed", "reasoning", 3000, 9000) is False
 
 
 def status(path, session="s1"):

@@ -20,7 +20,7 @@ from cachetop.app.dashboard.views.view import View
 from cachetop.app.report_content import wasted_text
 from cachetop.app.text.problems import monthly_text, when_seen, whereabouts_phrases, whose_text
 from cachetop.domain.problems.problem import Problem
-from cachetop.explain.advice.causes import problem_label
+from cachetop.explain.advice.causes import is_a_place, problem_label
 from cachetop.explain.advice.unexplained import observations
 from cachetop.explain.wording import capitalised, plural, printable
 
@@ -75,7 +75,7 @@ class ProblemDetail(Panel):
 def _facts(problem: Problem, now: float) -> Iterator[tuple[str, Text]]:
     totals = problem.totals
     tokens = f" for {totals.lost:,} tokens" if totals.lost else ""
-    path = f", at {printable(problem.path)}" if problem.path and "[" in problem.path else ""
+    path = f", at {printable(problem.path)}" if problem.path and is_a_place(problem.key.cause, problem.path) else ""
     monthly = f"; {phrase}" if (phrase := monthly_text(problem)) else ""
     yield "Cost", Text.assemble((wasted_text(totals), BAD), tokens + path + monthly)
     yield "Seen", Text(f"{plural(totals.requests, 'time')} {when_seen(problem, now)}")

@@ -57,7 +57,7 @@ def caveats(queries: Queries, chosen: Filter, totals: Totals) -> list[str]:
     if totals.reported_prompt < totals.prompt:
         notes.append(_unreported(queries, chosen))
     silent = _never_read(queries, chosen) if totals.unjudged else {}
-    notes += [_never_read_caveat(queries, chosen, *each) for each in list(silent.items())[:_MOST_NAMED]]
+    notes += [_never_read_caveat(queries, chosen, *each) for each in silent.items()]
     if unjudged := totals.unjudged - sum(each.unjudged for each in silent.values()):
         notes.append(
             f"Misses cannot be seen in {unjudged:,} of {plural(totals.requests, 'request')}: nothing shows what "
@@ -86,7 +86,8 @@ def _never_read(queries: Queries, chosen: Filter) -> dict[str, Totals]:
     groups = queries.grouped(chosen, ("model", "outcome"))
     idle = {model for (model, outcome), each in groups.items() if outcome == "uncached" and each.unjudged > 1}
     models = {model: added(each for (name, _), each in groups.items() if name == model) for model in idle - {None}}
-    return {model: totals for model, totals in sorted(models.items()) if not totals.read + totals.write}
+    silent = [(model, each) for model, each in sorted(models.items()) if not (each.read or each.write or each.misses)]
+    return dict(silent[:_MOST_NAMED])
 
 
 def _never_read_caveat(queries: Queries, chosen: Filter, model: str, totals: Totals) -> str:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from cachetop.domain.calls.records import Call
-from cachetop.domain.causes.reasoning import last_question
 from cachetop.domain.diff.likeness import MOSTLY, resent_share
 from cachetop.domain.matching.baseline import Baseline
 from cachetop.domain.matching.repeats import holds_a_reply
@@ -33,10 +33,11 @@ _REQUEST_BYTES = 1000
 
 def asks_for_summary(call: Call, prompt: Prompt, baseline: Baseline) -> bool:
     """A side call that has the history summarised. Where no agent is named, its own preamble tells it from a turn."""
-    old, last = baseline.prompt, prompt.blocks[last_question(prompt)]
-    words = last.data if baseline.continues and last.kind == "text" else None
-    if not (words and _ASKS_FOR_SUMMARY.search(words, 0, _REQUEST_BYTES)):
+    last_turn = takewhile(lambda block: block.role != "assistant", reversed(prompt.blocks))
+    asked = next((block for block in last_turn if (block.role, block.kind) == ("user", "text")), None)
+    if not (baseline.continues and asked and _ASKS_FOR_SUMMARY.search(asked.data or b"", 0, _REQUEST_BYTES)):
         return False
+    old = baseline.prompt
     has_own_preamble = len(old.tools) != len(prompt.tools) or resent_share(old.system, prompt.system) < MOSTLY
     return has_own_preamble or call.details.agent is not None
 

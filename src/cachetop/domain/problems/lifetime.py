@@ -31,7 +31,7 @@ class Lifetime(NamedTuple):
 
 def went_cold(outcome: str, cause: str | None, path: str | None, read: int, lost: int) -> bool | None:
     """What a verdict shows of the entry's life. None where a change of the request hides that."""
-    if outcome == "hit" or path == REASONING_PATH:
+    if outcome == "hit" or (cause, path) == ("messages_changed", REASONING_PATH):
         return False
     if outcome == "miss" and cause in ("ttl_expired", "unexplained"):
         return lost > read

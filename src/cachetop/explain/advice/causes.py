@@ -134,6 +134,11 @@ def label(cause: str, kind: str | None, path: str | None, trigger: str | None = 
     return f"{name}, {after_trigger(trigger)}" if trigger and cause == UNCERTAIN_CAUSE else name
 
 
+def is_a_place(cause: str, path: str) -> bool:
+    """Whether a path points into the request, and does not merely mark a kind of cause."""
+    return (cause, path) not in _BY_PATH
+
+
 def subject(finding: Finding) -> str:
     """The cause as the subject of a sentence, such as "A timestamp in the system prompt"."""
     entry = ENTRIES[finding.cause]
