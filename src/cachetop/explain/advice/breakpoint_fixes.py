@@ -4,8 +4,9 @@ from cachetop.domain.calls.verdict import KEY_PATH, Finding
 from cachetop.domain.causes.breakpoints import is_explicit
 from cachetop.domain.prompts.prompt import MESSAGES, Block
 from cachetop.domain.prompts.rules import LOOKBACK
-from cachetop.explain.advice.callers import breakpoint_field, framework_options
+from cachetop.explain.advice.callers import breakpoint_field
 from cachetop.explain.advice.case import Case
+from cachetop.explain.advice.switches import switches_of
 
 _LAST_STEADY_BLOCK = "the last block that stays the same"
 
@@ -96,7 +97,7 @@ def _field(case: Case) -> str:
 
 def _framework_hint(case: Case, block: Block | None = None, *, every_turn: bool = False) -> str:
     """A further sentence that names the framework's own option for marking this block, or nothing."""
-    options = framework_options(case.call, case.rules)
+    options = switches_of(case.call, case.rules)
     if options is None:
         return ""
     is_preamble = block is not None and block.section < MESSAGES

@@ -1,7 +1,4 @@
-"""What each kind of caller has to write in order to place a breakpoint or lengthen its TTL.
-
-A caller is a program that uses the API itself, a framework, or a coding agent. The options are those for Claude.
-"""
+"""Who made a call, if a coding agent did, and what its API calls a breakpoint."""
 
 import re
 from typing import NamedTuple
@@ -9,20 +6,6 @@ from typing import NamedTuple
 from cachetop.domain.calls.records import Call
 from cachetop.domain.prompts.blocks import text_of, value_of
 from cachetop.domain.prompts.rules import CacheRules
-
-
-class Options(NamedTuple):
-    """Phrases in one caller's terms. None where it has no option of its own, and the API's field is used."""
-
-    name: str
-    breakpoint: str | None = None
-    """What marks one block."""
-    every_turn: str | None = None
-    """What marks the newest message on every turn."""
-    system_prompt: str | None = None
-    """What marks the end of the system prompt."""
-    one_hour: str | None = None
-    """What asks for the one-hour TTL."""
 
 
 class _Agent(NamedTuple):
@@ -34,32 +17,6 @@ class _Agent(NamedTuple):
     """Set where its subagents do not follow `one_hour`."""
 
 
-_FRAMEWORKS = {
-    "langchain": Options(
-        "LangChain",
-        breakpoint="`cache_control` on a content block",
-        every_turn="`AnthropicPromptCachingMiddleware()`",
-        one_hour='`AnthropicPromptCachingMiddleware(ttl="1h")`',
-    ),
-    "pydantic_ai": Options(
-        "pydantic-ai",
-        breakpoint="a `CachePoint()` after that part",
-        every_turn='`model_settings={"anthropic_cache": True}`',
-        system_prompt='`model_settings={"anthropic_cache_instructions": True}`',
-        one_hour='`"1h"` in place of `True` for `anthropic_cache` or `anthropic_cache_instructions`',
-    ),
-    "litellm": Options("LiteLLM", breakpoint="`cache_control` on a content block"),
-    "strands": Options(
-        "Strands", every_turn='`cache_config=CacheConfig(strategy="auto")`', one_hour='`CacheConfig(ttl="1h")`'
-    ),
-    "ai": Options(
-        "the Vercel AI SDK",
-        breakpoint="`providerOptions.anthropic.cacheControl` on that message",
-        one_hour='`ttl: "1h"` in `providerOptions.anthropic.cacheControl`',
-    ),
-}
-_SPEAKS_CONVERSE = ("strands",)
-"""The others' options are for Anthropic's own API, and do nothing on Bedrock's."""
 _AGENTS = {
     "Claude Code": _Agent(
         "You are (?:Claude Code|a Claude agent, built on)",
@@ -84,14 +41,6 @@ def agent_of(call: Call) -> str | None:
         return call.details.agent
     texts = [text_of(block).lstrip() for block in call.prompt.system[:2]]
     return next((name for name, opening in _INTRODUCTIONS.items() if any(map(opening.match, texts))), None)
-
-
-def framework_options(call: Call, rules: CacheRules) -> Options | None:
-    """The options of the framework that made the call, where they apply to this model and platform."""
-    name = call.details.framework or ""
-    if not rules.lookback or (call.provider == "bedrock" and name not in _SPEAKS_CONVERSE):
-        return None
-    return _FRAMEWORKS.get(name)
 
 
 def agent_one_hour(call: Call) -> str | None:

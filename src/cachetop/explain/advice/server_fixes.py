@@ -4,9 +4,9 @@ from cachetop.domain.calls.verdict import KEY_PATH, ROUTING_PATH, TTL_PATH, Find
 from cachetop.domain.causes.routes import is_direct, is_hosted
 from cachetop.domain.prompts.params import RETENTION
 from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
-from cachetop.explain.advice.callers import framework_options
 from cachetop.explain.advice.case import Case, setting_of
 from cachetop.explain.advice.not_yours import NotYours
+from cachetop.explain.advice.switches import switches_of
 from cachetop.explain.wording import span
 
 _PIN_UPSTREAM = "Pin one upstream for a conversation, with `provider.order` and `allow_fallbacks: false`."
@@ -78,7 +78,7 @@ def expired(case: Case, finding: Finding) -> str:
         return 'Ask for the longer lifetime, `prompt_cache_options.ttl: "12h"`, where the model offers it.'
     if longest in asked:
         return "Only an earlier breakpoint asks for 1h. Give the later ones that TTL too; `cachetop whatif` prices it."
-    options = framework_options(case.call, case.rules)
+    options = switches_of(case.call, case.rules)
     how = f"the 1h TTL (in {options.name}, {options.one_hour})" if options and options.one_hour else '`ttl: "1h"`'
     return f"Use {how} or send a keep-warm request within each 5 minutes; `cachetop whatif` prices both."
 

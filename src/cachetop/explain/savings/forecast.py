@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.advice.callers import agent_of, agent_one_hour, framework_options
+from cachetop.explain.advice.callers import agent_of, agent_one_hour
 from cachetop.explain.advice.case import load_case
 from cachetop.explain.advice.causes import label
 from cachetop.explain.advice.diagnosis import diagnose
+from cachetop.explain.advice.switches import switches_of
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.savings import replays
 from cachetop.explain.savings.predictions import leave_it
@@ -137,7 +138,7 @@ def _fix_advice(queries: Queries, option: Option) -> str | None:
 def _caller_advice(option: Option, service: Service) -> str:
     """The replay's advice names the API's fields. A framework or an agent has other means, or none."""
     latest = service.requests[-1]
-    call, options = latest.call, framework_options(latest.call, latest.rules)
+    call, options = latest.call, switches_of(latest.call, latest.rules)
     if option.saving <= 0 and option.advice.startswith("No change"):
         return option.advice
     if agent := agent_of(call):
