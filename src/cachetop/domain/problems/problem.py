@@ -15,6 +15,8 @@ Whose = Literal["yours", "agent", "provider", "unknown"]
 """Who can prevent a miss: the reader, the maker of the coding agent, or the provider. Unknown if it is unexplained."""
 SPARED_OUTCOMES = ("hit", "uncached")
 """Only these show that a request was free of a problem. One that was cold, or missed for another cause, may hide it."""
+LONGEST_RATE_SECONDS = 28 * DAY
+"""Dollars a month are a rate over at most this long. In whole weeks, each day of the week counts alike."""
 _DAYS_A_MONTH = 30
 
 
