@@ -15,6 +15,7 @@ from cachetop.collectors.capture.exchanges.hashing import hashed_request
 from cachetop.collectors.capture.exchanges.jsonbytes import encode, one_line
 from cachetop.collectors.capture.exchanges.scrubbing import bare_url, scrub
 from cachetop.collectors.wire.agents import agent_in, is_side_call
+from cachetop.collectors.wire.frameworks import framework_in
 from cachetop.collectors.wire.paths import CallKind
 from cachetop.collectors.wire.streams import Json
 
@@ -65,8 +66,8 @@ class Exchange:
         if agent := agent_in(headers):
             self.agent, self.agent_version, session, self.subagent, self.thread = agent
             self.session = self.session or session
-        elif " ai-sdk/" in f" {headers.get('user-agent')}":
-            self.framework = "ai"
+        else:
+            self.framework = self.framework or framework_in(headers)
 
     def note_response(self, status: int, headers: Mapping[str, str]) -> None:
         self.status, self.ttft_ms = status, self.elapsed_ms()
