@@ -15,13 +15,22 @@ pool_job = threading.local()
 FRAMEWORKS = {
     "langchain": "langchain", "langgraph": "langchain", "pydantic_ai": "pydantic_ai", "agents": "agents",
     "litellm": "litellm", "strands": "strands", "botocore": "boto3", "google.genai": "google.genai",
-    "llama_index": "llama_index", "dspy": "dspy", "crewai": "crewai",
+    "llama_index": "llama_index", "dspy": "dspy", "crewai": "crewai", "agno": "agno", "smolagents": "smolagents",
+    "litellm.proxy": "litellm_proxy", "aider": "aider", "llm": "llm",
 }  # fmt: skip
-"""By package, the name under which advice knows a framework."""
+"""By package, the name under which advice knows a framework or an application."""
+_APPLICATIONS = frozenset({"aider", "llm"})
+"""Each is a whole program, so the calling line may be one of its own."""
+_TELLTALES = {"agents": "agents.model_settings", "llm": "llm.hookspecs"}
+"""A program may well have its own `agents` or `llm`. The real one is installed, and has loaded this module."""
 CLIENTS = frozenset({"anthropic", "openai", "httpx", "httpx2", "aiohttp", "requests", "urllib3", "websockets"})
-_LIBRARIES = {*CLIENTS, *FRAMEWORKS, "cachetop", "anyio", "uvloop", "tenacity", "backoff", "wrapt"} - {"agents"}
-"""Never the program's own, even where they are not in `site-packages`. A program may well have its `agents`."""
-_WRAPPERS = frozenset({"opentelemetry", "openinference", "ddtrace", "sentry_sdk", "langsmith", "pydantic_graph"})
+_LIBRARIES = frozenset({*CLIENTS, "cachetop", "anyio", "uvloop", "tenacity", "backoff", "wrapt"})
+"""Like the frameworks, never the program's own, even where they are not in `site-packages`."""
+_WRAPPERS = frozenset({
+    "opentelemetry", "openinference", "ddtrace", "sentry_sdk", "langsmith", "pydantic_graph",
+    "fastapi", "starlette", "uvicorn", "__main__",
+})  # fmt: skip
+"""No part of the program where they are installed."""
 _OF_PYTHON = (os.path.dirname(os.__file__) + os.sep, os.path.join(sys.prefix, "bin") + os.sep)  # noqa: PTH118, PTH120
 
 
@@ -33,6 +42,7 @@ class Module(NamedTuple):
     """It is outside Python and outside the installed packages."""
     is_library: bool
     """It is known to be no part of the program, as an installed package may be."""
+    framework: str | None
 
 
 _modules: dict[object, Module] = {}
@@ -46,16 +56,31 @@ def package_of(module_name: str) -> str:
     return "langchain" if first.startswith("langchain_") else first
 
 
+def framework_of(module_name: str, file: str) -> str | None:
+    """The framework or application that a module is part of."""
+    package = package_of(module_name)
+    if package in _TELLTALES and not (_is_installed(file) and _TELLTALES[package] in sys.modules):
+        return None
+    return FRAMEWORKS.get(".".join(module_name.split(".")[:2])) or FRAMEWORKS.get(package)
+
+
+def _is_installed(file: str) -> bool:
+    return "site-packages" in file or "dist-packages" in file
+
+
 def module_of(frame: FrameType) -> Module:
     names = frame.f_globals
     key = names.get("__file__") or names.get("__name__")
     if (module := _modules.get(key)) is None:
-        package, file = package_of(str(names.get("__name__"))), str(names.get("__file__", ""))
-        is_installed = "site-packages" in file or "dist-packages" in file
+        name, file = str(names.get("__name__")), str(names.get("__file__", ""))
+        package, framework, is_installed = package_of(name), framework_of(name, file), _is_installed(file)
         of_python = file.startswith(_OF_PYTHON) if file else package != "__main__"
-        is_known = package in _LIBRARIES or (is_installed and package in _WRAPPERS | {"agents", "__main__"})
-        is_library = is_known or (of_python and not is_installed)
-        module = _modules[key] = Module(package, not (is_installed or is_library), is_library)
+        if framework:
+            module = Module(package, False, package not in _APPLICATIONS, framework)
+        else:
+            is_library = package in _LIBRARIES or (package in _WRAPPERS if is_installed else of_python)
+            module = Module(package, not (is_installed or is_library), is_library, None)
+        _modules[key] = module
     return module
 
 
@@ -72,7 +97,7 @@ def own_line() -> str | None:
 
 
 def caller() -> tuple[str | None, str | None]:
-    """The `file:line` that is making a model call now, and the framework that the call goes through.
+    """The `file:line` that is making a model call now, and the outermost framework between it and the call.
 
     Where the whole program is an installed package, its line is the innermost one outside the known libraries.
     """
@@ -89,8 +114,8 @@ def caller() -> tuple[str | None, str | None]:
             installed = installed or frame
         elif below_sdk and frame.f_code.co_name == "request" and module.package in ("anthropic", "openai"):
             own, installed, below_sdk = None, None, False  # Any code of the program's so far was its middleware.
-        elif own is None:
-            framework = FRAMEWORKS.get(module.package, framework)
+        if own is None:
+            framework = module.framework or framework
         frame = None if frame is root else frame.f_back
     return _line(own) if own else _started_at(task) or (installed and _line(installed)), framework
 

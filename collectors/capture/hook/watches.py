@@ -15,7 +15,7 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from cachetop.collectors.capture.exchanges.exchange import Labels, Record
-from cachetop.collectors.capture.hook.call_site import CLIENTS, FRAMEWORKS, module_of, package_of
+from cachetop.collectors.capture.hook.call_site import CLIENTS, framework_of, module_of, package_of
 from cachetop.collectors.capture.spool.recorder import Recorder
 from cachetop.errors import CachetopError
 
@@ -24,7 +24,8 @@ _SENDERS = _SDK_CLIENTS | {
     ("httpx", "BaseClient"), ("httpx2", "BaseClient"), ("aiohttp", "ClientSession"), ("requests", "Session"),
     ("urllib3", "RequestMethods"), ("botocore", "BaseClient"), ("google.genai", "BaseApiClient"),
     ("langchain", "BaseLanguageModel"), ("pydantic_ai", "Model"), ("agents", "Model"), ("strands", "Model"),
-    ("litellm", "Router"),
+    ("litellm", "Router"), ("agno", "Model"), ("smolagents", "Model"), ("crewai", "BaseLLM"), ("aider", "Model"),
+    ("llm", "_BaseModel"),
 }  # fmt: skip
 """The base classes whose methods send requests, by package and name."""
 _MOST_LOOKED_AT = 20_000
@@ -58,7 +59,7 @@ def targets_in(thing: object) -> list[object]:
     """
     if isinstance(thing, ModuleType):
         package = "botocore" if thing.__name__ == "boto3" else package_of(thing.__name__)
-        if package in CLIENTS or package in FRAMEWORKS:
+        if package in CLIENTS or framework_of(package, str(vars(thing).get("__file__"))):
             return [package]
     elif senders := _senders_in(thing):
         return senders
@@ -84,9 +85,10 @@ def set_watch(target: Any, watch: Watch | None) -> None:
         return
     _packages.update({package for package, _ in _names_of(type(target).__mro__)} - {"builtins"})
     if _is_a(target, _SDK_CLIENTS):
-        _pass_on_to_copies(target.__class__)
+        _pass_on_to_copies(target.__class__, "copy", "with_options")
         _put(vars(target), _MARK, watch)  # Where `copy.copy` takes it along.
     else:
+        _pass_on_to_copies(target.__class__, "__copy__", "__deepcopy__")  # crewAI copies its models for each input.
         weakref.finalize(target, _by_id.pop, id(target), None)
         _put(_by_id, id(target), watch)
 
@@ -155,16 +157,17 @@ def _names_of(classes: tuple[type, ...]) -> frozenset[tuple[str, str]]:
 
 
 @cache
-def _pass_on_to_copies(sdk_client: Any) -> None:
+def _pass_on_to_copies(sender_class: Any, *methods: str) -> None:
     def passing_on(copy: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(copy)
-        def copy_with_watch(client: Any, *args: Any, **options: Any) -> Any:
-            copied = copy(client, *args, **options)
-            if watch := vars(client).get(_MARK):
-                vars(copied)[_MARK] = watch
+        def copy_with_watch(sender: Any, *args: Any, **options: Any) -> Any:
+            copied = copy(sender, *args, **options)
+            if watch := watch_of(sender):
+                set_watch(copied, watch)
             return copied
 
         return copy_with_watch
 
-    for name in ("copy", "with_options"):
-        setattr(sdk_client, name, passing_on(getattr(sdk_client, name)))
+    for name in methods:
+        if hasattr(sender_class, name):
+            setattr(sender_class, name, passing_on(getattr(sender_class, name)))
