@@ -1,13 +1,20 @@
 """The JSON that programs rely on. Fields may be added, and never renamed or removed."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from msgspec.structs import asdict
 
 from cachetop.domain.problems.chance import Contrast
 from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.diagnosis import Diagnosis
+from cachetop.explain.savings.hit_ratio import hit_ratio
 from cachetop.explain.wording import iso_time
 from cachetop.history.reading.results import JudgedCall
+
+if TYPE_CHECKING:
+    from cachetop.explain.savings.plans import Plan
 
 Json = dict[str, object]
 
@@ -88,4 +95,25 @@ def problem_json(problem: Problem, diagnosis: Diagnosis) -> Json:
         "came_back_with": where.came_back_with,
         "still_in": {name: list(values) for name, values in where.still_in.items()},
         "usd_per_month": usd(problem.usd_per_month),
+    }
+
+
+def plan_json(plans: "Sequence[Plan]", baseline: Totals) -> Json:
+    """The plans of `whatif` and `report`. Spend and hit ratio are those of all the chosen traffic."""
+    saving, automatic = sum(plan.saving for plan in plans), sum(plan.automatic_saving for plan in plans)
+    steps = (
+        {
+            "service": plan.service, "change": step.change, "advice": step.advice.fix, "saving_usd": usd(step.saving),
+            "automatic": step.automatic,
+        }
+        for plan in plans
+        for step in plan.steps
+    )  # fmt: skip
+    return {
+        "spend_usd": None if baseline.spend is None else usd(baseline.spend - saving),
+        "saving_usd": usd(saving),
+        "hit_ratio": hit_ratio(baseline, *(plan.effect for plan in plans)),
+        "automatic_spend_usd": None if baseline.spend is None else usd(baseline.spend - automatic),
+        "requests": sum(plan.requests for plan in plans),
+        "steps": list(steps),
     }

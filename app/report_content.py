@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
@@ -14,13 +14,16 @@ from cachetop.domain.prompts.prompt import shared_length
 from cachetop.errors import CachetopError
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.caveats import caveats, service_warnings
-from cachetop.explain.problem_advice import diagnose_problems, with_whose
+from cachetop.explain.problem_advice import Adviser, with_whose
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.wording import UNKNOWN, capitalised, dollars, percent, plural, printable, short_count
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.periods import PERIODS
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import Group
+
+if TYPE_CHECKING:
+    from cachetop.explain.savings.plans import Plan
 
 FIGURES = ("Requests", "Hit", "Read", "Write", "Uncached", "Output", "Spend", "Wasted")
 """The headings of a group's figures."""
@@ -57,6 +60,7 @@ class Report(Struct, frozen=True, kw_only=True):
     titles: dict[str, str]
     """The agents' own titles, where the groups are sessions."""
     problems: list[Problem]
+    adviser: Adviser
     warnings: list[str]
     skipped_lines: int
     redact: bool
@@ -76,6 +80,7 @@ def gather_report(traffic: Traffic, by: str, *, redact: bool = False) -> Report:
     totals, groups = queries.totals(chosen), queries.groups(chosen, by)
     # An agent makes a title from the user's first words.
     names = queries.session_names([each.key for each in groups if each.key]) if by == "session" and not redact else {}
+    problems = with_whose(queries, find_problems(queries, chosen))
     return Report(
         queries=queries,
         filter=chosen,
@@ -83,7 +88,8 @@ def gather_report(traffic: Traffic, by: str, *, redact: bool = False) -> Report:
         by=by,
         groups=groups,
         titles={session: each.title for session, each in names.items() if each.title},
-        problems=with_whose(queries, find_problems(queries, chosen)),
+        problems=problems,
+        adviser=Adviser(queries, chosen, problems),
         warnings=[*service_warnings(queries, chosen), *caveats(queries, chosen, totals)],
         skipped_lines=queries.skipped_lines(),
         redact=redact,
@@ -98,8 +104,13 @@ def _require_known(queries: Queries, by: str) -> None:
 
 def diagnosed(report: Report, problems: Sequence[Problem]) -> list[tuple[Problem, Diagnosis]]:
     """These problems, each with its name and fix. Only these two are redacted, and not the problem's path."""
-    diagnoses = diagnose_problems(report.queries, report.filter, problems)
+    diagnoses = map(report.adviser.diagnose, problems)
     return list(zip(problems, (each.redacted() if report.redact else each for each in diagnoses), strict=True))
+
+
+def planned(report: Report) -> "list[Plan]":
+    """The plans of the services that have most to gain."""
+    return [plan.redacted() if report.redact else plan for plan in report.adviser.plans()]
 
 
 def wasted_text(totals: Totals) -> str:

@@ -18,7 +18,7 @@ from cachetop.explain.advice.causes import problem_label
 from cachetop.explain.advice.unexplained import observations
 from cachetop.explain.caveats import caveats
 from cachetop.explain.comparison.sides import problems_beyond
-from cachetop.explain.problem_advice import diagnose_problems
+from cachetop.explain.problem_advice import Adviser
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.wording import dollars, percent, plural
 
@@ -105,8 +105,8 @@ def _read(selection: Selection) -> _Recording:
         with read_traffic(selection, prints_warnings=True) as traffic:
             queries, chosen = traffic.queries, selection.filter
             totals, problems = queries.totals(chosen), find_problems(queries, chosen, located=False)
-            diagnoses = diagnose_problems(queries, chosen, problems)
-            fixes = {problem.key: diagnosis.fix for problem, diagnosis in zip(problems, diagnoses, strict=True)}
+            adviser = Adviser(queries, chosen, problems)
+            fixes = {problem.key: adviser.diagnose(problem).fix for problem in problems}
             services = len(queries.grouped(chosen, ("service",)))
             without_usage = sum(each.requests for each in queries.uncounted(chosen) if each.gap == "usage")
             return _Recording(totals, problems, fixes, caveats(queries, chosen, totals), services, without_usage)

@@ -7,7 +7,7 @@ import click
 from cachetop.app import public
 from cachetop.app.options import Selection, json_option, redact_option, selects_traffic
 from cachetop.app.output.lines import show, show_json
-from cachetop.app.report_content import Report, diagnosed, gather_report
+from cachetop.app.report_content import Report, diagnosed, gather_report, planned
 from cachetop.app.traffic import read_traffic
 from cachetop.cycles import without_cycle_search
 from cachetop.domain.problems.shares import waste_by_share
@@ -82,7 +82,7 @@ def _report_json(report: Report) -> public.Json:
     if report.by == "session":
         for group, fields in zip(report.groups, groups, strict=True):
             fields["title"] = report.titles.get(group.key or "")
-    problems = []
+    plans, problems = planned(report), []
     for problem, diagnosis in diagnosed(report, report.problems):
         problems.append(public.problem_json(problem, diagnosis))
         if report.redact and problem.path:
@@ -93,6 +93,7 @@ def _report_json(report: Report) -> public.Json:
             share: {"misses": totals.misses, "wasted_usd": public.usd(totals.wasted)}
             for share, totals in waste_by_share(report.problems).items()
         },
+        "plan": public.plan_json(plans, report.totals),
         "groups": groups,
         "problems": problems,
         "warnings": report.warnings,

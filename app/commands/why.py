@@ -40,7 +40,7 @@ def command(selection: Selection, name: str | None, source: Path | None, **form:
             return
         if source:
             post = replace(post, source=_source_line(post, source, quote=not form["redact"]))
-        print_postmortem(_with_prediction(queries, chosen, post, as_json=form["as_json"]), **form)
+        print_postmortem(_with_prediction(queries, chosen, post), **form)
 
 
 def _costliest_miss(queries: Queries, chosen: Filter) -> str | None:
@@ -56,13 +56,10 @@ def _full_id(queries: Queries, name: str) -> str:
     return found[0].id
 
 
-def _with_prediction(queries: Queries, chosen: Filter, post: Postmortem, *, as_json: bool) -> Postmortem:
-    from cachetop.explain.savings.predictions import may_cost_more, predict_fix
+def _with_prediction(queries: Queries, chosen: Filter, post: Postmortem) -> Postmortem:
+    from cachetop.explain.savings.predictions import predict_fix
 
-    # JSON shows no prediction, so it needs a replay only to learn whether the fix is worth making.
-    if post.record.problem is None or (as_json and not may_cost_more(post.record)):
-        return post
-    return post.with_prediction(predict_fix(queries, chosen, post.record.problem))
+    return post.with_prediction(predict_fix(queries, chosen, post.record.problem)) if post.record.problem else post
 
 
 def _source_line(post: Postmortem, root: Path, *, quote: bool) -> str:

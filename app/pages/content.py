@@ -14,19 +14,20 @@ from cachetop.app.report_content import (
     diagnosed,
     group_rows,
     headline_figures,
+    planned,
     share_text,
     wasted_text,
 )
+from cachetop.app.text.plans import HOW_TO_APPLY, PlanText, plan_text
 from cachetop.app.text.problems import monthly_text, services_text, whereabouts_phrases, whose_text
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.domain.problems.shares import Share, problems_by_share, waste_by_share
 from cachetop.domain.problems.totals import Totals, added
-from cachetop.explain.advice.case import load_case
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.advice.unexplained import observations
 from cachetop.explain.postmortem.load import postmortem_of
 from cachetop.explain.postmortem.model import Postmortem, Step
-from cachetop.explain.problems.misses import latest_misses
+from cachetop.explain.problem_advice import typical_case
 from cachetop.explain.wording import plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.periods import PERIODS
@@ -70,6 +71,8 @@ class Page(NamedTuple):
     filters: list[str]
     figures: list[Figure]
     warnings: list[str]
+    plans: list[PlanText]
+    how_to_apply: str | None
     sections: list[Section]
     no_problem: str
     by: str
@@ -85,12 +88,15 @@ def page_of(report: Report) -> Page:
     totals, waste = report.totals, waste_by_share(report.problems)
     shares = problems_by_share(report.problems)
     rows = list(group_rows(report, _groups(report)))
+    plans = planned(report)
     looked_at = plural(totals.requests - totals.unjudged, "request")
     return Page(
         period=_period(totals),
         filters=_filters(report.filter),
         figures=headline_figures(totals),
         warnings=report.notes,
+        plans=list(map(plan_text, plans)),
+        how_to_apply=HOW_TO_APPLY if any(plan.saved for plan in plans) else None,
         sections=[_section(report, share, problems, waste[share]) for share, problems in shares.items() if problems],
         no_problem=f"No miss was found in {looked_at}{' that could be judged' if totals.unjudged else ''}.",
         by=report.by,
@@ -168,12 +174,7 @@ def _card(report: Report, problem: Problem, diagnosis: Diagnosis) -> ProblemCard
 
 
 def _example(report: Report, problem: Problem) -> Postmortem | None:
-    """A recent miss, whose text is the likeliest to be kept. The very last is often the fix's own arrival."""
-    latest = latest_misses(report.queries, report.filter, problem.key, problem.totals, 20)
-    if not latest:
-        return None
-    fixed_in = problem.whereabouts.fixed_in
-    faulty = [each for each in latest if not fixed_in or each.labels.get("release") != fixed_in] or latest
-    case = load_case(report.queries, faulty[len(faulty) // 2].id)
+    """The miss that its fix is worded for."""
+    case = typical_case(report.queries, problem)
     post = postmortem_of(case, None, time.time()) if case else None
     return post.redacted() if post and report.redact else post

@@ -7,6 +7,8 @@ from cachetop.app.output.markdown import bullets, code, filled, joined, prose
 from cachetop.app.pages.content import Page, ProblemCard, page_of
 from cachetop.app.postmortem.markdown import difference_paragraphs
 from cachetop.app.report_content import Report
+from cachetop.app.text.plans import PlanText
+from cachetop.explain.wording import capitalised
 
 
 def report_markdown(report: Report) -> str:
@@ -19,6 +21,10 @@ def _paragraphs(page: Page) -> Iterator[str]:
     yield ", ".join([page.period, *page.filters])
     yield bullets(filled("{}: **{}** ({})", each.name, each.value, each.note) for each in page.figures)
     yield from (filled("> Note: {}", prose(warning)) for warning in page.warnings)
+    for plan in page.plans:
+        yield from _plan(plan)
+    if page.how_to_apply:
+        yield prose(page.how_to_apply)
     for section in page.sections:
         yield filled("## {}{}", section.title, section.amount and filled(": {}", section.amount))
         if section.share == "not_yours":
@@ -35,6 +41,23 @@ def _paragraphs(page: Page) -> Iterator[str]:
         sides = ["---"] * page.names + ["--:"] * (len(page.rows[0]) - page.names)
         yield joined("\n", [headings, filled("|{}|", joined("|", sides)), *rows])
     yield page.footnote
+
+
+def _plan(plan: PlanText) -> Iterator[str]:
+    yield filled("## The plan{} saves {}", plan.service and filled(" for {}", code(plan.service)), plan.saves)
+    if plan.remark:
+        yield filled("{}.", capitalised(plan.remark))
+    steps = (
+        filled(
+            "{}. **{}** ({}). {}",
+            number,
+            step.title,
+            ", ".join(filter(None, (step.adds, step.whose))),
+            prose(step.advice),
+        )
+        for number, step in enumerate(plan.steps, 1)
+    )
+    yield joined("\n", steps)
 
 
 def _problem(rank: int, problem: ProblemCard) -> Iterator[str]:

@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from cachetop.app.output.console import terminal
+from cachetop.app.output.lines import show
+from cachetop.app.text.plans import plan_lines
+from cachetop.app.text.tables import screen_width
 from cachetop.explain.savings.forecast import Forecast, PricedChange, ServiceFacts
 from cachetop.explain.wording import a_month, dollars, percent, plural, printable
+from cachetop.whatif.options.plan import WORTH_A_STEP
 from cachetop.whatif.simulator.replay import Calibration
 
 _SERVICES_SHOWN = 8
@@ -16,41 +21,67 @@ _SMALLEST_AMOUNT = 0.00005
 _WIDEST_ADVICE = 84
 
 
-def print_forecast(result: Forecast) -> None:
-    """Prints the calibration, then each service's changes, the greatest saving first."""
+def print_forecast(result: Forecast, *, everything: bool, how_to_apply: Sequence[str]) -> None:
+    """Prints the plans, then the single changes that save something or, with `everything`, all of them."""
     console, baseline = terminal(), result.baseline
     if not baseline.requests:
         console.print("No request to replay. `cachetop doctor` shows where cachetop looked.")
         return
-    console.print(_calibration_text(result.calibration))
     if result.distrust:
-        console.print(Text(f"! {result.distrust}", "bold yellow"))
-    console.print(
-        Text.assemble(
-            ("\nAs billed  ", "bold"), ("hit ratio ", "dim"), (percent(baseline.hit_ratio), "bold"),
-            ("   spend ", "dim"), (dollars(baseline.spend), "bold"), f"   {plural(baseline.requests, 'request')}\n",
-        )
-    )  # fmt: skip
-    names = list(dict.fromkeys(option.service for option in result.changes))
-    for name in names[:_SERVICES_SHOWN]:
-        options = [option for option in result.changes if option.service == name]
-        console.print(_service_heading(name, result.services[name]), _options_table(options), "", sep="\n")
-    if len(names) > _SERVICES_SHOWN:
-        more = plural(len(names) - _SERVICES_SHOWN, "more service")
-        console.print(f"and {more} with less to gain: see --service or --json\n")
+        console.print(Text(f"! {result.distrust}\n", "bold yellow"))
+    show(*plan_lines(result.plans[:_SERVICES_SHOWN], screen_width()))
+    if not result.plans and result.services:
+        console.print(f"There is no plan: no change that is open to you saves {WORTH_A_STEP:.0%} of the spend.\n")
+    console.print(_bills(result), "", sep="\n")
+    if how_to_apply:
+        show(*how_to_apply, "")
+    shown = _print_changes(console, result, everything=everything)
     for note in result.notes:
         console.print(Text(f"! {printable(note)}", "yellow"))
-    if result.changes:
-        console.print(
-            Text("Each row is all the traffic with that one change. Savings overlap: do not add them.", "dim")
+    console.print(_calibration_text(result.calibration))
+    if shown:
+        console.print(Text("Each single change is priced alone, on all the traffic. Do not add their savings.", "dim"))
+    more = "" if everything else " --all lists every single change, also those that save nothing."
+    console.print(Text(f"~ is an estimate.{more}", "dim"))
+
+
+def _bills(result: Forecast) -> Table:
+    baseline, table = result.baseline, Table.grid(padding=(0, 3))
+    ratio = Text.assemble(("hit ratio ", "dim"), percent(baseline.hit_ratio))
+    table.add_row("As billed", Text(dollars(baseline.spend), "bold"), ratio, plural(baseline.requests, "request"))
+    if result.plans and baseline.spend is not None:
+        if 0 < result.automatic_saving < result.saving:
+            automatic = dollars(baseline.spend - result.automatic_saving, estimated=True)
+            table.add_row("With the automatic steps", Text(automatic, "bold"))
+        ratio = Text.assemble(("hit ratio ", "dim"), f"~{percent(result.hit_ratio)}")
+        table.add_row(
+            "With the plan", Text(dollars(baseline.spend - result.saving, estimated=True), "bold green"), ratio
         )
-    if any(each.usd_per_month is not None for each in result.changes):
-        console.print(Text("~ is an estimate. A month is 30 days at the rate of the service's latest day.", "dim"))
+    table.columns[1].justify = "right"
+    return table
+
+
+def _print_changes(console: Console, result: Forecast, *, everything: bool) -> bool:
+    """Returns whether there were any. A change that is its service's whole plan has been shown already."""
+    one_step = {plan.service for plan in result.plans if len(plan.steps) == 1}
+    by_service: dict[str | None, list[PricedChange]] = {}
+    for change in result.changes:
+        others = by_service.get(change.service, [])
+        is_repeat = (change.is_planned and change.service in one_step) or any(
+            change.advice == each.advice for each in others
+        )
+        if everything or (change.saving >= _SMALLEST_AMOUNT and not is_repeat):
+            by_service[change.service] = [*others, change]
+    for name, changes in list(by_service.items())[:_SERVICES_SHOWN]:
+        console.print(_service_heading(name, result.services[name]), _options_table(changes), "", sep="\n")
+    if (unshown := max(len(by_service), len(result.plans)) - _SERVICES_SHOWN) > 0:
+        console.print(f"and {plural(unshown, 'more service')} with less to gain: see --service or --json\n")
+    return bool(by_service)
 
 
 def _calibration_text(calibration: Calibration) -> Text:
     share = f"{calibration.reproduced:,} of {plural(calibration.of, 'billed read')}"
-    text = Text.assemble("The unchanged replay reproduces ", (share, "bold"), ".")
+    text = Text.assemble("The unchanged replay reproduces ", (share, "bold"), ".", style="dim")
     others = (
         (calibration.read_more, "read more than this traffic explains"),
         (calibration.read_less, "read less than the rules promise"),
@@ -64,13 +95,14 @@ def _calibration_text(calibration: Calibration) -> Text:
 def _service_heading(name: str | None, service: ServiceFacts) -> Text:
     facts = plural(service.requests, "request")
     return Text.assemble(
-        (printable(name or "traffic with no service name"), "bold cyan"),
+        ("Single changes", "bold"),
+        *((" for ", (printable(name), "bold cyan")) if name else ()),
         (f"  {facts}" if service.payback.reads is None else f"  {facts}, {service.payback}", "dim"),
     )
 
 
 def _options_table(options: Sequence[PricedChange]) -> Table:
-    """What saves money comes with its advice. What does not takes one line."""
+    """What saves money comes with its advice, unless the plan has given that. The rest take one line."""
     table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
     table.add_column(no_wrap=True, min_width=13)
     for heading in ("Spend", "Hit"):
@@ -83,7 +115,7 @@ def _options_table(options: Sequence[PricedChange]) -> Table:
         if abs(monthly) >= 0.01:
             verb, colour = ("saves", "green") if monthly > 0 else ("costs", "red")
             change.append(f"  {verb} {a_month(abs(monthly))}", f"not bold {colour}")
-        if saves or option.advice.startswith("Leave it"):
+        if (saves and not option.is_planned) or option.advice.startswith("Leave it"):
             change.append(f"\n{printable(option.advice)}", "not bold")
         table.add_row(_difference(option), dollars(option.spend), percent(option.hit_ratio), change)
     if (unshown := len(saving) - _SAVINGS_SHOWN) > 0:

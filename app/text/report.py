@@ -12,9 +12,11 @@ from cachetop.app.report_content import (
     diagnosed,
     group_rows,
     headline_figures,
+    planned,
     share_text,
     wasted_text,
 )
+from cachetop.app.text.plans import HOW_TO_APPLY, plan_lines
 from cachetop.app.text.problems import services_text, when_seen, whereabouts_text, whose_text
 from cachetop.app.text.tables import screen_width, table_lines, wrapped
 from cachetop.domain.problems.problem import Problem
@@ -65,10 +67,12 @@ def _lines(report: Report) -> Iterator[str]:
         last_colour="red",
     )
     yield ""
+    yield from plan_lines(plans := planned(report), width)
     yield from _problems(report, width)
     yield from _notes(report, width)
     hint = "`cachetop why` explains the costliest miss, and `cachetop whatif` prices the fixes."
-    for note in (hint, FOOTNOTE) if report.totals.misses else (FOOTNOTE,):
+    hints = [hint] if report.totals.misses else []
+    for note in (*hints, *([HOW_TO_APPLY] if any(plan.saved for plan in plans) else ()), FOOTNOTE):
         yield from (style(line, dim=True) for line in wrapped(note, width))
 
 

@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
+from cachetop.changes.breakpoints import SetTtl
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.sources import Source
 from cachetop.domain.calls.uncounted import Gap
@@ -217,7 +218,7 @@ def _ttl_warning(queries: Queries, chosen: Filter, name: str | None) -> str | No
         return None  # An agent's maker chooses its TTLs. `whatif` prices them for a user who asks.
     # Imported late, since most reports replay nothing.
     from cachetop.explain.savings import replays
-    from cachetop.whatif.options.lifetimes import one_ttl
+    from cachetop.whatif.edits.edit import edited
 
     traffic = replays.service_traffic(chosen, name)
     window = replays.latest_requests(queries, traffic, replays.MOST_REPLAYED_BESIDE_A_PROBLEM)
@@ -227,7 +228,7 @@ def _ttl_warning(queries: Queries, chosen: Filter, name: str | None) -> str | No
     service = replay.services.get(name)
     if service is None or not replay.calibration.is_trusted:
         return None
-    saving = one_ttl(service, FIVE_MINUTES).saving
+    saving = -edited(service, SetTtl(FIVE_MINUTES)).effect().dollars
     if saving < _worth_a_warning(replays.service_totals(queries, window.filter, name)):
         return None
     extent = f" over its latest {plural(len(service.requests), 'request')}" if window.is_cut else ""

@@ -1,27 +1,54 @@
-"""The diagnosis of a whole problem, which is that of its latest miss."""
+"""The advice for whole problems, and the plans for the services that have most to gain."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from cachetop.domain.calls.verdict import TENANT_BLEED
 from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem
-from cachetop.domain.prompts.rules import ONE_HOUR
+from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.case import Case, load_case
-from cachetop.explain.advice.causes import ENTRIES, problem_label
+from cachetop.explain.advice.causes import problem_label
 from cachetop.explain.advice.diagnosis import Diagnosis, diagnose, diagnose_bleed
 from cachetop.explain.problems.misses import latest_misses
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
+from cachetop.whatif.remedies import remedy_for
 
-_MOST_REPLAYS = 2
-"""For one list of problems, so that a report stays quick."""
+if TYPE_CHECKING:
+    from cachetop.explain.savings.plans import Plan
+    from cachetop.explain.savings.predictions import Predictor
+
+MOST_PLANS = 3
+"""Beside a list of problems, so that a report stays quick. `whatif` has a plan for every service."""
+_MOST_REPLAYS = MOST_PLANS + 2
+_RECENT_MISSES = 20
 _GONE = "Its requests have just been pruned from the history."
 
 
+def typical_case(queries: Queries, problem: Problem) -> Case | None:
+    """A recent miss, whose text is the likeliest to be kept. The very last is often the fix's own arrival.
+
+    It has a second cause only if most do. The advice goes by a trigger only where that sets the misses apart.
+    """
+    latest = latest_misses(queries, Filter(trigger=problem.main_trigger), problem.key, problem.totals, _RECENT_MISSES)
+    fixed_in = problem.whereabouts.fixed_in
+    misses = [each for each in latest if not fixed_in or each.labels.get("release") != fixed_in] or latest
+    case = load_case(queries, misses[len(misses) // 2].id) if misses else None
+    if case and case.others and len(misses) > 2:
+        ends = [load_case(queries, miss.id) for miss in (misses[0], misses[-1])]
+        case = ends[-1] if all(each and not each.others for each in ends) else case
+    if case and problem.key.cause == UNCERTAIN_CAUSE:
+        case.trigger = case.trigger if problem.main_trigger else None
+        case.weigh_against(problem)
+    return case
+
+
 def diagnose_problem(queries: Queries, problem: Problem) -> Diagnosis:
-    """Quick, since it replays nothing. `with_prediction` adds whether the fix is worth making."""
-    return _diagnosis_of(problem, _latest_case(queries, problem))
+    """Quick, since it replays nothing. `with_prediction` adds what a replay of all its misses says."""
+    return _diagnosis_of(problem, typical_case(queries, problem))
 
 
 def with_whose(queries: Queries, problems: Sequence[Problem]) -> list[Problem]:
@@ -32,45 +59,71 @@ def with_whose(queries: Queries, problems: Sequence[Problem]) -> list[Problem]:
     ]
 
 
-def diagnose_problems(queries: Queries, chosen: Filter, problems: Sequence[Problem]) -> list[Diagnosis]:
-    """One for each problem. Of the fixes that can cost more than they save, the first few are replayed."""
-    diagnoses, replays_left = [], _MOST_REPLAYS
-    for problem in problems:
-        case = _latest_case(queries, problem)
-        diagnosis = _diagnosis_of(problem, case)
-        if case and replays_left and _is_worth_a_replay(case, diagnosis):
-            # Imported late, since most reports replay nothing.
-            from cachetop.explain.savings.predictions import advice_to_leave
+class Adviser:
+    """For the problems of some chosen requests. It replays only a few services, and each of them once."""
 
-            diagnosis = replace(diagnosis, fix=advice_to_leave(queries, chosen, problem.key, case) or diagnosis.fix)
-            replays_left -= 1
-        diagnoses.append(diagnosis)
-    return diagnoses
+    def __init__(self, queries: Queries, chosen: Filter, problems: Sequence[Problem]) -> None:
+        self._queries, self._chosen, self._problems = queries, chosen, problems
+
+    @cached_property
+    def _predictor(self) -> "Predictor":
+        # Imported late, since a replay loads the published prices, which takes as long as a repeated report.
+        from cachetop.explain.savings.predictions import Predictor
+
+        return Predictor(self._queries, self._chosen, self._problems)
+
+    def diagnose(self, problem: Problem) -> Diagnosis:
+        """Ask for the costliest first. Its change is chosen by a replay where that can say more than one miss does."""
+        case = typical_case(self._queries, problem)
+        diagnosis = _diagnosis_of(problem, case)
+        if not (case and _is_worth_a_replay(case, diagnosis)):
+            return diagnosis
+        replayed = self._predictor.replayed
+        if len(replayed) >= _MOST_REPLAYS and all(service != problem.key.service for service, _ in replayed):
+            return diagnosis
+        return diagnosis.with_prediction(self._predictor.predict(problem.key))
+
+    def plans(self) -> "list[Plan]":
+        """For the services whose totals show most to gain, the greatest saving first."""
+        groups = self._queries.grouped(replace(self._chosen, text=None), ("service",))
+        gains = {name: gain for (name,), totals in groups.items() if (gain := self._room(name, totals))}
+        names = [name for name in sorted(gains, key=lambda name: -gains[name]) if self._can_be_changed(name)]
+        if not names:
+            return []
+        from cachetop.explain.savings.plans import plan_of
+
+        replays = filter(None, map(self._predictor.latest, names[:MOST_PLANS]))
+        return sorted(filter(None, map(plan_of, replays)), key=lambda plan: -plan.saving)
+
+    def _room(self, service: str | None, totals: Totals) -> float:
+        """Roughly what it could save. Prompts that are hardly ever read may hide their faults, and waste nothing."""
+        if totals.read * 2 < totals.reported_prompt:
+            return totals.spend or 0.0
+        return sum(each.totals.usd_wasted for each in self._own_problems(service)) + max(0.0, -totals.long_ttl_gain)
+
+    def _own_problems(self, service: str | None) -> list[Problem]:
+        return [
+            each
+            for each in self._problems
+            if each.key.service == service and each.whose == "yours" and not each.stopped
+        ]
+
+    def _can_be_changed(self, service: str | None) -> bool:
+        """Whether it is no coding agent, and has a problem or bodies in which to look for one."""
+        latest = self._queries.newest(replace(self._chosen, service=service), _RECENT_MISSES)
+        record = next((each for each in latest if each.service == service and each.output is not None), None)
+        if record is None or record.agent:
+            return False
+        return bool(self._own_problems(service)) or bool((case := load_case(self._queries, record.id)) and case.prompt)
 
 
 def _is_worth_a_replay(case: Case, diagnosis: Diagnosis) -> bool:
-    """A replay loads the published prices, which takes as long as the rest of a repeated report.
-
-    Only the 1h TTL and its pings answer an expiry. With no prompt, other fixes are estimated, and so never cost more.
-    """
+    """With no prompt, only an expiry's fix can be replayed. The others are estimated, and so never cost more."""
     finding = diagnosis.finding
-    if finding is None or ENTRIES[finding.cause].dearer is None or diagnosis.second or case.agent:
+    if finding is None or case.agent or diagnosis.whose != "yours":
         return False
-    if finding.cause == "tools_changed" and finding.kind in ("reordered", "key_order"):
-        return False  # A steady order makes no prompt longer.
-    if finding.inferred and finding.cause != "ttl_expired":
-        return False
-    return case.rules.longest_ttl == ONE_HOUR if finding.cause == "ttl_expired" else case.prompt is not None
-
-
-def _latest_case(queries: Queries, problem: Problem) -> Case | None:
-    """For an unexplained problem, the advice goes by a trigger only where that sets most of its misses apart."""
-    latest = latest_misses(queries, Filter(trigger=problem.main_trigger), problem.key, problem.totals, 1)
-    case = load_case(queries, latest[0].id) if latest else None
-    if case and problem.key.cause == UNCERTAIN_CAUSE:
-        case.trigger = case.trigger if problem.main_trigger else None
-        case.weigh_against(problem)
-    return case
+    action = remedy_for(finding, case.prompt, case.rules).action
+    return action == "lengthen_ttl" or (case.prompt is not None and action != "look_into")
 
 
 def _diagnosis_of(problem: Problem, case: Case | None) -> Diagnosis:

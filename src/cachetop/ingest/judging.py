@@ -1,22 +1,18 @@
 """A call's verdict and dollars, as the columns of its row."""
 
-import re
-
 from cachetop.domain.calls.records import Call, Usage
 from cachetop.domain.calls.uncounted import gap_in
+from cachetop.domain.calls.verdict import place_of
 from cachetop.domain.causes.loss import left_in_cache, prefix_usage
 from cachetop.domain.judge.shadow import judge
 from cachetop.domain.matching.index import Earlier
 from cachetop.domain.pricing.price_list import PriceList
 from cachetop.domain.pricing.prices import at_risk, cost_of, long_ttl_gain, wasted
-from cachetop.domain.prompts.limits import shortened
 from cachetop.domain.prompts.rules import rules_for
 from cachetop.history.tables.call_rows import Judgement, VerdictRow
 
 _SHOWN_WITHOUT_TTL = 600
 """Seconds for which a prefix with no promised lifetime is listed, by its age."""
-_MESSAGE_INDEX = re.compile(r"^(?:messages|input|contents)\[\d+\](?:\.(?:content|parts|tool_calls)\[\d+\])?")
-_INDEX = re.compile(r"\d+")
 
 
 def judged(call: Call, earlier: Earlier, prices: PriceList) -> Judgement:
@@ -64,11 +60,6 @@ def repriced(call: Call, stored: Judgement, prices: PriceList) -> Judgement:
 def is_pruned(call: Call) -> bool:
     """Whether some of its prompt's text was stored and has been deleted."""
     return call.prompt is not None and any(block.data is None for block in call.prompt.blocks)
-
-
-def place_of(path: str | None) -> str | None:
-    """One fault in handling history shows at a later message each turn, and is still one problem."""
-    return path and shortened(_MESSAGE_INDEX.sub(lambda found: _INDEX.sub("*", found[0]), path))
 
 
 def _add_dollars(row: Judgement, call: Call, ttl: int | None, prices: PriceList) -> None:

@@ -1,8 +1,11 @@
 """What the judge says about one request."""
 
+import re
 from typing import Literal, get_args
 
 from msgspec import Struct
+
+from cachetop.domain.prompts.limits import shortened
 
 Outcome = Literal["hit", "miss", "cold", "uncached", "unreported", "failed"]
 Cause = Literal[
@@ -46,6 +49,13 @@ RULES_VERSION = 7
 
 MISS_TOKENS = 2000
 """From this size a loss is a miss. A smaller one costs about a cent, and healthy traffic has many."""
+_MESSAGE_INDEX = re.compile(r"^(?:messages|input|contents)\[\d+\](?:\.(?:content|parts|tool_calls)\[\d+\])?")
+_INDEX = re.compile(r"\d+")
+
+
+def place_of(path: str | None) -> str | None:
+    """One fault in handling history shows at a later message each turn, and is still one problem."""
+    return path and shortened(_MESSAGE_INDEX.sub(lambda found: _INDEX.sub("*", found[0]), path))
 
 
 class Finding(Struct, frozen=True, gc=False):

@@ -2,7 +2,7 @@
 
 from cachetop.domain.calls.verdict import REASONING_PATH, ROUTING_PATH, TTL_PATH, Finding
 from cachetop.domain.prompts.rules import ONE_HOUR
-from cachetop.explain.advice import fixes, server_fixes
+from cachetop.explain.advice import server_fixes
 from cachetop.explain.advice.agent_changes import edited_source, server_changes
 from cachetop.explain.advice.callers import agent_one_hour
 from cachetop.explain.advice.case import Case, setting_of
@@ -104,7 +104,7 @@ def changed_text(case: Case, finding: Finding) -> str | NotYours:
     """For the system prompt and for the history, since agents put instruction files in either."""
     if finding.path == REASONING_PATH:
         return server_fixes.dropped_reasoning(case)
-    if billing_line := fixes.changed_billing_line(finding):
+    if billing_line := server_fixes.changed_billing_line(finding):
         return billing_line
     agent, source = case.agent, edited_source(case)
     if finding.kind == "timestamp" and source != "git":

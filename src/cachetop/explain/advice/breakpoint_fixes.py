@@ -1,68 +1,89 @@
-"""The fixes for where a request puts its breakpoints, for a developer who can edit it."""
+"""The words for each change of breakpoints and lifetimes, in the API's fields and in the caller's own options."""
 
-from cachetop.domain.calls.verdict import KEY_PATH, Finding
+from collections.abc import Iterable
+
+from cachetop.changes.breakpoints import TTL_NAMES, Mark, SetTtl
+from cachetop.changes.places import END_OF_SYSTEM, NEWEST, PREVIOUS_TURN, Place
+from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.verdict import Finding
 from cachetop.domain.causes.breakpoints import is_explicit
-from cachetop.domain.prompts.prompt import MESSAGES, Block
-from cachetop.domain.prompts.rules import LOOKBACK
+from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR, TWELVE_HOURS, rules_for
 from cachetop.explain.advice.callers import breakpoint_field
 from cachetop.explain.advice.case import Case
-from cachetop.explain.advice.switches import switches_of
+from cachetop.explain.advice.switches import Switches, switches_of
+from cachetop.explain.wording import span
+from cachetop.whatif.remedies import PING_AT, KeepWarm
 
-_LAST_STEADY_BLOCK = "the last block that stays the same"
+_LONG_TTLS = (ONE_HOUR, TWELVE_HOURS)
 
 
-def beyond_lookback(case: Case, finding: Finding) -> str:
-    """Put a breakpoint within reach of the earlier entry."""
-    kept = f"on {finding.path}" if finding.path else "where the previous request had its last"
+def mark(change: Mark, call: Call) -> str:
+    """`call` is one of those that the change is for, as below."""
+    if not change.places:
+        return "Remove every cache breakpoint." if change.alone else "No change: no other breakpoints would save more."
+    rules = rules_for(call.provider, call.model)
+    places = (f"{place}{_ttl_of(ttl)}" for place, ttl in change.places)
+    others = ", and remove the others" if change.alone else ""
+    words = f"Put a {breakpoint_field(call, rules)} on {_listed(places, 'on ')} in every request{others}."
+    if call.prompt and is_explicit(call.prompt):
+        words += " In explicit mode, keep the earlier breakpoint when you add a new one, or use the implicit mode."
+    if (switches := switches_of(call, rules)) is None:
+        return words
+    options = [_option_for(place, switches) for place, _ in change.places]
+    hourly = switches.one_hour if any(ttl == ONE_HOUR for _, ttl in change.places) else None
+    return words + _in_its_terms(switches, [*options, hourly])
+
+
+def _ttl_of(ttl: int) -> str:
+    return f' (`ttl: "{TTL_NAMES[ttl]}"`)' if ttl in _LONG_TTLS else ""
+
+
+def _option_for(place: Place, switches: Switches) -> str | None:
+    if place == END_OF_SYSTEM:
+        return switches.system_prompt or switches.breakpoint
+    return (switches.every_turn if place in (NEWEST, PREVIOUS_TURN) else None) or switches.breakpoint
+
+
+def _in_its_terms(switches: Switches, options: Iterable[str | None]) -> str:
+    """A further sentence that names a framework's own options, or nothing."""
+    named = list(dict.fromkeys(filter(None, options)))
+    return f" In {switches.name}, use {_listed(named)}." if named else ""
+
+
+def _listed(phrases: Iterable[str], repeated: str = "") -> str:
+    *first, last = phrases
+    return f"{f', {repeated}'.join(first)} and {repeated}{last}" if first else last
+
+
+def set_ttl(change: SetTtl, call: Call) -> str:
+    name = TTL_NAMES[change.ttl]
+    if change.is_for_openai:
+        offered = ", where the model offers it" if change.ttl in _LONG_TTLS else ""
+        return f'Set `prompt_cache_options.ttl: "{name}"`{offered}.'
+    asked = [each.ttl for each in call.prompt.breakpoints] if call.prompt else []
+    mixed = "Only an earlier breakpoint asks for 1h. " if change.ttl == ONE_HOUR and len(set(asked)) > 1 else ""
+    switches = switches_of(call, rules_for(call.provider, call.model)) if change.ttl == ONE_HOUR else None
+    own = _in_its_terms(switches, [switches.one_hour]) if switches else ""
+    return f'{mixed}Set `ttl: "{name}"` on every breakpoint.{own}'
+
+
+def keep_warm(change: KeepWarm) -> str:
+    short, long = span(FIVE_MINUTES * PING_AT), span(ONE_HOUR * PING_AT)
+    idle = short if ONE_HOUR not in change.ttls else long if len(change.ttls) == 1 else f"{short} ({long} under 1h)"
     return (
-        f"Keep a {_field(case)} {kept}, beside the new one, or add one about every {LOOKBACK - 5} blocks in a long "
-        f"turn.{_framework_hint(case)}"
+        f"Whenever a cached prefix has been idle for {idle}, send its last request again, unstreamed, "
+        f"with `max_tokens: 0`, at most {'once' if change.most == 1 else f'{change.most} times'} in a row. "
+        f"Pings paid for: {change.pings:,}, of which {change.unused:,} follow a prefix's last use."
     )
 
 
-def missing_breakpoint(case: Case, finding: Finding) -> str:
-    """Mark the end of a shared opening or, in a growing conversation, the newest message."""
-    if not case.rules.marked:
-        return _ask_to_cache(finding)
-    if finding.path and case.prompt and is_explicit(case.prompt) and case.prompt.breakpoints and case.ttl:
-        return (
-            "In explicit mode, only the breakpoints that a request still has are looked up. Keep the earlier "
-            f"breakpoint on {finding.path} when you add a new one, or use the implicit mode."
-        )
-    if case.baseline and case.baseline.continues and case.baseline.relation == "extends":
-        return stuck_breakpoint(case, finding)
-    place, hint = finding.path or _LAST_STEADY_BLOCK, _framework_hint(case, case.block_at(finding.path))
-    return f"Put a {_field(case)} on {place}, where the repeated prefix ends.{hint}"
-
-
-def _ask_to_cache(finding: Finding) -> str:
-    """For a route that caches nothing without a marker or a key."""
-    if finding.path == KEY_PATH:
-        return f"This route has been seen to cache only with a `{KEY_PATH}`. Send one, the same for a conversation."
+def split_question(case: Case, finding: Finding) -> str:
+    """For a question that ends a long text's own block."""
+    switches = switches_of(case.call, case.rules)
     return (
-        "This route has been seen to cache only at `cache_control` markers, and to charge extra for the writes. "
-        "Put one on the last content part of the newest message, on every turn."
+        f"Send the question as a block of its own, and put the {breakpoint_field(case.call, case.rules)} on the "
+        f"shared part of {finding.path}.{_in_its_terms(switches, [switches.breakpoint]) if switches else ''}"
     )
-
-
-def late_breakpoint(case: Case, finding: Finding) -> str:
-    """Mark the last block that lasts."""
-    place, hint = finding.path or _LAST_STEADY_BLOCK, _framework_hint(case, case.block_at(finding.path))
-    if place.endswith(".text"):
-        return (
-            f"Send the question as a block of its own, and put the {_field(case)} on the shared part of {place}.{hint}"
-        )
-    # An automatic breakpoint is the server's, and cannot be moved.
-    verb = "Put a {} on" if case.prompt and case.prompt.automatic_ttl else "Move the {} to"
-    return f"{verb.format(_field(case))} {place}, the last block before the part that varies.{hint}"
-
-
-def stuck_breakpoint(case: Case, finding: Finding) -> str:
-    """Let the breakpoint follow the conversation."""
-    hint = _framework_hint(case, every_turn=True)
-    if case.prompt and is_explicit(case.prompt):
-        hint = " Keep the earlier ones too, since explicit mode looks up no others. Or use the implicit mode."
-    return f"Put a {_field(case)} on the last block of the newest message, on every turn.{hint}"
 
 
 def ignored_breakpoint(case: Case, finding: Finding) -> str:
@@ -89,20 +110,3 @@ def below_minimum(case: Case, finding: Finding) -> str:
     minimum = f"{case.rules.minimum:,}" if case.rules.minimum else "more"
     longer = "mark a longer prefix" if case.rules.marked else "put more shared text first"
     return f"This model caches from {minimum} tokens: {longer}, or use a model with a lower minimum."
-
-
-def _field(case: Case) -> str:
-    return breakpoint_field(case.call, case.rules)
-
-
-def _framework_hint(case: Case, block: Block | None = None, *, every_turn: bool = False) -> str:
-    """A further sentence that names the framework's own option for marking this block, or nothing."""
-    options = switches_of(case.call, case.rules)
-    if options is None:
-        return ""
-    is_preamble = block is not None and block.section < MESSAGES
-    special = options.every_turn if every_turn else options.system_prompt if is_preamble else None
-    option = special or options.breakpoint
-    if option is None and case.prompt and not case.prompt.breakpoints:
-        option = options.every_turn
-    return f" In {options.name}, use {option}." if option else ""

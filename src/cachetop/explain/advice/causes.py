@@ -1,4 +1,4 @@
-"""The one table of causes: each one's name, sentence and fix. Every command and view takes its words from here.
+"""The one table of causes: each one's name and sentence. Every command and view takes its words from here.
 
 To add a cause, add it to `Cause`, write its rule in the domain and give it an entry below. A test checks that.
 """
@@ -7,10 +7,11 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cachetop.domain.calls.verdict import KEY_PATH, REASONING_PATH, ROUTING_PATH, Finding
+from cachetop.domain.calls.verdict import KEY_PATH, REASONING_PATH, ROUTING_PATH, TENANT_BLEED, Finding
 from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem, Whose
-from cachetop.explain.advice import agent_fixes, breakpoint_fixes, fixes, server_fixes
+from cachetop.explain.advice import agent_fixes, breakpoint_fixes, server_fixes
 from cachetop.explain.advice.case import Case
+from cachetop.explain.advice.describing import NOTHING_TO_FIX, describe_fix
 from cachetop.explain.advice.not_yours import NotYours
 from cachetop.explain.advice.unexplained import after_trigger, where_to_look
 from cachetop.history.reading.results import JudgedCall
@@ -26,79 +27,67 @@ class Entry(NamedTuple):
     """A few words for a row. `{}` stands for the finding's path."""
     sentence: str
     """The subject of a sentence that goes on "... cost 4,000 cached tokens"."""
-    fix: Fix
-    """For a developer, who can edit the request."""
     agent_fix: Fix
-    """For the user of a coding agent, who cannot."""
+    """For the user of a coding agent, who cannot edit the request. A developer gets the words of a change."""
     section: str | None = None
     """For a change of bytes, the part of the prompt. The kind of change then refines the name and the sentence."""
     dearer: str | None = None
-    """Why the fix can cost more than the misses do. A fix that has such a reason is replayed before it is advised."""
+    """Why the fix can cost more than the misses do."""
 
 
-_NOTHING_TO_FIX = "Nothing to fix: a summary starts a new, shorter prefix."
 ENTRIES: dict[str, Entry] = {
     "tools_changed": Entry(
-        "tools changed", "A change in the tools", fixes.changed_tools, agent_fixes.changed_tools,
+        "tools changed", "A change in the tools", agent_fixes.changed_tools,
         section="the tools", dearer="sending the same tools on every turn makes each prompt longer",
     ),
     "system_changed": Entry(
-        "system prompt changed", "A change in the system prompt", fixes.changed_system,
-        agent_fixes.changed_text, section="the system prompt",
+        "system prompt changed", "A change in the system prompt", agent_fixes.changed_text, section="the system prompt"
     ),
     "messages_changed": Entry(
-        "history changed", "A change in the history", fixes.changed_history, agent_fixes.changed_text,
+        "history changed", "A change in the history", agent_fixes.changed_text,
         section="the history", dearer="keeping the history as it was sent makes every later prompt longer",
     ),
     "model_changed": Entry(
-        "model changed", "A change of model",
-        "Keep one model for a whole conversation, and give other models' work to a subagent.",
-        agent_fixes.changed_model, dearer="the model that the conversation began with is the dearer one",
+        "model changed", "A change of model", agent_fixes.changed_model,
+        dearer="the model that the conversation began with is the dearer one",
     ),
-    "params_changed": Entry("{} changed", "A change of {}", fixes.changed_parameter, agent_fixes.changed_parameter),
+    "params_changed": Entry("{} changed", "A change of {}", agent_fixes.changed_parameter),
     "scope_changed": Entry(
-        "workspace or cache key changed", "A change of workspace, upstream or cache key", server_fixes.changed_scope,
-        agent_fixes.changed_scope,
+        "workspace or cache key changed", "A change of workspace, upstream or cache key", agent_fixes.changed_scope
     ),
     "ttl_expired": Entry(
-        "idle past the TTL", "Idling past the TTL", server_fixes.expired, agent_fixes.expired,
-        dearer="too few requests come back in time to repay the 1h TTL or keep-warm pings",
+        "idle past the TTL", "Idling past the TTL", agent_fixes.expired,
+        dearer="too few requests come back in time to repay a longer TTL or keep-warm pings",
     ),
     "lookback_exceeded": Entry(
-        "turn longer than the lookback", "A turn longer than the lookback", breakpoint_fixes.beyond_lookback,
-        agent_fixes.not_yours,
+        "turn longer than the lookback", "A turn longer than the lookback", agent_fixes.not_yours
     ),
     "concurrent_write": Entry(
         "sent before the first token", "Sending before the writer's first token",
-        "Send one request first, and fan out the others after its first token.",
         NotYours("agent", "{agent} started several requests at once, as with parallel subagents. Leave it."),
     ),
     "no_breakpoint": Entry(
-        "no cache breakpoint", "A missing cache breakpoint", breakpoint_fixes.missing_breakpoint,
-        agent_fixes.missing_breakpoint,
+        "no cache breakpoint", "A missing cache breakpoint", agent_fixes.missing_breakpoint,
         dearer="with a breakpoint, too few reads would repay the writes",
     ),
     "breakpoint_too_late": Entry(
-        "breakpoint after the question", "A breakpoint placed after the part that varies",
-        breakpoint_fixes.late_breakpoint, agent_fixes.not_yours,
+        "breakpoint after the question", "A breakpoint placed after the part that varies", agent_fixes.not_yours
     ),
     "breakpoint_stuck": Entry(
-        "breakpoint left behind", "A breakpoint left behind by the conversation", breakpoint_fixes.stuck_breakpoint,
-        agent_fixes.not_yours,
+        "breakpoint left behind", "A breakpoint left behind by the conversation", agent_fixes.not_yours,
+        dearer="too few turns would read what a later breakpoint writes",
     ),
     "breakpoint_ignored": Entry(
-        "breakpoint ignored", "A breakpoint that had no effect", breakpoint_fixes.ignored_breakpoint,
-        breakpoint_fixes.ignored_breakpoint,
+        "breakpoint ignored", "A breakpoint that had no effect", breakpoint_fixes.ignored_breakpoint
     ),
     "below_minimum": Entry(
-        "prefix below the minimum", "A prefix below the model's minimum", breakpoint_fixes.below_minimum,
+        "prefix below the minimum", "A prefix below the model's minimum",
         NotYours("provider", "The prompt is too short for this model to cache. Leave it."),
     ),
-    "compaction": Entry("history compacted", "Compacting the history", _NOTHING_TO_FIX, _NOTHING_TO_FIX),
-    "unexplained": Entry("unexplained", "An unexplained miss", server_fixes.unexplained, agent_fixes.unexplained),
+    "compaction": Entry("history compacted", "Compacting the history", NOTHING_TO_FIX),
+    "unexplained": Entry("unexplained", "An unexplained miss", agent_fixes.unexplained),
     "tenant_bleed": Entry(
-        "prefix shared across tenants", "Reading another tenant's prefix", server_fixes.shared_across_tenants,
-        server_fixes.shared_across_tenants,
+        "prefix shared across tenants", "Reading another tenant's prefix", server_fixes.shared_across_tenants
     ),
 }  # fmt: skip
 _KINDS = {
@@ -153,7 +142,7 @@ def fix_for(cause: str, case: Case, finding: Finding) -> tuple[Whose, str]:
     """Who can prevent the miss, and the cause's fix, fitted to what this request sent and to who sent it."""
     if cause == UNCERTAIN_CAUSE and case.pattern:
         return "unknown", where_to_look(case.pattern)
-    fix = ENTRIES[cause].agent_fix if case.agent else ENTRIES[cause].fix
+    fix = ENTRIES[cause].agent_fix if case.agent or cause == TENANT_BLEED else describe_fix
     fitted = fix(case, finding) if callable(fix) else fix
     whose: Whose = "yours" if isinstance(fitted, str) else fitted.whose
     words = fitted if isinstance(fitted, str) else fitted.words

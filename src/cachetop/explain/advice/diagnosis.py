@@ -33,28 +33,34 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     """The cause. None for tenant bleed, which is a problem and no miss."""
     second: Finding | None = None
     """Another cause that would have lost the tokens by itself."""
+    first_fix: str | None = None
+    """Where there is a second cause, the fix for the first alone."""
     prediction: "Prediction | None" = None
 
     def with_prediction(self, prediction: "Prediction | None") -> "Diagnosis":
-        """With a replay of its fix. If that costs more than it saves, the advice becomes to leave it.
+        """With the change that a replay chose on all the problem's misses, in place of what this one suggests.
 
-        With a second cause the advice stands, since the replay mends only the first.
+        A second cause stays in the advice only if the replay bears it out, and has no change for it.
         """
-        if prediction and self.second:
+        if prediction is None:
+            return self
+        if self.second and not prediction.is_enough:
             caveat = "; ".join(filter(None, ("for the first cause alone", prediction.caveat)))
-            prediction = replace(prediction, caveat=caveat, leave_it=None)
-        return replace(self, prediction=prediction, fix=(prediction and prediction.leave_it) or self.fix)
+            return replace(self, prediction=replace(prediction, caveat=caveat, leave_it=None))
+        fix = prediction.leave_it or prediction.advice or self.first_fix or self.fix
+        return replace(self, prediction=prediction, fix=fix)
 
     def redacted(self) -> "Diagnosis":
         """With no name that comes from a prompt."""
         finding, second = (
             each and replace(each, path=each.path and redacted_path(each.path)) for each in (self.finding, self.second)
         )
-        return replace(self, label=self.redact(self.label), fix=self.redact(self.fix), finding=finding, second=second)
+        label, fix = self.redact(self.label), self.redact(self.fix)
+        return replace(self, label=label, fix=fix, first_fix=None, finding=finding, second=second)
 
     def redact(self, sentence: str) -> str:
         """A sentence about this diagnosis, without the user's own keys in its paths, or names of servers and files."""
-        for finding in (self.finding, self.second):
+        for finding in (self.finding, self.second, *(self.prediction.findings if self.prediction else ())):
             if finding and finding.path:
                 sentence = sentence.replace(finding.path, redacted_path(finding.path))
         sentence = _FILE_NAME.sub("An instruction file", sentence)
@@ -71,11 +77,12 @@ def diagnose(case: Case) -> Diagnosis | None:
     if (finding := case.finding) is None:
         return diagnose_bleed(case) if case.record.bleed_from else None
     second, (whose, fix) = _second_cause(case, finding), fix_for(finding.cause, case, finding)
+    first_fix = fix if second else None
     if second and (second_fix := fix_for(second.cause, case, second)[1]) != fix:
         alone = subject(second)
         fix = f"{fix} That alone is not enough, since {alone[0].lower()}{alone[1:]} also loses them. {second_fix}"
     name = label(finding.cause, finding.kind, finding.path)
-    return Diagnosis(label=name, fix=fix, whose=whose, finding=finding, second=second)
+    return Diagnosis(label=name, fix=fix, whose=whose, finding=finding, second=second, first_fix=first_fix)
 
 
 def diagnose_bleed(case: Case) -> Diagnosis:

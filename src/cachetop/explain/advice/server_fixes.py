@@ -1,15 +1,14 @@
-"""The fixes for misses of an unchanged prompt: the entry had expired, was in another cache, or went unexplained."""
+"""The words for misses that no edit of the request is known to mend: their cause lies in the server, or on the way."""
 
-from cachetop.domain.calls.verdict import KEY_PATH, ROUTING_PATH, TTL_PATH, Finding
+from cachetop.domain.calls.verdict import KEY_PATH, REASONING_PATH, ROUTING_PATH, TTL_PATH, Finding
 from cachetop.domain.causes.routes import is_direct, is_hosted
-from cachetop.domain.prompts.params import RETENTION
+from cachetop.domain.prompts.params import BILLING_LINE, DEFERRED_TOOLS, RETENTION
 from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
 from cachetop.explain.advice.case import Case, setting_of
 from cachetop.explain.advice.not_yours import NotYours
-from cachetop.explain.advice.switches import switches_of
 from cachetop.explain.wording import span
 
-_PIN_UPSTREAM = "Pin one upstream for a conversation, with `provider.order` and `allow_fallbacks: false`."
+PIN_UPSTREAM = "Pin one upstream for a conversation, with `provider.order` and `allow_fallbacks: false`."
 
 
 def dropped_reasoning(case: Case) -> str | NotYours:
@@ -24,7 +23,7 @@ def taking_turns(case: Case) -> str | NotYours:
     """Whoever spreads the calls can keep a conversation together."""
     call, seen = case.call, "The reads show several caches taking turns at this conversation"
     if call.provider == "openrouter":
-        return f"{seen}. {_PIN_UPSTREAM}"
+        return f"{seen}. {PIN_UPSTREAM}"
     if not is_hosted(call, case.rules):
         return f"{seen}, as replicas or data-parallel ranks do in round-robin. Route by session or by prefix instead."
     pool = "a proxy or gateway rotates accounts or keys, have it keep each conversation on one (sticky sessions)"
@@ -33,17 +32,6 @@ def taking_turns(case: Case) -> str | NotYours:
     if not case.agent and (key := _key_remedy(case)):
         return f"{seen}. Keep its calls on one account{key}."
     return NotYours("provider", f"{seen}, as when the provider routes it to several machines. But if {pool}.")
-
-
-def changed_scope(case: Case, finding: Finding) -> str | NotYours:
-    """Hold the cache key, the upstream or the workspace."""
-    if finding.path == ROUTING_PATH:
-        return taking_turns(case)
-    if finding.path:
-        return f"Keep one `{finding.path}` for requests that share a prefix."
-    if case.call.provider == "openrouter":
-        return _PIN_UPSTREAM
-    return "Keep one workspace and upstream for requests that share a prefix."
 
 
 def dropped_ttl(case: Case, finding: Finding) -> str | None:
@@ -57,13 +45,9 @@ def dropped_ttl(case: Case, finding: Finding) -> str | None:
     )
 
 
-def expired(case: Case, finding: Finding) -> str:
-    """The next longer lifetime that the request does not ask for yet, if one would have been enough."""
-    if not case.rules.ttl:
-        return _lapsed(case)
+def beyond_any_ttl(case: Case) -> str | None:
+    """The fix where asking for the longest TTL would not have saved this entry, else None."""
     longest = case.rules.longest_ttl or ONE_HOUR
-    if dropped := dropped_ttl(case, finding):
-        return dropped
     if max(case.ttl or 0, case.idle or 0) >= longest:
         return (
             f"The pause outlasted even the longest TTL, {span(longest)}. "
@@ -74,13 +58,52 @@ def expired(case: Case, finding: Finding) -> str:
         return (
             f"This request asks for {span(longest)}, but the one that wrote the entry did not. Ask from the first turn."
         )
-    if case.rules.at_least:
-        return 'Ask for the longer lifetime, `prompt_cache_options.ttl: "12h"`, where the model offers it.'
-    if longest in asked:
-        return "Only an earlier breakpoint asks for 1h. Give the later ones that TTL too; `cachetop whatif` prices it."
-    options = switches_of(case.call, case.rules)
-    how = f"the 1h TTL (in {options.name}, {options.one_hour})" if options and options.one_hour else '`ttl: "1h"`'
-    return f"Use {how} or send a keep-warm request within each 5 minutes; `cachetop whatif` prices both."
+    return None
+
+
+def expired(case: Case, finding: Finding) -> str:
+    """For an expiry that no TTL in the request can prevent."""
+    return dropped_ttl(case, finding) or _lapsed(case)
+
+
+def changed_billing_line(finding: Finding) -> str | None:
+    """The fix where Claude Code's billing line is the suspect, else None."""
+    if not (finding.inferred and finding.path == BILLING_LINE):
+        return None
+    return (
+        f"Only the billing line in {BILLING_LINE} changed. Anthropic ignores it in the form that Claude Code sends, "
+        "but another form or another upstream may not. Have whatever forwards or replays the request leave the line "
+        "out, or keep it the same."
+    )
+
+
+def unseen_change(case: Case, finding: Finding) -> str | NotYours | None:
+    """The fix where the server made the change, or keyed on what it should not. None for any other."""
+    path, block = finding.path, case.block_at(finding.path)
+    if finding.cause == "scope_changed":
+        return taking_turns(case) if path == ROUTING_PATH else None
+    if finding.cause == "tools_changed" and path == DEFERRED_TOOLS:
+        return "Only the tools with `defer_loading` changed, which this route may key on. Send the same ones each time."
+    if path == TTL_PATH:
+        return "Ask for one TTL from the first turn: a later 1h breakpoint discards a 5m entry."
+    if path == "images" and not setting_of(case.call, "images"):
+        return "Taking the last image out of a conversation rewrites its messages: keep it in the history."
+    if path == "images":
+        return "The first image in a conversation rewrites its messages once: send it early, and keep it in history."
+    if finding.cause != "messages_changed":
+        return changed_billing_line(finding)
+    if path == "context_management":
+        return "Context editing rewrites history on the server: clear less often and more at once (`clear_at_least`)."
+    if path == REASONING_PATH:
+        return dropped_reasoning(case)
+    if finding.kind == "removed":
+        return "This model drops earlier thinking at each user turn: use a model that keeps it, or turn it off."
+    if block and block.role == "system":
+        return (
+            f"The breakpoint on the appended system message, {path}, was never matched again. "
+            "Mark the block before that message instead."
+        )
+    return None
 
 
 def _lapsed(case: Case) -> str:

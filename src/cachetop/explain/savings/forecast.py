@@ -1,35 +1,28 @@
-"""Every change that `cachetop whatif` prices, each with its advice and what it would save a month."""
+"""All that `cachetop whatif` prices: each service's plan, and every single change."""
 
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from cachetop.changes.breakpoints import NO_CACHING, Mark, SetTtl
+from cachetop.changes.places import PREVIOUS_TURN
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.advice.callers import agent_of, agent_one_hour
-from cachetop.explain.advice.case import load_case
-from cachetop.explain.advice.causes import label
-from cachetop.explain.advice.diagnosis import diagnose
-from cachetop.explain.advice.switches import switches_of
+from cachetop.explain.advice.callers import agent_of
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.savings import replays
+from cachetop.explain.savings.hit_ratio import hit_ratio
+from cachetop.explain.savings.plans import ESTIMATE, Plan, plan_of
 from cachetop.explain.savings.predictions import leave_it
-from cachetop.explain.wording import UNKNOWN, plural
+from cachetop.explain.savings.service_replay import ServiceReplay
+from cachetop.explain.wording import UNKNOWN, capitalised, plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
-from cachetop.whatif.options.lifetimes import Payback, payback
-from cachetop.whatif.options.menu import options_for
-from cachetop.whatif.options.option import Option
+from cachetop.whatif.options.menu import Option
+from cachetop.whatif.options.payback import Payback, payback
 from cachetop.whatif.simulator.replay import Calibration, Replay, Service
+from cachetop.whatif.simulator.requests import Effect
 
 MOST_REPLAYED = 200_000
-_TITLES = {
-    "ttl_5m": "5m TTL",
-    "ttl_1h": "1h TTL",
-    "keep_warm": "keep-warm pings",
-    "no_cache": "no caching",
-    "best_breakpoints": "best breakpoints",
-}
-_ESTIMATE = "This is an estimate from lost tokens, not a replay."
 _NO_TEXT = "Your database role may not read prompt text, so fixes that change text are estimated and not replayed."
 _PARTIAL = "Most of the lost tokens would still not be read: something else breaks the same prefix."
 
@@ -47,7 +40,9 @@ class PricedChange(Struct, frozen=True, kw_only=True):
     spend: float
     saving: float
     usd_per_month: float | None
-    """The saving at the rate of the service's latest day. None for a problem that has stopped, or under an hour."""
+    """None for a problem that has stopped, or with too little traffic to say."""
+    is_planned: bool
+    """It is one of the steps of its service's plan."""
 
 
 class ServiceFacts(Struct, frozen=True):
@@ -59,10 +54,25 @@ class Forecast(Struct, frozen=True, kw_only=True):
     baseline: Totals
     calibration: Calibration
     services: dict[str | None, ServiceFacts]
+    plans: list[Plan]
+    """The greatest saving first."""
     changes: list[PricedChange]
     """The cheapest first."""
     notes: list[str]
     """What the changes leave out. They may hold logged text."""
+
+    @property
+    def saving(self) -> float:
+        """With every plan followed, as is `hit_ratio`."""
+        return sum(plan.saving for plan in self.plans)
+
+    @property
+    def automatic_saving(self) -> float:
+        return sum(plan.automatic_saving for plan in self.plans)
+
+    @property
+    def hit_ratio(self) -> float | None:
+        return hit_ratio(self.baseline, *(plan.effect for plan in self.plans))
 
     @property
     def distrust(self) -> str | None:
@@ -76,79 +86,64 @@ class Forecast(Struct, frozen=True, kw_only=True):
 
 
 def forecast(queries: Queries, chosen: Filter) -> Forecast:
-    """Replays the chosen traffic once for each change that applies to each of its services."""
+    """Replays the chosen traffic with each change that applies to each of its services, and finds their plans."""
     baseline = queries.totals(chosen)
     window = replays.Window(chosen)
     if baseline.requests > MOST_REPLAYED:
         window = replays.latest_requests(queries, chosen, MOST_REPLAYED)
     replay = replays.replay_of(queries, window.filter)
     problems = find_problems(queries, chosen, located=False, patterns=False)
-    ongoing = {problem.key for problem in problems if not problem.stopped}
-    changes = []
-    for name, service in replay.services.items():
-        options = list(options_for(service))
-        months = replays.monthly_savings(queries, chosen, window, name, options)
-        for option, monthly in zip(options, months, strict=True):
-            advice = _fix_advice(queries, option) if option.problems else _caller_advice(option, service)
-            if advice is None:
-                continue
-            has_stopped = option.problems and ongoing.isdisjoint(option.problems)
-            changes.append(
-                PricedChange(
-                    change=option.change,
-                    service=name,
-                    path=option.path,
-                    title=_title(option),
-                    advice=advice,
-                    hit_ratio=replays.hit_ratio(baseline, option),
-                    spend=(baseline.spend or 0.0) - option.saving,
-                    saving=option.saving,
-                    usd_per_month=None if has_stopped else monthly,
-                )
-            )
+    services = [ServiceReplay(queries, chosen, window, replay, name, problems) for name in replay.services]
+    priced = (_priced(each, option, baseline) for each in services for option in each.menu.all())
+    changes, plans = list(filter(None, priced)), filter(None, map(plan_of, services))
     cut = [f"Only the latest {MOST_REPLAYED:,} requests were changed; the rest count as billed."]
     return Forecast(
         baseline=baseline,
         calibration=replay.calibration,
         services={name: ServiceFacts(len(each.requests), payback(each)) for name, each in replay.services.items()},
+        plans=sorted(plans, key=lambda plan: -plan.saving),
         changes=sorted(changes, key=lambda change: round(-change.saving, 9)),
         notes=[*(cut if window.is_cut else ()), *_left_out(replay), *(() if queries.can_read_text else (_NO_TEXT,))],
     )
 
 
-def _title(option: Option) -> str:
-    if not option.problems:
-        return _TITLES[option.change]
-    costliest = option.problems[0]
-    return f"fix: {label(costliest.cause, costliest.kind, option.path)}"
-
-
-def _fix_advice(queries: Queries, option: Option) -> str | None:
-    """The fix that `why` gives for the latest miss, and what the replay adds to it. None if it is the provider's."""
-    case = load_case(queries, option.example) if option.example else None
-    note = _ESTIMATE if option.estimated else _PARTIAL if option.is_partial else ""
-    if not (case and (diagnosis := diagnose(case))):
-        return note
-    if diagnosis.whose == "provider":
+def _priced(replay: ServiceReplay, option: Option, baseline: Totals) -> PricedChange | None:
+    """None for a problem that only the provider can mend."""
+    advice, service = replay.advice(option), replay.service
+    if advice.whose == "provider":
         return None
-    advice = leave_it(case.record, option) if option.saving < 0 and not (case.agent or diagnosis.second) else None
-    return advice or " ".join(filter(None, (diagnosis.fix, note)))
+    words = None if agent_of(service.requests[-1].call) else leave_it(replay, option)
+    return PricedChange(
+        change=option.name,
+        service=replay.name,
+        path=option.fault.path if option.fault else _last_fixed_block(option, service),
+        title=f"fix: {advice.label}" if option.fault else advice.label,
+        advice=words or " ".join(filter(None, (advice.fix, _remark(option, service)))),
+        hit_ratio=hit_ratio(baseline, option.effect),
+        spend=(baseline.spend or 0.0) - option.saving,
+        saving=option.saving,
+        usd_per_month=replay.monthly(option.saving, len(service.requests), option.fault),
+        is_planned=any(step.option.change == option.change for step in replay.steps),
+    )
 
 
-def _caller_advice(option: Option, service: Service) -> str:
-    """The replay's advice names the API's fields. A framework or an agent has other means, or none."""
-    latest = service.requests[-1]
-    call, options = latest.call, switches_of(latest.call, latest.rules)
-    if option.saving <= 0 and option.advice.startswith("No change"):
-        return option.advice
-    if agent := agent_of(call):
-        if (setting := agent_one_hour(call)) and option.change == "ttl_1h":
-            return f"{option.advice} {agent} asks for it with {setting}."
-        if not (setting and option.change == "ttl_5m"):
-            return f"{option.advice} {agent} builds the requests, so this is for its makers."
-    if options and options.one_hour and option.change == "ttl_1h":
-        return f"{option.advice} In {options.name}, use {options.one_hour}."
-    return option.advice
+def _remark(option: Option, service: Service) -> str:
+    if option.fault:
+        return ESTIMATE if option.estimated else _PARTIAL if option.is_partial else ""
+    if isinstance(option.change, SetTtl) and option.effect == Effect():
+        return "That is no change."
+    if isinstance(option.change, SetTtl) and not option.change.is_for_openai:
+        return f"{capitalised(str(payback(service, option.change.ttl, option.effect)))}."
+    return f"As recorded, {payback(service)}." if option.change is NO_CACHING else ""
+
+
+def _last_fixed_block(option: Option, service: Service) -> str | None:
+    """The path of the last marked block that stays where it is from request to request."""
+    prompt = next((request.prompt for request in reversed(service.requests) if request.prompt), None)
+    if not (prompt and isinstance(option.change, Mark)):
+        return None
+    ends = [place.end_in(prompt.blocks) for place, _ in option.change.places if place.rank < PREVIOUS_TURN.rank]
+    return prompt.blocks[max(ends) - 1].path if any(ends) else None
 
 
 def _left_out(replay: Replay) -> Iterator[str]:
@@ -159,7 +154,7 @@ def _left_out(replay: Replay) -> Iterator[str]:
         yield f"Left out, with no price: {plural(replay.unpriced.total(), 'request')} ({names}). See prices.toml."
     if replay.unreported:
         yield f"Left out, with no cache counts to replay: {plural(replay.unreported, 'request')}."
-    if fixed := [request.call.model or UNKNOWN for request in requests if not request.is_tunable]:
+    if fixed := [request.call.model or UNKNOWN for request in requests if not request.rules.marked]:
         yield (
             f"TTLs, pings, breakpoints and no caching do not apply to {plural(len(fixed), 'request')} "
             f"({_some(fixed)}): only fixes are priced there."

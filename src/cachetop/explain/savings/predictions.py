@@ -1,10 +1,13 @@
 """What the fix for one problem would save, from a replay of its service's latest requests."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cachetop.domain.calls.verdict import TTL_PATH
-from cachetop.domain.problems.problem import ProblemKey
+from cachetop.changes.breakpoints import TTL_NAMES, Mark, SetTtl
+from cachetop.domain.calls.verdict import Finding
+from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.explain.advice.callers import agent_one_hour
 from cachetop.explain.advice.case import Case, load_case
@@ -12,16 +15,17 @@ from cachetop.explain.advice.causes import ENTRIES
 from cachetop.explain.advice.diagnosis import diagnose
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.savings import replays
+from cachetop.explain.savings.hit_ratio import hit_ratio
+from cachetop.explain.savings.plans import ROUGH
 from cachetop.explain.savings.replays import Window
-from cachetop.explain.wording import a_month, dollars, percent, plural
+from cachetop.explain.savings.service_replay import ServiceReplay
+from cachetop.explain.wording import a_month, dollars, percent
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
-from cachetop.history.reading.results import JudgedCall
-from cachetop.whatif.options.menu import option_for
-from cachetop.whatif.options.option import Option
+from cachetop.whatif.options.menu import Option
+from cachetop.whatif.options.plan import Step
+from cachetop.whatif.remedies import KeepWarm, Remedy
 
-_REMEDIES = {"ttl_1h": "the 1h TTL", "keep_warm": "keep-warm pings"}
-_MOST_FOR_A_REPORT = 200
 _CENT = 0.01
 _CLEARLY_DEARER = 0.005
 """The share of the service's spend by which a fix must cost more, since a replay is not exact."""
@@ -31,7 +35,7 @@ class Prediction(Struct, frozen=True, kw_only=True):
     """A replay of one problem's fix. Every figure is an estimate."""
 
     remedy: str
-    """`the fix`, `the 1h TTL` or `keep-warm pings`."""
+    """Such as `the fix`, `the 1h TTL`, `keep-warm pings` or `these steps`."""
     hit_ratio: float | None
     """Of the problem's service, with the fix made."""
     saving: float
@@ -43,6 +47,12 @@ class Prediction(Struct, frozen=True, kw_only=True):
     caveat: str = ""
     leave_it: str | None = None
     """Where the fix is not worth making, the advice that takes its place."""
+    advice: str | None = None
+    """The words for what was priced, where one miss could not have told it."""
+    findings: tuple[Finding, ...] = ()
+    """Those whose paths the advice may name."""
+    is_enough: bool = True
+    """Most of the lost tokens would be read."""
 
     @property
     def amount(self) -> str:
@@ -59,85 +69,112 @@ class Prediction(Struct, frozen=True, kw_only=True):
         return f"with {self.remedy}: hit ratio ~{percent(self.hit_ratio)}, {self.amount}{extent}{caveat}"
 
 
+class Predictor:
+    """Replays the latest requests of each service that it is asked about, once."""
+
+    def __init__(self, queries: Queries, chosen: Filter, problems: Sequence[Problem] | None = None) -> None:
+        """`problems` are those of the chosen requests, where the caller has found them."""
+        self._queries, self._chosen, self._problems = queries, chosen, problems
+        self._latest: dict[str | None, Window] = {}
+        self.replayed: dict[tuple[str | None, Window], ServiceReplay | None] = {}
+
+    def latest(self, service: str | None) -> ServiceReplay | None:
+        """None where none of its requests has both a price and cache counts."""
+        return self._replay(service, self._latest_window(service))
+
+    def predict(self, key: ProblemKey) -> Prediction | None:
+        """None where the problem has no fix that can be priced, or that its caller could make."""
+        queries, traffic = self._queries, replays.service_traffic(self._chosen, key.service)
+        last_miss = queries.newest(replace(traffic, problem=key), 1)
+        if not last_miss or (case := load_case(queries, last_miss[0].id)) is None or not _may_act(case, key):
+            return None
+        window = replays.window_around(queries, traffic, case.record, self._latest_window(key.service))
+        replay = self._replay(key.service, window)
+        option = replay and replay.menu.answer(key, can_ping=not case.agent)
+        return _prediction(replay, option, is_agent=bool(case.agent)) if replay and option else None
+
+    def _latest_window(self, service: str | None) -> Window:
+        if service not in self._latest:
+            traffic = replays.service_traffic(self._chosen, service)
+            self._latest[service] = replays.latest_requests(
+                self._queries, traffic, replays.MOST_REPLAYED_BESIDE_A_PROBLEM
+            )
+        return self._latest[service]
+
+    def _replay(self, service: str | None, window: Window) -> ServiceReplay | None:
+        if (service, window) not in self.replayed:
+            queries, traffic = self._queries, replays.service_traffic(self._chosen, service)
+            problems = self._problems or find_problems(queries, traffic, located=False, patterns=False)
+            replay = replays.replay_of(queries, window.filter)
+            found = (
+                ServiceReplay(queries, traffic, window, replay, service, problems)
+                if service in replay.services
+                else None
+            )
+            self.replayed[service, window] = found
+        return self.replayed[service, window]
+
+
 def predict_fix(queries: Queries, chosen: Filter, key: ProblemKey) -> Prediction | None:
-    """Replays the problem's fix. None where it has no fix that can be priced, or that its caller could make."""
-    traffic = replays.service_traffic(chosen, key.service)
-    misses = replace(traffic, problem=key)
-    last_miss = queries.newest(misses, 1)
-    if not last_miss or (case := load_case(queries, last_miss[0].id)) is None:
-        return None
-    # All that an agent's user can change about the requests is their TTL, and not with every agent.
-    if case.agent and not (key.cause == "ttl_expired" and case.ttl != ONE_HOUR and agent_one_hour(case.call)):
-        return None
-    if (diagnosis := diagnose(case)) and diagnosis.whose == "provider":
-        return None
-    window = _window_around(queries, traffic, case.record, replays.MOST_REPLAYED_BESIDE_A_PROBLEM)
-    if (replayed := _replay_fix(queries, window, key, case)) is None:
-        return None
-    prediction, option = replayed
-    has_stopped = any(problem.stopped for problem in find_problems(queries, misses, located=False, patterns=False))
-    (monthly,) = replays.monthly_savings(queries, traffic, window, key.service, [option])
-    return prediction if has_stopped or abs(monthly or 0) < _CENT else replace(prediction, usd_per_month=monthly)
+    """Replays one problem's fix."""
+    return Predictor(queries, chosen).predict(key)
 
 
-def advice_to_leave(queries: Queries, chosen: Filter, key: ProblemKey, case: Case) -> str | None:
-    """`Prediction.leave_it` alone, from a shorter replay. `case` is the problem's latest miss."""
-    window = _window_around(queries, replays.service_traffic(chosen, key.service), case.record, _MOST_FOR_A_REPORT)
-    is_open = may_cost_more(case.record) and _can_tell(queries, window, key)
-    return replayed[0].leave_it if is_open and (replayed := _replay_fix(queries, window, key, case)) else None
+def _may_act(case: Case, key: ProblemKey) -> bool:
+    """All that an agent's user can change about the requests is their TTL, and not with every agent."""
+    if case.agent:
+        return key.cause == "ttl_expired" and case.ttl != ONE_HOUR and bool(agent_one_hour(case.call))
+    return (diagnosis := diagnose(case)) is not None and diagnosis.whose != "provider"
 
 
-def _can_tell(queries: Queries, window: Window, key: ProblemKey) -> bool:
-    return key.cause != "ttl_expired" or replays.shows_lifetimes(queries, window)
+def _prediction(replay: ServiceReplay, option: Option, *, is_agent: bool) -> Prediction:
+    alone = _priced(replay, option, len(replay.service.requests))
+    if is_agent:
+        return replace(alone, is_enough=False)
+    if (option.is_partial or option.saving <= 0) and (steps := _steps_with(replay, option)):
+        advice = [replay.advice(step.option) for step in steps]
+        words = " ".join(f"({number}) {each.fix}" for number, each in enumerate(advice, 1))
+        together = _priced(replay, replace(steps[-1].option, fault=None), len(replay.present.requests))
+        findings = tuple(each.finding for each in advice if each.finding)
+        return replace(together, remedy="these steps", advice=f"No one change is enough. {words}", findings=findings)
+    # A change of code is the same for each of its misses, and is worded to fit the one at hand.
+    advice_words = None if isinstance(option.change, Remedy) else replay.advice(option).fix
+    if isinstance(option.change, SetTtl | KeepWarm) and option.effect.read <= 0:
+        return replace(alone, is_enough=False, leave_it=leave_it(replay, option))
+    return replace(alone, advice=advice_words, is_enough=not option.is_partial, leave_it=leave_it(replay, option))
 
 
-def _replay_fix(queries: Queries, window: Window, key: ProblemKey, case: Case) -> tuple[Prediction, Option] | None:
-    """The prediction has no monthly figure yet."""
-    replay = replays.replay_of(queries, window.filter)
-    service = replay.services.get(key.service)
-    option = service and option_for(service, key, can_ping=not case.agent)
-    if not option:
-        return None
-    baseline = replays.service_totals(queries, window.filter, key.service)
-    is_trusted, extent = replay.calibration.is_trusted, _extent(window, baseline.requests)
-    is_dearer = is_trusted and not replay.unpriced and -option.saving > (baseline.spend or 0) * _CLEARLY_DEARER
-    should_leave = is_dearer and not case.agent and _can_tell(queries, window, key)
-    doubt = "" if is_trusted else "rough: the replay differs from the bills"
+def _steps_with(replay: ServiceReplay, option: Option) -> list[Step]:
+    """The service's plan, if it has several steps, saves more, and mends this fault among others."""
+    steps, fault = replay.steps, option.fault
+    if fault is None or len(steps) < 2 or steps[-1].option.saving <= option.saving:
+        return []
+    if fault.remedy.action in ("mark", "lengthen_ttl"):
+        return steps if any(isinstance(step.option.change, Mark | SetTtl) for step in steps) else []
+    return steps if any(step.option.fault and step.option.fault.remedy == fault.remedy for step in steps) else []
+
+
+def _priced(replay: ServiceReplay, option: Option, requests: int) -> Prediction:
+    baseline = replays.service_totals(replay.queries, replay.window.filter, replay.name)
+    monthly, change = replay.monthly(option.saving, requests, option.fault), option.change
+    ttl = f"the {TTL_NAMES[change.ttl]} TTL" if isinstance(change, SetTtl) else "the fix"
     return Prediction(
-        remedy=_REMEDIES.get(option.change, "the fix"),
-        hit_ratio=replays.hit_ratio(baseline, option),
+        remedy="keep-warm pings" if isinstance(change, KeepWarm) else ttl,
+        hit_ratio=hit_ratio(baseline, option.effect),
         saving=option.saving,
-        extent=extent,
-        caveat="estimated from lost tokens" if option.estimated else doubt,
-        leave_it=leave_it(case.record, option, extent) if should_leave else None,
-    ), option
+        usd_per_month=monthly if abs(monthly or 0) >= _CENT else None,
+        extent=replay.window.extent(baseline.requests),
+        caveat="estimated from lost tokens" if option.estimated else "" if replay.is_trusted else ROUGH,
+    )
 
 
-def may_cost_more(miss: JudgedCall) -> bool:
-    """Whether this miss's fix has to be replayed before it is advised. An agent's user gets other advice."""
-    is_dropped_ttl = miss.path == TTL_PATH
-    return bool(miss.cause and ENTRIES[miss.cause].dearer and not miss.agent and not is_dropped_ttl)
-
-
-def leave_it(miss: JudgedCall, option: Option, extent: str = "") -> str | None:
-    """The advice for a miss whose replayed fix costs more than it saves, where its cause has a reason why."""
-    if not (miss.cause and may_cost_more(miss)):
+def leave_it(replay: ServiceReplay, option: Option) -> str | None:
+    """The advice where a trusted replay shows that a fix costs more than it saves, and its cause has a reason why."""
+    reason = option.fault and ENTRIES[option.fault.remedy.cause].dearer
+    is_dearer = -option.saving > replay.service.spend * _CLEARLY_DEARER
+    can_tell = replay.shows_lifetimes or not isinstance(option.change, SetTtl | KeepWarm)
+    if not (reason and is_dearer and can_tell and replay.is_trusted and replay.is_all_priced):
         return None
+    extent = replay.window.extent(len(replay.service.requests))
     extra = " ".join(filter(None, (dollars(-option.saving, estimated=True), "more", extent)))
-    return f"Leave it: {ENTRIES[miss.cause].dearer}. In a replay, avoiding these misses costs {extra}."
-
-
-def _window_around(queries: Queries, traffic: Filter, last_miss: JudgedCall, most: int) -> Window:
-    """The latest requests or, for a problem that stopped before them, those up to its last miss."""
-    latest = replays.latest_requests(queries, traffic, most)
-    if not latest.is_cut or latest.filter.positions[0] < last_miss.position:
-        return latest
-    until = replace(traffic, since=traffic.since or 0.0, until=(last_miss.position + 1) / 1e6)
-    return Window(replays.latest_requests(queries, until, most).filter, is_cut=True, is_latest=False)
-
-
-def _extent(window: Window, requests: int) -> str:
-    if not window.is_cut:
-        return ""
-    count = plural(requests, "request")
-    return f"over the latest {count}" if window.is_latest else f"over the {count} up to its last miss"
+    return f"Leave it: {reason}. In a replay, avoiding these misses costs {extra}."

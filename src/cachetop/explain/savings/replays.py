@@ -1,23 +1,26 @@
 """Stored traffic, loaded into the what-if replay."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call
-from cachetop.domain.problems.problem import per_month
+from cachetop.domain.calls.verdict import Finding
+from cachetop.domain.problems.problem import LONGEST_RATE_SECONDS, per_month
 from cachetop.domain.problems.totals import Totals
-from cachetop.durations import DAY, HOUR
+from cachetop.durations import HOUR
+from cachetop.explain.wording import plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall
 from cachetop.user_prices import load_prices
-from cachetop.whatif.options.option import Option
 from cachetop.whatif.simulator.replay import Replay
 from cachetop.whatif.simulator.requests import BriefVerdict
 
 MOST_REPLAYED_BESIDE_A_PROBLEM = 1000
+FEWEST_FOR_A_RATE = 10
+"""Requests. Fewer say too little of how many a month brings."""
 _PAGE = 2000
 _SHORTEST_SAMPLE_FOR_A_TTL = 2 * HOUR
 
@@ -29,6 +32,12 @@ class Window(NamedTuple):
     is_cut: bool = False
     """There are more, which the replay leaves out."""
     is_latest: bool = True
+
+    def extent(self, requests: int) -> str:
+        """Such as "over the latest 1,000 requests", or nothing where it covers all."""
+        count = plural(requests, "request")
+        where = f"over the latest {count}" if self.is_latest else f"over the {count} up to its last miss"
+        return where if self.is_cut else ""
 
 
 def latest_requests(queries: Queries, chosen: Filter, most: int) -> Window:
@@ -42,6 +51,14 @@ def latest_requests(queries: Queries, chosen: Filter, most: int) -> Window:
     if edge is None or not queries.newest(chosen, 1, edge):
         return Window(chosen)
     return Window(replace(chosen, since=edge.position / 1e6), is_cut=True)
+
+
+def window_around(queries: Queries, traffic: Filter, last_miss: JudgedCall, latest: Window) -> Window:
+    """The latest requests or, for a problem that stopped before them, as many up to its last miss."""
+    if not latest.is_cut or latest.filter.positions[0] < last_miss.position:
+        return latest
+    until = replace(traffic, since=traffic.since or 0.0, until=(last_miss.position + 1) / 1e6)
+    return Window(latest_requests(queries, until, MOST_REPLAYED_BESIDE_A_PROBLEM).filter, is_cut=True, is_latest=False)
 
 
 def service_traffic(chosen: Filter, service: str | None) -> Filter:
@@ -82,12 +99,7 @@ def _with_verdicts(queries: Queries, chosen: Filter) -> Iterator[tuple[Call, Bri
 def _brief(record: JudgedCall) -> BriefVerdict:
     return BriefVerdict(
         missed=record.outcome == "miss",
-        cause=record.cause,
-        kind=record.kind,
-        path=record.path,
-        place=record.place,
-        offset=record.offset,
-        inferred=bool(record.inferred),
+        finding=record.cause and Finding(record.cause, record.kind, record.path, record.offset, bool(record.inferred)),
         lost=record.lost,
         wasted=record.wasted or 0.0,
         continues=record.replaces is not None,
@@ -95,22 +107,10 @@ def _brief(record: JudgedCall) -> BriefVerdict:
     )
 
 
-def hit_ratio(baseline: Totals, option: Option) -> float | None:
-    """The hit ratio of the baseline's traffic with one change made."""
-    prompt = baseline.reported_prompt + option.effect.prompt
-    return min(1.0, max(0.0, (baseline.read + option.effect.read) / prompt)) if prompt > 0 else None
-
-
-def monthly_savings(
-    queries: Queries, chosen: Filter, window: Window, service: str | None, options: Sequence[Option]
-) -> list[float | None]:
-    """What each of a service's options saved on its latest day, over 30 days. None with under an hour of traffic."""
-    whole = service_totals(queries, chosen, service)
-    if whole.first_seen is None or whole.last_seen is None or not window.is_latest:
-        return [None] * len(options)
-    start, scale = max(whole.first_seen, whole.last_seen - DAY), 1.0
-    if window.is_cut and (window.filter.since or 0) > start:
-        # The replay covers only the end of that day, and stands for all of it.
-        day = service_totals(queries, replace(chosen, since=start), service)
-        scale = day.requests / max(1, service_totals(queries, window.filter, service).requests)
-    return [per_month(0.0 - option.effect.recent_dollars * scale, whole.last_seen - start) for option in options]
+def requests_a_month(queries: Queries, chosen: Filter, service: str | None) -> float | None:
+    """The service's rate over the history at hand, whatever the window. None with too little traffic to say."""
+    history = replace(chosen, since=None)
+    if (last := service_totals(queries, history, service).last_seen) is None:
+        return None
+    recent = service_totals(queries, replace(history, since=last - LONGEST_RATE_SECONDS), service)
+    return per_month(recent.requests, recent.duration) if recent.requests >= FEWEST_FOR_A_RATE else None

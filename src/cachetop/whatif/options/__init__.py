@@ -1,1 +1,1 @@
-"""The changes that can be priced."""
+"""The search for changes: those that mend each fault, the best breakpoints, and the plan."""

@@ -1,174 +1,174 @@
-"""The best placement of breakpoints that a program could follow on every request."""
+"""The best breakpoints and TTLs that a program could ask for on every request."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from cachetop.domain.prompts.prompt import MESSAGES, SYSTEM, TOOLS, Prompt
-from cachetop.domain.prompts.rules import FIVE_MINUTES, LOOKBACK, MAX_BREAKPOINTS, ONE_HOUR
-from cachetop.whatif.options.option import TTL_NAMES, Option
+from cachetop.changes.breakpoints import NO_CACHING, OPENAI_TTLS, Mark, SetTtl
+from cachetop.changes.places import END_OF_SYSTEM, NEWEST, PREVIOUS_TURN, Place, block_from_end, places_at
+from cachetop.domain.calls.verdict import TTL_PATH
+from cachetop.domain.prompts.prompt import MESSAGES
+from cachetop.domain.prompts.rules import LOOKBACK, MAX_BREAKPOINTS
+from cachetop.whatif.edits.automatic import marked, own_breakpoints
+from cachetop.whatif.edits.edit import edited
 from cachetop.whatif.simulator.cache import effect_of
 from cachetop.whatif.simulator.replay import Service
-from cachetop.whatif.simulator.requests import Effect, Request
+from cachetop.whatif.simulator.requests import Request
 
-_SEARCHED_REQUESTS = 400
-_FORKS_TRIED = 4
+SEARCHED_REQUESTS = 2000
+"""A search looks at so many of a service's latest requests. What it finds is priced on all."""
+_CLIMBED_REQUESTS = 100
+"""Every place is tried on so many of those, and only the chosen places and the usual ones on the rest."""
+_FORKS_TRIED = 5
 _WORTH_A_BREAKPOINT = 0.001
-"""The share of the spend that one more step must save."""
-_STRIDE = LOOKBACK - 5
+"""The share of the spend that one more breakpoint must save."""
+_USUAL = (END_OF_SYSTEM, PREVIOUS_TURN, NEWEST)
+_WITHIN_A_LONG_TURN = block_from_end(LOOKBACK - 4)
+Places = Mapping[Place, int]
+"""The TTL at each marked place."""
 
 
-class Spot(NamedTuple):
-    """A rule that names one block of any prompt. Spots sort as their blocks usually do."""
-
-    rank: tuple[int, float]
-    name: str
-    find: Callable[[Prompt], int]
-    """How many blocks the marked prefix holds, or 0 where the prompt has no such block."""
-
-    def end_in(self, prompt: Prompt) -> int:
-        end = max(0, self.find(prompt))
-        while end and prompt.blocks[end - 1].kind == "thinking":
-            end -= 1
-        return end
+def ttls_on_offer(service: Service) -> tuple[int, ...]:
+    """Those of the cache that most of its money goes to, the default first. Empty where it takes no breakpoints."""
+    spend: defaultdict[tuple[int, ...], float] = defaultdict(float)
+    for request in service.requests:
+        if request.rules.ttl and request.rules.longest_ttl:
+            spend[request.rules.ttl, request.rules.longest_ttl] += request.unchanged.dollars
+    return max(spend, key=spend.__getitem__, default=())
 
 
-def _previous_turn(prompt: Prompt) -> int:
-    return next(iter(prompt.turn_ends(1)), 0)
+def ttls_to_try(service: Service, *, shows_lifetimes: bool = True) -> tuple[int, ...]:
+    """Only the TTL in use, where the traffic can say nothing against it or a gateway drops the longer one."""
+    offered, requests = ttls_on_offer(service), service.requests
+    if any(request.verdict.path == TTL_PATH and request.verdict.cause == "ttl_expired" for request in requests):
+        return offered[:1]
+    if shows_lifetimes and any(request.call.ts for request in requests):
+        return offered
+    is_long = any(each.ttl in offered[1:] for request in requests for each in request.breakpoints)
+    return offered[1:] if is_long else offered[:1]
 
 
-NEWEST = Spot((MESSAGES + 1, 0), "the last block of the newest message", lambda prompt: len(prompt.blocks))
-PREVIOUS_TURN = Spot((MESSAGES + 1, -LOOKBACK), "the last block before the latest assistant turn", _previous_turn)
-_MOVING_SPOTS = (
-    PREVIOUS_TURN,
-    Spot((MESSAGES + 1, -_STRIDE), f"the block {_STRIDE} before the last", lambda p: len(p.blocks) - _STRIDE),
-    Spot((MESSAGES + 1, -1), "the last block but one", lambda prompt: len(prompt.blocks) - 1),
-    NEWEST,
-)
-Plan = Mapping[Spot, int]
-"""The TTL at each marked spot."""
+def best_caching(service: Service, ttls: Sequence[int], *, may_remove: bool = True) -> Mark | SetTtl | None:
+    """The cheapest of one TTL, no caching and the best breakpoints. None where nothing beats what it does now."""
+    may_remove = may_remove and any(request.is_tunable and request.breakpoints for request in service.requests)
+    simple: list[Mark | SetTtl] = [*map(SetTtl, ttls if len(ttls) > 1 else ()), *([NO_CACHING] if may_remove else [])]
+    best, margin = None, service.spend * _WORTH_A_BREAKPOINT
+    least = service.effect().dollars
+    for change in filter(None, (*simple, best_breakpoints(service, ttls, may_remove=may_remove))):
+        if (dollars := edited(service, change).effect().dollars) < least - margin:
+            best, least = change, dollars
+    return best
 
 
-def spot_at(prompt: Prompt, end: int) -> Spot:
-    """The block that ends this prefix, by its place within its section."""
-    block = prompt.blocks[end - 1]
-    index = end - prompt.bounds(block.section)[0]
-    if block.section == TOOLS and end == prompt.system_start:
-        return Spot((TOOLS, float("inf")), f"{block.path}, the last tool", lambda other: other.system_start)
-
-    def find(other: Prompt) -> int:
-        start, stop = other.bounds(block.section)
-        return start + index if start + index <= stop else 0
-
-    return Spot((block.section, index), block.path, find)
+def can_place(service: Service) -> bool:
+    """False without bodies, and where something on the way drops the breakpoints."""
+    is_ignored = any(each.verdict.missed and each.verdict.cause == "breakpoint_ignored" for each in service.requests)
+    return not is_ignored and any(request.has_places and request.rules.marked for request in service.requests)
 
 
-def marked(request: Request, ttl_at: Mapping[int, int | None]) -> Request:
-    """With breakpoints at these ends alone. No TTL may be shorter than a later one, so it is raised to that."""
-    breakpoints, longest = [], 0
-    for end in sorted(ttl_at, reverse=True):
-        if end:
-            longest = max(longest, ttl_at[end] or 0)
-            breakpoints.append(request.breakpoint_at(end, longest or None))
-    return replace(request, breakpoints=tuple(reversed(breakpoints)))
-
-
-def best_breakpoints(service: Service) -> Option | None:
-    """None without bodies. The search runs on the latest requests, and its result is priced on all."""
-    bodies = [request for request in service.requests if _is_placeable(request)]
-    if not bodies:
+def best_breakpoints(service: Service, ttls: Sequence[int], *, may_remove: bool = True) -> Mark | None:
+    """The best that was found, which may be to add none. It keeps the program's own unless others do better."""
+    if not (ttls and can_place(service)):
         return None
-    plan = _search(bodies[-_SEARCHED_REQUESTS:])
-    effect = service.effect(_following(plan, request) for request in service.requests)
-    spots = sorted(plan, key=lambda spot: spot.rank)
-    if effect.dollars > 0:
-        effect, spots, advice = Effect(), [], "No change: no placement that was tried beats the present breakpoints."
-    elif plan:
-        blocks = "; ".join(f"{spot.name} ({TTL_NAMES[plan[spot]]})" for spot in spots)
-        advice = f"Mark {'this block' if len(plan) == 1 else 'these blocks'} and no other: {blocks}."
-    else:
-        advice = "Mark nothing: no prefix that reaches the minimum is read often enough to repay its write."
-    fixed = [spot.name.partition(",")[0] for spot in spots if spot not in _MOVING_SPOTS]
-    return Option(change="best_breakpoints", effect=effect, advice=advice, path=fixed[-1] if fixed else None)
+    is_openai = ttls[0] in OPENAI_TTLS
+    requests = [each for each in service.requests if each.has_places and each.rules.marked]
+    requests = [each for each in requests if each.rules.at_least == is_openai][-SEARCHED_REQUESTS:]
+    if not requests:
+        return None
+    # OpenAI's implicit breakpoint is the server's, and stays.
+    has_own = may_remove and not is_openai and any(request.breakpoints for request in requests)
+    search, found = _Search(requests[-_CLIMBED_REQUESTS:], is_openai), []
+    whole = _Search(requests, is_openai) if len(requests) > _CLIMBED_REQUESTS else search
+    for alone in (False, True) if has_own else (False,):
+        places = search.climb_from_nothing(ttls, alone)
+        if whole is not search:
+            places = whole.climb(places, list(dict.fromkeys((*places, *_USUAL))), ttls, alone)
+        found.append((whole.cost(places, alone) + alone * whole.margin, alone, places))
+    _, alone, places = min(found, key=lambda each: each[:2])
+    return _as_mark(whole.with_system_prompt(places, alone), alone)
 
 
-def _is_placeable(request: Request) -> bool:
-    """A server tool's passes hide the size of every prefix, so such a request keeps its breakpoints."""
-    return request.is_tunable and bool(request.prefixes) and not request.call.details.server_tools
+def _as_mark(places: Places, alone: bool) -> Mark:
+    return Mark(tuple(sorted(places.items(), key=lambda each: each[0].rank)), alone)
 
 
-def _ttls_to_try(requests: Sequence[Request]) -> tuple[int, ...]:
-    if not requests[-1].call.ts:
-        # With no times, nothing can be said against the TTL in use.
-        hourly = any(at.ttl == ONE_HOUR for each in requests for at in each.breakpoints)
-        return (ONE_HOUR if hourly else FIVE_MINUTES,)
-    return (FIVE_MINUTES, ONE_HOUR) if requests[-1].start - requests[0].start > FIVE_MINUTES else (FIVE_MINUTES,)
+class _Search:
+    """A hill climb over places and TTLs."""
+
+    def __init__(self, requests: Sequence[Request], is_openai: bool) -> None:
+        self._requests, self._own = requests, [own_breakpoints(request) for request in requests]
+        self.margin = sum(request.unchanged.dollars for request in requests) * _WORTH_A_BREAKPOINT
+        blocks = [request.prompt.blocks for request in requests if request.prompt]
+        self._ends = cache(lambda place: [place.end_in(each, openai=is_openai) for each in blocks])
+        self._dollars = cache(self._replayed)
+
+    def cost(self, places: Places, alone: bool) -> float:
+        return self._dollars(_as_mark(places, alone)) + len(places) * self.margin
+
+    def climb_from_nothing(self, ttls: Sequence[int], alone: bool) -> Places:
+        """Once for each TTL that could matter, since no single step leads from one to the other."""
+        candidates = list(dict.fromkeys((*_forks(self._requests), *_USUAL, _WITHIN_A_LONG_TURN)))
+        if self._requests[-1].start - self._requests[0].start <= ttls[0]:
+            ttls = ttls[:1]
+        best = min((self.climb({}, candidates, (ttl,), alone) for ttl in ttls), key=lambda each: self.cost(each, alone))
+        return self.climb(best, candidates, ttls, alone)
+
+    def climb(self, places: Places, candidates: Sequence[Place], ttls: Sequence[int], alone: bool) -> Places:
+        """Takes the best single step while one is worth taking."""
+        while True:
+            step = min(_steps(places, candidates, ttls), key=lambda each: self.cost(each, alone))
+            if self.cost(step, alone) >= self.cost(places, alone) - self.margin / 10:
+                return places
+            places = step
+
+    def with_system_prompt(self, places: Places, alone: bool) -> Places:
+        """Where it costs nothing, a breakpoint there lets the next conversation read what this one wrote."""
+        in_messages = places and min(place.rank for place in places) > END_OF_SYSTEM.rank
+        pairs = list(zip(self._requests, self._ends(END_OF_SYSTEM), strict=True))
+        is_long = any(request.prefixes[end].tokens >= request.minimum for request, end in pairs)
+        if not (in_messages and is_long) or len(places) == MAX_BREAKPOINTS or (not alone and any(self._own)):
+            return places
+        more = {END_OF_SYSTEM: max(places.values()), **places}
+        return more if self._dollars(_as_mark(more, alone)) <= self._dollars(_as_mark(places, alone)) else places
+
+    def _replayed(self, mark: Mark) -> float:
+        ends, ttls = [self._ends(place) for place, _ in mark.places], [ttl for _, ttl in mark.places]
+
+        def changed(at: int, request: Request) -> Request:
+            asked = mark.at(zip([each[at] for each in ends], ttls, strict=True), self._own[at])
+            return request if asked is None or asked == self._own[at] else marked(request, asked)
+
+        return effect_of(changed(*each) for each in enumerate(self._requests)).dollars
 
 
-def _following(plan: Plan, request: Request) -> Request:
-    prompt = request.prompt
-    if not (prompt and _is_placeable(request)):
-        return request
-    shortest_first = sorted(plan.items(), key=lambda pair: pair[1])
-    return marked(request, {spot.end_in(prompt): ttl for spot, ttl in shortest_first})
-
-
-def _search(requests: Sequence[Request]) -> Plan:
-    """Climbs from no breakpoint at all, once for each TTL, taking the best single step while one is worth taking."""
-    spots = [*_fixed_spots(requests), *_MOVING_SPOTS]
-    worthwhile = sum(request.unchanged.dollars for request in requests) * _WORTH_A_BREAKPOINT
-    ttls = _ttls_to_try(requests)
-    ends = [{spot: spot.end_in(prompt) for spot in spots} for each in requests if (prompt := each.prompt)]
-
-    @cache
-    def price(pairs: frozenset[tuple[Spot, int]]) -> float:
-        ordered = sorted(pairs, key=lambda pair: pair[1])
-        changed = (marked(r, {at[s]: ttl for s, ttl in ordered}) for r, at in zip(requests, ends, strict=True))
-        return effect_of(changed).dollars + len(pairs) * worthwhile
-
-    def cost(plan: Plan) -> float:
-        return price(frozenset(plan.items()))
-
-    def climb(plan: Plan, allowed: Sequence[int]) -> Plan:
-        while cost(step := min(_steps(plan, spots, allowed), key=cost)) < cost(plan) - worthwhile / 10:
-            plan = step
-        return plan
-
-    return climb(min((climb({}, (ttl,)) for ttl in ttls), key=cost), ttls)
-
-
-def _steps(plan: Plan, spots: Sequence[Spot], ttls: Sequence[int]) -> Iterator[Plan]:
-    """The plans with one breakpoint added, removed or given another TTL, that keep one-hour breakpoints first."""
-    for spot in spots:
-        if spot in plan:
-            yield {other: ttl for other, ttl in plan.items() if other != spot}
-        for ttl in ttls if spot in plan or len(plan) < MAX_BREAKPOINTS else ():
-            earlier = {other: max(its, ttl) for other, its in plan.items() if other.rank < spot.rank}
-            later = {other: min(its, ttl) for other, its in plan.items() if other.rank > spot.rank}
-            yield {**earlier, spot: ttl, **later}
-    if NEWEST not in plan and len(plan) + 2 <= MAX_BREAKPOINTS:
+def _steps(places: Places, candidates: Sequence[Place], ttls: Sequence[int]) -> Iterator[Places]:
+    """With one breakpoint added, removed or given another TTL, and the longer TTLs still first."""
+    for place in candidates:
+        if place in places:
+            yield {other: ttl for other, ttl in places.items() if other != place}
+        for ttl in ttls if place in places or len(places) < MAX_BREAKPOINTS else ():
+            earlier = {other: max(its, ttl) for other, its in places.items() if other.rank < place.rank}
+            later = {other: min(its, ttl) for other, its in places.items() if other.rank > place.rank}
+            yield {**earlier, place: ttl, **later}
+    for ttl in ttls:
+        yield dict.fromkeys(places, ttl)
+    if NEWEST not in places and len(places) + 2 <= MAX_BREAKPOINTS:
         # Across turns longer than the lookback, neither of these two pays without the other.
-        yield {**plan, PREVIOUS_TURN: min([*ttls, *plan.values()]), NEWEST: min([*ttls, *plan.values()])}
+        yield {**places, **dict.fromkeys((PREVIOUS_TURN, NEWEST), min([*ttls, *places.values()]))}
 
 
-def _fixed_spots(requests: Sequence[Request]) -> list[Spot]:
-    """The end of the system prompt and of the tools, and the blocks after which prompts most often part."""
+def _forks(requests: Sequence[Request]) -> Iterable[Place]:
+    """The places after which the most tokens part: the ends of the preamble's sections, and of shared openings."""
     uses = Counter(prefix for request in requests for prefix in request.prefixes)
-    spots: dict[tuple[int, float], Spot] = {}
-    worth: Counter[tuple[int, float]] = Counter()
+    worth: Counter[Place] = Counter()
     for request in requests:
         prompt, prefixes = request.prompt, request.prefixes
         assert prompt is not None
-        last = len(prefixes) - 1
-        forks = [end for end in range(1, last) if 1 < uses[prefixes[end]] > uses[prefixes[end + 1]]]
-        # Where a conversation merely grows, the moving spots do better.
+        forks = [end for end in range(1, len(prefixes) - 1) if 1 < uses[prefixes[end]] > uses[prefixes[end + 1]]]
+        # Where a conversation merely grows, the newest message does better.
         forks = [end for end in forks if end <= prompt.messages_start or prompt.blocks[end].role != "assistant"]
-        for end in {*forks, prompt.system_start, prompt.messages_start}:
+        for end in {*forks[:2], *forks[-2:], prompt.system_start, prompt.messages_start}:
             if uses[prefixes[end]] > 1 and prefixes[end].tokens >= request.minimum:
-                spot = spot_at(prompt, end)
-                spots.setdefault(spot.rank, spot)
-                worth[spot.rank] += prefixes[end].tokens * (2 if spot.rank[0] <= SYSTEM else 1)
-    return [spots[rank] for rank in sorted((rank for rank, _ in worth.most_common(_FORKS_TRIED)), reverse=True)]
+                for place in places_at(prompt.blocks, end):
+                    worth[place] += prefixes[end].tokens * (1 if prompt.blocks[end - 1].section == MESSAGES else 2)
+    return [place for place, _ in worth.most_common(_FORKS_TRIED)]

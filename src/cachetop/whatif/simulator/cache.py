@@ -123,13 +123,11 @@ def _last_with_long_ttl(breakpoints: Sequence[Breakpoint]) -> Breakpoint | None:
 
 def effect_of(requests: Iterable[Request]) -> Effect:
     """How much more these requests are billed, from an empty cache, than they were in the unchanged replay."""
-    cache, dollars, read, write, prompt, recent = Cache(), 0.0, 0, 0, 0, 0.0
+    cache, dollars, read, write, prompt = Cache(), 0.0, 0, 0, 0
     for request in requests:
         usage, was = cache.serve(request), request.unchanged
-        extra = cost_of(usage, request.rates).spend - was.dollars
-        dollars += extra
+        dollars += cost_of(usage, request.rates).spend - was.dollars
         read += usage.read - was.read
         write += usage.write - was.write
         prompt += request.tokens - was.prompt
-        recent += extra if request.is_recent else 0
-    return Effect(dollars, read, write, prompt, recent)
+    return Effect(dollars, read, write, prompt)

@@ -1,7 +1,7 @@
 """Recorded traffic, replayed unchanged and checked against its bills, ready to be replayed with a change."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from heapq import merge
 from operator import attrgetter
 
@@ -14,7 +14,6 @@ from cachetop.domain.causes.loss import prefix_usage
 from cachetop.domain.matching.index import is_judged
 from cachetop.domain.pricing.price_list import PriceList
 from cachetop.domain.pricing.prices import cost_of
-from cachetop.durations import DAY
 from cachetop.whatif.simulator.cache import Cache, effect_of
 from cachetop.whatif.simulator.from_bytes import Tree, link_bodies
 from cachetop.whatif.simulator.from_usage import link_counts
@@ -50,9 +49,28 @@ class Service(Struct, kw_only=True):
     tree: Tree
     prices: PriceList
 
-    def effect(self, changed: Iterable[Request]) -> Effect:
-        """Of sending these requests, in order of start, in place of the service's own."""
-        return effect_of(merge(changed, self.neighbours, key=attrgetter("start")) if self.neighbours else changed)
+    @property
+    def spend(self) -> float:
+        """In the unchanged replay."""
+        return sum(request.unchanged.dollars for request in self.requests)
+
+    def effect(self) -> Effect:
+        """Of sending its requests in place of those that were recorded."""
+        return effect_of(merge(self.requests, self.neighbours, key=attrgetter("start")))
+
+    def sending(self, requests: Iterable[Request]) -> "Service":
+        """With these requests, in order of start, in place of its own."""
+        return replace(self, requests=list(requests))
+
+    def unbound(self, is_mended: Callable[[Request], bool]) -> "Service":
+        """With some requests free to read more than their bills show, since what kept them from it has changed."""
+        return self.sending(replace(each, ceiling=None) if is_mended(each) else each for each in self.requests)
+
+    def after(self, start: float) -> "Service":
+        """With only its later requests open to change."""
+        earlier = (request for request in self.requests if request.start <= start)
+        neighbours = list(merge(earlier, self.neighbours, key=attrgetter("start")))
+        return replace(self, requests=[each for each in self.requests if each.start > start], neighbours=neighbours)
 
 
 class Replay:
@@ -151,8 +169,6 @@ def _services(requests: Sequence[Request], tree: Tree, prices: PriceList) -> dic
     sharers = {frozenset(names) for names in users.values() if len(names) > 1}
     services = {}
     for name, its_own in own.items():
-        for request in its_own:
-            request.is_recent = request.start >= its_own[-1].start - DAY
         others = {other for names in sharers if name in names for other in names} - {name}
         neighbours = [request for request in requests if request.call.service in others] if others else []
         services[name] = Service(requests=its_own, neighbours=neighbours, tree=tree, prices=prices)

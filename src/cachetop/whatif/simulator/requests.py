@@ -1,13 +1,17 @@
 """A recorded call, reduced to what decides its bill: prefixes, breakpoints, tokens and a start time."""
 
 from collections.abc import Sequence
+from operator import sub
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.verdict import Finding
+from cachetop.domain.causes.breakpoints import is_explicit
 from cachetop.domain.causes.loss import prefix_usage
 from cachetop.domain.causes.timing import written_ttl
+from cachetop.domain.judge.working import Working
 from cachetop.domain.matching.index import whole_prompt
 from cachetop.domain.pricing.prices import Rates
 from cachetop.domain.prompts.prompt import Prompt
@@ -22,17 +26,20 @@ class BriefVerdict(Struct, frozen=True, kw_only=True, gc=False):
     """What the replay needs of a call's verdict. Most hits have equal ones, and share it."""
 
     missed: bool = False
-    cause: str | None = None
-    kind: str | None = None
-    path: str | None = None
-    place: str | None = None
-    offset: int | None = None
-    inferred: bool = False
+    finding: Finding | None = None
     lost: int = 0
     wasted: float = 0.0
     continues: bool = False
     """It takes over from the request that it was judged against, whose prefix nothing else will read."""
     ttl: int | None = None
+
+    @property
+    def cause(self) -> str | None:
+        return self.finding.cause if self.finding else None
+
+    @property
+    def path(self) -> str | None:
+        return self.finding.path if self.finding else None
 
 
 class Prefix:
@@ -71,8 +78,9 @@ class Effect(Struct, frozen=True, gc=False):
     read: int = 0
     write: int = 0
     prompt: int = 0
-    recent_dollars: float = 0.0
-    """In a difference, the part that falls on the service's latest day."""
+
+    def __sub__(self, other: "Effect") -> "Effect":
+        return Effect(*map(sub, astuple(self), astuple(other)))
 
 
 class Request(Struct, kw_only=True, gc=False):
@@ -99,8 +107,10 @@ class Request(Struct, kw_only=True, gc=False):
     """All that the bill shows was read, though the rules promise more."""
     waits: bool = False
     """It is held back until the response that writes its prefix has begun."""
-    is_recent: bool = False
-    """It lies within a day of its service's latest request."""
+    has_places: bool = False
+    """Breakpoints can be placed in it: it has a body, which was sent whole, and its bill gives its size."""
+    judged: tuple[Call, Working] | None = None
+    """Where its verdict is not the stored one, the call as it was judged, and the working."""
     unchanged: Effect = Effect()
     """Its bill in the unchanged replay. Predictions are differences from it, so errors common to both cancel."""
 
@@ -118,8 +128,10 @@ class Request(Struct, kw_only=True, gc=False):
 
     def breakpoint_at(self, end: int, ttl: int | None) -> Breakpoint:
         prefix = self.prefixes[end]
-        billed = (each.tokens for each in self.breakpoints if each.prefix is prefix)
-        return Breakpoint(prefix, next(billed, min(prefix.tokens, self.tokens)), ttl)
+        for own in self.breakpoints:
+            if own.prefix is prefix:
+                return Breakpoint(prefix, own.tokens, ttl)
+        return Breakpoint(prefix, min(prefix.tokens, self.tokens), ttl)
 
 
 def request_of(call: Call, verdict: BriefVerdict, rates: Rates) -> Request:
@@ -128,7 +140,15 @@ def request_of(call: Call, verdict: BriefVerdict, rates: Rates) -> Request:
     if prompt:
         billed = (replace(at, ttl=written_ttl(call, prompt, at.end) or at.ttl) for at in prompt.breakpoints)
         prompt = replace(prompt, breakpoints=tuple(billed))
+        rules = replace(rules, lookback=1) if is_explicit(prompt) else rules
+    is_joined = bool(prompt and (prompt.reply or rules.at_least)) and _holds_an_unsent_reply(prompt)
     return Request(
         call=call, verdict=verdict, rules=rules, rates=rates, start=call.ts or 0.0, tokens=usage.prompt,
         output=usage.output, minimum=minimum_for(rules, usage.cached), prompt=prompt,
+        has_places=prompt is not None and not (is_joined or call.details.server_tools),
     )  # fmt: skip
+
+
+def _holds_an_unsent_reply(prompt: Prompt | None) -> bool:
+    """Whether it continues a response by its id, so that most of its blocks are on the server."""
+    return prompt is not None and any(block.path.startswith("reply") for block in prompt.blocks)

@@ -1,6 +1,6 @@
 """Requests with other prompts than were recorded, sized from the bills of the originals."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,6 +12,8 @@ from cachetop.domain.prompts.rules import rules_for
 from cachetop.whatif.simulator.from_bytes import pin, prefixes_of, set_breakpoints, settle_sizes
 from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Request
+
+Blocks = tuple[Block, ...]
 
 
 class Pair(NamedTuple):
@@ -54,8 +56,8 @@ def spliced(prompt: Prompt, start: int, stop: int, blocks: Sequence[Block]) -> P
     )
 
 
-def rewritten(service: Service, calls: Mapping[str, Call], *, moved: bool = False) -> list[Request]:
-    """The service's requests, with these calls in place of the ones with their ids.
+def rewritten(service: Service, calls: Mapping[str, Call], *, moved: bool = False) -> Service:
+    """The service, with these calls in place of the ones with their ids.
 
     With `moved`, what left a prompt's blocks is still sent, after the last breakpoint.
     """
@@ -69,27 +71,42 @@ def rewritten(service: Service, calls: Mapping[str, Call], *, moved: bool = Fals
             new.rules = rules_for(call.provider, call.model)
             new.minimum = new.rules.minimum or request.minimum
         new.prefixes = prefixes_of(new, prompt, tree)
-        if not moved:
-            new.tokens = max(1, request.tokens + _tokens_added(request, -1, new, -1))
+        added = _tokens_added(request, -1, new, -1)
+        new.tokens = request.tokens if moved else max(1, request.tokens + added)
         # A stated cost sets the rates of its own model alone.
         rates_of = service.prices.rates if call.model == request.call.model else service.prices.listed_rates
         new.rates = rates_of(call, prompt=new.tokens) or request.rates
         _pin_marked_prefix(request, new, prompt)
+        pin(new.prefixes[-1], max(1, min(request.prefixes[-1].tokens, request.tokens) + added))
         changed[call.id] = new, prompt
     settle_sizes(new for new, _ in changed.values())
     for new, prompt in changed.values():
         set_breakpoints(new, prompt)
-    return [changed[each.call.id][0] if each.call.id in changed else each for each in service.requests]
+    requests = [changed[each.call.id][0] if each.call.id in changed else each for each in service.requests]
+    return replace(service, requests=requests, tree=tree)
+
+
+def with_sections(
+    service: Service, sections: Sequence[int], steady: Callable[[Blocks], Blocks], *, moved: bool = False
+) -> Service:
+    """With the blocks of these sections, which adjoin, made steady in every request."""
+    calls = {}
+    for request in service.requests:
+        if prompt := request.prompt:
+            start, stop = prompt.bounds(sections[0])[0], prompt.bounds(sections[-1])[1]
+            if (blocks := steady(prompt.blocks[start:stop])) != prompt.blocks[start:stop]:
+                calls[request.call.id] = replace(request.call, prompt=spliced(prompt, start, stop, blocks))
+    return rewritten(service, calls, moved=moved)
 
 
 def _pin_marked_prefix(old: Request, new: Request, prompt: Prompt) -> None:
-    cached = prefix_usage(old.call).cached
-    if cached and old.prompt and old.rules.marked and not old.call.details.server_tools:
+    is_billed = prefix_usage(old.call).cached and old.rules.marked and not old.call.details.server_tools
+    if is_billed and old.prompt and old.breakpoints:
         added = _tokens_added(old, old.prompt.marked_end, new, prompt.marked_end)
-        pin(new.prefixes[prompt.marked_end], max(0, cached + added))
+        pin(new.prefixes[prompt.marked_end], max(0, old.breakpoints[-1].tokens + added))
 
 
 def _tokens_added(old: Request, old_end: int, new: Request, new_end: int) -> int:
     """At the original's own rate of tokens to bytes."""
     weight = new.prefixes[new_end].weight - old.prefixes[old_end].weight
-    return round(weight * old.tokens / max(1, old.prefixes[-1].weight))
+    return round(weight * min(old.prefixes[-1].tokens, old.tokens) / max(1, old.prefixes[-1].weight))

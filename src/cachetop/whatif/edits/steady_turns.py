@@ -5,22 +5,23 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call
-from cachetop.domain.matching.baseline import relate
+from cachetop.domain.matching.baseline import Baseline, relate
 from cachetop.domain.matching.repeats import repeated_messages
 from cachetop.domain.prompts.prompt import Prompt
-from cachetop.whatif.options.rewriting import Pair, pairs_in, rewritten, spliced
+from cachetop.whatif.edits.rewriting import Pair, pairs_in, rewritten, spliced
+from cachetop.whatif.remedies import Remedy
 from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Request
 
 
-def keep_history(service: Service, misses: Sequence[Pair]) -> list[Request]:
+def keep_history(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
     """Each turn sends the earlier ones as they were first sent, and then what is new."""
     missed = {miss.request.call.id for miss in misses}
     rewrites: dict[str, Call] = {}
     restored: dict[str, int] = {}
     for request, new, earlier, old in pairs_in(service.requests):
         name, kept = request.call.id, rewrites.get(earlier.call.id)
-        if name in missed and (baseline := relate(request.call, new, earlier.call, old, request.rules)):
+        if name in missed and (baseline := _baseline_of(request, new, earlier, old)):
             old_end, new_end = baseline.old_end, baseline.new_end
         elif kept and (equal := repeated_messages(old, new, request.rules).equal) >= restored[earlier.call.id]:
             old_end, new_end = old.messages_start + equal, new.messages_start + equal
@@ -34,6 +35,13 @@ def keep_history(service: Service, misses: Sequence[Pair]) -> list[Request]:
     return rewritten(service, rewrites)
 
 
+def _baseline_of(request: Request, new: Prompt, earlier: Request, old: Prompt) -> Baseline | None:
+    """Prompts with no breakpoint count as changed only in the working that gave them some."""
+    if request.judged:
+        return request.judged[1].baseline
+    return relate(request.call, new, earlier.call, old, request.rules)
+
+
 def _changed_messages(sent: Prompt, restored: Prompt) -> int:
     """How many message blocks a later request must repeat to carry the same edit, and at least one."""
     count = len(sent.blocks) - sent.messages_start
@@ -44,9 +52,9 @@ def _changed_messages(sent: Prompt, restored: Prompt) -> int:
     return max(1, count)
 
 
-def hold_setting(service: Service, misses: Sequence[Pair], path: str | None) -> list[Request]:
-    """`path` is `model`, a keyed parameter, or None for the workspace or upstream."""
-    missed = {miss.request.call.id for miss in misses}
+def hold_setting(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
+    """The remedy's place is `model`, a keyed parameter, or None for the workspace or upstream."""
+    path, missed = remedy.place, {miss.request.call.id for miss in misses}
     rewrites: dict[str, Call] = {}
     for request, new, earlier, _ in pairs_in(service.requests):
         call, held = request.call, rewrites.get(earlier.call.id)
@@ -55,6 +63,11 @@ def hold_setting(service: Service, misses: Sequence[Pair], path: str | None) -> 
         if call.id in missed or (held and follows and (request.verdict.continues or path != "model")):
             rewrites[call.id] = _with_setting(call, new, held or earlier.call, path)
     return rewritten(service, rewrites)
+
+
+def wait_for_the_writer(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
+    """A fan-out waits for the first token of its first request."""
+    return service.sending(replace(request, waits=True) for request in service.requests)
 
 
 def _setting(call: Call, path: str | None) -> str | None:

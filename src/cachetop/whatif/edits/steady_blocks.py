@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import TypeVar
 
@@ -12,12 +12,11 @@ from msgspec.structs import replace
 from cachetop.domain.diff.spans import changed_span, classify, volatile_spans
 from cachetop.domain.prompts.blocks import strings_in, tool_name, value_of
 from cachetop.domain.prompts.prompt import SYSTEM, TOOLS, Block, digest_of, shared_blocks, shared_length
-from cachetop.whatif.options.rewriting import Pair, rewritten, spliced
+from cachetop.whatif.edits.rewriting import Blocks, Pair, with_sections
+from cachetop.whatif.remedies import Remedy
 from cachetop.whatif.simulator.replay import Service
-from cachetop.whatif.simulator.requests import Request
 
 T = TypeVar("T", bound=Hashable)
-_Blocks = tuple[Block, ...]
 
 _TEMPLATES_TRIED = 32
 _MOST_SPANS = 12
@@ -27,7 +26,7 @@ _SHORT_LINE = 100
 """A line up to this long moves whole, label and all."""
 
 
-def move_volatile_spans(service: Service, misses: Sequence[Pair], kind: str) -> list[Request]:
+def move_volatile_spans(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
     """Blocks that differ only in times, or only in identifiers, become one block without them."""
     paths = {now.path for _, now in _changed_blocks(misses)}
     templates: deque[tuple[Block, str]] = deque(maxlen=_TEMPLATES_TRIED)
@@ -36,7 +35,7 @@ def move_volatile_spans(service: Service, misses: Sequence[Pair], kind: str) -> 
     for block in _blocks_at(service, paths):
         text = _text(block)
         for first, first_text in templates:
-            if (size := _volatile_size(first_text, text, kind)) is not None:
+            if (size := _volatile_size(first_text, text, remedy.kind)) is not None:
                 first_of[block] = first_of[first] = first
                 cut[first] = max(size, cut.get(first, 0))
                 break
@@ -45,7 +44,7 @@ def move_volatile_spans(service: Service, misses: Sequence[Pair], kind: str) -> 
     return _replacing(service, {block: _without(first, cut[first]) for block, first in first_of.items()}, moved=True)
 
 
-def move_edits(service: Service, misses: Sequence[Pair]) -> list[Request]:
+def move_edits(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
     """The variants of a block become what they have in common, and the rest is sent after the prefix."""
     steady = {}
     for variants in _families(_changed_blocks(misses)):
@@ -53,37 +52,43 @@ def move_edits(service: Service, misses: Sequence[Pair]) -> list[Request]:
     return _replacing(service, steady, moved=True)
 
 
-def hold_blocks(service: Service, misses: Sequence[Pair]) -> list[Request]:
+def hold_blocks(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
     """The variants of a block are all sent as the first was."""
     steady = {block: variants[0] for variants in _families(_changed_blocks(misses)) for block in variants}
     return _replacing(service, steady, moved=False)
 
 
-def sort_section(service: Service, section: int) -> list[Request]:
+def sort_section(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
     """Blocks that are equal but for their order, or the order of anything in them, are sent as they first were."""
     content = cache(lambda block: _unordered(value_of(block)) if block.data else block.digest)
-    first: dict[frozenset[bytes], _Blocks] = {}
-    return _changing(service, [section], lambda blocks: first.setdefault(frozenset(map(content, blocks)), blocks))
+    first: dict[frozenset[bytes], Blocks] = {}
+    return with_sections(
+        service, [_section_of(remedy)], lambda blocks: first.setdefault(frozenset(map(content, blocks)), blocks)
+    )
 
 
-def unite_tools(service: Service, misses: Sequence[Pair]) -> list[Request]:
-    """Every tool that a conversation will need is sent from its first turn."""
+def send_all_blocks(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
+    """Every block that a conversation will need is sent from its first turn."""
     steady = {}
-    for lists in _families(_sections(misses, TOOLS)):
+    for lists in _families(_sections(misses, _section_of(remedy))):
         by_name: dict[Hashable, Block] = {}
         for block in dict.fromkeys(block for blocks in lists for block in blocks):
-            by_name.setdefault(tool_name(block) or block.digest, block)
+            by_name.setdefault((block.section == TOOLS and tool_name(block)) or block.digest, block)
         steady.update(dict.fromkeys(lists, tuple(by_name.values())))
-    return _changing(service, [TOOLS], lambda blocks: steady.get(blocks, blocks))
+    return with_sections(service, [_section_of(remedy)], lambda blocks: steady.get(blocks, blocks))
 
 
-def move_extra_blocks(service: Service, misses: Sequence[Pair]) -> list[Request]:
+def move_extra_blocks(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
     """Blocks of the system prompt that come and go are sent after the prefix."""
     steady = {}
     for lists in _families(_sections(misses, SYSTEM)):
         common = set.intersection(*({block.digest for block in blocks} for blocks in lists))
         steady.update(dict.fromkeys(lists, tuple(block for block in lists[0] if block.digest in common)))
-    return _changing(service, [SYSTEM], lambda blocks: steady.get(blocks, blocks), moved=True)
+    return with_sections(service, [SYSTEM], lambda blocks: steady.get(blocks, blocks), moved=True)
+
+
+def _section_of(remedy: Remedy) -> int:
+    return TOOLS if remedy.cause == "tools_changed" else SYSTEM
 
 
 def _text(block: Block) -> str:
@@ -103,7 +108,7 @@ def _varying_size(first: str, *others: str) -> int:
     return min(len(span.encode()), len(lines.encode()))
 
 
-def _volatile_size(first: str, other: str, kind: str) -> int | None:
+def _volatile_size(first: str, other: str, kind: str | None) -> int | None:
     """The weight that must leave the first text for the two to agree. None if something else differs too."""
     if not _may_be_alike(first, other):
         return None
@@ -155,7 +160,7 @@ def _changed_blocks(misses: Iterable[Pair]) -> Iterator[tuple[Block, Block]]:
         yield from zip(old.blocks[at : at + 1], new.blocks[at : at + 1], strict=False)
 
 
-def _sections(misses: Iterable[Pair], section: int) -> Iterator[tuple[_Blocks, _Blocks]]:
+def _sections(misses: Iterable[Pair], section: int) -> Iterator[tuple[Blocks, Blocks]]:
     for _, new, _, old in misses:
         yield old.blocks[slice(*old.bounds(section))], new.blocks[slice(*new.bounds(section))]
 
@@ -183,18 +188,5 @@ def _blocks_at(service: Service, paths: set[str]) -> list[Block]:
     return list(dict.fromkeys(block for preamble in preambles for block in preamble if block.path in paths))
 
 
-def _replacing(service: Service, steady: dict[Block, Block], *, moved: bool) -> list[Request]:
-    return _changing(service, [TOOLS, SYSTEM], lambda blocks: tuple(map(steady.get, blocks, blocks)), moved=moved)
-
-
-def _changing(
-    service: Service, sections: Sequence[int], steady: Callable[[_Blocks], _Blocks], *, moved: bool = False
-) -> list[Request]:
-    """With the blocks of these sections, which adjoin, made steady in every request."""
-    calls = {}
-    for request in service.requests:
-        if prompt := request.prompt:
-            start, stop = prompt.bounds(sections[0])[0], prompt.bounds(sections[-1])[1]
-            if (blocks := steady(prompt.blocks[start:stop])) != prompt.blocks[start:stop]:
-                calls[request.call.id] = replace(request.call, prompt=spliced(prompt, start, stop, blocks))
-    return rewritten(service, calls, moved=moved)
+def _replacing(service: Service, steady: dict[Block, Block], *, moved: bool) -> Service:
+    return with_sections(service, [TOOLS, SYSTEM], lambda blocks: tuple(map(steady.get, blocks, blocks)), moved=moved)

@@ -1,0 +1,65 @@
+"""A plan as phrases, which every form shares, and as lines for a terminal. They may hold logged text."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from cachetop.app.output.lines import style
+from cachetop.app.text.tables import wrapped
+from cachetop.explain.wording import a_month, capitalised, dollars
+
+if TYPE_CHECKING:
+    from cachetop.explain.savings.plans import Plan, PlanStep
+
+HOW_TO_APPLY = "`cachetop whatif --save FILE` saves the steps that cachetop can apply, for `cachetop run --apply FILE`."
+_NARROWEST_TEXT = 24
+
+
+class StepText(NamedTuple):
+    adds: str
+    """Nothing, for a step that pays only with a later one."""
+    title: str
+    whose: str
+    advice: str
+    automatic: bool
+
+
+class PlanText(NamedTuple):
+    service: str
+    saves: str
+    """Such as "~$1.24 of $1.49 (83%)"."""
+    remark: str
+    """Its saving a month, which requests it is priced on, and any doubt."""
+    steps: list[StepText]
+
+
+def plan_text(plan: "Plan") -> PlanText:
+    share = f" ({min(1, plan.saving / plan.spend):.0%})" if plan.spend else ""
+    monthly = a_month(plan.usd_per_month) if plan.usd_per_month and plan.usd_per_month >= 0.01 else ""
+    return PlanText(
+        service=plan.service or "",
+        saves=f"{dollars(plan.saving, estimated=True)} of {dollars(plan.spend)}{share}",
+        remark="; ".join(filter(None, (plan.extent, monthly, plan.caveat))),
+        steps=list(map(_step_text, plan.steps)),
+    )
+
+
+def _step_text(step: "PlanStep") -> StepText:
+    whose = "cachetop can apply it" if step.automatic else "needs a change of code" if step.in_code else "yours to make"
+    adds = dollars(step.saving, estimated=True) if step.saving else ""
+    return StepText(adds, step.advice.label, whose, step.advice.fix, step.automatic)
+
+
+def plan_lines(plans: "Sequence[Plan]", width: int | None) -> Iterator[str]:
+    """With colours, for `show`. Each plan ends with an empty line."""
+    for plan in map(plan_text, plans):
+        name = f" for {style(plan.service, fg='cyan', bold=True)}" if plan.service else ""
+        yield f"{style('The plan', bold=True)}{name} saves {style(plan.saves, fg='green', bold=True)}"
+        yield from (style(line, dim=True) for line in wrapped(capitalised(plan.remark), width) if line)
+        size = max(len(step.adds) for step in plan.steps)
+        indent = " " * (size + 6)
+        room = width and max(_NARROWEST_TEXT, width - len(indent))
+        for number, step in enumerate(plan.steps, 1):
+            whose = style(step.whose, fg="green" if step.automatic else "yellow")
+            yield f" {number}. {style(step.adds.rjust(size), fg='green')}  {style(step.title, bold=True)}  {whose}"
+            yield from (indent + line for line in wrapped(step.advice, room))
+        yield ""

@@ -1,0 +1,1 @@
+"""The replay of each change: a service's requests as they would have been sent."""

@@ -1,0 +1,175 @@
+"""The best set of changes for a service, replayed together, since one fault hides another."""
+
+from collections.abc import Collection, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from cachetop.changes.breakpoints import Mark, SetTtl
+from cachetop.domain.problems.problem import ProblemKey
+from cachetop.whatif.edits.edit import edited
+from cachetop.whatif.options.faults import Fault, faults_in, in_prompt_order, judged_again
+from cachetop.whatif.options.menu import Option
+from cachetop.whatif.options.placement import SEARCHED_REQUESTS, best_caching
+from cachetop.whatif.remedies import Change, Remedy
+from cachetop.whatif.simulator.replay import Service
+from cachetop.whatif.simulator.requests import Effect
+
+WORTH_A_STEP = 0.01
+"""The share of a service's spend that a step must save. A replay is not exact enough to promise less."""
+_MOST_FIXES = 6
+"""Each takes a replay and a search of its own. A program with more faults finds the rest in its next plan."""
+Changes = tuple[Change, ...]
+
+
+class Freedom(NamedTuple):
+    """What a plan may ask of one service."""
+
+    ttls: tuple[int, ...]
+    can_edit_code: bool = True
+    can_apply: bool = True
+    """cachetop can edit its requests."""
+    has_only_a_ttl: bool = False
+    """It has a setting for the longest of `ttls`, and for nothing else."""
+    left_out: Collection[ProblemKey] = ()
+    """Problems that have stopped, or that are someone else's."""
+
+
+class Step(NamedTuple):
+    option: Option
+    """With the effect of this step and all before it."""
+    saving: float
+    """What it adds. One that pays only with a later step has 0, and that step has what they save together."""
+    alone: float
+    """What it adds if the later steps are not taken."""
+    automatic: bool
+    """cachetop can apply it now. Breakpoints that pay only after a change of code are not."""
+
+
+def plan_for(service: Service, freedom: Freedom) -> list[Step]:
+    """The automatic steps come first, and never cost more than they save. Empty where nothing is worth a step."""
+    whole = _Replays(service)
+    is_long = len(service.requests) > SEARCHED_REQUESTS and any(request.prompt for request in service.requests)
+    search = _Search(_Replays(service.sending(service.requests[-SEARCHED_REQUESTS:])) if is_long else whole, freedom)
+    early, late = search.best()
+    if whole.saving(early) < 0:
+        early, late = (), (*early, *late)
+    changes = (*early, *late)
+    if (total := whole.saving(changes)) <= service.spend * WORTH_A_STEP:
+        return []
+    steps, shown = [], 0.0
+    for count, change in enumerate(changes, 1):
+        fault, so_far = search.faults.get(change), whole.saving(changes[:count])
+        option = Option(
+            change=change, effect=whole.effect(changes[:count]), fault=fault, estimated=change in search.estimates
+        )
+        saving = min(total, max(shown, so_far)) - shown
+        steps.append(Step(option, saving, so_far - whole.saving(changes[: count - 1]), count <= len(early)))
+        shown += saving
+    return steps
+
+
+class _Replays:
+    """One service after any series of changes. Each series is replayed once."""
+
+    def __init__(self, service: Service) -> None:
+        self.service, self._unchanged = service, service.effect()
+        self.judged = cache(lambda changes: judged_again(self.after(changes)))
+        self._after, self.effect = cache(self._edited), cache(self._effect)
+
+    def after(self, changes: Changes) -> Service:
+        """Breakpoints are placed last, as they are on a request that the changed code has built."""
+        return self._after(tuple(sorted(changes, key=lambda change: isinstance(change, Mark | SetTtl))))
+
+    def saving(self, changes: Changes) -> float:
+        return 0.0 - self.effect(changes).dollars
+
+    def _edited(self, changes: Changes) -> Service:
+        if not changes:
+            return self.service
+        earlier, last = changes[:-1], changes[-1]
+        return edited(self.judged(earlier) if isinstance(last, Remedy) else self._after(earlier), last)
+
+    def _effect(self, changes: Changes) -> Effect:
+        return self.after(changes).effect() - self._unchanged if changes else Effect()
+
+
+class _Search:
+    def __init__(self, replays: _Replays, freedom: Freedom) -> None:
+        self._replays, self._freedom = replays, freedom
+        self._worthwhile = replays.service.spend * WORTH_A_STEP
+        self._caching = cache(self._best_caching)
+        self.faults: dict[Change, Fault] = {}
+        self.estimates: set[Change] = set()
+
+    def best(self) -> tuple[Changes, Changes]:
+        """The steps that cachetop can apply now, and the rest."""
+        fixes = self._worth_making(self._fixes())
+        early = tuple(change for change in fixes if self._freedom.can_apply and not isinstance(change, Remedy))
+        by_hand = tuple(change for change in fixes if change not in early)
+        final = self._caching(fixes)
+        if not self._freedom.can_apply:
+            return (), self._in_best_order((), by_hand, final)
+        if not by_hand:
+            return (*early, *final), ()
+        # To take out breakpoints now, and put them back after the change of code, would be no step forward.
+        first = max(final, self._caching(early, False), key=lambda each: self._replays.saving((*early, *each)))
+        if self._adds(early, first) <= self._worthwhile:
+            first = ()
+        last = () if first == final else self._caching((*fixes, *first))
+        return (*early, *first), self._in_best_order((*early, *first), by_hand, last)
+
+    def _fixes(self) -> Changes:
+        """Mends the first fault and looks again, until none is left."""
+        fixes: Changes = ()
+        tried: set[Remedy] = set()
+        while len(fixes) < _MOST_FIXES:
+            service = self._replays.judged(fixes)
+            faults = (each for each in in_prompt_order(faults_in(service)) if each.remedy not in tried)
+            if (fault := next(filter(self._is_open, faults), None)) is None:
+                break
+            tried.add(fault.remedy)
+            change = fault.change(service)
+            if change not in fixes and (self._freedom.can_edit_code or not isinstance(change, Remedy)):
+                fixes, self.faults[change] = (*fixes, change), fault
+                self.estimates.update([change] if fault.is_estimated(service) else ())
+        return fixes
+
+    def _is_open(self, fault: Fault) -> bool:
+        """The search for breakpoints and TTLs answers their faults."""
+        if fault.remedy.action in ("mark", "lengthen_ttl") or set(fault.problems) <= set(self._freedom.left_out):
+            return False
+        if fault.remedy.action == "look_into" and any(request.judged for request in fault.losers):
+            return False  # Only a real bill is evidence of it.
+        return sum(request.verdict.wasted for request in fault.losers) > self._worthwhile
+
+    def _worth_making(self, fixes: Changes) -> Changes:
+        """Without those that add too little, or cost more, as a history that is never trimmed can."""
+        for remedy in reversed(fixes):
+            rest = tuple(other for other in fixes if other != remedy)
+            if self._best_saving(fixes) - self._best_saving(rest) <= self._worthwhile:
+                fixes = rest
+        return fixes
+
+    def _best_saving(self, fixes: Changes) -> float:
+        return self._replays.saving((*fixes, *self._caching(fixes)))
+
+    def _best_caching(self, before: Changes, may_remove: bool = True) -> Changes:
+        change: Change | None = SetTtl(self._freedom.ttls[-1]) if self._freedom.has_only_a_ttl else None
+        change = change or best_caching(self._replays.after(before), self._freedom.ttls, may_remove=may_remove)
+        return (change,) if change and self._adds(before, (change,)) > self._worthwhile else ()
+
+    def _adds(self, before: Changes, more: Changes) -> float:
+        return self._replays.saving((*before, *more)) - self._replays.saving(before)
+
+    def _in_best_order(self, before: Changes, fixes: Changes, caching: Changes) -> Changes:
+        """The breakpoints go where the most steps pay by themselves, and else last."""
+
+        def paying(order: Sequence[Change]) -> int:
+            savings = [self._replays.saving((*before, *order[:count])) for count in range(len(order) + 1)]
+            return sum(
+                (later > earlier + self._worthwhile) - (later < earlier - self._worthwhile)
+                for earlier, later in pairwise(savings)
+            )
+
+        return max(((*fixes[:at], *caching, *fixes[at:]) for at in range(len(fixes), -1, -1)), key=paying)
