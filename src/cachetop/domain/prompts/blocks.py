@@ -9,16 +9,15 @@ import msgspec
 from cachetop.domain.prompts.credentials import without_credentials
 from cachetop.domain.prompts.hashed_text import hashed_excess, is_hashed, read_hashed
 from cachetop.domain.prompts.jsontext import ANY
+from cachetop.domain.prompts.layouts import BREAKPOINT_NAMES, kind_of, known_word
 from cachetop.domain.prompts.limits import DEEPEST_BLOCK, is_too_deep
 from cachetop.domain.prompts.prompt import TOOLS, Block, digest_of
-from cachetop.domain.prompts.protocol_words import OTHER, is_protocol_word
 from cachetop.domain.prompts.rules import FIVE_MINUTES
 from cachetop.durations import HOUR
 
 MEDIA_WEIGHT = 6000
 """An image costs about as many tokens as this many bytes of text, whatever its size."""
 
-_BREAKPOINTS = ("cache_control", "prompt_cache_breakpoint")
 _PAYLOADS = frozenset({"data", "bytes", "file_data", "url", "image_url"})
 _MEDIA_KINDS = frozenset(
     {"image", "document", "file", "input_file", "fileData", "audio", "input_audio", "video", "video_url"}
@@ -28,14 +27,6 @@ _HEAD = 1024
 """Bytes. Where text is hashed, it shows within these."""
 _FILE = re.compile(r"<file [0-9a-f]{16}, [\d,]+ bytes>")
 _TTL = re.compile(r"(\d{1,4})([smh])")
-_KINDS = {
-    "input_text": "text", "output_text": "text",
-    "function_call": "tool_use", "function": "tool_use", "toolUse": "tool_use", "functionCall": "tool_use",
-    "custom_tool_call_output": "tool_result", "function_result": "tool_result",
-    "function_call_output": "tool_result", "toolResult": "tool_result", "functionResponse": "tool_result",
-    "image_url": "image", "input_image": "image", "inlineData": "image",
-    "thought": "thinking", "redacted_thinking": "thinking", "reasoning": "thinking", "reasoningContent": "thinking",
-}  # fmt: skip
 
 
 def ttl_of(breakpoint: object, default: int = FIVE_MINUTES) -> int:
@@ -50,7 +41,7 @@ def breakpoint_of(element: object) -> object:
         return None
     parts = element.get("content") or element.get("output")
     for part in (element, *(parts if isinstance(parts, list) else ())):
-        for name in _BREAKPOINTS:
+        for name in BREAKPOINT_NAMES:
             if isinstance(part, dict) and part.get(name):
                 return part[name]
     return None
@@ -62,7 +53,7 @@ def make_block(element: object, section: int, path: str, role: str) -> Block:
     Raises `RecursionError` for one that is nested too deeply.
     """
     value = without_credentials(_normalised(element))
-    kind = "tool" if section == TOOLS else _kind_of(value)
+    kind = "tool" if section == TOOLS else kind_of(value)
     media: list[str] = []
     if kind not in ("tool", "text", "tool_use"):
         value = _without_media(value, media)
@@ -70,7 +61,7 @@ def make_block(element: object, section: int, path: str, role: str) -> Block:
     if data.count(b"{") + data.count(b"[") > DEEPEST_BLOCK and is_too_deep(value):
         raise RecursionError("a block is nested too deeply")
     weight = len(data) + len(media) * MEDIA_WEIGHT + (hashed_excess(data) if is_hashed(data[:_HEAD]) else 0)
-    return Block(digest_of(role.encode() + data), section, path, _known(role), kind, weight, data)
+    return Block(digest_of(role.encode() + data), section, path, known_word(role), kind, weight, data)
 
 
 def is_file(text: str) -> bool:
@@ -141,7 +132,7 @@ def _normalised(element: object) -> dict[str, Any]:
     value = {
         name: member
         for name, member in sorted(element.items(), key=_field_order)
-        if name not in _BREAKPOINTS and member is not None and member is not False and member != []
+        if name not in BREAKPOINT_NAMES and member is not None and member is not False and member != []
     }
     if value.get("type") in ("input_text", "output_text"):
         value["type"] = "text"
@@ -156,18 +147,6 @@ def _normalised(element: object) -> dict[str, Any]:
 
 def _field_order(member: tuple[str, object]) -> tuple[bool, str]:
     return member[0] != "name", member[0]
-
-
-def _kind_of(value: dict[str, Any]) -> str:
-    name = value.get("type")
-    if not isinstance(name, str):
-        name = "text" if "text" in value else next((key for key in value if key in _KINDS), next(iter(value), ""))
-    return _KINDS.get(name) or _known(name)
-
-
-def _known(word: str) -> str:
-    """A block's role and kind outlive its text."""
-    return word if is_protocol_word(word) else OTHER
 
 
 def _without_media(value: Any, media: list[str]) -> Any:

@@ -1,15 +1,37 @@
-"""Where each API keeps its tools, system prompt and messages."""
+"""Where each API keeps its tools, system prompt and messages. Standard library only: the hook imports it."""
 
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
-from cachetop.domain.prompts.unkeyed import billing_line_in, is_deferred
+from cachetop.domain.prompts.hashed_text import BILLING_HEADER
+from cachetop.domain.prompts.protocol_words import OTHER, is_protocol_word
 
 Api = Literal["anthropic", "chat", "responses", "gemini", "interactions", "converse"]
 Element = tuple[str, object]
 """A path, and what stands there."""
+BREAKPOINT_NAMES = ("cache_control", "prompt_cache_breakpoint")
 _USER_ITEMS = ("user_input", "text", "image", "audio", "video", "document")
+_KINDS = {
+    "input_text": "text", "output_text": "text",
+    "function_call": "tool_use", "function": "tool_use", "toolUse": "tool_use", "functionCall": "tool_use",
+    "custom_tool_call_output": "tool_result", "function_result": "tool_result",
+    "function_call_output": "tool_result", "toolResult": "tool_result", "functionResponse": "tool_result",
+    "image_url": "image", "input_image": "image", "inlineData": "image",
+    "thought": "thinking", "redacted_thinking": "thinking", "reasoning": "thinking", "reasoningContent": "thinking",
+}  # fmt: skip
+
+
+def billing_line_in(system: object) -> str | None:
+    """The line with which Claude Code opens its system prompt, and which Anthropic takes out."""
+    first = system[0] if isinstance(system, list) and system else None
+    text = first.get("text") if isinstance(first, dict) else None
+    return text if isinstance(text, str) and text.startswith(BILLING_HEADER) else None
+
+
+def is_deferred(tool: object) -> bool:
+    """Whether a tool stays out of the prompt until a search loads it."""
+    return isinstance(tool, dict) and bool(tool.get("defer_loading"))
 
 
 def listed(value: object, path: str) -> Iterator[Element]:
@@ -108,3 +130,16 @@ def role_of(message: dict[str, Any]) -> str:
         is_answer = kind.endswith(("_output", "_response", "_result")) and kind != "model_output"
         return "user" if is_answer or kind in _USER_ITEMS else "assistant"
     return "assistant" if role == "model" else str(role)[:40]
+
+
+def kind_of(value: dict[str, Any]) -> str:
+    """The kind of an element that is not a tool, as `Block` names it."""
+    name = value.get("type")
+    if not isinstance(name, str):
+        name = "text" if "text" in value else next((key for key in value if key in _KINDS), next(iter(value), ""))
+    return _KINDS.get(name) or known_word(name)
+
+
+def known_word(word: str) -> str:
+    """A block's role and kind outlive its text."""
+    return word if is_protocol_word(word) else OTHER

@@ -6,21 +6,10 @@ from zlib import crc32
 import msgspec
 
 from cachetop.domain.prompts.hashed_text import BILLING_HEADER
+from cachetop.domain.prompts.layouts import billing_line_in, is_deferred
 from cachetop.domain.prompts.params import BILLING_LINE, DEFERRED_TOOLS, spelled
 
 _FIGURES = re.compile(r"(?<=[=.])[0-9a-f]+\b")
-
-
-def billing_line_in(system: object) -> str | None:
-    """The line with which Claude Code opens its system prompt, and which Anthropic takes out."""
-    first = system[0] if isinstance(system, list) and system else None
-    text = first.get("text") if isinstance(first, dict) else None
-    return text if isinstance(text, str) and text.startswith(BILLING_HEADER) else None
-
-
-def is_deferred(tool: object) -> bool:
-    """Whether a tool stays out of the prompt until a search loads it."""
-    return isinstance(tool, dict) and bool(tool.get("defer_loading"))
 
 
 def checksums_in(section: object) -> dict[str, str]:
