@@ -3,12 +3,15 @@
 import os
 import signal
 import socket
+from pathlib import Path
 
 import click
 
 from cachetop.app.options import Labels, label_option
 from cachetop.app.output.lines import show
-from cachetop.app.recording import counting_unrecorded, given_labels, service_option
+from cachetop.app.recording import applied_lines, apply_option, counting_unrecorded, given_labels, service_option
+from cachetop.collectors.capture.applying.applier import Applier
+from cachetop.collectors.capture.applying.plans import plans_with_steps
 from cachetop.collectors.capture.proxy import upstreams
 from cachetop.collectors.capture.spool.recorder import Recorder
 from cachetop.errors import CachetopError
@@ -27,9 +30,10 @@ DEFAULT_PORT = 8787
     help="The port on 127.0.0.1; 0 takes a free one.",
 )
 @click.option("--upstream", metavar="URL", help="Forward everything here, instead of to each vendor.")
+@apply_option
 @service_option
 @label_option
-def command(port: int, upstream: str | None, service: str | None, labels: Labels) -> None:
+def command(port: int, upstream: str | None, plan_file: Path | None, service: str | None, labels: Labels) -> None:
     """Record any client that can set a base URL.
 
     A reverse proxy on loopback for the APIs of Anthropic, OpenAI and Gemini, and for compatible servers.
@@ -38,9 +42,11 @@ def command(port: int, upstream: str | None, service: str | None, labels: Labels
 
     route = upstreams.by_vendor if upstream is None else upstreams.fixed(upstream)
     settings = load_settings()
+    plans = plans_with_steps(plan_file) if plan_file else []
     stop, stopper = socket.socketpair()
     with stop, stopper, _listen(port) as listener, counting_unrecorded() as tally:
         recorder = Recorder(spool_path(), settings, labels=given_labels(labels, service), tally=str(tally))
+        recorder.applier = Applier(plans) if plans else None
         port = listener.getsockname()[1]
         if upstream and upstreams.is_loopback_port(upstream, port):
             raise CachetopError("the upstream is the proxy itself: choose another --port")
@@ -57,6 +63,8 @@ def command(port: int, upstream: str | None, service: str | None, labels: Labels
             err=True,
         )
         serve_until_readable(stop, {listener: route}, recorder)
+        if recorder.applier:
+            show(*applied_lines(recorder.applier), err=True)
 
 
 def _listen(port: int) -> socket.socket:

@@ -1,13 +1,14 @@
 """A loopback stand-in for five APIs, which keeps its own bill. It imports nothing from cachetop."""
 
 import json
+import re
 import time
 import uuid
 from os.path import commonprefix
 from urllib.parse import unquote
 
 from tests.capture.upstream import Answer, Upstream, aws_frame, sse, streamed, whole
-from tests.provider import Provider
+from tests.provider import Provider, Refused
 
 OUTPUT_TOKENS = 2
 
@@ -19,6 +20,13 @@ class Vendors(Upstream):
         self._anthropic, self._prompts = Provider(), []
 
     def answer(self, seen):
+        self.seen.append(seen)
+        try:
+            return self.script.pop(0) if self.script else self._routed(seen)
+        except Refused as refusal:
+            return whole({"type": "error", "error": {"type": "invalid_request_error", "message": str(refusal)}}, 400)
+
+    def _routed(self, seen):
         path, body = seen.path.partition("?")[0], json.loads(seen.body or b"{}")
         if path == "/v1/messages":
             return self._messages(body)
@@ -30,6 +38,8 @@ class Vendors(Upstream):
             return self._gemini(body, *path.rpartition("/")[2].split(":"))
         if path.endswith("/interactions"):
             return self._interaction(body)
+        if path.endswith(("/invoke", ":rawPredict")):
+            return self._messages(body | {"model": re.search(r"claude[\w-]+", path)[0]})
         if path.startswith("/model/"):
             return self._converse(body, *unquote(path).split("/")[2:])
         return whole({}, 404)
@@ -85,10 +95,22 @@ class Vendors(Upstream):
         frames = [aws_frame(event, name.encode()) for name, event in events.items()]
         return Answer(frames, headers=headers | {"content-type": "application/vnd.amazon.eventstream"})
 
+    def _bill_through_a_gateway(self, body):
+        """As `_bill_longest_prefix`, for a Chat request that goes on to Claude."""
+        turns = [turn for turn in body["messages"] if turn["role"] != "system"]
+        system = [part for turn in body["messages"] if turn["role"] == "system" for part in _parts(turn["content"])]
+        model = body["model"].rpartition("/")[2]
+        self._bill_breakpoints({"model": model, "tools": body.get("tools", []), "system": system, "messages": turns})
+        bill = self.bills[-1]
+        return bill["uncached"] + bill["read"] + bill["write"], bill["read"]
+
     def _chat(self, body):
-        prompt, read = self._bill_longest_prefix(body["messages"])
+        is_claude = "claude" in body["model"]
+        prompt, read = self._bill_through_a_gateway(body) if is_claude else self._bill_longest_prefix(body["messages"])
         usage = {"prompt_tokens": prompt, "completion_tokens": OUTPUT_TOKENS, "total_tokens": prompt + OUTPUT_TOKENS}
         usage["prompt_tokens_details"] = {"cached_tokens": read}
+        if is_claude:
+            usage["prompt_tokens_details"]["cache_write_tokens"] = self.bills[-1]["write"]
         head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "model": body["model"], "created": int(time.time())}
         said, choice = {"role": "assistant", "content": "Done."}, {"index": 0, "finish_reason": "stop"}
         if not body.get("stream"):
@@ -144,11 +166,15 @@ class Vendors(Upstream):
         return streamed(sse([created, {"event_type": "interaction.completed", "interaction": done}]))
 
 
+def _parts(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
 def _as_anthropic_blocks(parts):
     blocks = []
     for part in parts:
         if "cachePoint" in part:
-            blocks[-1]["cache_control"] = {"type": "ephemeral"}
+            blocks[-1]["cache_control"] = part["cachePoint"] | {"type": "ephemeral"}
         else:
             blocks.append({"type": "text", "text": part["text"]})
     return blocks

@@ -5,19 +5,23 @@ import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import perf_counter
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from cachetop.collectors.capture.exchanges.compression import MAX_BODY_BYTES
-from cachetop.collectors.capture.exchanges.exchange import Exchange, Record
+from cachetop.collectors.capture.exchanges.exchange import Exchange, Labels, Record
 from cachetop.collectors.capture.hook.call_site import caller
 from cachetop.collectors.capture.hook.carrying import current_tags
 from cachetop.collectors.capture.hook.watches import Watch, watches_now
 from cachetop.collectors.capture.spool import unrecorded
 from cachetop.collectors.capture.spool.failures import contained
 from cachetop.collectors.capture.spool.recorder import Recorder
-from cachetop.collectors.wire.paths import call_kind
+from cachetop.collectors.wire.paths import CallKind, call_kind
+
+if TYPE_CHECKING:
+    from cachetop.collectors.capture.applying.applier import Applier, Edit
 
 _WAITED_SECONDS = 0.002
 """A first read that took longer was waiting for the server. A quicker one says only when the program looked."""
@@ -28,6 +32,8 @@ in_the_proxy: ContextVar[bool] = ContextVar("cachetop_in_the_proxy", default=Fal
 """cachetop itself may run under `cachetop run`, and its proxy keeps its own records."""
 _sending_to: ContextVar[str | None] = ContextVar("cachetop_sending_to", default=None)
 """The host that a library above is sending a recorded call to, so that one below it does not record that again."""
+edit_in_hand: "ContextVar[Edit | None]" = ContextVar("cachetop_edit_in_hand", default=None)
+"""What a plan has done to the call that is being sent."""
 
 
 def listeners_to(url: str, http_client: object = None) -> list[Watch]:
@@ -42,6 +48,26 @@ def listeners_to(url: str, http_client: object = None) -> list[Watch]:
     return watches
 
 
+def applier_of(watches: list[Watch]) -> "Applier | None":
+    """That of the nearest watch with a plan."""
+    for watch in reversed(watches):
+        if watch.recorder and watch.recorder.applier:
+            return watch.recorder.applier
+    return None
+
+
+def service_of(watches: list[Watch]) -> str | None:
+    recorder = _recorder_of(watches)
+    return recorder.service_of(_labels_of(watches)) if recorder else None
+
+
+def kind_of_call(method: str, url: str, headers: Mapping[str, str], body: bytes | None) -> CallKind | None:
+    """None for a call that is not to a model."""
+    path = _parts_of(url)[1]
+    kind = call_kind(method, path, "anthropic-version" in headers)
+    return None if kind == "generation" and not _asks_a_model(path, headers, body) else kind
+
+
 def pass_by(reason: str, watches: list[Watch]) -> None:
     """Notes a model call that cannot be recorded."""
     if recorder := _recorder_of(watches):
@@ -52,13 +78,19 @@ def open_call(url: str, headers: Mapping[str, str], watches: list[Watch], exchan
     """Notes who is making a call, shows it to any observer, and returns what will record it."""
     exchange.call_site, exchange.framework = caller()
     exchange.note_request(url, headers)
-    exchange.labels = sum((watch.labels for watch in watches), ()) + current_tags()
+    exchange.labels = _labels_of(watches)
     if exchange.kind == "generation":
         # An observer of several clients has the same key in each, and sees a call once.
         for observer in {key: each for watch in watches for key, each in watch.observers.copy().items()}.values():
             observer(exchange)
-    recorder = _recorder_of(watches)
-    return recorder.record if recorder else lambda _: None
+    if not (recorder := _recorder_of(watches)):
+        return lambda _: None
+    if edit := edit_in_hand.get():
+        exchange.labels += edit.labels
+        return partial(edit.record, recorder.record)
+    if applier := applier_of(watches):
+        applier.pass_by(exchange.kind)
+    return recorder.record
 
 
 def begin(
@@ -66,12 +98,11 @@ def begin(
 ) -> "Attempt | None":
     """None for a call that is not watched or not to a model. `body` is None where it is streamed."""
     host, path = _parts_of(url)
-    kind = call_kind(method, path, "anthropic-version" in headers)
-    if kind is None:
+    if not (kind := kind_of_call(method, url, headers, body)):
         if method == "POST" and (reason := unrecorded.why_unreadable(path)):
             pass_by(reason, listeners_to(url, client))
         return None
-    if (kind == "generation" and not _asks_a_model(path, headers, body)) or not (watches := listeners_to(url, client)):
+    if not (watches := listeners_to(url, client)):
         return None
     exchange.kind, encoding = kind, headers.get("content-encoding", "")
     # Observers read the request of a call that has not ended.
@@ -165,6 +196,10 @@ class Attempt:
 def _parts_of(url: str) -> tuple[str, str]:
     parts = urlsplit(url)
     return parts.netloc.rpartition("@")[2], parts.path
+
+
+def _labels_of(watches: list[Watch]) -> Labels:
+    return sum((watch.labels for watch in watches), ()) + current_tags()
 
 
 def _recorder_of(watches: list[Watch]) -> Recorder | None:

@@ -14,6 +14,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from cachetop.collectors.capture.applying.applier import EDITED_KINDS, Edit
 from cachetop.collectors.capture.exchanges.compression import MAX_BODY_BYTES
 from cachetop.collectors.capture.exchanges.exchange import Exchange, Record
 from cachetop.collectors.capture.exchanges.socket_calls import SocketCalls
@@ -32,7 +33,7 @@ from cachetop.collectors.capture.proxy.upstreams import Route
 from cachetop.collectors.capture.spool import unrecorded
 from cachetop.collectors.capture.spool.failures import contained
 from cachetop.collectors.capture.spool.recorder import Recorder
-from cachetop.collectors.wire.paths import call_kind, is_unbilled
+from cachetop.collectors.wire.paths import CallKind, call_kind, is_unbilled
 
 _SHUTDOWN_SECONDS = 1
 _LOOKED_AT_BYTES = 1 << 20
@@ -59,6 +60,19 @@ class _Copy:
         return b"".join(self.chunks)
 
 
+class _Call:
+    """One sending of a request. `body` is the client's where that has been read, and None where it is streamed."""
+
+    def __init__(
+        self, request: web.BaseRequest, urls: list[URL], kind: CallKind | None, body: bytes | None, edit: Edit | None
+    ) -> None:
+        self.request, self.urls, self.kind, self.edit = request, urls, kind, edit
+        self.body = edit.body if edit and edit.body else body
+        self.exchange = Exchange(kind or "generation", labels=edit.labels if edit else ())
+        self.sent = _Copy(MAX_BODY_BYTES if kind else _LOOKED_AT_BYTES, request.headers.get("content-encoding", ""))
+        self.received = _Copy(MAX_BODY_BYTES if kind else 0)
+
+
 class _Proxy:
     def __init__(self, session: aiohttp.ClientSession, recorder: Recorder, writer: ThreadPoolExecutor) -> None:
         self._session, self._recorder, self._writer = session, recorder, writer
@@ -72,41 +86,46 @@ class _Proxy:
         if request.headers.get("upgrade", "").lower() == "websocket":
             return await self._carry_socket(request, urls)
         kind = call_kind(request.method, urls[0].path, "anthropic-version" in request.headers)
-        exchange = Exchange(kind or "generation")
-        sent = _Copy(MAX_BODY_BYTES if kind else _LOOKED_AT_BYTES, request.headers.get("content-encoding", ""))
-        received = _Copy(MAX_BODY_BYTES if kind else 0)
-        try:
-            return await self._forward(request, urls, exchange, sent, received)
-        finally:
-            exchange.duration_ms = exchange.elapsed_ms()
-            if kind:
-                self._writer.submit(self._record, exchange, sent, received)
-            elif request.method == "POST" and exchange.status == 200:
-                self._writer.submit(self._count_if_a_model_call, urls[0].path, sent)
+        body, edit = None, None
+        if (applier := self._recorder.applier) and kind and kind in EDITED_KINDS:
+            if 0 < (request.content_length or 0) <= MAX_BODY_BYTES:
+                await _invite_body(request)
+                body = await request.content.read()
+            headers = {name.lower(): value for name, value in request.headers.items()}
+            edit = applier.edit(kind, str(urls[0]), headers, body, self._recorder.service_of(()))
+        while True:
+            call = _Call(request, urls, kind, body, edit)
+            try:
+                reply = await self._forward(call)
+            finally:
+                self._finish(call)
+            if isinstance(reply, web.StreamResponse):
+                return reply
+            edit = reply
 
-    async def _forward(
-        self, request: web.BaseRequest, urls: list[URL], exchange: Exchange, sent: _Copy, received: _Copy
-    ) -> web.StreamResponse:
-        if request.headers.get("expect", "").lower() == "100-continue":
-            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        upload = _upload(request, sent) if request.body_exists else None
-        # A body that may have to be sent twice is read first.
-        data = b"".join([chunk async for chunk in upload]) if upload and len(urls) > 1 else upload
+    async def _forward(self, call: _Call) -> web.StreamResponse | Edit:
+        """Where the edited request is refused, the client gets nothing yet, and the original's turn is returned."""
+        request, urls, exchange = call.request, call.urls, call.exchange
+        headers = end_to_end(request.headers)
+        data: bytes | AsyncIterator[bytes] | None = call.body
+        if call.body is not None:
+            call.sent.add(call.body)
+            headers = [(name, value) for name, value in headers if name.lower() != "content-length"]
+        elif request.body_exists:
+            await _invite_body(request)
+            data = upload = _upload(request, call.sent)
+            if len(urls) > 1:  # A body that may have to be sent twice is read first.
+                data = b"".join([chunk async for chunk in upload])
         for url in urls:
             exchange.note_request(str(url), request.headers)
             try:
                 answer = await self._session.request(
-                    request.method,
-                    url,
-                    headers=end_to_end(request.headers),
-                    data=data,
-                    allow_redirects=False,
-                    proxy=outbound_proxy(url),
+                    request.method, url, headers=headers, data=data, allow_redirects=False, proxy=outbound_proxy(url)
                 )
             except UNREACHABLE as error:
                 exchange.error = type(error).__name__
                 with suppress(OSError, aiohttp.ClientError):
-                    async for _ in _upload(request, sent):
+                    async for _ in _upload(request, call.sent):
                         pass
                 return no_answer(url, error)
             if answer.status != 404 or url is urls[-1]:
@@ -114,12 +133,27 @@ class _Proxy:
             answer.close()
         async with answer:
             exchange.note_response(answer.status, answer.headers)
-            received.encoding = answer.headers.get("content-encoding", "")
-            return await _relay(request, answer, exchange, received)
+            call.received.encoding = answer.headers.get("content-encoding", "")
+            if call.edit and (original := call.edit.answered(answer.status)):
+                with suppress(OSError, aiohttp.ClientError):
+                    call.received.add(await answer.read())
+                return original
+            return await _relay(request, answer, exchange, call.received)
+
+    def _finish(self, call: _Call) -> None:
+        call.exchange.duration_ms = call.exchange.elapsed_ms()
+        if call.edit and call.exchange.status is None:
+            call.edit.answered(None)
+        if call.kind:
+            self._writer.submit(self._record, call)
+        elif call.request.method == "POST" and call.exchange.status == 200:
+            self._writer.submit(self._count_if_a_model_call, call.urls[0].path, call.sent)
 
     async def _carry_socket(self, request: web.BaseRequest, urls: list[URL]) -> web.StreamResponse:
         def open_call(exchange: Exchange) -> Record:
             exchange.note_request(str(url), request.headers)
+            if applier := self._recorder.applier:
+                applier.pass_by(exchange.kind)
             return record
 
         def record(exchange: Exchange) -> None:
@@ -134,20 +168,29 @@ class _Proxy:
             self._recorder.pass_by(reason)
         return reply
 
-    def _record(self, exchange: Exchange, sent: _Copy, received: _Copy) -> None:
+    def _record(self, call: _Call) -> None:
+        exchange, sent, received = call.exchange, call.sent, call.received
         with contained("record a call"):
             if received.size > received.limit:
                 self._recorder.pass_by(unrecorded.TOO_LARGE)
                 return
             exchange.take_request(sent.body(), sent.encoding)
             exchange.take_response(received.body(), received.encoding)
-            self._recorder.record(exchange)
+            if call.edit:
+                call.edit.record(self._recorder.record, exchange)
+            else:
+                self._recorder.record(exchange)
 
     def _count_if_a_model_call(self, path: str, sent: _Copy) -> None:
         if reason := unrecorded.why_unreadable(path):
             self._recorder.pass_by(reason)
         elif not is_unbilled(path) and _A_PROMPT.search(sent.body()):
             self._recorder.pass_by(f"no API that cachetop reads has a path that ends in /{path.rpartition('/')[2]}")
+
+
+async def _invite_body(request: web.BaseRequest) -> None:
+    if request.headers.get("expect", "").lower() == "100-continue":
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
 
 async def _upload(request: web.BaseRequest, sent: _Copy) -> AsyncIterator[bytes]:

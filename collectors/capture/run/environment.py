@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import shutil
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from urllib.parse import SplitResult
 
 import cachetop
+from cachetop.collectors.capture.applying.applier import Applier
 from cachetop.collectors.capture.hook import boot
 from cachetop.collectors.capture.proxy import upstreams
 from cachetop.collectors.capture.proxy.upstreams import LOOPBACK
@@ -37,6 +39,8 @@ _BASE_URLS = (
     _BaseUrl("OPENAI_BASE_URL", f"{upstreams.OPENAI}/v1", ("OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT")),
     _BaseUrl("GOOGLE_GEMINI_BASE_URL", upstreams.GEMINI),
 )
+_SCRIPT_OPENING = 256
+"""Bytes. Where Python's path is long, pip's scripts name it on their second line."""
 
 
 class RunFiles(NamedTuple):
@@ -66,7 +70,9 @@ class _Listeners:
         return url._replace(scheme="http", netloc=user + at + address).geturl()
 
 
-def record_command(command: Sequence[str], files: RunFiles, settings: Settings, labels: Mapping[str, str]) -> int:
+def record_command(
+    command: Sequence[str], files: RunFiles, settings: Settings, labels: Mapping[str, str], applier: Applier | None
+) -> int:
     """Runs the command to its end, and returns its status as `run_command` does."""
     with ExitStack() as stack:
         listeners = _Listeners(stack)
@@ -84,9 +90,20 @@ def record_command(command: Sequence[str], files: RunFiles, settings: Settings, 
             labels=dict(labels),
             tally=str(files.tally),
             variables={variable: (_own_value(variable), url) for variable, url in proxied.items()},
+            applying=str(applier.folder) if applier else None,
         )
-        with signals_held(), _proxies(listeners.routes, Recorder.of_run(plan)):
+        recorder = Recorder.of_run(plan)
+        recorder.applier = applier
+        with signals_held(), _proxies(listeners.routes, recorder):
             return run_command(command, os.environ | proxied | _hook_variables(plan) | _proxy_exemptions())
+
+
+def is_python(program: str) -> bool:
+    """Whether the command is Python or a script for it, so that the hook has seen all its own calls."""
+    with suppress(OSError), Path(shutil.which(program) or program).open("rb") as file:
+        opening = file.read(_SCRIPT_OPENING)
+        return Path(program).name.startswith(("python", "pypy")) or (opening.startswith(b"#!") and b"python" in opening)
+    return False
 
 
 def _own_value(variable: str) -> str | None:

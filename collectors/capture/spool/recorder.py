@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cachetop.collectors.capture.exchanges.exchange import Detail, Exchange, Labels
 from cachetop.collectors.capture.spool import deferred, unrecorded
@@ -14,6 +15,9 @@ from cachetop.collectors.capture.spool.run_plan import RunPlan, current_plan
 from cachetop.domain.calls.labels import MOST_LABELS, USUAL_NAMES, within_limits
 from cachetop.errors import CachetopError
 from cachetop.settings import Settings, environment_labels, load_settings, spool_path
+
+if TYPE_CHECKING:
+    from cachetop.collectors.capture.applying.applier import Applier
 
 SHARE_FOR_BODIES = 7 / 8
 """Of the spool's cap. The rest is for usage alone: by default, that of about 100,000 more calls."""
@@ -37,6 +41,8 @@ class Recorder:
         tally: str | None = None,
     ) -> None:
         self.plan = plan
+        self.applier: Applier | None = None
+        """What edits the calls that are recorded here, where that was asked for."""
         self._spool = _shared_spool(folder.absolute())
         self._run_spool = _shared_spool(Path(plan.folder), self._spool.folder) if plan and plan.folder else None
         self._deferred = batches_folder(self._spool.folder)
@@ -81,6 +87,10 @@ class Recorder:
                 self._count(unrecorded.NOT_FETCHED, held)
             else:
                 self._write(exchange)
+
+    def service_of(self, labels: Labels) -> str | None:
+        """The service under which a call with these labels is recorded."""
+        return dict(self._labels + labels).get("service") or None
 
     def pass_by(self, reason: str) -> None:
         """Notes a model call that cannot be recorded."""

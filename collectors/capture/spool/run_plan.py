@@ -30,6 +30,8 @@ class RunPlan(NamedTuple):
     """The file that counts unrecorded calls."""
     variables: Mapping[str, tuple[str | None, str]] = {}
     """For each variable that names one of the run's proxies: what it held before, and what it holds now."""
+    applying: str | None = None
+    """With `--apply`, the folder in which the run's processes share the plan and its account."""
 
     def dump(self) -> str:
         return json.dumps(self._asdict())

@@ -3,8 +3,11 @@
 import os
 import sys
 
-# httpx is listed for itself, since it imports `http.client` before it is ready to be patched.
-_LIBRARIES = ("http.client", "httpx", "httpx2", "aiohttp", "websockets.client")
+# The others import `http.client` before they are ready to be patched, so each is listed for itself.
+_LIBRARIES = (
+    "http.client", "httpx", "httpx2", "aiohttp", "websockets.client",
+    "urllib.request", "urllib3.connectionpool", "botocore.endpoint",
+)  # fmt: skip
 
 
 def install() -> None:

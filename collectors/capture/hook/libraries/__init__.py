@@ -5,25 +5,35 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachetop.collectors.capture.hook.boot._cachetop_imports import after_import
 from cachetop.collectors.capture.hook.carrying import carry_into_tasks, carry_into_threads
 from cachetop.collectors.capture.hook.libraries import aiohttp, http_client, httpx, websockets
 from cachetop.collectors.capture.spool.failures import contained
 
-_PATCHES: dict[str, tuple[str, Callable[[Any], None]]] = {
-    "httpx": ("SyncByteStream", httpx.patch),
-    "httpx2": ("SyncByteStream", httpx.patch),
-    "aiohttp": ("ClientSession", aiohttp.patch),
-    "http.client": ("HTTPConnection", http_client.patch),
-    "websockets.client": ("ClientProtocol", websockets.patch),
-    "asyncio": ("BaseEventLoop", lambda asyncio: carry_into_tasks(asyncio.BaseEventLoop)),
-    "uvloop": ("Loop", lambda uvloop: carry_into_tasks(uvloop.Loop)),
-}
-"""By module: a name that it has once it is ready, and what patches it."""
+
+class Patch(NamedTuple):
+    module: str
+    needed: str
+    """A name that the module has once it is ready."""
+    apply: Callable[[Any], None]
+
+
+_RECORDING = (
+    Patch("httpx", "SyncByteStream", httpx.patch),
+    Patch("httpx2", "SyncByteStream", httpx.patch),
+    Patch("aiohttp", "ClientSession", aiohttp.patch),
+    Patch("http.client", "HTTPConnection", http_client.patch),
+    Patch("websockets.client", "ClientProtocol", websockets.patch),
+    Patch("asyncio", "BaseEventLoop", lambda asyncio: carry_into_tasks(asyncio.BaseEventLoop)),
+    Patch("uvloop", "Loop", lambda uvloop: carry_into_tasks(uvloop.Loop)),
+)
+_patches: dict[Patch, None] = {}
+"""A later one wraps an earlier one."""
+_modules: set[str] = set()
 _patched: set[object] = set()
 _patching = threading.RLock()
 
@@ -32,16 +42,24 @@ _patching = threading.RLock()
 def hook_libraries() -> None:
     """Patches the libraries that are imported now, and the others when they are."""
     carry_into_threads()
-    after_import(_PATCHES, patch_imported)
-    patch_imported()
+    after_import(_modules, patch_imported)
+    add_patches(_RECORDING)
+
+
+def add_patches(patches: Iterable[Patch]) -> None:
+    """Call `hook_libraries` first."""
+    with _patching:
+        _patches.update(dict.fromkeys(patches))
+        _modules.update(patch.module for patch in _patches)
+        patch_imported()
 
 
 def patch_imported() -> None:
     """Patches those of the libraries that are ready and not yet patched."""
     with _patching:
-        for name, (needed, patch) in _PATCHES.items():
-            module = sys.modules.get(name)
-            if needed in getattr(module, "__dict__", ()) and module not in _patched:
-                _patched.add(module)
-                with contained(f"hook {name}"):
-                    patch(module)
+        for patch in _patches:
+            module = sys.modules.get(patch.module)
+            if patch.needed in getattr(module, "__dict__", ()) and (module, patch) not in _patched:
+                _patched.add((module, patch))
+                with contained(f"hook {patch.module}"):
+                    patch.apply(module)

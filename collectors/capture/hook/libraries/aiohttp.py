@@ -46,11 +46,16 @@ def _begin(session: Any, method: str, given_url: Any, options: dict[str, Any]) -
         if url.partition("?")[0].endswith(("/responses", "/realtime")):
             pass_by("the hook does not read aiohttp's WebSockets", listeners_to(url, session))
         return None
+    return begin(Exchange(), method, url, headers, body_in(session, method, options), session)
+
+
+def body_in(session: Any, method: str, options: dict[str, Any]) -> bytes | None:
+    """None where it is streamed."""
     body = options.get("data")
     if options.get("json") is not None and method == "POST":
         body = session.json_serialize(options["json"])
     body = body.encode() if isinstance(body, str) else body
-    return begin(Exchange(), method, url, headers, body if isinstance(body, bytes) else None, session)
+    return body if isinstance(body, bytes) else None
 
 
 def _follow(attempt: Attempt, response: Any) -> None:

@@ -90,13 +90,13 @@ def _begin(client: Any, request: Any) -> Attempt | None:
             body = None
             with suppress(RuntimeError):  # A body that is streamed is not ours to read.
                 body = request.content
-            return begin(Exchange(), request.method, str(request.url), _plain(request.headers), body, client)
+            return begin(Exchange(), request.method, str(request.url), plain_headers(request.headers), body, client)
     return None
 
 
 def _follow(attempt: Attempt, response: Any, copying: type) -> None:
     with contained("record a call"):
-        attempt.answered(response.status_code, _plain(response.headers), decoded=response.is_closed)
+        attempt.answered(response.status_code, plain_headers(response.headers), decoded=response.is_closed)
         if response.is_closed:
             with suppress(RuntimeError):  # Closed unread.
                 attempt.add(response.content)
@@ -105,6 +105,6 @@ def _follow(attempt: Attempt, response: Any, copying: type) -> None:
             response.stream = copying(response.stream, attempt)
 
 
-def _plain(headers: Any) -> dict[str, str]:
+def plain_headers(headers: Any) -> dict[str, str]:
     """httpx goes through all the headers for each one that is asked for."""
     return {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in headers.raw}
