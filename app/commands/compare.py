@@ -39,7 +39,8 @@ def _part(typed: str) -> Part:
 def command(selection: Selection, before: Part | None, after: Part | None, as_json: bool) -> None:
     """Set two releases, label values or periods side by side.
 
-    By default they are the latest two releases of the service that was deployed last.
+    By default they are the latest two releases of the service that was deployed last. Where no service has two,
+    they are the calls without and with --apply.
     """
     with read_traffic(selection) as traffic, without_cycle_search():
         queries = traffic.queries
@@ -62,7 +63,7 @@ def _comparison_json(queries: Queries, result: Comparison) -> public.Json:
         return public.problem_json(each, diagnose_problem(queries, each))
 
     def one_sided(each: OneSided) -> public.Json:
-        return problem(each.problem) | {"sure": each.is_sure}
+        return problem(each.problem) | {"sure": each.is_sure, "came_back": each.came_back}
 
     change = result.change
     return {
@@ -72,6 +73,10 @@ def _comparison_json(queries: Queries, result: Comparison) -> public.Json:
         "spend_change_usd": change and {reason: public.usd(usd) for reason, usd in change._asdict().items()},
         "new_problems": list(map(one_sided, result.new_problems)),
         "gone_problems": list(map(one_sided, result.gone_problems)),
+        "recurring_problems": [
+            problem(each) | {"side": "after" if side is result.after else "before"}
+            for each, side in result.recurring_problems
+        ],
         "kept_problems": [problem(now) for _, now in result.kept_problems],
         "switching_problems": list(map(problem, result.switching_problems)),
     }

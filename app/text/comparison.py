@@ -21,9 +21,9 @@ _REASONS = ("Volume", "Prompt size", "Output", "Model mix", "Caching")
 
 
 def part_name(part: Part) -> str:
-    """Such as `release=v42` or `2026-12-01..2026-12-04T09:30`, in local time."""
+    """Such as `release=v42`, `without applied=true` or `2026-12-01..2026-12-04T09:30`, in local time."""
     if part.label:
-        return "=".join(part.label)
+        return f"{'without ' if part.is_rest else ''}{'='.join(part.label)}"
     moments = (
         datetime.fromtimestamp(ts).isoformat(timespec="seconds") if ts else "" for ts in (part.since, part.until)
     )
@@ -72,11 +72,19 @@ def _signed(amount: float) -> str:
 def _problems(queries: Queries, result: Comparison) -> Iterator[str]:
     before, after = result.before, result.after
     room = (width := screen_width()) and max(20, width - 4)
-    new = [
-        [*_one_sided(each, after, "before"), f"Fix: {diagnose_problem(queries, each.problem).fix}"]
-        for each in result.new_problems
-    ]
+    new, back = (
+        [
+            [*_one_sided(each, after, "before"), f"Fix: {diagnose_problem(queries, each.problem).fix}"]
+            for each in result.new_problems
+            if each.came_back == came_back
+        ]
+        for came_back in (False, True)
+    )
     gone = [list(_one_sided(each, before, "after")) for each in result.gone_problems]
+    recurring = [
+        [_name(each), f"only {'after' if side is after else 'before'}: {_cost(each, side)}"]
+        for each, side in result.recurring_problems
+    ]
     kept = [
         [_name(now), f"before: {_cost(was, before)}", f"after: {_cost(now, after)}"]
         for was, now in result.kept_problems
@@ -87,8 +95,10 @@ def _problems(queries: Queries, result: Comparison) -> Iterator[str]:
     ]
     for title, colour, entries in (
         ("New", "red", new),
+        ("Came back", "red", back),
         ("Gone", "green", gone),
         ("On both sides", None, kept),
+        ("On one side, and at other times too", None, recurring),
         ("Only at a switch", None, switching),
     ):
         if entries:
@@ -98,8 +108,8 @@ def _problems(queries: Queries, result: Comparison) -> Iterator[str]:
             yield from (f"    {line}" for detail in details for line in wrapped(detail, room))
         if len(entries) > _PROBLEMS_SHOWN:
             yield f"  and {len(entries) - _PROBLEMS_SHOWN:,} smaller; --json lists them all"
-    if not (new or gone):
-        yield from ("", "No problem came or went.")
+    if not (new or back or gone):
+        yield from ("", "No problem is shown to be new or gone." if recurring else "No problem came or went.")
 
 
 def _one_sided(found: OneSided, side: Side, other: str) -> Iterator[str]:

@@ -41,8 +41,11 @@ def monthly_text(problem: Problem) -> str | None:
 
 
 def whereabouts_text(problem: Problem) -> str | None:
-    """Such as "began with v42; fixed in v43; still on host b-3, which runs v42; about $310 a month"."""
-    return "; ".join(filter(None, (*whereabouts_phrases(problem), monthly_text(problem)))) or None
+    """Such as "began with v42; about $310 a month"."""
+    monthly = monthly_text(problem)
+    if monthly and problem.whereabouts.still_in:
+        monthly += " since it began"  # It is not the cost of the part that is left.
+    return "; ".join(filter(None, (*whereabouts_phrases(problem), monthly))) or None
 
 
 def whereabouts_phrases(problem: Problem) -> Iterator[str]:

@@ -75,7 +75,7 @@ async def test_the_demo_shows_the_bad_deploy_the_fix_and_the_stale_replica(demo)
         assert "a month" in user.line_with("Cost")
 
 
-async def test_dollars_a_month_are_the_latest_days_in_any_shorter_window(demo):
+async def test_dollars_a_month_are_the_same_in_any_window(demo):
     async with using(demo) as user:
         await user.press("3")
         monthly = user.table.current.usd_per_month

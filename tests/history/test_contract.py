@@ -8,11 +8,12 @@ from contextlib import closing
 from unittest.mock import patch
 
 import pytest
+from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call, SessionNames, Usage
 from cachetop.domain.calls.sources import Reading, Source
 from cachetop.domain.problems.problem import ProblemKey
-from cachetop.domain.problems.totals import added
+from cachetop.domain.problems.totals import EXTREMES, added
 from cachetop.domain.prompts.blocks import text_of
 from cachetop.errors import CachetopError, QueryInterrupted
 from cachetop.history.engine import columns_of, many
@@ -155,6 +156,10 @@ def test_any_order_of_arrival_gives_the_same_records_and_sums(db, tmp_path, seed
         Filter(labels=(("host", "b-3"),), since=START + 100),
         Filter(labels=(("host", "b-3"), ("tenant", "t2"))),
         Filter(labels=(("host", "b"),)),
+        Filter(without=("host", "b-3"), since=START + 100),
+        Filter(without=("absent", "b-3"), services=("bot", None)),
+        Filter(without=("host", "b-3"), labels=(("tenant", "t2"),)),
+        Filter(without=("host", "b-3"), misses=True),
         Filter(misses=True, service="bot"),
         Filter(problem=ProblemKey("bot", "system_changed", "timestamp", "system[0].text")),
         Filter(session="s1", model="SONNET"),
@@ -172,6 +177,8 @@ def test_sums_and_lists_agree_with_the_records(queries, chosen):
         return (
             (chosen.since or 0) <= record.ts < (chosen.until or 2**40)
             and set(chosen.labels) <= set(record.labels.items())
+            and chosen.without not in record.labels.items()
+            and (not chosen.services or record.service in chosen.services)
             and chosen.service in (None, record.service)
             and chosen.session in (None, record.session)
             and chosen.problem in (None, record.problem)
@@ -189,6 +196,8 @@ def test_sums_and_lists_agree_with_the_records(queries, chosen):
         assert {group.key: group.totals.requests for group in queries.groups(chosen, by)} == Counter(keys)
     for period in ("hour", "day", "week", "month"):
         whole = added(group.totals for group in queries.groups(chosen, period))
+        if chosen.without:  # Its first and last times are only bounds.
+            whole = replace(whole, **{name: getattr(queries.totals(chosen), name) for name in EXTREMES})
         assert figures(whole) == pytest.approx(figures(queries.totals(chosen)))
     sessions = {each.session: each.totals.requests for each in queries.sessions(chosen, 100)}
     assert sessions == Counter(record.session for record in records if record.session)

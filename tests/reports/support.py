@@ -41,6 +41,15 @@ class Fleet(Log):
         return self
 
 
+def habit(log, chance, share, after=9000, **extra):
+    """One session of a coding agent's user. So many of the sessions have breaks that outlast the cache."""
+    has_breaks, session = chance.random() < share, f"session-{len(log.lines)}"
+    for turn in range(chance.randint(4, 14)):
+        is_late = turn and has_breaks and chance.random() < 0.35
+        read = 0 if is_late else 9000 * turn
+        log.usage(read, 9000 * (turn + 1) - read, 900 if is_late else 30 if turn else after, session=session, **extra)
+
+
 @contextmanager
 def queries_of(log, folder):
     with read_traffic(Selection((str(log.write(folder / "log.jsonl")),))) as traffic:

@@ -1,13 +1,16 @@
 """`cachetop compare`, and `check` against a baseline."""
 
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cachetop.domain.problems.problem import Whereabouts
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.comparison.spend_change import SpendChange, spend_change
-from tests.core.traffic import Log, cachetop, request, turns
-from tests.reports.support import Fleet, run, run_json
+from tests.core.traffic import Log, cachetop, request, tool, turns, write_lines
+from tests.reports.support import Fleet, habit, problems_of, run, run_json
 
 RATES = {"small": 1e-6, "large": 5e-6, "other": 3e-6}
 
@@ -141,13 +144,110 @@ def test_two_requests_do_not_prove_that_a_problem_has_gone(tmp_path):
     assert "too few requests after to be sure" in run("compare", path)
 
 
+def test_one_miss_in_a_few_requests_is_no_rate_to_go_by(tmp_path):
+    log = Fleet().serve(4, "v40").serve(1, "v40", after=400).serve(40, "v41")
+    assert [each["sure"] for each in run_json("compare", log.write(tmp_path / "log.jsonl"))["gone_problems"]] == [False]
+
+
+@pytest.fixture(scope="module")
+def agent(tmp_path_factory):
+    """Thirty releases of a coding agent, whose user takes long breaks in some weeks and none in others."""
+    log, chance = Log(), random.Random(1)
+    for number in range(30):
+        share = 0.9 if number == 0 else chance.choice((0, 0.05, 0.2, 0.9))
+        for _ in range(chance.randint(2, 12)):
+            habit(log, chance, share, labels={"release": f"v{number}"})
+    folder = tmp_path_factory.mktemp("agent")
+    run("ingest", log.write(folder / "log.jsonl"), "--db", folder / "history.db")
+    return log, folder / "history.db"
+
+
+@pytest.mark.slow
+def test_a_habit_is_neither_new_nor_gone_in_any_release(agent, tmp_path):
+    log, db = agent
+    results = [run_json("compare", "--db", db, "--after", f"release=v{number}") for number in range(2, 30)]
+    assert [each["new_problems"] + each["gone_problems"] for each in results] == [[]] * 28
+    assert {problem["side"] for each in results for problem in each["recurring_problems"]} == {"before", "after"}
+    one_sided = next(each["after"]["key"] for each in results if each["recurring_problems"])
+    assert "On one side, and at other times too\n  idle past" in run("compare", "--db", db, "--after", one_sided)
+    assert [each.whereabouts for each in problems_of(log, tmp_path)] == [Whereabouts()]
+
+
+@pytest.mark.slow
+def test_nor_on_any_day(agent):
+    days = (f"2026-12-{day:02}T00:00Z..2026-12-{day + 1:02}T00:00Z" for day in range(5, 20))
+    results = [run_json("compare", "--db", agent[1], "--after", day) for day in days]
+    assert [each["new_problems"] + each["gone_problems"] for each in results] == [[]] * 15
+    assert any(each["recurring_problems"] for each in results)
+
+
+@pytest.mark.parametrize("sides", ["", "--before 2026-12-01T09:27Z..2026-12-01T09:53:30Z"])
+def test_a_problem_that_was_fixed_and_is_back_is_a_regression(tmp_path, sides):
+    path = (
+        Fleet(("v42", "v44"))
+        .serve(40, "v41")
+        .serve(38, "v42")
+        .serve(82, "v43")
+        .serve(40, "v44")
+        .write(tmp_path / "log")
+    )
+    (found,) = run_json("compare", path, *sides.split())["new_problems"]
+    assert (found["came_back"], found["regression"], found["sure"]) == (True, True, True)
+    shown = run("compare", path, *sides.split())
+    assert "Came back\n  timestamp in system[0]" in shown and "\nNew\n" not in shown
+    assert kinds(run_json("compare", path, "--after", "release=v43")["gone_problems"]) == [("timestamp", True)]
+
+
+def test_a_problem_of_several_releases_is_new_beside_an_older_one_and_gone_with_its_fix(tmp_path):
+    log = Fleet(("v42", "v43")).serve(20, "v41").serve(20, "v42").serve(20, "v43").serve(20, "v44")
+    path = log.write(tmp_path / "log.jsonl")
+    (found,) = run_json("compare", path, "--before", "release=v41", "--after", "release=v43")["new_problems"]
+    assert (found["kind"], found["came_back"]) == ("timestamp", False)
+    assert kinds(run_json("compare", path)["gone_problems"]) == [("timestamp", True)]
+
+
+def test_a_label_is_set_beside_the_rest_of_its_services(deploys):
+    result = run_json("compare", deploys, "--before", "host=a-1")
+    assert (result["after"]["key"], result["before"]["requests"], result["after"]["requests"]) == (
+        "without host=a-1", 34, 102,
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize("services", [("bot",), (None,), ("bot", None)])
+def test_calls_under_a_plan_are_set_beside_those_without(tmp_path, services):
+    log, tools, chance = Log(), [tool(name) for name in "abcdef"], random.Random(1)
+    for service in services:
+        for number in range(12):
+            shuffled = chance.sample(tools, len(tools))
+            log.send(request(f"{service} {number}?", mark=None, tools=shuffled), service=service)
+        for number in range(12, 22):
+            log.send(
+                request(f"{service} {number}?", mark=None, tools=tools), service=service, labels={"applied": "true"}
+            )
+        tools = [tool(name) for name in "uvwxyz"]
+    log.usage(0, 9000, service="other")
+    before = write_lines(tmp_path / "before.jsonl", [line for line in log.lines if "labels" not in line])
+    after = write_lines(tmp_path / "after.jsonl", [line for line in log.lines if "labels" in line])
+    result = run_json("compare", before, after)
+    assert [(result[side]["key"], result[side]["requests"]) for side in ("before", "after")] == [
+        ("without applied=true", 12 * len(services)), ("applied=true", 10 * len(services)),
+    ]  # fmt: skip
+    gone = {(each["service"], each["kind"], each["sure"]) for each in result["gone_problems"]}
+    assert (gone, result["kept_problems"]) == ({(service, "reordered", True) for service in services}, [])
+    run("ingest", before, after)
+    assert run_json("compare", "--after", "applied=true") == run_json("compare") == result
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ("--before v41", "neither NAME=VALUE"),
         ("--before 1d..2d", "ends before it starts"),
-        ("--before host=a-1", "add --after"),
+        ("--before service=bot", "add --after"),
+        ("--after host=z", "no request matches host=z"),
+        ("--after service=bot --where host=a-1", "add --before"),
+        ("--after host=a-1 --where host=a-1", "no request matches without host=a-1"),
         ("--after release=v9", "no request has release=v9"),
         ("--after release=v41", "no release comes before v41"),
         ("--before host=a-1 --after host=z", "no request matches host=z"),

@@ -1,4 +1,4 @@
-"""Whether a problem has stopped or come back, and what it costs a month."""
+"""Whether a problem has stopped or come back."""
 
 import random
 from datetime import UTC, datetime
@@ -12,8 +12,8 @@ from cachetop.domain.diff.spans import classify, is_new_date
 from cachetop.domain.problems.chance import chance_of_at_least
 from cachetop.domain.problems.recurrence import Timeline, came_back, has_stopped
 from cachetop.domain.problems.totals import Totals
-from tests.core.traffic import START, Log, prose, request
-from tests.reports.support import Fleet, problems_of, run_json
+from tests.core.traffic import START, Log, prose, request, tool, turns
+from tests.reports.support import Fleet, problems_of
 
 HOUR, DAY = 3600, 86_400
 
@@ -66,26 +66,36 @@ def test_it_has_not_stopped_while_one_replica_keeps_it(tmp_path, one_in):
     assert [each.stopped for each in problems_of(log, tmp_path) if each.key.kind == "timestamp"] == [False]
 
 
-@pytest.mark.slow
-def test_a_month_is_thirty_times_the_latest_day(tmp_path):
-    log = Fleet().serve(200, "v42", after=240)
-    for index in range(400):
-        log.ask("v42", clock=index % 4 == 0, after=240 if index % 4 else 30)
-    log.serve(80, "v42", after=240)
-    (problem,) = [each for each in problems_of(log, tmp_path) if each.key.kind == "timestamp"]
-    latest_day = run_json("report", tmp_path / "log.jsonl", "--since", iso(log.now - DAY))["problems"][0]
-    assert latest_day["wasted_usd"] < problem.totals.wasted * 0.7
-    assert problem.usd_per_month == pytest.approx(30 * latest_day["wasted_usd"])
+def sliding(log, turns_asked, **marks):
+    for count in turns_asked:
+        log.send(request(turns(count, tokens=300)[-5:], mark=None, **marks), 30)
+    return log
 
 
-def iso(ts):
-    return datetime.fromtimestamp(ts, UTC).isoformat()
+def test_a_missing_breakpoint_has_not_stopped_until_something_is_read(tmp_path):
+    log = sliding(Log(), range(1, 17), system_mark=None)
+    for number in range(40):
+        log.send(request(f"Question {number}?", mark=None, system_mark=None), 30)
+    assert set(log.outcomes()) == {"uncached", "miss"}
+    assert [(each.key.cause, each.stopped) for each in problems_of(log, tmp_path)] == [("no_breakpoint", False)] * 2
+    found = problems_of(sliding(log, range(17, 40)), tmp_path)
+    assert [each.stopped for each in found if each.key.cause == "no_breakpoint"] == [True] * 2
 
 
-@pytest.mark.parametrize(("requests", "hours"), [(30, None), (61, 2)])
-def test_less_than_a_day_is_scaled_and_less_than_an_hour_is_not(tmp_path, requests, hours):
-    (problem,) = problems_of(Fleet().serve(requests, "v42", after=120), tmp_path)
-    assert problem.usd_per_month == (hours and pytest.approx(problem.totals.wasted / hours * 720))
+@pytest.mark.parametrize(("first", "then", "stopped"), [("tools", "system", True), ("system", "tools", False)])
+def test_a_change_early_in_the_prompt_hides_a_later_one(tmp_path, first, then, stopped):
+    log = Log()
+    for number, changing in enumerate([first] * 20 + [then] * 20):
+        system = f"Now: 2026-12-01 09:{number if changing == 'system' else 19:02}:00\n{prose('system', 3000)}"
+        tools = [tool(f"tool_{number}" if changing == "tools" else "tool_19"), tool("search")]
+        log.send(request(f"Question {number}?", system, mark=None, tools=tools), 30)
+    assert [each.stopped for each in problems_of(log, tmp_path) if each.key.cause == f"{first}_changed"] == [stopped]
+
+
+def test_a_fix_shows_within_minutes_at_the_end_of_a_long_history(tmp_path):
+    log = Fleet().serve(4, None, after=10 * DAY).serve(20, None, after=60)
+    log.serve(1, None, after=8 * HOUR).serve(20, None, clock=True, after=5).serve(20, None, after=5)
+    assert [each.stopped for each in problems_of(log, tmp_path) if each.key.kind == "timestamp"] == [True]
 
 
 @given(st.integers(1, 30), st.integers(1, 30), st.data())

@@ -151,14 +151,9 @@ def warm(queries: Queries, scope: Scope) -> Warm:
 
 
 def problems(queries: Queries, scope: Scope, in_full: bool) -> list[Problem]:
-    """The problems of the window. `in_full` adds whose they are, where they live and their cost a month."""
-    found, day = find_problems(queries, scope.filter, located=in_full, patterns=in_full), scope.at_least_a_day
-    found = with_whose(queries, found) if in_full else found
-    if day == scope or not found:
-        return found
-    of_the_day = find_problems(queries, day.filter, located=False, patterns=False) if in_full else []
-    monthly = {each.key: each.usd_per_month for each in of_the_day}
-    return [replace(each, usd_per_month=None if each.stopped else monthly.get(each.key)) for each in found]
+    """The problems of the window. `in_full` adds whose they are and where they live."""
+    found = find_problems(queries, scope.filter, located=in_full, patterns=in_full)
+    return with_whose(queries, found) if in_full else found
 
 
 def advice(queries: Queries, scope: Scope, problem: Problem) -> Advice:

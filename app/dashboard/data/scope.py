@@ -58,7 +58,7 @@ class Scope(NamedTuple):
 
     @property
     def at_least_a_day(self) -> "Scope":
-        """The same with a window of a day, if it has a shorter one. Dollars a month are taken from that."""
+        """The same with a window of a day, if it has a shorter one."""
         return self._replace(window=LAST_DAY) if self.window in WINDOWS[: WINDOWS.index(LAST_DAY)] else self
 
     @property

@@ -1,9 +1,11 @@
 """A problem is all the misses that one bug causes. These are the things that we can say about one."""
 
+from itertools import combinations
 from typing import Literal
 
 from msgspec import Struct
 
+from cachetop.domain.calls.verdict import BREAKPOINT_CAUSES, SECTION_CAUSES
 from cachetop.domain.problems.chance import Contrast
 from cachetop.domain.problems.patterns import Pattern
 from cachetop.domain.problems.totals import Totals
@@ -13,11 +15,14 @@ UNCERTAIN_CAUSE = "unexplained"
 """For misses with this cause, we look for triggers that stand out and for a pattern."""
 Whose = Literal["yours", "agent", "provider", "unknown"]
 """Who can prevent a miss: the reader, the maker of the coding agent, or the provider. Unknown if it is unexplained."""
-SPARED_OUTCOMES = ("hit", "uncached")
-"""Only these show that a request was free of a problem. One that was cold, or missed for another cause, may hide it."""
 LONGEST_RATE_SECONDS = 28 * DAY
 """Dollars a month are a rate over at most this long. In whole weeks, each day of the week counts alike."""
 _DAYS_A_MONTH = 30
+_EARLIER_AND_LATER = frozenset[tuple[str, str | None]](combinations(SECTION_CAUSES, 2))
+_FEWEST_FOR_A_RATE = 5
+"""With fewer misses, the next one would move the rate by a quarter or more."""
+_FEWEST_WITHIN_AN_HOUR = 30
+"""Fewer misses that all lie within an hour may be one bad conversation, which says nothing of a month."""
 
 
 class ProblemKey(Struct, frozen=True):
@@ -67,7 +72,7 @@ class Problem(Struct, frozen=True):
     """Over 1 where it stands for the same problem in several services. Its key is then that of the costliest."""
     whereabouts: Whereabouts = Whereabouts()
     usd_per_month: float | None = None
-    """An estimate. None once it has stopped, where it is unpriced, or with under an hour of traffic."""
+    """An estimate. None once it has stopped, and wherever `monthly_waste` gives none."""
 
     @property
     def triggers(self) -> dict[str, Contrast]:
@@ -86,9 +91,34 @@ class Problem(Struct, frozen=True):
         return (self.totals.first_path or None) if self.totals.first_path == self.totals.last_path else self.key.place
 
 
-def spared(outcome: str, totals: Totals) -> int:
-    """How many of these requests, which all had this outcome, were seen to be free of every problem."""
-    return totals.requests - totals.unjudged if outcome in SPARED_OUTCOMES else 0
+def spared(problem_cause: str, outcome: str, cause: str | None, totals: Totals) -> int:
+    """How many of these requests, which share an outcome and a cause, were seen to be free of a problem.
+
+    One that was cold, or that missed for another cause, may hide it.
+    """
+    if outcome == "miss":
+        # A verdict names the first section that changed, so those before it held.
+        is_free = (problem_cause, cause) in _EARLIER_AND_LATER
+    else:
+        # Breakpoints are shown to be right only by a read.
+        is_free = outcome == "hit" or (outcome == "uncached" and problem_cause not in BREAKPOINT_CAUSES)
+    return totals.requests - totals.unjudged if is_free else 0
+
+
+def monthly_waste(misses: Totals, service: Totals, began: float, end: float) -> float | None:
+    """The rate of a problem from when it `began` to the `end` of the history, over at most `LONGEST_RATE_SECONDS`.
+
+    `misses` are those of that time, and `service` is all its service's traffic. None where they show no rate.
+    """
+    fewest = _FEWEST_FOR_A_RATE if misses.duration >= HOUR else _FEWEST_WITHIN_AN_HOUR
+    last_call = service.last_seen or 0
+    has_gone_quiet = end - last_call > max(DAY, last_call - began)
+    if misses.wasted is None or misses.requests < fewest or service.duration < HOUR or has_gone_quiet:
+        return None
+    if end - began > LONGEST_RATE_SECONDS:
+        return per_month(misses.wasted, LONGEST_RATE_SECONDS)
+    # The first miss only starts the clock. In its first hour a problem is taken to be an hour old, so as to err low.
+    return per_month(misses.wasted * (1 - 1 / misses.requests), max(HOUR, end - began))
 
 
 def per_month(usd: float, seconds: float) -> float | None:

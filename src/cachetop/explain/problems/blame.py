@@ -11,7 +11,7 @@ from cachetop.domain.problems.problem import ProblemKey, Whereabouts, spared
 from cachetop.domain.problems.totals import Totals
 from cachetop.durations import HOUR
 from cachetop.explain.problems.misses import independent_share, just_after, latest_misses
-from cachetop.explain.problems.releases import RELEASE, Release
+from cachetop.explain.problems.releases import APPLIED, RELEASE, Release
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 
@@ -21,21 +21,25 @@ _ABSENT_MISSES = 7
 """A release is free of a problem if, at the rate of one that has it, it would have had this many misses."""
 _SAMPLED = 20
 """So many of the first and of the last misses are looked through to see what they were judged against."""
-_MOST_EXAMINED = 10
+MOST_EXAMINED = 10
 """Of more suspect releases than twice this, those in the middle are taken to be faulty, to spare the queries."""
 _CHANCE = 0.001
 _NEARLY = 0.75
 _MOST_REQUESTS = 0.5
+_STRAY_MISSES = 2
+_TIMES_A_LULL = 2
+"""Where a problem skips releases without a fix, an absence says something only if it is so many times as long."""
 _CHANGES = (*SECTION_CAUSES, "model_changed", "params_changed", "scope_changed")
 
 
 def misses_by_itself(queries: Queries, part: Filter, key: ProblemKey, misses: Totals) -> bool:
-    """Whether a release or a period has a problem of its own, judging by a sample of its `misses` there.
+    """Whether one version of the code, or a period, has a problem of its own, judging by a sample of its `misses`.
 
     The request that takes a clock out of a prompt misses too, but only against a request from before the fix.
     """
-    release = dict(part.labels).get(RELEASE)
-    if key.cause not in _CHANGES and not release:
+    version = {label for label in part.labels if label[0] == RELEASE or label == APPLIED}
+    is_labelled = version or part.without
+    if key.cause not in _CHANGES and not is_labelled:
         return True
     chosen = replace(part, problem=key, since=misses.first_seen, until=just_after(misses))
     pages = ((queries.newest, 1), (queries.newest, _SAMPLED), (queries.oldest, _SAMPLED))
@@ -43,8 +47,9 @@ def misses_by_itself(queries: Queries, part: Filter, key: ProblemKey, misses: To
         earlier = queries.record(miss.against) if miss.against else None
         if earlier is None:
             return True
-        is_inside = earlier.labels.get(RELEASE) == release if release else (earlier.ts or 0) >= (part.since or 0)
-        if is_inside:
+        labels = set(earlier.labels.items())
+        is_alike = version <= labels and part.without not in labels
+        if is_alike if is_labelled else (earlier.ts or 0) >= (part.since or 0):
             return True
     return False
 
@@ -52,6 +57,13 @@ def misses_by_itself(queries: Queries, part: Filter, key: ProblemKey, misses: To
 def is_as_faulty(misses: int, rate: float, worst_rate: float) -> bool:
     """A faulty canary among sound replicas has no miss against itself, and yet it misses about as often as any."""
     return misses >= FEWEST_MISSES and rate >= worst_rate * _NEARLY
+
+
+def share_as_evidence(queries: Queries, part: Filter, key: ProblemKey, misses: Totals, rate: float) -> float:
+    """See `independent_share`. A program that misses on most requests needs no second conversation to show it."""
+    sample = latest_misses(queries, part, key, misses)
+    is_plain = rate >= _MOST_REQUESTS and not any(miss.agent for miss in sample)
+    return 1.0 if is_plain else independent_share(sample)
 
 
 class ReleaseHistory:
@@ -62,36 +74,55 @@ class ReleaseHistory:
     ) -> None:
         """`misses` holds the problem's totals by release, and under None those with no release."""
         self._queries, self._key, self._releases, self._misses = queries, key, releases, misses
+        self._free = {release.name: release.spared(key) for release in releases}
         self._rates = {
-            release.name: missed.requests / (missed.requests + release.spared)
+            release.name: missed.requests / (missed.requests + self._free[release.name])
             for release in releases
             if (missed := misses.get(release.name))
         }
         frequent = (rate for name, rate in self._rates.items() if misses[name].requests >= FEWEST_MISSES)
         self._worst_rate = max(frequent, default=0.0)
         self._shares: dict[str, float] = {}
+        self._strays = sum(count for name in self._rates if (count := misses[name].requests) <= _STRAY_MISSES)
         self.affected = self._affected()
         """The releases that have the bug."""
+        self._free_before, *free_after = self._absences()
+        absences = {faulty.name: free for faulty, free in zip(self.affected, free_after, strict=True)}
+        fixes = {each.name: fix for each in self.affected if absences[each.name] and (fix := self._fix_after(each))}
+        lulls = (absences[each.name] for each in self.affected[:-1] if each.name not in fixes)
+        self._longest_by_chance = _TIMES_A_LULL * max(lulls, default=0)
+        self.fixes = {name: fix for name, fix in fixes.items() if absences[name] > self._longest_by_chance}
+        """For each faulty release that has one, the release that fixed it."""
 
     def whereabouts(self) -> Whereabouts:
         """Only its fields about releases are set."""
         if not self.affected:
             return Whereabouts()
-        first, last = self.affected[0], self.affected[-1]
+        first, returned = self.affected[0], self.returns()
         unlabelled = self._misses.get(None, Totals())
-        was_there = unlabelled.requests > 2 and (unlabelled.first_seen or 0) < first.first_seen
-        returned = [
-            later
-            for earlier, later in pairwise(self.affected)
-            if (fix := self._fix_after(earlier)) and fix.first_seen < later.first_seen
-        ]
-        fix = self._fix_after(last)
+        was_there = unlabelled.requests > _STRAY_MISSES and (unlabelled.first_seen or 0) < first.first_seen
+        is_new = not was_there and self._free_before > self._longest_by_chance
+        fix = self.fixes.get(self.affected[-1].name)
         return Whereabouts(
-            began_with=first.name if not was_there and self._brought_it(first) else None,
+            began_with=first.name if is_new and self._brought_it(first) else None,
             fixed_in=fix.name if fix else None,
             regression=bool(returned),
             came_back_with=returned[-1].name if returned and self._brought_it(returned[-1]) else None,
         )
+
+    def returns(self) -> list[Release]:
+        """The releases that have it again after a fix."""
+        return [later for earlier, later in pairwise(self.affected) if earlier.name in self.fixes]
+
+    def _absences(self) -> list[int]:
+        """How many requests were free of it in the releases before the first faulty one, and after each."""
+        faulty, absences = {release.name for release in self.affected}, [0]
+        for release in self._releases:
+            if release.name in faulty:
+                absences.append(0)
+            else:
+                absences[-1] += self._free[release.name]
+        return absences
 
     def _affected(self) -> list[Release]:
         """A chat that moves between a sound release and a faulty one misses on both, so the sound one is let off."""
@@ -99,14 +130,17 @@ class ReleaseHistory:
         return [
             release
             for index, release in enumerate(suspects)
-            if _MOST_EXAMINED <= index < len(suspects) - _MOST_EXAMINED
+            if MOST_EXAMINED <= index < len(suspects) - MOST_EXAMINED
             or is_as_faulty(self._misses[release.name].requests, self._rates[release.name], self._worst_rate)
             or misses_by_itself(self._queries, self._of(release), self._key, self._misses[release.name])
         ]
 
     def _is_suspect(self, release: Release) -> bool:
-        """A stray miss or two are no sign of the bug, unless they are a good part of the release's few requests."""
-        share = 0.01 if self._misses.get(release.name, Totals()).requests > 2 else 0.1
+        """A stray miss or two are no sign of the bug, unless they are a good part of the release's few requests.
+
+        They are not stray where other releases have such misses too.
+        """
+        share = 0.01 if max(self._misses.get(release.name, Totals()).requests, self._strays) > _STRAY_MISSES else 0.1
         return 0 < self._worst_rate * share <= self._rates.get(release.name, 0)
 
     def _brought_it(self, release: Release) -> bool:
@@ -120,7 +154,8 @@ class ReleaseHistory:
         if rate * self._spared(before, until=release.first_seen) < _ABSENT_MISSES:
             return False
         good = self._spared(release, until=onset)
-        is_late = onset - release.first_seen > HOUR or good * 5 > release.spared + self._misses[release.name].requests
+        requests = self._free[release.name] + self._misses[release.name].requests
+        is_late = onset - release.first_seen > HOUR or good * 5 > requests
         return not (is_late and good * self._density(release) > _ABSENT_MISSES)
 
     def _fix_after(self, faulty: Release) -> Release | None:
@@ -145,16 +180,14 @@ class ReleaseHistory:
         misses = round(self._misses[faulty.name].requests * share)
         return (
             misses >= FEWEST_MISSES
-            and release.spared * self._rates[faulty.name] * share >= _ABSENT_MISSES
-            and chance_of_at_least(misses, misses + faulty.spared, 0, release.spared) < _CHANCE
+            and self._free[release.name] * self._rates[faulty.name] * share >= _ABSENT_MISSES
+            and chance_of_at_least(misses, misses + self._free[faulty.name], 0, self._free[release.name]) < _CHANCE
         )
 
     def _share(self, release: Release) -> float:
-        """See `independent_share`. A program that misses on most requests needs no second conversation to show it."""
         if release.name not in self._shares:
-            sample = latest_misses(self._queries, self._of(release), self._key, self._misses[release.name])
-            is_plain = self._rates[release.name] >= _MOST_REQUESTS and not any(miss.agent for miss in sample)
-            self._shares[release.name] = 1.0 if is_plain else independent_share(sample)
+            misses, rate = self._misses[release.name], self._rates[release.name]
+            self._shares[release.name] = share_as_evidence(self._queries, self._of(release), self._key, misses, rate)
         return self._shares[release.name]
 
     def _density(self, release: Release) -> float:
@@ -168,10 +201,13 @@ class ReleaseHistory:
         if since >= until:
             return 0
         if (since, until) == (start, end):
-            return release.spared
-        groups = self._queries.grouped(replace(self._of(release), since=since, until=until), ("service", "outcome"))
+            return self._free[release.name]
+        within = replace(self._of(release), since=since, until=until)
+        groups = self._queries.grouped(within, ("service", "outcome", "cause"))
         return sum(
-            spared(outcome, totals) for (service, outcome), totals in groups.items() if service == release.service
+            spared(self._key.cause, outcome, cause, totals)
+            for (service, outcome, cause), totals in groups.items()
+            if service == release.service
         )
 
     def _of(self, release: Release) -> Filter:

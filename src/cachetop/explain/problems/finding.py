@@ -1,25 +1,26 @@
 """Finds the problems in a stretch of history, with their state and their cost a month."""
 
-from collections import defaultdict
 from functools import cache
-from math import ceil
 
 from msgspec.structs import replace
 
 from cachetop.domain.calls.verdict import TENANT_BLEED
 from cachetop.domain.diff.difference import differences
 from cachetop.domain.diff.spans import is_new_date
-from cachetop.domain.problems.problem import SPARED_OUTCOMES, UNCERTAIN_CAUSE, Problem, ProblemKey, per_month
+from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem, ProblemKey
 from cachetop.domain.problems.recurrence import RECENT_MISSES, Timeline, came_back, has_stopped
-from cachetop.domain.problems.totals import Totals, added
-from cachetop.durations import DAY, HOUR, MINUTE
+from cachetop.domain.problems.totals import FIRST_TIMED_POSITION, Totals, added
+from cachetop.durations import DAY, DAY_MICROS, HOUR, MINUTE
+from cachetop.explain.problems.course import Course
 from cachetop.explain.problems.misses import independent_share, latest_misses, misses_by_problem
+from cachetop.explain.problems.monthly import with_monthly
 from cachetop.explain.problems.unexplained import contrasts_of, pattern_of
 from cachetop.explain.problems.whereabouts import locate
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 
-_STEPS = 60
+_TIMED = (FIRST_TIMED_POSITION // DAY_MICROS + 1) * DAY
+"""A start that leaves out only the calls with no time."""
 _LONGEST_DAY = DAY + 2 * HOUR
 """From one midnight's last miss to the next one's first, where the clocks go back and the night is quiet."""
 _NO_BUG_IN_THE_CODE = ("ttl_expired", "concurrent_write", "compaction", UNCERTAIN_CAUSE)
@@ -29,6 +30,7 @@ _NO_BUG_IN_THE_CODE = ("ttl_expired", "concurrent_write", "compaction", UNCERTAI
 def find_problems(queries: Queries, chosen: Filter, *, located: bool = True, patterns: bool = True) -> list[Problem]:
     """The problems among the chosen requests, the costliest first.
 
+    Whether one has stopped or come back, and what it costs a month, do not depend on `chosen.since`.
     With `located=False` the releases and other labels are not read, which is quicker and leaves `whereabouts` empty.
     With `patterns=False` no single calls are read to look for one.
     """
@@ -44,8 +46,7 @@ def find_problems(queries: Queries, chosen: Filter, *, located: bool = True, pat
         problems = [services.with_pattern(each) for each in problems]
     if located:
         problems = locate(queries, chosen.until, problems)
-    problems = [replace(each, usd_per_month=services.usd_per_month(each)) for each in problems]
-    return sorted(problems, key=costliest_first)
+    return sorted(with_monthly(queries, services.history, problems), key=costliest_first)
 
 
 def costliest_first(problem: Problem) -> tuple[float, int, str]:
@@ -61,12 +62,6 @@ def _misses_by_model(queries: Queries, chosen: Filter) -> dict[ProblemKey, dict[
     return found
 
 
-def _step_for(seconds: float) -> int:
-    """Seconds. Whole minutes, hours and days are the quick steps."""
-    unit = MINUTE if seconds <= 6 * HOUR else HOUR if seconds <= _STEPS * DAY else DAY
-    return unit * max(1, ceil(seconds / _STEPS / unit))
-
-
 class _Services:
     """All the chosen traffic of the problems' services, hits included, against which a problem is measured."""
 
@@ -74,32 +69,25 @@ class _Services:
         self._queries = queries
         service = chosen.problem.service if chosen.problem else chosen.service
         self._every = every = replace(chosen, misses=False, problem=None, trigger=None, service=service)
-        whole = queries.totals(every)
-        self._end = whole.last_seen or 0.0
-        self._step = _step_for(self._end - (whole.first_seen or 0.0)) if whole.first_seen else HOUR
-        steps: defaultdict[str | None, defaultdict[int, dict[str, Totals]]] = defaultdict(lambda: defaultdict(dict))
-        groups = queries.grouped(every, ("service", "outcome"), self._step * 10**6)
-        for (name, outcome, start), totals in groups.items():
-            steps[name][start][outcome] = totals
-        self._outcomes = {name: list(each.values()) for name, each in steps.items()}
-        self._traffic = {name: Timeline(step.values() for step in each) for name, each in self._outcomes.items()}
-        misses = misses_by_problem(queries, chosen, step=self._step)
-        self._misses = {key: Timeline([step] for step in each.values()) for key, each in misses.items()}
+        # Sums are kept for one label at a time, so the earlier traffic of two would be read call by call.
+        self.history = replace(every, text=None, since=(len(every.labels) > 1 and every.since) or _TIMED)
+        """The same whatever the window. A search is left out, since it may hide the requests without a miss."""
+        whole = queries.totals(self.history)
+        self._course = Course(queries, self.history, whole.first_seen or 0.0, whole.last_seen or 0.0)
+        self._by_service = queries.grouped(every, ("service",))
         self._by_trigger = cache(lambda: queries.grouped(every, ("service", "cause", "trigger")))
-        self._misses_since = cache(lambda name, ts: misses_by_problem(queries, replace(every, service=name, since=ts)))
 
     def with_state(self, problem: Problem) -> Problem:
         """The problem, saying whether it has stopped or come back, and with its contrasts."""
         key = problem.key
-        misses = self._misses.get(key) or self._timeline(replace(self._every, problem=key), key.service, self._step)
-        traffic = self._traffic.get(key.service) or Timeline(())
+        misses, traffic = self._course.misses(key), self._course.telling(key)
         stopped = has_stopped(misses, traffic)
-        if stopped and traffic.last - misses.last < 2 * self._step and self._step > MINUTE:
+        if stopped and (step := self._course.step_at(misses.last)) > MINUTE and traffic.last - misses.last < 2 * step:
             stopped = self._has_just_stopped(problem, traffic.last)
         regression = key.cause not in _NO_BUG_IN_THE_CODE and len(misses.steps) > 1 and self._came_back(problem, misses)
         if (stopped or regression) and self._turns_at_midnight(problem):
             stopped, regression = stopped and traffic.last - misses.last > _LONGEST_DAY, False
-        whole = added(totals for step in self._outcomes.get(key.service, ()) for totals in step.values())
+        whole = self._by_service.get((key.service,), Totals())
         problem = replace(
             problem,
             stopped=stopped,
@@ -119,41 +107,21 @@ class _Services:
             return problem
         return replace(problem, pattern=pattern_of(self._queries, self._every, problem))
 
-    def usd_per_month(self, problem: Problem) -> float | None:
-        """The rate of its waste over the latest day of its service's traffic."""
-        key, traffic = problem.key, self._traffic.get(problem.key.service)
-        if problem.stopped or problem.totals.wasted is None or not traffic or not traffic.steps:
-            return None
-        seconds = min(DAY, traffic.last - traffic.first)
-        if self._end - traffic.last > DAY or (problem.totals.last_seen or 0) < traffic.last - DAY:
-            return per_month(0.0, seconds)
-        if (problem.totals.first_seen or 0) >= traffic.last - DAY:
-            return per_month(problem.totals.usd_wasted, seconds)
-        latest_day = self._misses_since(key.service, traffic.last - DAY).get(key, {})
-        return per_month(added(latest_day.values()).usd_wasted, seconds)
-
     def _came_back(self, problem: Problem, misses: Timeline) -> bool:
-        steps = self._outcomes.get(problem.key.service, ())
-        spared = Timeline([step[outcome] for outcome in SPARED_OUTCOMES if outcome in step] for step in steps)
+        spared = self._course.spared(problem.key)
         if not came_back(misses, spared):
             return False
-        sample = latest_misses(self._queries, self._every, problem.key, problem.totals)
+        sample = latest_misses(self._queries, self.history, problem.key, problem.totals)
         return came_back(misses, spared, independent_share(sample))
-
-    def _timeline(self, chosen: Filter, service: str | None, step: int) -> Timeline:
-        steps = self._queries.grouped(replace(chosen, service=service), ("service",), step * 10**6)
-        return Timeline([totals] for (name, _), totals in steps.items() if name == service)
 
     def _has_just_stopped(self, problem: Problem, end: float) -> bool:
         """Asks again in finer steps: one replica's few misses hide in a step that also holds everyone's many."""
         key = problem.key
-        latest = latest_misses(self._queries, self._every, key, problem.totals, RECENT_MISSES)
-        if len(latest) < RECENT_MISSES or latest[-1].ts is None:
+        latest = latest_misses(self._queries, self.history, key, problem.totals, RECENT_MISSES)
+        if len(latest) < RECENT_MISSES or (start := latest[-1].ts) is None:
             return True
-        recent = replace(self._every, since=latest[-1].ts)
-        step = _step_for(end - latest[-1].ts)
-        misses = self._timeline(replace(recent, problem=key), key.service, step)
-        return has_stopped(misses, self._timeline(recent, key.service, step))
+        recent = Course(self._queries, replace(self.history, service=key.service, since=start), start, end)
+        return has_stopped(recent.misses(key), recent.telling(key))
 
     def _turns_at_midnight(self, problem: Problem) -> bool:
         """Whether what changed is a date, so that a quiet day is part of the problem and no end of it."""

@@ -4,12 +4,14 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from cachetop.domain.problems.problem import spared
+from cachetop.domain.problems.problem import ProblemKey, spared
 from cachetop.domain.problems.totals import Totals, added
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 
 RELEASE = "release"
+APPLIED = ("applied", "true")
+"""The label of the calls that were sent under a plan. They differ from the others as two releases do."""
 MOST_RELEASES = 2000
 """A label with more values than this names something other than releases, and is not read."""
 
@@ -21,8 +23,12 @@ class Release(Struct, frozen=True):
     name: str
     first_seen: float
     totals: Totals
-    spared: int
-    """How many of its requests could have missed and did not."""
+    verdicts: dict[tuple[str, str | None], Totals]
+    """By outcome and cause."""
+
+    def spared(self, key: ProblemKey) -> int:
+        """How many of its requests were seen to be free of the problem."""
+        return sum(spared(key.cause, *verdict, totals) for verdict, totals in self.verdicts.items())
 
 
 def releases(queries: Queries, chosen: Filter) -> list[Release]:
@@ -32,15 +38,16 @@ def releases(queries: Queries, chosen: Filter) -> list[Release]:
     """
     if not 0 < queries.label_sizes().get(RELEASE, 0) <= MOST_RELEASES:
         return []
-    outcomes: defaultdict[tuple[str | None, str | None], dict[str, Totals]] = defaultdict(dict)
+    verdicts: defaultdict[tuple[str | None, str | None], dict[tuple[str, str | None], Totals]] = defaultdict(dict)
     history = Filter(service=chosen.service, until=chosen.until)
-    for (service, outcome, name), totals in queries.grouped(history, ("service", "outcome"), label=RELEASE).items():
-        outcomes[service, name][outcome] = totals
+    groups = queries.grouped(history, ("service", "outcome", "cause"), label=RELEASE)
+    for (service, outcome, cause, name), totals in groups.items():
+        verdicts[service, name][outcome, cause] = totals
     found = []
-    for (service, name), parts in outcomes.items():
+    for (service, name), parts in verdicts.items():
         totals = added(parts.values())
         if name and totals.first_seen:
-            found.append(Release(service, name, totals.first_seen, totals, sum(map(spared, parts, parts.values()))))
+            found.append(Release(service, name, totals.first_seen, totals, parts))
     return sorted(found, key=lambda each: (each.first_seen, each.name))
 
 

@@ -105,10 +105,10 @@ class _Search:
             return ()
         since = replace(self._history, service=key.service, since=just_after(quiet))
         recent = self._queries.totals(replace(since, problem=key))
-        groups = self._queries.grouped(since, ("service", "outcome"), label=label)
+        groups = self._queries.grouped(since, ("service", "outcome", "cause"), label=label)
         requests = Counter({True: recent.requests})
-        for (service, outcome, value), totals in groups.items():
-            requests[value in active] += spared(outcome, totals) if service == key.service else 0
+        for (service, outcome, cause, value), totals in groups.items():
+            requests[value in active] += spared(key.cause, outcome, cause, totals) if service == key.service else 0
         share = requests[True] / max(1, requests.total())
         evidence = recent.requests * independent_share(latest_misses(self._queries, since, key, recent))
         # Any set of this many values could have been the one that stood out.

@@ -29,7 +29,7 @@ class Conditions:
         chosen = self._chosen
         is_bleed = chosen.problem and chosen.problem.cause == TENANT_BLEED
         is_collector_unsummed = chosen.collector is not None and not self._engine.is_shared
-        by_call = chosen.session or is_bleed or is_collector_unsummed or len(self.labels) > 1
+        by_call = chosen.session or is_bleed or is_collector_unsummed or chosen.without or len(self.labels) > 1
         return not by_call and self._unsummed is not None
 
     def over_calls(self, start: int | None = None, end: int | None = None) -> Sql:
@@ -41,6 +41,9 @@ class Conditions:
             exact = self._engine.value("SELECT 1 FROM calls WHERE session = ? LIMIT 1", (chosen.session,))
             parts.append(Sql("session = ?", (chosen.session,)) if exact else starting_with("session", chosen.session))
         parts += [has_label(*label) for label in self.labels]
+        if chosen.without:
+            has_it = has_label(*chosen.without)
+            parts.append(Sql(f"(labels IS NULL OR NOT ({has_it.text}))", has_it.values))
         parts += [self._engine.holding(word, SUMMED_COLUMNS + UNSUMMED_COLUMNS) for word in self._words]
         if chosen.problem and chosen.problem.cause == TENANT_BLEED:
             service = (chosen.problem.service,)
@@ -87,6 +90,8 @@ class Conditions:
         chosen = self._chosen
         if chosen.service:
             yield Sql("service = ?", (chosen.service,))
+        if chosen.services:
+            yield Sql("coalesce(service, '') IN TEXTS(?)", (many([name or "" for name in chosen.services]),))
         if chosen.trigger:
             yield Sql('"trigger" = ?', (chosen.trigger,))
         if chosen.model:

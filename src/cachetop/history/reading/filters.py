@@ -18,10 +18,14 @@ class Filter(Struct, frozen=True, kw_only=True):
     model: str | None = None
     """That model or, where none has that name, every model whose name holds it."""
     service: str | None = None
+    services: tuple[str | None, ...] = ()
+    """Any of these, where None stands for the requests that name no service."""
     session: str | None = None
     """A session id, or the start of one."""
     labels: tuple[tuple[str, str], ...] = ()
     """Names and values, each of which a request must have."""
+    without: tuple[str, str] | None = None
+    """A label that a request must not have. A sum's first and last time and path may be those of one that has it."""
     trigger: str | None = None
     text: str | None = None
     """Words that must each appear among a request's names, outcome, cause and path."""

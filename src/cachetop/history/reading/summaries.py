@@ -62,6 +62,10 @@ class Summaries(Reader):
         the first and last time and path may be those of the requests that have it. With `only`, the totals of any
         other value of the label are not to be relied on.
         """
+        if chosen.without and not (chosen.labels or label):
+            whole = replace(chosen, without=None)
+            having = self.grouped(replace(whole, labels=(chosen.without,)), by, step)
+            return _less(self.grouped(whole, by, step), having)
         conditions = self._conditions(chosen)
         parts: defaultdict[_Key, list[Totals]] = defaultdict(list)
         for span, start, end in self._stretches(chosen, conditions, by, step, label):
@@ -241,5 +245,11 @@ def _unlabelled(everything: dict[_Key, Totals], labelled: dict[_Key, Totals], at
     parts: defaultdict[_Key, list[Totals]] = defaultdict(list)
     for key, totals in labelled.items():
         parts[key[:at] + key[at + 1 :]].append(totals)
-    left = {key: added((whole, negated(added(parts[key])))) for key, whole in everything.items()}
-    return {(*key[:at], None, *key[at:]): totals for key, totals in left.items() if totals.requests > 0}
+    left = _less(everything, {key: added(each) for key, each in parts.items()})
+    return {(*key[:at], None, *key[at:]): totals for key, totals in left.items()}
+
+
+def _less(everything: dict[_Key, Totals], part: dict[_Key, Totals]) -> dict[_Key, Totals]:
+    """What is left of each group without its part."""
+    left = {key: added((whole, negated(part[key]))) if key in part else whole for key, whole in everything.items()}
+    return {key: totals for key, totals in left.items() if totals.requests > 0}
