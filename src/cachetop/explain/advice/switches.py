@@ -34,6 +34,19 @@ class Switches(NamedTuple):
     added_text: tuple[AddedText, ...] = ()
 
 
+def _through_litellm(name: str, owner: str) -> Switches:
+    """LiteLLM places breakpoints for whoever sends through it. `owner` is what takes the list of places."""
+    points = f"among the `cache_control_injection_points` of {owner}"
+    return Switches(
+        name,
+        every_turn=f'`{{"location": "message", "index": -1}}` {points}',
+        system_prompt=f'`{{"location": "message", "role": "system"}}` {points}',
+        one_hour='`"control": {"type": "ephemeral", "ttl": "1h"}` in each of the `cache_control_injection_points`',
+    )
+
+
+_VERCELS_MARKER = '`providerOptions: { anthropic: { cacheControl: { type: "ephemeral" } } }`'
+_VERCELS_HOUR = '`ttl: "1h"` in each `cacheControl`'
 SWITCHES = {
     "langchain": Switches(
         "LangChain",
@@ -48,16 +61,38 @@ SWITCHES = {
         system_prompt='`model_settings={"anthropic_cache_instructions": True}`',
         one_hour='`"1h"` in place of `True` for `anthropic_cache` or `anthropic_cache_instructions`',
     ),
-    "litellm": Switches("LiteLLM", breakpoint="`cache_control` on a content block"),
+    "litellm": _through_litellm("LiteLLM", "the call")._replace(breakpoint="`cache_control` on a content block"),
+    "litellm_proxy": _through_litellm("LiteLLM's proxy", "the model's `litellm_params`"),
+    "smolagents": _through_litellm("smolagents", "`LiteLLMModel`"),
     "strands": Switches(
         "Strands", every_turn='`cache_config=CacheConfig(strategy="auto")`', one_hour='`CacheConfig(ttl="1h")`'
     ),
     "ai": Switches(
         "the Vercel AI SDK",
         breakpoint="`providerOptions.anthropic.cacheControl` on that message",
-        one_hour='`ttl: "1h"` in `providerOptions.anthropic.cacheControl`',
+        every_turn=f"{_VERCELS_MARKER} in the options of the call",
+        one_hour=_VERCELS_HOUR,
     ),
-    "agno": Switches("agno", added_text=(AddedText("add_datetime_to_context", "The current time is"),)),
+    "mastra": Switches(
+        "Mastra",
+        every_turn=f"{_VERCELS_MARKER} in the options of `generate`",
+        system_prompt=f"{_VERCELS_MARKER} on a system message in `instructions`",
+        one_hour=_VERCELS_HOUR,
+        whole_history="`lastMessages: Number.MAX_SAFE_INTEGER` in the options of `Memory`",
+    ),
+    "agno": Switches(
+        "agno",
+        every_turn='`request_params={"cache_control": {"type": "ephemeral"}}` on the `Claude` model',
+        system_prompt="`cache_system_prompt=True` on the `Claude` model",
+        one_hour='`extended_cache_time=True` on the `Claude` model, with `"ttl": "1h"` in any `cache_control`',
+        whole_history="`num_history_runs=1000` on the `Agent`, or another number that no session reaches",
+        added_text=(AddedText("add_datetime_to_context", "The current time is"),),
+    ),
+    "crewai": Switches("crewAI", added_text=(AddedText("inject_date", "Current Date:"),)),
+    "aider": Switches(
+        "aider", breakpoint="`--cache-prompts`, which marks its instructions, map and files but not the latest turns"
+    ),
+    "llm": Switches("llm", every_turn="the llm-anthropic option `-o cache 1`"),
 }
 """By the name in `Details.framework`."""
 _SPEAKS_CONVERSE = ("strands",)
