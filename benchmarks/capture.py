@@ -1,8 +1,9 @@
-"""What recording adds to a call with a 200 KB body on loopback: `python -m benchmarks.capture`.
+"""What recording, and applying a plan, add to a call with a 200 KB body on loopback: `python -m benchmarks.capture`.
 
 Recorded and unrecorded calls alternate, and each figure is from the median of the differences within pairs. The hook
 patches a whole process, so the unrecorded calls are made in a second one that never imports it.
-Each call through an SDK ends in a new turn of about 1 KB, or has a body that is all new.
+Each call through an SDK ends in a new turn of about 1 KB, or has a body that is all new. The plan marks the system
+prompt and the newest message, and sorts the tools.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import aiohttp
 import anthropic
@@ -32,6 +34,12 @@ from aiohttp import web
 
 import cachetop
 from benchmarks.timing import CACHETOP
+from cachetop.changes.breakpoints import Mark
+from cachetop.changes.places import END_OF_SYSTEM, NEWEST
+from cachetop.changes.plan_file import Model, ServicePlan, plan_text
+from cachetop.changes.tool_order import SortTools
+from cachetop.collectors.capture.applying.applier import Applier
+from cachetop.collectors.capture.applying.outcomes import Outcome
 from cachetop.collectors.capture.spool import run_plan
 from cachetop.settings import spool_path
 
@@ -41,6 +49,10 @@ STREAMS = 100
 USAGE = {"input_tokens": 10, "output_tokens": 2, "cache_read_input_tokens": 50_000}
 REPLY = {"id": "msg_1", "type": "message", "model": "claude-sonnet-4-6", "content": [], "usage": USAGE}
 EVENT = f"event: message_start\ndata: {json.dumps({'type': 'message_start', 'message': REPLY})}\n\n".encode()
+CHANGES = (SortTools(), Mark(((END_OF_SYSTEM, 300), (NEWEST, 300))))
+PLAN = [ServicePlan(None, CHANGES, {REPLY["model"]: Model(3, 0.3, 1024)}, 1, 1, 1)]
+APPLY = "BENCHMARK_APPLY"
+"""Names the plan that a watched process is to apply."""
 
 
 _chance = random.Random(0)
@@ -63,7 +75,8 @@ def serve(listener: socket.socket) -> None:
     async def answer(request: web.Request) -> web.StreamResponse:
         await request.read()
         if request.path.endswith("/converse"):
-            return web.json_response({"usage": {"inputTokens": 10, "outputTokens": 2}, "stopReason": "end_turn"})
+            usage = {"inputTokens": 10, "outputTokens": 2, "cacheReadInputTokens": 50_000}
+            return web.json_response({"usage": usage, "stopReason": "end_turn"})
         if "stream" not in request.query:
             return web.json_response(REPLY)
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
@@ -116,12 +129,12 @@ def compare(name: str, plain: Callable[[], float], recorded: Callable[[], float]
     print(f"{name:36}{added:+7.3f} ms on {base:6.3f} ms, {ratio:.2f}x{verdict}", flush=True)
 
 
-def as_under_run(*, out: bool) -> dict[str, str]:
+def as_under_run(*, out: bool, applier: Applier | None = None) -> dict[str, str]:
     """What `cachetop run` tells a hook."""
     log, folder = spool_path().with_name("run.jsonl"), None if out else tempfile.mkdtemp(dir=spool_path().parent)
     log.touch()
     plan = run_plan.RunPlan(cachetop.__file__, str(spool_path()), str(log), out, True, 4096, {}, folder)
-    return {run_plan.VARIABLE: plan.dump()}
+    return {run_plan.VARIABLE: plan._replace(applying=str(applier.folder) if applier else None).dump()}
 
 
 def back_with_memory() -> None:
@@ -146,6 +159,8 @@ def calls_to(url: str) -> dict[str, Callable[[], Callable[[], object]]]:
         "bedrock-runtime", "us-east-1", endpoint_url=url, aws_access_key_id="none", aws_secret_access_key="none"
     )
     by_httpx, by_requests, body = httpx2.Client(), requests.Session(), request_body()
+    schema = {"type": "object", "properties": {word: {"type": "string"} for word in _WORDS[:4]}}
+    tools = [{"name": name, "description": prose(800), "input_schema": schema} for name in _WORDS[:20]]
 
     def next_turn() -> dict:
         body["messages"][-1]["content"] = prose(_chance.randint(500, 1500))
@@ -155,9 +170,20 @@ def calls_to(url: str) -> dict[str, Callable[[], Callable[[], object]]]:
         asked = next_turn() | {"stream": True, "extra_query": {"stream": "alone"}}
         return lambda: list(claude.messages.create(**asked))
 
-    def chat() -> Callable[[], object]:
+    def chat(model: str) -> Callable[[], object]:
         messages = [{"role": "system", "content": body["system"]}, *next_turn()["messages"]]
-        return partial(gpt.chat.completions.create, model="gpt-4o", messages=messages)
+        return partial(gpt.chat.completions.create, model=model, messages=messages)
+
+    def window() -> Callable[[], object]:
+        body["messages"] = body["messages"][2:] + [turn | {"content": prose(1000)} for turn in body["messages"][1:3]]
+        return partial(claude.messages.create, **body)
+
+    def shuffled_tools() -> Callable[[], object]:
+        asked = next_turn() | {
+            "system": body["system"][: -BODY_BYTES // 10],
+            "tools": _chance.sample(tools, len(tools)),
+        }
+        return partial(claude.messages.create, **asked)
 
     def converse() -> Callable[[], object]:
         messages = [turn | {"content": [{"text": turn["content"]}]} for turn in next_turn()["messages"]]
@@ -166,7 +192,10 @@ def calls_to(url: str) -> dict[str, Callable[[], Callable[[], object]]]:
     return {
         "Anthropic": lambda: partial(claude.messages.create, **next_turn()),
         "Anthropic stream": stream,
-        "OpenAI": chat,
+        "OpenAI": partial(chat, "gpt-4o"),
+        "gateway": partial(chat, REPLY["model"]),
+        "sliding window": window,
+        "shuffled tools": shuffled_tools,
         "boto3": converse,
         "all new": lambda: partial(claude.messages.create, **request_body()),
         "unrelated, httpx2": lambda: partial(by_httpx.post, f"{url}/orders", json={"id": 1}),
@@ -178,7 +207,7 @@ def make_calls(url: str, orders: Connection, variables: dict[str, str] | None) -
     """Makes each call that is named, and answers with its time. With `variables`, the process is watched."""
     if variables is not None:
         os.environ.update(variables)
-        cachetop.watch()
+        cachetop.watch(apply=variables.get(APPLY))
     calls = calls_to(url)
     while True:
         orders.send(timed(calls[orders.recv()]()))
@@ -204,6 +233,23 @@ def hook_calls(url: str) -> None:
         "under run --out": (as_under_run(out=True), {"Anthropic": 1.2}),
         "keeping no text": ({"CACHETOP_KEEP_TEXT": "0"}, {"Anthropic": 1.2, "all new": 2}),
     }
+    compare_each(url, settings)
+
+
+def applied_calls(url: str) -> None:
+    folder = Path(tempfile.mkdtemp(dir=spool_path().parent))
+    (folder / "cache-plan").write_text(plan_text(PLAN))
+    applier = Applier.shared_in(folder, PLAN)
+    names = ("Anthropic", "Anthropic stream", "gateway", "boto3", "sliding window", "shuffled tools", "all new")
+    targets = dict.fromkeys(names, 1.4)
+    compare_each(url, {"watch(apply)": ({APPLY: str(folder / "cache-plan")}, targets)})
+    compare_each(url, {"run --apply": (as_under_run(out=False, applier=applier), targets)})
+    # A plan that had stopped would cost next to nothing.
+    print(f"{'run --apply, edited':36}{applier.counts().get(Outcome.EDITED, 0):7} of {PAIRS * len(names)} calls")
+
+
+def compare_each(url: str, settings: dict[str, tuple[dict[str, str], dict[str, float]]]) -> None:
+    """Each setting has its variables, and a target for each kind of call."""
     for setting, (variables, targets) in settings.items():
         with caller(url, None) as plain, caller(url, variables) as watched:
             for name, target in targets.items():
@@ -267,6 +313,7 @@ def main() -> None:
         os.environ.update(CACHETOP_HOME=home, CACHETOP_KEEP_TEXT="1", CACHETOP_SPOOL_MEGABYTES="4096")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package is compiled.
         hook_calls(url)
+        applied_calls(url)
         back_with_memory()
         bare_append("bare append")
         hook_start_up(url)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from cachetop.changes.plan_file import Model, ServicePlan, plan_text
 from cachetop.collectors.capture.applying.bills import Bill, bill_in
@@ -96,8 +96,7 @@ class Applier:
     def _edit(
         self, kind: CallKind, url: str, headers: Mapping[str, str], body: bytes | None, service: str | None
     ) -> "Edit":
-        plan, parts = plan_for(self.plans, service), urlsplit(url)
-        api: Api = api_of(parts.path) or "anthropic"  # A gateway need not have /v1 before /messages.
+        plan, (parts, api) = plan_for(self.plans, service), _endpoint_of(url)
         if not plan or not plan.changes:
             return Edit(self, Outcome.OTHER_SERVICE)
         if self._is_over():
@@ -133,6 +132,12 @@ class Applier:
         self._has_stopped = True
         if not isinstance(error, FileNotFoundError):  # A process may outlive its run.
             say_once(f"stopped applying the plan: its account cannot be kept ({error.strerror})")
+
+
+@lru_cache(maxsize=64)
+def _endpoint_of(url: str) -> tuple[SplitResult, Api]:
+    parts = urlsplit(url)
+    return parts, api_of(parts.path) or "anthropic"  # A gateway need not have /v1 before /messages.
 
 
 def _stop(reason: str, page: Page) -> None:

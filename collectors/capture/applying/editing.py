@@ -9,11 +9,12 @@ from cachetop.changes.plan_file import Automatic
 from cachetop.changes.tool_order import SortTools
 from cachetop.collectors.capture.applying.marking import has_room, marked_pieces, request_members
 from cachetop.collectors.capture.applying.outcomes import Outcome
-from cachetop.collectors.capture.applying.outline import Outline, Placed, is_claude
+from cachetop.collectors.capture.applying.outline import Outline, is_claude
+from cachetop.collectors.capture.applying.parts import PREAMBLE, Parts
 from cachetop.collectors.capture.applying.replay import Request
 from cachetop.collectors.capture.applying.sorting import with_tools_sorted
 from cachetop.collectors.capture.applying.splicing import Splice, setting, spelled, spliced
-from cachetop.domain.prompts.layouts import LAYOUTS
+from cachetop.domain.prompts.layouts import LAYOUTS, Api
 
 _CLAUDE_LOOKBACK = 20
 _KEY = "prompt_cache_key"
@@ -30,11 +31,11 @@ class Edited(NamedTuple):
 def edited(outline: Outline, changes: Sequence[Automatic]) -> Edited:
     """A change that does not fit the request is left out, and the others are still made."""
     own: Breakpoints = outline.breakpoints()
-    wanted, placed, members = own, outline.placed, dict[str, str | None]()
+    wanted, parts, members = own, outline.parts, dict[str, str | None]()
     unchanged = Outcome.NOTHING_TO_CHANGE
     for change in changes:
         if isinstance(change, SortTools):
-            placed = _sorted(outline, placed, change)
+            parts = _sorted(parts, outline.api, change)
         elif isinstance(change, SetCacheKey):
             if outline.api in ("chat", "responses") and not is_claude(outline.model):
                 members |= {name: spelled(value) for name, value in change.edit().items()}
@@ -46,47 +47,46 @@ def edited(outline: Outline, changes: Sequence[Automatic]) -> Edited:
             wanted = asked
         else:
             unchanged = Outcome.NO_ROOM
-    texts = {} if placed is outline.placed else {start: piece.text for piece, start, _ in placed}
+    texts = {at: piece.text for at, piece in enumerate(parts.pieces[:PREAMBLE])}
     if wanted != own:
-        texts |= marked_pieces(outline, placed, own, wanted)
+        texts |= marked_pieces(outline, parts, own, wanted)
         members |= request_members(outline, wanted)
     splices = [
-        Splice(start, start + len(piece.text), texts[start])
-        for piece, start, _ in outline.placed
-        if texts.get(start, piece.text) != piece.text
+        Splice(outline.starts[at], outline.starts[at] + len(was), text)
+        for at, text in texts.items()
+        if text != (was := outline.parts.pieces[at].text)
     ]
     splices += [
         setting(outline.spans, outline.end, name, value)
         for name, value in members.items()
         if value != outline.spelling(name)
     ]
-    original, sent = _as_replayed(outline, placed, own, wanted, members.get(_KEY))
+    original, sent = _as_replayed(outline, parts, own, wanted, members.get(_KEY))
     if not splices:
         return Edited(unchanged, None, original, sent)
     return Edited(Outcome.EDITED, spliced(outline.text, splices).encode("latin-1"), original, sent)
 
 
-def _sorted(outline: Outline, placed: list[Placed], change: SortTools) -> list[Placed]:
-    names = LAYOUTS[outline.api].tools
-    return [
-        Placed(with_tools_sorted(piece, outline.api, change) if piece.name in names else piece, start, first)
-        for piece, start, first in placed[: len(names)]
-    ] + placed[len(names) :]
+def _sorted(parts: Parts, api: Api, change: SortTools) -> Parts:
+    layout, head = LAYOUTS[api], parts.pieces[:PREAMBLE]
+    new = [with_tools_sorted(piece, api, change) if piece.name in layout.tools else piece for piece in head]
+    return parts if new == head else Parts(new + parts.pieces[PREAMBLE:], layout)
 
 
 def _as_replayed(
-    outline: Outline, placed: list[Placed], own: Breakpoints, wanted: Breakpoints, new_key: str | None
+    outline: Outline, parts: Parts, own: Breakpoints, wanted: Breakpoints, new_key: str | None
 ) -> tuple[Request, Request]:
     """The request without the changes, and with them."""
-    key, is_implicit = outline.spelling(_KEY), outline.is_implicit
+    key, digests, weights = outline.spelling(_KEY), parts.digests(), parts.weights()
 
-    def request(pieces: list[Placed], breakpoints: Breakpoints, key: str | None) -> Request:
-        digests = [digest for piece, _, _ in pieces for digest in piece.digests]
-        weights = [weight for piece, _, _ in pieces for weight in piece.weights]
-        if outline.cache == "unmarked":
-            return Request(f"{outline.model} {key}", digests, weights, None, len(digests))
-        lookback = len(digests) if is_implicit and outline.last in breakpoints else 1
-        lookback = _CLAUDE_LOOKBACK if outline.cache == "claude" else lookback
-        return Request(f"{outline.model} {key}", digests, weights, breakpoints, lookback)
+    def request(digests: list[int], breakpoints: Breakpoints, key: str | None) -> Request:
+        if outline.cache == "claude":
+            lookback = _CLAUDE_LOOKBACK
+        else:  # In explicit mode, OpenAI looks only at the request's own breakpoints.
+            looks_back = outline.cache == "unmarked" or (outline.is_implicit and outline.last in breakpoints)
+            lookback = len(digests) if looks_back else 1
+        marks = None if outline.cache == "unmarked" else breakpoints
+        return Request(f"{outline.model} {key}", digests, weights, marks, lookback)
 
-    return request(outline.placed, own, key), request(placed, wanted, new_key or key)
+    unsorted = digests if parts is outline.parts else outline.parts.digests()
+    return request(unsorted, own, key), request(digests, wanted, new_key or key)

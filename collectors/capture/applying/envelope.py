@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from urllib.parse import SplitResult
 
 from cachetop.collectors.capture.applying.outcomes import Outcome
 
-# A header that vouches for the body would be wrong after an edit.
 _VOUCHES = re.compile(r"signature|digest|checksum|hmac|sha-?256|md5")
 _SIGNED_WITH = re.compile(r"(?i)^\S*(?:aws4|hmac|signature|hawk)|\bsignature=")
 _SIGNED_QUERY = re.compile(r"(?i)signature=")
@@ -17,7 +17,7 @@ _SUBSCRIPTION_HOSTS = ("chatgpt.com", "githubcopilot.com")
 def why_untouchable(url: SplitResult, headers: Mapping[str, str]) -> Outcome | None:
     """`headers` has its names in lower case."""
     authorization = headers.get("authorization", "")
-    if _VOUCHES.search(" ".join(headers)) or _SIGNED_QUERY.search(url.query):
+    if _vouch_for_the_body(tuple(headers)) or _SIGNED_QUERY.search(url.query):
         return Outcome.SIGNED
     if not authorization.lower().startswith("bearer ") and " " in authorization and _SIGNED_WITH.search(authorization):
         return Outcome.SIGNED
@@ -29,3 +29,9 @@ def why_untouchable(url: SplitResult, headers: Mapping[str, str]) -> Outcome | N
     ):
         return Outcome.SUBSCRIPTION
     return None if headers.get("content-encoding", "identity").lower() == "identity" else Outcome.COMPRESSED
+
+
+@lru_cache(maxsize=16)
+def _vouch_for_the_body(header_names: tuple[str, ...]) -> bool:
+    """Such a header would be wrong after an edit."""
+    return any(map(_VOUCHES.search, header_names))

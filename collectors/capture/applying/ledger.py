@@ -20,10 +20,10 @@ T = TypeVar("T")
 SLOTS = 1 << 16
 """Each holds one entry of the replay. They are far more than the prefixes that a service has warm at one time."""
 _TOTALS = struct.Struct("<?qdd")
-_COUNT = struct.Struct("<q")
+_NUMBER = struct.Struct("<q")
 _SLOT = struct.Struct("<qdII")
-_COUNTS_AT = {outcome: _TOTALS.size + _COUNT.size * at for at, outcome in enumerate(Outcome)}
-_SLOTS_AT = _TOTALS.size + _COUNT.size * len(Outcome)
+_COUNTS_AT = {outcome: _TOTALS.size + _NUMBER.size * at for at, outcome in enumerate(Outcome)}
+_SLOTS_AT = _TOTALS.size + _NUMBER.size * len(Outcome)
 
 
 class Totals(NamedTuple):
@@ -48,14 +48,14 @@ class Page:
         self._write(_TOTALS.pack(*totals), 0)
 
     def calls(self, outcome: Outcome) -> int:
-        return int(self._unpack(_COUNT, _COUNTS_AT[outcome])[0])
+        return int(self._unpack(_NUMBER, _COUNTS_AT[outcome])[0])
 
     def count(self, outcome: Outcome) -> None:
-        self._write(_COUNT.pack(self.calls(outcome) + 1), _COUNTS_AT[outcome])
+        self._write(_NUMBER.pack(self.calls(outcome) + 1), _COUNTS_AT[outcome])
 
     def get(self, key: int) -> Entry | None:
-        slot = self._unpack(_SLOT, _SLOTS_AT + key % SLOTS * _SLOT.size)
-        return Entry(*slot[1:]) if slot[0] == key else None
+        slot = self._read(_SLOT.size, _SLOTS_AT + key % SLOTS * _SLOT.size)
+        return Entry(*_SLOT.unpack(slot)[1:]) if slot.startswith(_NUMBER.pack(key)) else None
 
     def put(self, key: int, entry: Entry) -> None:
         self._write(_SLOT.pack(key, *entry), _SLOTS_AT + key % SLOTS * _SLOT.size)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cachetop.changes.breakpoints import TTL_NAMES, Breakpoints
-from cachetop.collectors.capture.applying.outline import DEFAULT_TTLS, OPTIONS, Cache, Outline, Placed
+from cachetop.collectors.capture.applying.outline import DEFAULT_TTLS, OPTIONS, Cache, Outline
+from cachetop.collectors.capture.applying.parts import PREAMBLE, Parts
 from cachetop.collectors.capture.applying.pieces import Piece, steps_of, ttl_in
 from cachetop.collectors.capture.applying.splicing import (
     Splice,
@@ -32,29 +33,27 @@ class _Wish(NamedTuple):
 
 def has_room(outline: Outline, own: Breakpoints, wanted: Breakpoints) -> bool:
     """The API counts markers, and two of them can stand for one breakpoint."""
-    if 0 in own or any(placed.piece.hides_a_marker for placed in outline.placed):
+    if 0 in own or any(piece.hides_a_marker for piece in outline.parts.pieces[:PREAMBLE]):
         return False
-    ends = [first + marker.end for piece, _, first in outline.placed for marker in piece.markers]
+    ends = [end for end, _ in outline.parts.markers()]
     if outline.value(_AUTOMATIC) or (outline.is_implicit and outline.last not in ends):
         ends.append(outline.last)
     added = wanted.keys() - own.keys()
     return not added or len(added) + sum(end in wanted for end in ends) <= MOST_MARKERS
 
 
-def marked_pieces(outline: Outline, placed: list[Placed], own: Breakpoints, wanted: Breakpoints) -> dict[int, str]:
-    """The new text of each piece that has or gets a marker, by where it starts."""
-    default, new_ends, texts = _default_ttl(outline, wanted), sorted(wanted.keys() - own.keys()), {}
-    for piece, start, first in placed:
-        added = {}
-        while new_ends and new_ends[0] <= first + len(piece.paths):
-            end = new_ends.pop(0)
-            added[end - first] = wanted[end]
-        if added or piece.markers:
-            kept = {end - first: ttl for end, ttl in wanted.items() if first <= end <= first + len(piece.paths)}
-            wish, edit = _Wish(outline.api, outline.cache, default, kept, added), piece.last_edit
-            if edit[0] != wish:
-                edit = piece.last_edit = wish, _marked(piece, wish)
-            texts[start] = edit[1]
+def marked_pieces(outline: Outline, parts: Parts, own: Breakpoints, wanted: Breakpoints) -> dict[int, str]:
+    """The new text of each piece that has or gets a marker, by its index."""
+    holders = {end: parts.holder_of(end - 1) for end in wanted if end not in own}
+    default, texts = _default_ttl(outline, wanted), {}
+    for at in {*parts.marked, *holders.values()}:
+        piece, first = parts.pieces[at], parts.firsts[at]
+        added = {end - first: wanted[end] for end, holder in holders.items() if holder == at}
+        kept = {end: wanted[first + end] for end, _, _ in piece.markers if first + end in wanted}
+        wish, edit = _Wish(outline.api, outline.cache, default, kept, added), piece.last_edit
+        if edit[0] != wish:
+            edit = piece.last_edit = wish, _marked(piece, wish)
+        texts[at] = edit[1]
     return texts
 
 

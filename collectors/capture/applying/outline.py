@@ -1,11 +1,12 @@
 """A request's body as blocks and breakpoints, as `split_request` finds them, and with where each one stands."""
 
 import re
-from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from functools import lru_cache
+from typing import Any, Literal
 from urllib.parse import unquote
 
-from cachetop.collectors.capture.applying.pieces import MESSAGE, MESSAGES, SYSTEM, TOOLS, Part, Piece, piece_at, ttl_in
+from cachetop.collectors.capture.applying.parts import Parts
+from cachetop.collectors.capture.applying.pieces import Piece, messages_at, piece_at, ttl_in
 from cachetop.collectors.capture.applying.splicing import decoded, scan, spans_in
 from cachetop.domain.prompts.layouts import LAYOUTS, Api
 
@@ -18,21 +19,12 @@ _MODEL_IN_PATH = re.compile(r"/model/(.+)/(?:converse|invoke)|/(?:models|deploym
 _GPT_VERSION = re.compile(r"gpt-(\d{1,3})(?:\.(\d{1,3}))?(?![\do])")
 
 
-class Placed(NamedTuple):
-    """A piece in one request."""
-
-    piece: Piece
-    start: int
-    first: int
-    """How many blocks come before it."""
-
-
 class Outline:
     """Raises `ValueError` for a body that is no request of this API."""
 
     def __init__(self, body: bytes, api: Api, path: str) -> None:
         self.text, self.api, self._layout = body.decode("latin-1"), api, LAYOUTS[api]
-        self._found: dict[str, list[tuple[Piece, int]]] = {}
+        self._found: dict[str, tuple[list[Piece], list[int]]] = {}
         self.spans, self.end = spans_in(self.text, 0, self._end_of_member)
         self._members = {span.key: span for span in self.spans}
         if self.text[self.end :].strip() or len(self._members) < len(self.spans):
@@ -41,11 +33,18 @@ class Outline:
             raise ValueError("no messages")
         self.model = self._model(path)
         self.cache = self._cache(path)
-        self.continues = any(map(self.value, _CONTINUING)) or bool(self.inner("thread", "previous_message_id"))
+        self.continues = any(map(self.value, _CONTINUING)) or bool(_member(self.value("thread"), "previous_message_id"))
         """The server holds the start of its prompt."""
-        self.placed: list[Placed] = []
-        self.parts: list[Part] = []
-        self._place()
+        options = self.value(OPTIONS) if self.cache == "openai" else None
+        self.default_ttl = ttl_in(options) or DEFAULT_TTLS[self.cache]
+        self.is_implicit = self.cache == "openai" and _member(options, "mode") != "explicit"
+        """OpenAI places a breakpoint at the end."""
+        pieces, self.starts = list[Piece](), list[int]()
+        for name in (*self._layout.tools, *self._layout.system, self._layout.messages):
+            found, starts = self._found.get(name, ((), ()))
+            pieces += found
+            self.starts += starts
+        self.parts = Parts(pieces, self._layout)
 
     def spelling(self, name: str) -> str | None:
         span = self._members.get(name)
@@ -53,18 +52,6 @@ class Outline:
 
     def value(self, name: str) -> Any:
         return decoded(spelling) if (spelling := self.spelling(name)) else None
-
-    def inner(self, name: str, key: str) -> Any:
-        return value.get(key) if isinstance(value := self.value(name), dict) else None
-
-    @property
-    def default_ttl(self) -> int:
-        return (self.cache == "openai" and ttl_in(self.value(OPTIONS))) or DEFAULT_TTLS[self.cache]
-
-    @property
-    def is_implicit(self) -> bool:
-        """OpenAI places a breakpoint at the end."""
-        return self.cache == "openai" and self.inner(OPTIONS, "mode") != "explicit"
 
     @property
     def last(self) -> int:
@@ -75,7 +62,7 @@ class Outline:
         if self.cache == "unmarked":
             return {}
         default, automatic = self.default_ttl, self.value("cache_control")
-        own = {first + marker.end: marker.ttl or default for piece, _, first in self.placed for marker in piece.markers}
+        own = {end: ttl or default for end, ttl in self.parts.markers()}
         if automatic or self.is_implicit:
             own.setdefault(self.last, ttl_in(automatic) or default)
         return own
@@ -83,30 +70,14 @@ class Outline:
     def _end_of_member(self, name: str, start: int) -> int:
         layout, text = self._layout, self.text
         if name == layout.messages and text.startswith("[", start):
-            self._found[name] = []
-            return spans_in(text, start, self._end_of_message)[1]
+            pieces, starts, end = messages_at(text, start, self.api)
+            self._found[name] = pieces, starts
+            return end
         if name in layout.tools or name in layout.system or (name == layout.messages and text.startswith('"', start)):
-            self._found[name] = [(piece := piece_at(text, start, self.api, name), start)]
+            piece = piece_at(text, start, self.api, name)
+            self._found[name] = [piece], [start]
             return start + len(piece.text)
         return scan(text, start)[1]
-
-    def _end_of_message(self, _: int, start: int) -> int:
-        piece = piece_at(self.text, start, self.api, MESSAGE)
-        self._found[self._layout.messages].append((piece, start))
-        return start + len(piece.text)
-
-    def _place(self) -> None:
-        layout, parts = self._layout, self.parts
-        sections: Iterable[tuple[tuple[str, ...], int]] = ((layout.tools, TOOLS), (layout.system, SYSTEM))
-        for names, section in sections:
-            for piece, start in (found for name in names for found in self._found.get(name, ())):
-                self.placed.append(Placed(piece, start, len(parts)))
-                parts += piece.parts(piece.name, -1, section)
-        leading = layout.leading_system and not self.continues
-        for index, (piece, start) in enumerate(self._found[layout.messages]):
-            leading = leading and (piece.role in ("system", "developer") or not piece.paths)
-            self.placed.append(Placed(piece, start, len(parts)))
-            parts += piece.parts(layout.messages, -1 if piece.name else index, SYSTEM if leading else MESSAGES)
 
     def _model(self, path: str) -> str:
         if isinstance(model := self.value("model"), str):
@@ -123,10 +94,15 @@ class Outline:
         return "claude" if self.api == "converse" or (self.api == "chat" and is_claude(self.model)) else "unmarked"
 
 
+def _member(value: object, key: str) -> object:
+    return value.get(key) if isinstance(value, dict) else None
+
+
 def is_claude(model: str) -> bool:
     return "claude" in model.lower()
 
 
+@lru_cache(maxsize=64)
 def takes_openai_breakpoints(model: str) -> bool:
     """GPT-5.6 and later. Azure spells 3.5 as 35."""
     found = _GPT_VERSION.search(model.lower())

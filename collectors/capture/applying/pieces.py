@@ -3,36 +3,25 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 from cachetop.changes.breakpoints import TTL_NAMES
-from cachetop.collectors.capture.applying.splicing import Steps, scan
-from cachetop.collectors.capture.exchanges.jsonbytes import encode
+from cachetop.collectors.capture.applying.splicing import Steps, after_value, before_values, scan
 from cachetop.domain.prompts.layouts import BREAKPOINT_NAMES, LAYOUTS, Api, Element, kind_of, listed, role_of
 
-TOOLS, SYSTEM, MESSAGES = 0, 1, 2
 EMPTY = "empty"
 """The kind of a block with nothing in it, on which the API refuses a marker."""
 MESSAGE = ""
 """Stands for a member's name where the piece is one item of the messages."""
 _SECONDS = {name: seconds for seconds, name in TTL_NAMES.items()}
 _MEDIA_WEIGHT = 6000
-_ENCODED_FILE = re.compile(rb'"(?:data:[^",]*,)?[\w+/=]{%d,}"' % _MEDIA_WEIGHT)
+_ENCODED_FILE = re.compile(rf"'(?:data:[^',]*,)?[A-Za-z0-9+/=]{{{_MEDIA_WEIGHT},}}'")
 _STEP = re.compile(r"\[(\d+)\]|\.(\w+)")
 _HEAD = 200
 _MOST_ALIKE = 64
 """Messages made from one template all begin alike."""
 _MOST_HELD = 8 << 20
-
-
-class Part(NamedTuple):
-    """One block, as the changes ask for it."""
-
-    section: int
-    path: str
-    role: str
-    kind: str
 
 
 class Marker(NamedTuple):
@@ -46,65 +35,46 @@ class Marker(NamedTuple):
 
 
 class Piece:
-    """Raises `ValueError` for what the API would not take either."""
+    """Raises `ValueError` for what the API would not take either.
+
+    It holds tuples of plain values, which the garbage collector soon stops looking at.
+    """
+
+    __slots__ = (
+        "digests", "hides_a_marker", "kinds", "last_edit", "markers", "name", "paths", "role", "sequel", "text",
+        "weights",
+    )  # fmt: skip
 
     def __init__(self, text: str, value: object, api: Api, name: str) -> None:
-        self.text, self.name, self.role = text, name, ""
-        self.paths: list[str] = []
+        self.text, self.name = text, name
+        self.role, elements = _elements_of(value, api, name)
+        blocks, markers, is_tools = list[tuple[str, str, int, int]](), list[Marker](), name in LAYOUTS[api].tools
+        for path, element in elements:
+            if type(element) is dict and "cachePoint" in element:
+                # In Chat, the layout gives a marker on the message itself in this form.
+                steps = (*steps_of(path), "cachePoint" if path else "cache_control")
+                markers.append(Marker(len(blocks), ttl_in(element["cachePoint"]), steps))
+                continue
+            kind = "tool" if is_tools else _kind_of(element, api)
+            content, weight = _content_of(element, kind)
+            blocks.append((path, kind, crc32(f"{self.role} {content}".encode(errors="surrogatepass")), weight + 1))
+            if type(element) is dict:
+                for steps, marker in _markers_on(element):
+                    markers.append(Marker(len(blocks), ttl_in(marker), steps_of(path) + steps))
+        self.paths: tuple[str, ...]
         """Of its blocks, from the piece down."""
-        self.kinds: list[str] = []
-        self.digests: list[int] = []
-        self.weights: list[int] = []
-        self.markers: list[Marker] = []
-        self._placed: tuple[tuple[str, int, int], list[Part]] | None = None
+        self.kinds: tuple[str, ...]
+        self.digests: tuple[int, ...]
+        self.weights: tuple[int, ...]
+        self.paths, self.kinds, self.digests, self.weights = zip(*blocks, strict=True) if blocks else ((),) * 4
+        self.markers = tuple(markers)
+        items = value if isinstance(value, list) and len(value) > len(blocks) else ()
+        self.hides_a_marker = bool(items) and sum(len(list(_markers_on(item))) for item in items) > len(markers)
+        """One stands on a billing line or a deferred tool, where only the API counts it."""
+        self.sequel: tuple[str, Piece] | None = None
+        """The comma and the message that last came after it."""
         self.last_edit: tuple[object, str] = (None, "")
         """What was last asked of it, and the text that came of that."""
-        layout = LAYOUTS[api]
-        elements: Iterable[Element]
-        if name == MESSAGE:
-            if not isinstance(value, dict):
-                raise ValueError("a message is not an object")
-            self.role, elements = role_of(value), layout.message_elements(value, "")
-        elif name == layout.messages:
-            self.role, elements = "user", listed(value, "")
-        else:
-            elements = (layout.tool_elements if name in layout.tools else layout.system_elements)(value, "")
-        for path, element in elements:
-            self._add(path, element, api, is_tool=name in layout.tools)
-        items = value if isinstance(value, list) else ()
-        self.hides_a_marker = sum(len(list(_markers_on(item))) for item in items) > len(self.markers)
-        """One stands on a billing line or a deferred tool, where only the API counts it."""
-
-    def parts(self, holder: str, index: int, section: int) -> list[Part]:
-        """Its blocks where it is that item of `holder`, or with an index of -1 the whole of it."""
-        placed = self._placed
-        if not placed or placed[0] != (holder, index, section):
-            start = holder if index < 0 else f"{holder}[{index}]"
-            blocks = zip(self.paths, self.kinds, strict=True)
-            parts = [Part(section, start + path, self.role, kind) for path, kind in blocks]
-            placed = self._placed = (holder, index, section), parts
-        return placed[1]
-
-    def _add(self, path: str, element: Any, api: Api, *, is_tool: bool) -> None:
-        if isinstance(element, dict) and "cachePoint" in element:
-            # In Chat, the layout gives a marker on the message itself in this form.
-            steps = (*steps_of(path), "cachePoint" if path else "cache_control")
-            self.markers.append(Marker(len(self.paths), ttl_in(element["cachePoint"]), steps))
-            return
-        kind = "tool" if is_tool else _kind_of(element, api)
-        if kind == "text":
-            text = element.get("text") if isinstance(element, dict) else element
-            data, weight = str(text).encode(errors="surrogatepass"), len(str(text))
-        else:
-            data = encode(_unmarked(element))
-            weight = len(data) - sum(len(file) - _MEDIA_WEIGHT for file in _ENCODED_FILE.findall(data))
-        self.paths.append(path)
-        self.kinds.append(kind)
-        self.digests.append(crc32(data, crc32(self.role.encode(errors="replace"))))
-        self.weights.append(weight + 1)
-        if isinstance(element, dict):
-            for steps, marker in _markers_on(element):
-                self.markers.append(Marker(len(self.paths), ttl_in(marker), steps_of(path) + steps))
 
 
 def steps_of(path: str) -> Steps:
@@ -117,6 +87,28 @@ def ttl_in(marker: object) -> int:
     if ttl is not None and str(ttl) not in _SECONDS:
         raise ValueError("an unknown TTL")
     return _SECONDS.get(str(ttl), 0)
+
+
+def _elements_of(value: object, api: Api, name: str) -> tuple[str, Iterable[Element]]:
+    """With their role."""
+    layout = LAYOUTS[api]
+    if name == MESSAGE:
+        if not isinstance(value, dict):
+            raise ValueError("a message is not an object")
+        return role_of(value), layout.message_elements(value, "")
+    if name == layout.messages:
+        return "user", listed(value, "")
+    return "", (layout.tool_elements if name in layout.tools else layout.system_elements)(value, "")
+
+
+def _content_of(element: object, kind: str) -> tuple[str, int]:
+    """What a cache keys on, and about how many bytes of text would have as many tokens."""
+    if kind == "text":
+        text = str(element["text"] if isinstance(element, dict) else element)
+        return text, len(text)
+    content = repr(_unmarked(element))
+    files = _ENCODED_FILE.findall(content) if len(content) > _MEDIA_WEIGHT else ()
+    return content, len(content) - sum(len(file) - _MEDIA_WEIGHT for file in files)
 
 
 def _kind_of(element: object, api: Api) -> str:
@@ -172,3 +164,25 @@ class _Pieces:
 
 piece_at = _Pieces().at
 """The piece that starts there, as the value of the member `name`. Raises `ValueError`."""
+
+
+def messages_at(text: str, start: int, api: Api) -> tuple[list[Piece], list[int], int]:
+    """The messages of the list that starts there, where each starts, and where the list ends. Raises `ValueError`."""
+    pieces, starts, end = list[Piece](), list[int](), start
+    at, closing = before_values(text, start)
+    goes_on = not text.startswith(closing, at)
+    while goes_on:
+        piece = piece_at(text, at, api, MESSAGE)
+        if pieces:
+            pieces[-1].sequel = text[end:at], piece
+        while True:  # A conversation repeats its earlier turns, so most messages need no search.
+            pieces.append(piece)
+            starts.append(at)
+            end = at + len(piece.text)
+            if not (sequel := piece.sequel) or not text.startswith(sequel[0], end):
+                break
+            at, piece = end + len(sequel[0]), sequel[1]
+            if not text.startswith(piece.text, at):
+                break
+        at, goes_on = after_value(text, end, closing)
+    return pieces, starts, at if pieces else at + 1

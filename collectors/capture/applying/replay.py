@@ -7,7 +7,8 @@ the points at which a bill gives them exactly.
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, count
+from operator import mul
 from typing import NamedTuple, Protocol
 from zlib import crc32
 
@@ -63,18 +64,20 @@ class _Tokens:
 class _Cache:
     """One request's turn at a cache."""
 
-    def __init__(self, entries: Entries, name: str, request: Request, now: float) -> None:
-        self._entries, self._request, self._now = entries, request, now
-        # The hash of a pair of numbers is the same in every process, as that of a string is not.
-        first = crc32(f"{name} {request.scope}".encode(errors="replace"))
-        self._keys = list(accumulate(request.digests, lambda key, digest: hash((key, digest)), initial=first))
+    def __init__(self, entries: Entries, name: str, request: Request, sums: list[int], now: float) -> None:
+        self._entries, self._request, self._sums, self._now = entries, request, sums, now
+        self._scope = crc32(f"{name} {request.scope}".encode(errors="replace"))
+
+    def _key(self, end: int) -> int:
+        """The hash of numbers is the same in every process, as that of a string is not."""
+        return hash((self._scope, self._sums[end]))
 
     def find(self, breakpoints: Breakpoints) -> tuple[int, Entry | None]:
         """The longest prefix that these breakpoints can read."""
         lookback = self._request.lookback
         for end in sorted(breakpoints, reverse=True):
             for at in range(end, max(0, end - lookback), -1):
-                if (entry := self._entries.get(self._keys[at])) and self._now <= entry.expires:
+                if (entry := self._entries.get(self._key(at))) and self._now <= entry.expires:
                     return at, entry
         return 0, None
 
@@ -82,11 +85,11 @@ class _Cache:
         """A read renews its entry for the TTL that it has."""
         ttls = dict(breakpoints)
         if breakpoints and self._request.breakpoints is None:
-            ttls = dict.fromkeys(range(hit + 1, len(self._keys)), _UNPROMISED_TTL)
+            ttls = dict.fromkeys(range(hit + 1, len(self._sums)), _UNPROMISED_TTL)
         if entry:
             ttls[hit] = entry.ttl
         for end, ttl in ttls.items():
-            self._entries.put(self._keys[end], Entry(self._now + ttl, ttl, tokens.get(end, 0)))
+            self._entries.put(self._key(end), Entry(self._now + ttl, ttl, tokens.get(end, 0)))
 
 
 def costs(
@@ -99,16 +102,18 @@ def costs(
     minimum = min(rates.minimum_tokens, cached or rates.minimum_tokens)
 
     def usable(request: Request) -> Breakpoints:
-        asked = {len(request.digests): _UNPROMISED_TTL} if request.breakpoints is None else request.breakpoints
-        return {end: ttl for end, ttl in asked.items() if tokens(end) >= minimum}
+        ends = {len(request.digests): _UNPROMISED_TTL} if request.breakpoints is None else request.breakpoints
+        return {end: ttl for end, ttl in ends.items() if tokens(end) >= minimum}
 
-    real = _Cache(entries, "sent", sent, now)
-    foreseen, entry = real.find(usable(sent))
+    sums, asked = _sums_of(sent), usable(sent)
+    real = _Cache(entries, "sent", sent, sums, now)
+    foreseen, entry = real.find(asked)
     if entry and bill.read and entry.tokens == bill.read:
         tokens.known.setdefault(foreseen, bill.read)
-    real.store(usable(sent), foreseen, entry, {foreseen: bill.read} | counted)
+    real.store(asked, foreseen, entry, {foreseen: bill.read} | counted)
 
-    replayed, own = _Cache(entries, "original", original, now), usable(original)
+    sums = sums if original.digests is sent.digests else _sums_of(original)
+    replayed, own = _Cache(entries, "original", original, sums, now), usable(original)
     hit, entry = replayed.find(own)
     replayed.store(own, hit, entry, {})
     read = tokens(hit) if tokens(hit) >= minimum else 0
@@ -126,7 +131,12 @@ def costs(
 
     if sent.breakpoints is None:
         return dollars({}, bill.read, 0, 0), dollars({}, read, 0, 0)
-    return dollars(usable(sent), bill.read, bill.write, bill.long_write), dollars(own, read, None, None)
+    return dollars(asked, bill.read, bill.write, bill.long_write), dollars(own, read, None, None)
+
+
+def _sums_of(request: Request) -> list[int]:
+    """One for each prefix. Each digest is weighed by its position, so that another order gives another sum."""
+    return list(accumulate(map(mul, request.digests, count(1)), initial=0))
 
 
 def _untouched_end(original: Request, sent: Request) -> int:

@@ -23,7 +23,7 @@ def with_tools_sorted(piece: Piece, api: Api, change: SortTools) -> Piece:
     text = piece.text
     spans = spans_in(text, span_at(text, ("tools",) if api == "converse" else ()).value)[0]
     texts = [text[span.value : span.end] for span in spans]
-    tools = list(map(decoded, texts))
+    tools = decoded(f"[{','.join(texts)}]")
     if not all(isinstance(tool, dict) for tool in tools):
         raise ValueError("a tool is not an object")
     markers = {at: tool.pop(_MARKER) for at, tool in enumerate(tools) if _MARKER in tool}

@@ -40,7 +40,7 @@ def spelled(value: object) -> str:
 
 
 def decoded(text: str) -> Any:
-    return json.loads(text.encode("latin-1"))
+    return scan(text)[0] if text.isascii() else json.loads(text.encode("latin-1"))
 
 
 def spans_in(text: str, at: int = 0, end_of: Callable[[Any, int], int] | None = None) -> tuple[list[Span], int]:
@@ -48,9 +48,7 @@ def spans_in(text: str, at: int = 0, end_of: Callable[[Any, int], int] | None = 
 
     `end_of` takes a key and the start of its value, for a caller who knows the end without parsing the value.
     """
-    if not (opening := _OPENING.match(text, at)):
-        raise ValueError("neither an object nor a list")
-    spans, at, closing = list[Span](), opening.end(), "}" if opening[1] == "{" else "]"
+    spans, (at, closing) = list[Span](), before_values(text, at)
     if text.startswith(closing, at):
         return spans, at + 1
     while True:
@@ -59,14 +57,26 @@ def spans_in(text: str, at: int = 0, end_of: Callable[[Any, int], int] | None = 
         if closing == "}":
             if not (named := _KEY.match(text, at)):
                 raise ValueError("a member has no key")
-            key, value = scan(named[1])[0], named.end()
+            key, value = scan(named[1])[0] if "\\" in named[1] else named[1][1:-1], named.end()
         end = end_of(key, value) if end_of else scan(text, value)[1]
         spans.append(Span(key, at, value, end))
-        if not (separator := _SEPARATOR.match(text, end)) or separator[1] not in (None, closing):
-            raise ValueError("a value is followed by neither a comma nor an end")
-        at = separator.end()
-        if separator[1]:
+        at, goes_on = after_value(text, end, closing)
+        if not goes_on:
             return spans, at
+
+
+def before_values(text: str, at: int) -> tuple[int, str]:
+    """Where the content of the object or list at `at` starts, and the bracket that ends it. Raises `ValueError`."""
+    if not (opening := _OPENING.match(text, at)):
+        raise ValueError("neither an object nor a list")
+    return opening.end(), "}" if opening[1] == "{" else "]"
+
+
+def after_value(text: str, end: int, closing: str) -> tuple[int, bool]:
+    """What follows the comma or bracket after a value, and whether it was a comma. Raises `ValueError`."""
+    if not (separator := _SEPARATOR.match(text, end)) or separator[1] not in (None, closing):
+        raise ValueError("a value is followed by neither a comma nor an end")
+    return separator.end(), not separator[1]
 
 
 def span_at(text: str, steps: Steps) -> Span:

@@ -19,8 +19,14 @@ def patch(httpx: Any) -> None:
     def with_body(request: Any, body: bytes | None) -> Any:
         if body is None:
             return request
+        # Given a stream, httpx takes the headers as they are, which is quicker than to work them out again.
         headers = [pair for pair in request.headers.raw if pair[0].lower() not in _FRAMING]
-        return httpx.Request(request.method, request.url, headers=headers, content=body, extensions=request.extensions)
+        headers.append((b"Content-Length", b"%d" % len(body)))
+        copied = httpx.Request(
+            request.method, request.url, headers=headers, stream=httpx.ByteStream(body), extensions=request.extensions
+        )
+        copied.read()
+        return copied
 
     @wraps(send)
     def send_applied(self: Any, request: Any, *args: Any, **options: Any) -> Any:
