@@ -25,7 +25,7 @@ class Claude(Upstream):
         self._provider, self._pause = Provider(), pause
 
     def answer(self, seen):
-        if seen.path.partition("?")[0] != "/v1/messages":
+        if not seen.path.partition("?")[0].endswith("/messages"):  # The Vercel AI SDK adds no /v1.
             return whole({}, 404)
         body, number = json.loads(seen.body), len(self.bills) + 1
         try:
