@@ -15,8 +15,9 @@ def command(sources: tuple[Path, ...]) -> None:
     """Audit source code for values that break the prompt cache.
 
     Reads Python, JavaScript and TypeScript files or folders. Reports a clock, a random value, a user or
-    session id, unsorted JSON, a set or a per-user tool list that flows into a system prompt or tools. A
-    `cachetop: ignore` comment silences a finding. Exits 1 if there are findings.
+    session id, unsorted JSON, a set or a per-user tool list that flows into a system prompt or tools, and a
+    framework's option that adds changing text. A `cachetop: ignore` comment silences a finding. Exits 1 if
+    there are findings.
     """
     from cachetop.audit.findings import audit
     from cachetop.audit.syntax import Unreadable

@@ -69,7 +69,9 @@ def _source_line(post: Postmortem, root: Path, *, quote: bool) -> str:
     if step is None or step.offset is None:
         called = f" The request was sent from {post.call_site}." if post.call_site else ""
         return f"cannot tell: there is no changed text to look for.{called}"
-    origin = find_origin(root, before=step.before, after=step.after, call_site=post.call_site)
+    framework = next((value for name, value in post.facts if name == "framework"), None)
+    origin = find_origin(root, before=step.before, after=step.after, call_site=post.call_site, framework=framework)
     if origin.place is None:
-        return f"cannot tell: {origin.note}" if quote else "cannot tell"
-    return f"{origin.place}: {origin.code}  ({origin.note})" if quote else origin.place
+        return f"cannot tell: {origin.note}" if quote or origin.is_library else "cannot tell"
+    line = f"{origin.place}: {origin.code}" if quote and origin.code else origin.place
+    return f"{line}  ({origin.note})" if quote or origin.is_library else line

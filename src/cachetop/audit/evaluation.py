@@ -245,7 +245,9 @@ def _item(owner: Value, index: Value) -> Value:
     if owner.items and (at := _position(owner.items, index)) is not None:
         return owner.items[at].tainted(owner.taints)
     any_item = merge_all([*(owner.items or ()), *owner.fields.values()])
-    return any_item.tainted(excluding(owner.taints, Kind.SET_ORDER) | only(index.taints, Kind.RANDOM, Kind.PER_USER))
+    # A random position draws from a list, but a random key only finds what was stored under it.
+    chosen_by = only(index.taints, Kind.PER_USER) | (NO_TAINTS if owner.fields else only(index.taints, Kind.RANDOM))
+    return any_item.tainted(excluding(owner.taints, Kind.SET_ORDER) | chosen_by)
 
 
 def _with_item(owner: Value, index: Value, item: Value) -> Value:
@@ -255,6 +257,4 @@ def _with_item(owner: Value, index: Value, item: Value) -> Value:
         return owner.with_items([*owner.items[:at], item, *owner.items[at + 1 :]])
     if index.constant == 0:
         return owner.with_items([item, UNKNOWN])
-    if owner.items:  # which of them is not known, so the last stands for it
-        return owner.with_items([*owner.items[:-1], merge(owner.items[-1], item)])
-    return owner.with_field(_ANY_KEY, merge(owner.fields.get(_ANY_KEY, item), item))
+    return owner if owner.items else owner.with_field(_ANY_KEY, merge(owner.fields.get(_ANY_KEY, item), item))

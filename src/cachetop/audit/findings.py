@@ -28,6 +28,10 @@ _WORDING = {
         "A tool list built for each user, from {what}, reaches {where}, so users share no cached prefix",
         "Send everyone the same tools, and check permission when one is called.",
     ),
+    Kind.ADDED_TEXT: (
+        "{what} puts changing text into {where}, so the cached prefix changes with it",
+        "Turn it off, and send that text in the newest message.",
+    ),
 }
 
 

@@ -21,7 +21,6 @@ class Flow(NamedTuple):
     taint: Taint
     section: sinks.Section
     line: int  # of the call that sends it, or of the definition that leaves the file
-    end_line: int
 
 
 def find_flows(module: list[s.Node]) -> set[Flow]:
@@ -93,7 +92,7 @@ class _Analysis(Evaluator):
         callee = receiver.member(method.name) if method else self.evaluate(node.callee)
         keywords = self.evaluate(node.keywords) if node.keywords else UNKNOWN
         arguments = self.each(node.arguments)
-        call = Invocation(s.spelling(node.callee), callee.path, receiver, arguments, keywords, node.line, node.end_line)
+        call = Invocation(s.spelling(node.callee), callee.path, receiver, arguments, keywords, node.line)
         if callee.is_class:
             return self._construct(callee, call)
         if not callee.closure:
@@ -116,10 +115,11 @@ class _Analysis(Evaluator):
 
     def _call_outside(self, call: Invocation, owner: s.Node, node: s.Call) -> Value:
         sent = self._with_prompts_computed(frameworks.with_named_arguments(call))
-        self._report(sinks.reached_by_call(sent), call.line, call.end_line)
+        self._report(sinks.reached_by_call(sent), call.line)
+        self._report((("system prompt", taint) for taint in frameworks.added_text(call, node)), call.line)
         template = frameworks.template(call, self.apply)
         if messages := frameworks.messages_sent(call, template, self.apply):
-            self._report(sinks.reached_by_value(messages), call.line, call.end_line)
+            self._report(sinks.reached_by_value(messages), call.line)
         if template:
             return template
         if changed := library.changed_receiver(call):
@@ -147,7 +147,7 @@ class _Analysis(Evaluator):
         if constructor and self._may_enter(constructor):
             ended = self._enter(constructor, [instance, *call.arguments], call.keywords)
             return _own_object(constructor.function, ended)
-        self._report(sinks.reached_by_call(call), call.line, call.end_line)
+        self._report(sinks.reached_by_call(call), call.line)
         declared = [name for name, member in cls.fields.items() if not member.closure]  # as in a dataclass
         given = dict(zip(declared, call.arguments, strict=False))
         return replace(instance, fields={**(library.constructed(call) or call.keywords).fields, **given})
@@ -211,18 +211,18 @@ class _Analysis(Evaluator):
         is_exported = bool(function.name) and self._mentions[function.name] <= 1
         is_registered = any(map(sinks.registers_system_prompt, function.decorators))
         if is_registered or (is_exported and sinks.names_system_prompt(function.name)):
-            self._report(sinks.reached_by_system_prompt(result), function.line, function.line)
+            self._report(sinks.reached_by_system_prompt(result), function.line)
         elif is_exported:
-            self._report(sinks.reached_by_value(result), function.line, function.line)
+            self._report(sinks.reached_by_value(result), function.line)
 
     def _check_exported_prompts(self) -> None:
         for node in s.walk(self._module):
             match node:
                 case s.Assign(s.Name(name, line)) if self._mentions[name] == 1 and sinks.names_system_prompt(name):
-                    self._report(sinks.reached_by_system_prompt(self.scope.read(name)), line, line)
+                    self._report(sinks.reached_by_system_prompt(self.scope.read(name)), line)
 
-    def _report(self, reached: sinks.Reached, line: int, end_line: int) -> None:
-        self._flows.update(Flow(taint, section, line, end_line) for section, taint in reached)
+    def _report(self, reached: sinks.Reached, line: int) -> None:
+        self._flows.update(Flow(taint, section, line) for section, taint in reached)
 
 
 def _once_in_use(shared: Mapping[str, Value]) -> dict[str, Value]:

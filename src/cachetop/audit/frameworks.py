@@ -1,15 +1,18 @@
-"""What agent frameworks do with their arguments: prompt templates, computed prompts, and tools passed by position."""
+"""What agent frameworks do with their arguments: options, prompt templates, and tools passed by position."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from cachetop.audit import sources
+from cachetop.audit import syntax as s
 from cachetop.audit.library import Apply, Invocation, combined
-from cachetop.audit.values import UNKNOWN, Taint, Value, written
+from cachetop.audit.values import UNKNOWN, Kind, Taint, Value, written
+from cachetop.explain.advice.switches import SWITCHES
 
 PROMPT_DECORATOR = re.compile(r"dynamic_(system_)?prompt(_middleware)?")
 """Over a name's words. The function that it is given returns a system prompt."""
+ADDING_OPTIONS = [(package, added.keyword) for package, one in SWITCHES.items() for added in one.added_text]
 
 _MESSAGES = "template messages"
 """The field that holds the messages of a chat template. No name in source code can clash with it."""
@@ -44,6 +47,15 @@ def with_named_arguments(call: Invocation) -> Invocation:
     else:
         return call
     return replace(call, keywords=combined([Value(fields=named), call.keywords])) if named else call
+
+
+def added_text(call: Invocation, node: s.Call) -> Iterator[Taint]:
+    """The options of a call with which its framework puts changing text into the system prompt."""
+    for package, keyword in ADDING_OPTIONS:
+        if re.match(rf"@?{package}\b", call.path) and _given_values(call).get(keyword, UNKNOWN).constant is True:
+            given = dict(node.keywords.pairs if node.keywords else ()).get(keyword)
+            line = given.line if isinstance(given, s.Constant | s.Name) else call.line
+            yield Taint(Kind.ADDED_TEXT, line, f"The option {keyword} of {SWITCHES[package].name}")
 
 
 def template(call: Invocation, apply: Apply) -> Value | None:

@@ -51,7 +51,7 @@ class _Translator(s.Translator[SgNode]):
             case _ if kind in _WRAPPERS:
                 return self.one(_children(node)[0])
             case _ if kind in _CONSTANTS:
-                return s.Constant(_CONSTANTS[kind])
+                return s.Constant(_CONSTANTS[kind], line)
             case "number":
                 return s.Constant(int(node.text()) if re.fullmatch(r"\d{1,9}", node.text()) else 0.5)
             case "string":
@@ -177,7 +177,7 @@ class _Translator(s.Translator[SgNode]):
         match callee, arguments:
             case s.Name("require"), [s.Constant(str(module))]:
                 return s.Imported(module.removeprefix("node:"))
-        return s.Call(callee, arguments, _line(node), _end_line(node))
+        return s.Call(callee, arguments, _line(node))
 
     def _pair(self, node: SgNode) -> tuple[str | None, s.Node]:
         key = node.field("key")

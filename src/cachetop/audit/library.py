@@ -38,7 +38,6 @@ _CONVERTS = re.compile(
     r"|int|float|number|round|floor|hex|md_5|sha_\d+|b_64_encode|enumerate|zip|reversed|date"
 )
 _ROLE_IN_NAME = re.compile(r"(.*_)?(system|developer)_(message|prompt_part)(_.*)?|.*message_(from_)?system")
-_LOOKUP_ARGUMENTS = 2  # in a longer call, a user given by keyword is context and not a key
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,6 @@ class Invocation:
     arguments: list[Value]
     keywords: Value
     line: int
-    end_line: int
 
     @property
     def name(self) -> str:
@@ -201,18 +199,17 @@ def _as_items(value: Value) -> tuple[Value, ...]:
 
 
 def _from_unknown_code(call: Invocation) -> Value:
-    """A result shows its receiver. It shows the arguments too, if the call looks as if it formats them."""
-    receiver, is_about_tools = call.receiver, "tool" in call.spelling.lower()
+    """A result shows its receiver. It shows the arguments too, if the call is one that formats them."""
+    receiver, name = call.receiver, sources.words(call.name)
     taints = receiver.taints if receiver.fields and not receiver.is_object else receiver.shown
-    taints |= deciding(call.given if is_about_tools or len(call.given) <= _LOOKUP_ARGUMENTS else call.arguments)
-    if _CONVERTS.fullmatch(sources.words(call.name)):
+    if _CONVERTS.fullmatch(name):
         taints |= shown_by(call.given)
-    elif _WRITES_TEXT.fullmatch(sources.words(call.name)):
-        used = [value for name, value in call.keywords.fields.items() if not receiver.text or name in receiver.text]
+    elif _WRITES_TEXT.fullmatch(name):
+        used = [value for key, value in call.keywords.fields.items() if not receiver.text or key in receiver.text]
         taints |= written([*call.arguments, *used], call.line) | call.keywords.taints
-    elif len(call.given) == 1 and call.first.fields and is_about_tools:
+    elif len(call.given) == 1 and call.first.fields and "tool" in name:
         return replace(call.first, is_object=True)
-    elif len(call.given) == 1:
-        taints |= only(call.first.taints, Kind.CLOCK, Kind.RANDOM)
-    made = Value(taints, is_ordered=call.name in ("str", "String", "join"), encodes=receiver.encodes, made_at=call.line)
-    return sources.named(made, call.name, call.line)
+    # One function builds equal data in one order, whereas a method may fetch it from anywhere.
+    is_ordered = name in ("str", "string", "join") or ("." in call.path and "." not in call.spelling)
+    made = Value(taints, is_ordered=is_ordered, encodes=receiver.encodes, made_at=call.line)
+    return sources.named(replace(made, asked_about=deciding(call.given)), call.name, call.line)

@@ -1,268 +1,168 @@
-"""From byte to source line: which line of a project wrote the span of a prompt that changed."""
+"""From byte to source line: which line, of a project or of its framework, wrote the text that changed."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
-from cachetop.audit import files, templates
-from cachetop.audit.flow import Flow, find_flows
-from cachetop.audit.syntax import Node, Unreadable
-from cachetop.audit.templates import Side, Text
-from cachetop.domain.prompts.prompt import shared_length
-from cachetop.errors import CachetopError
+from cachetop.audit import files, installed, templates
+from cachetop.audit.adjoining import Side, squeezed
+from cachetop.audit.syntax import Unreadable
+from cachetop.explain.advice.switches import SWITCHES, Switches
 
-_TEXT_SUFFIXES = (
-    ".txt", ".md", ".mdx", ".prompt", ".prompty", ".j2", ".jinja", ".jinja2", ".tmpl", ".tpl", ".template",
-    ".hbs", ".handlebars", ".mustache", ".ejs", ".liquid", ".njk", ".xml", ".yaml", ".yml", ".toml",
+_SUFFIXES = (
+    *files.CODE_SUFFIXES, ".txt", ".md", ".mdx", ".prompt", ".prompty", ".j2", ".jinja", ".jinja2", ".tmpl", ".tpl",
+    ".template", ".hbs", ".handlebars", ".mustache", ".ejs", ".liquid", ".njk", ".xml", ".yaml", ".yml", ".toml",
     ".json",
 )  # fmt: skip
-_CONVINCING = 10  # characters of constant text that need no other evidence
-_SUGGESTIVE = 3  # and those that count where the flow analysis agrees
-_SHORT_MATCHES = 10
-_LONG_VALUE = 80  # past this much prompt, a constant that is not found may lie beyond a long value
+CONVINCING = 10  # adjoining characters; fewer, such as "is" or "time:", stand in many unrelated strings
+SHORTEST_LABEL = 3  # characters, as in "ID:", which count where they open a sentence of the prompt
+BEYOND_DOUBT = 30  # characters, for an edit, and where the other literal may lie beyond a long value
+LONG_VALUE = 80  # characters of prompt, past which a literal that is not found may lie further out
 _NEARLY = 0.75  # of the best match, from which the text alone does not decide
-_VOLATILE = re.compile(r"(?:now|today|time|uuid\w*|random\w*|new Date)\(", re.IGNORECASE)
-_OUTPUT = re.compile(r"\b(?:print|console\.\w+|log\w*\.\w+)\(")
-_EVIDENCE = {
-    "hole": "This line puts a value into the constant text that stands beside the change.",
-    "edit": "The change lies inside this constant text, which suggests that it was edited.",
-}
+_LONGEST_EDIT = 400  # characters
+_OUTPUT = re.compile(r"\b(?:print|console\.\w+|log\w*\.\w+|raise \w+|throw new \w+)\(\s*f?[\"'`]")
+_IMPORT = re.compile(r"(?:from |import |require\()[\"']?@?(\w+)")
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """A line of source, and how it was found."""
 
     note: str  # the evidence, or why there is no answer
-    place: str | None = None  # such as "prompts.py:12", relative to the root
-    code: str | None = None  # that line
+    place: str | None = None  # such as "prompts.py:12"; a list, where a framework has the line several times
+    code: str | None = None
+    is_library: bool = False
 
 
-class _File:
-    def __init__(self, path: Path, root: Path) -> None:
-        self.path, self.name = path, path.relative_to(root).as_posix()
-        self.source = files.read(path)
-
-    @cached_property
-    def lines(self) -> list[str]:
-        return self.source.split("\n")
-
-    @cached_property
-    def module(self) -> list[Node]:
-        with suppress(Unreadable):
-            return files.parse(self.path, self.source)
-        return []
-
-    @cached_property
-    def flows(self) -> set[Flow]:
-        with suppress(Unreadable):
-            return find_flows(self.module)
-        return set()
-
-    def templates(self) -> list[list[Text | int]]:
-        if self.path.suffix.lower() in files.CODE_SUFFIXES:
-            return list(templates.templates(self.module))
-        # JSON, YAML and TOML escape their strings.
-        text = re.sub(r'\\[nrt]|\\(?=")', "", self.source)
-        return [[Text(text, 1, len(self.lines))]]
-
-    def rules_out(self, line: int, before: str, after: str) -> bool:
-        """Every value written on this line stands beside text that the prompt does not have."""
-        seams = (seam for template in self.templates() for seam in templates.seams(template, self.lines))
-        fits = [seam.fit(before, after) for seam in seams if seam.is_hole and seam.line() == line]
-        return bool(fits) and all(left.is_contradicted or right.is_contradicted for left, right in fits)
-
-    def origin(self, line: int, note: str) -> Origin:
-        return Origin(note, f"{self.name}:{line}", self.lines[line - 1].strip())
+class _File(NamedTuple):
+    path: Path
+    root: Path
+    source: str
+    package: str | None  # or else it is the project's own
 
 
-@dataclass(frozen=True)
-class _Match:
+class _Match(NamedTuple):
     file: _File
     line: int
-    kind: Literal["hole", "edit", "edge"]
-    left: Side
-    right: Side
+    code: str
+    left: range
+    right: range
+    is_edit: bool
 
-    @property
-    def place(self) -> str:
-        return f"{self.file.name}:{self.line}"
-
-    @property
-    def flows(self) -> list[Flow]:
-        """Those that pass through its line."""
-        return [flow for flow in self.file.flows if self.line in (flow.taint.written_at, flow.taint.line)]
-
-    @property
-    def matched(self) -> int:
-        return self.left.matched + self.right.matched
-
-    @property
-    def is_contradicted(self) -> bool:
-        return self.left.is_contradicted or self.right.is_contradicted
-
-    @property
-    def is_convincing(self) -> bool:
-        return self.matched >= _CONVINCING * (3 if self.is_contradicted else 1)
-
-    def is_hidden_by(self, other: "_Match") -> bool:
-        """The other's constant stands between ours and the change."""
-        sides = ((self.left, other.left), (self.right, other.right))
-        return any(theirs.gap < theirs.reach <= ours.gap for ours, theirs in sides)
-
-
-@dataclass(frozen=True)
-class _Caller:
-    file: _File
-    line: int
-
-    def sends(self, flow: Flow) -> bool:
-        return flow.line <= self.line <= flow.end_line
-
-    def names(self, other: _File) -> bool:
-        return other.path.stem in self._words
-
-    @cached_property
-    def _words(self) -> set[str]:
-        return set(re.findall(r"[\w-]+", self.file.source))
-
-
-def find_origin(root: Path, *, before: str, after: str, call_site: str | None) -> Origin:
-    """`before` and `after` are the unchanged text on each side of the span. `call_site` is `file:line`."""
-    if not root.exists():
-        raise CachetopError(f"{root}: no such file or folder")
-    project = list(_read(root))
-    caller = _caller(project, call_site)
-    matches = _credible(list(_matches(project, before, after)), caller)
-    if exact := _best([match for match in matches if match.kind != "edge"]):
-        return _choose(exact, caller)
-    edges = _best(matches)
-    return _from_flows(caller, edges, before, after) or _from_edges(edges, root)
-
-
-def _read(root: Path) -> Iterator[_File]:
-    is_folder = root.is_dir()
-    for path in files.files_under(root, files.CODE_SUFFIXES + _TEXT_SUFFIXES) if is_folder else [root]:
-        with suppress(Unreadable):
-            yield _File(path, root if is_folder else root.parent)
-
-
-def _caller(project: list[_File], call_site: str | None) -> _Caller | None:
-    """The program may have run under another root, so the file is the one whose path ends most alike."""
-    recorded, _, line = (call_site or "").replace("\\", "/").rpartition(":")
-    ending = tuple(reversed(recorded.split("/")))
-    shared = {file: shared_length(ending, file.path.absolute().parts[::-1]) for file in project}
-    longest = max(shared.values(), default=0)
-    found = [file for file in project if shared[file] == longest > 0]
-    return _Caller(found[0], int(line)) if len(found) == 1 and line.isdecimal() else None
-
-
-def _matches(project: list[_File], before: str, after: str) -> Iterator[_Match]:
-    words = set(re.findall(r"[^\W\d]{2,}", f"{before} {after}"))
-    for file in project:
-        if any(word in file.source for word in words):
-            for template in file.templates():
-                yield from _matches_in(file, template, before, after)
-
-
-def _matches_in(file: _File, template: list[Text | int], before: str, after: str) -> Iterator[_Match]:
-    for seam in templates.seams(template, file.lines):
-        left, right = seam.fit(before, after)
-        sides = ((left, before), (right, after))
-        is_refuted = any(side.is_contradicted and len(prompt) < _LONG_VALUE for side, prompt in sides)
-        if left.matched + right.matched >= _SUGGESTIVE and not is_refuted:
-            yield _Match(file, seam.line(), "hole" if seam.is_hole else "edge", left, right)
-    for piece in template:
-        if isinstance(piece, Text) and (edit := templates.edit_in(piece, before, after, file.lines)):
-            line, left, right = edit
-            yield _Match(file, line, "edit", left, right)
-
-
-def _credible(matches: list[_Match], caller: _Caller | None) -> list[_Match]:
-    """A short match needs other evidence. Finding it is slow, so only those that could win are tried."""
-    convincing = [match for match in matches if match.is_convincing]
-    rivals = _best([match for match in convincing if match.kind != "edge"])
-    short = [
-        match
-        for match in matches
-        if match.kind == "hole"
-        and not (match.is_convincing or match.is_contradicted)
-        and all(rival.is_hidden_by(match) for rival in rivals)
-    ]
-    short.sort(key=lambda match: -match.matched)
-    return convincing + [match for match in short[:_SHORT_MATCHES] if _is_borne_out(match, caller)]
-
-
-def _is_borne_out(match: _Match, caller: _Caller | None) -> bool:
-    """Flows are followed within one file, so a helper that another file calls needs a sign of its own."""
-    line = match.file.lines[match.line - 1]
-    is_imported = caller is not None and match.file is not caller.file and caller.names(match.file)
-    if (is_imported or _VOLATILE.search(line)) and not _OUTPUT.search(line):
-        return True
-    return bool(match.flows)
-
-
-def _best(matches: list[_Match]) -> list[_Match]:
-    """One for each place, of those nearest to the change that match most."""
-    sound = [match for match in matches if not match.is_contradicted] or matches
-    nearest = [one for one in sound if not any(one.is_hidden_by(other) for other in sound)]
-    # Where a template fits too, a whole copy of the text is a log or a fixture.
-    nearest = [match for match in nearest if match.kind == "hole"] or nearest
-    most = max((match.matched for match in nearest), default=0)
-    return list({match.place: match for match in nearest if match.matched >= _NEARLY * most}.values())
-
-
-def _choose(matches: list[_Match], caller: _Caller | None) -> Origin:
-    if len(matches) == 1:
-        return matches[0].file.origin(matches[0].line, _EVIDENCE[matches[0].kind])
-    count = len(matches)
-    for reason, holds in _tie_breakers(caller):
-        matches = [match for match in matches if holds(match)] or matches
-        if len(matches) == 1:
-            note = f"The text beside the change fits {count} lines; this one is the likeliest, as {reason}."
-            return matches[0].file.origin(matches[0].line, note)
-    return _undecided("The text beside the change fits", [match.place for match in matches])
-
-
-def _tie_breakers(caller: _Caller | None) -> Iterator[tuple[str, Callable[[_Match], bool]]]:
-    if caller:
-        yield (
-            "its value flows into the recorded call",
-            lambda match: match.file is caller.file and any(map(caller.sends, match.flows)),
+    def beats(self, other: "_Match") -> bool:
+        """On a side where both have a literal, ours stands nearer to the change, or we match clearly more."""
+        is_longer = len(other.left) + len(other.right) < _NEARLY * (len(self.left) + len(self.right))
+        return any(
+            ours.stop <= theirs.start or (is_longer and ours.start < theirs.stop)
+            for ours, theirs in ((self.left, other.left), (self.right, other.right))
+            if min(len(ours), len(theirs)) >= SHORTEST_LABEL
         )
-        yield "it is in the file that made the call", lambda match: match.file is caller.file
-        yield "the file that made the call names its file", lambda match: caller.names(match.file)
-    yield "a volatile value flows from it into a prompt", lambda match: bool(match.flows)
 
 
-def _from_flows(caller: _Caller | None, edges: list[_Match], before: str, after: str) -> Origin | None:
-    """With no template round the change: what the call sends, or what flows in a neighbour's file."""
-    flows = [(caller.file, flow) for flow in caller.file.flows if caller.sends(flow)] if caller else []
-    scope = "reaches the recorded call"
-    if not flows:
-        flows = [(edge.file, flow) for edge in edges for flow in edge.file.flows]
-        scope = "reaches a prompt in the file with the neighbouring text"
-    flows = [(file, flow) for file, flow in flows if not file.rules_out(flow.taint.written_at, before, after)]
-    places = {(file, flow.taint.written_at or flow.taint.line): flow for file, flow in flows}
-    if len(places) != 1:
-        named = [f"{file.name}:{line}" for file, line in places]
-        return _undecided("Volatile values enter the prompt at", named) if places else None
-    [((file, line), flow)] = places.items()
-    note = f"Inferred from data flow: {flow.taint.spelling} is the one volatile value found that {scope}."
-    return file.origin(line, note)
+def find_origin(root: Path, *, before: str, after: str, call_site: str | None, framework: str | None) -> Origin:
+    """`before` and `after` are the unchanged text on each side of the span. `call_site` is `file:line`."""
+    caller = (call_site or "").replace("\\", "/").rpartition(":")[0]
+    left, right, edit = Side(before, is_before=True), Side(after, is_before=False), _edit_pattern(before, after)
+    project = list(_read(root, root if root.is_dir() else root.parent, None))
+    # A log may name no framework, so those that the project imports count too.
+    code = [file.source for file in project if file.path.suffix in files.CODE_SUFFIXES]
+    imported = {name for source in code for name in _IMPORT.findall(source)}
+    packages = sorted(filter(None, {framework, installed.package_of(caller), *(imported & SWITCHES.keys())}))
+    searched = _holding(project, left, right, SHORTEST_LABEL)
+    for name in packages:
+        for site, path in installed.find(name, root, caller):
+            searched += _holding(_read(path, site, name), left, right, CONVINCING)
+    once = {file.path.resolve(): file for file in searched}.values()
+    option = next((option for name in packages for option in _options(name, left)), "")
+    matches = _best([match for file in once for match in _matches(file, left, right, edit)], has_option=bool(option))
+    if matches:
+        return _answer(matches, option)
+    if option:
+        return Origin(f"{option} Its line was not found.", is_library=True)
+    return Origin(f"No line under {root} puts a value beside literal text that adjoins the change.")
 
 
-def _from_edges(edges: list[_Match], root: Path) -> Origin:
-    if not edges:
-        return Origin(f"No text or data flow under {root} leads to the change.")
-    places = ", ".join(edge.place for edge in edges[:3])
-    return Origin(f"The text beside the change is at {places}, with no value in it.")
+def _read(path: Path, root: Path, package: str | None) -> Iterator[_File]:
+    for file in files.files_under(path, _SUFFIXES) if path.is_dir() else [path]:
+        with suppress(Unreadable):
+            yield _File(file, root, files.read(file), package)
 
 
-def _undecided(finding: str, places: list[str]) -> Origin:
-    more = f" and {len(places) - 3} more" if len(places) > 3 else ""
-    return Origin(f"{finding} {', '.join(sorted(places)[:3])}{more}.")
+def _holding(candidates: Iterable[_File], left: Side, right: Side, length: int) -> list[_File]:
+    """Parsing is slow, so only the files that have some of the text beside the change go on."""
+
+    def plain(text: str) -> str:
+        return "".join(text.replace("\\n", "").split()).translate(dict.fromkeys(map(ord, "{}\\")))
+
+    openings = set(map(plain, left.openings(length) | right.openings(length)))
+    return [file for file in candidates if any(map(plain(file.source).__contains__, openings))]
+
+
+def _edit_pattern(before: str, after: str) -> re.Pattern[str]:
+    """Finds a literal with the text of both sides. At an end of the prompt, it must go on into the change."""
+    lead, follow = (
+        r"[\s{}]*".join(map(re.escape, end)) for end in (squeezed(before)[-CONVINCING:], squeezed(after)[:CONVINCING])
+    )
+    first = "" if lead and follow else r"[^\s\0]"
+    lead, follow = lead or "^", follow or r"\s*(?:\0|$)"
+    return re.compile(rf"{lead}(?=\s*+({first}[^\0]{{0,{_LONGEST_EDIT}}}?){follow})")
+
+
+def _matches(file: _File, left: Side, right: Side, edit: re.Pattern[str]) -> Iterator[_Match]:
+    lines = file.source.split("\n")
+    with suppress(Unreadable):
+        for template in templates.templates(file.path, file.source):
+            for is_edit, gaps in ((False, templates.holes(template)), (True, templates.edits(template, edit))):
+                for gap in gaps:
+                    ends = left.adjoining(gap.left), right.adjoining(gap.right)
+                    if any(ends) and _is_convincing(gap, left, right, is_edit=is_edit):
+                        line = gap.line(lines)
+                        if not _OUTPUT.search(lines[line - 1]):
+                            yield _Match(file, line, lines[line - 1].strip(), *ends, is_edit)
+
+
+def _is_convincing(gap: templates.Gap, left: Side, right: Side, *, is_edit: bool) -> bool:
+    label = left.adjoining(gap.left)
+    matched = len(label) + len(right.adjoining(gap.right))
+    if lacking := [side for side, literal in ((left, gap.left), (right, gap.right)) if side.lacks(literal)]:
+        return not is_edit and matched >= BEYOND_DOUBT and len(lacking[0]) >= LONG_VALUE
+    if is_edit:
+        return matched >= BEYOND_DOUBT
+    return matched >= CONVINCING or (len(label) >= SHORTEST_LABEL and left.opens_sentence(label))
+
+
+def _best(matches: list[_Match], *, has_option: bool) -> list[_Match]:
+    if has_option or not all(one.is_edit for one in matches):  # then a whole copy of the text is a log or a fixture
+        matches = [one for one in matches if not one.is_edit]
+    matches = [one for one in matches if not any(other.beats(one) for other in matches)]
+    # A value may pass through two templates. The one whose words lead up to it is the answer, unless that is only
+    # a framework's wrapping round the project's text.
+    leading = [one for one in matches if len(one.left) >= SHORTEST_LABEL]
+    if has_option or any(not one.file.package for one in leading):
+        return leading
+    return [one for one in matches if not one.file.package] or leading or matches
+
+
+def _options(package: str, left: Side) -> Iterator[str]:
+    switches = SWITCHES.get(package, Switches(package))
+    for added in switches.added_text:
+        if left.adjoining(squeezed(added.opening)):
+            yield f"{switches.name} adds this text when `{added.keyword}` is true."
+
+
+def _answer(matches: list[_Match], option: str) -> Origin:
+    matches = sorted(matches, key=lambda one: (one.file.package or "", one.file.path, one.line))
+    places = list(dict.fromkeys(f"{one.file.path.relative_to(one.file.root).as_posix()}:{one.line}" for one in matches))
+    listed = " or ".join(places if len(places) <= 3 else [*places[:2], f"{len(places) - 2} more"])
+    file, _, code, _, _, is_edit = matches[0]
+    if file.package and all(one.file.package == file.package for one in matches):
+        name = SWITCHES.get(file.package, Switches(file.package)).name
+        advice = option or ("Its text may have been edited." if is_edit else "Your program may give it the value.")
+        note = f"This line is not yours: it is part of {name}, in {file.root}. {advice}"
+        return Origin(note, listed, code if all(one.code == code for one in matches) else None, is_library=True)
+    if len(places) > 1:
+        return Origin(f"The text beside the change may come from {listed}. {option}".strip())
+    if is_edit:
+        return Origin("The change lies inside this literal text, which suggests that it was edited.", listed, code)
+    return Origin("This line's own text adjoins the change.", listed, code)

@@ -132,7 +132,7 @@ class _Translator(s.Translator[ast.AST]):
                 return s.Index(self.one(owner), self.one(index))
             case ast.Call(callee, arguments, keywords):
                 named = s.Pairs([self._pair(keyword.arg, keyword.value) for keyword in keywords])
-                return s.Call(self.one(callee), self.each(arguments), line, end_line, named)
+                return s.Call(self.one(callee), self.each(arguments), line, named)
             case ast.JoinedStr(parts):
                 inner = [part.value if isinstance(part, ast.FormattedValue) else part for part in parts]
                 return s.Join([(self.one(part), part.lineno) for part in inner])
@@ -231,7 +231,7 @@ def _set_operands(node: ast.BinOp) -> list[ast.expr]:
 
 
 def _builtin(name: str, argument: s.Node, line: int) -> s.Node:
-    return s.Call(s.Imported(name), [argument], line, line)
+    return s.Call(s.Imported(name), [argument], line)
 
 
 def _declared(parameter: ast.arg) -> s.Node | None:

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Literal
 
 from cachetop.audit import syntax as s
-from cachetop.audit.frameworks import PROMPT_DECORATOR
+from cachetop.audit.frameworks import ADDING_OPTIONS, PROMPT_DECORATOR
 from cachetop.audit.library import Invocation, combined
 from cachetop.audit.sources import words
 from cachetop.audit.values import Kind, Taint, Value, excluding
@@ -71,7 +71,7 @@ def may_hold_sink(module: list[s.Node]) -> bool:
                 names += (key for key, _ in pairs if key)
             case s.Function():
                 names += node.decorators
-    return bool(_SINK_WORD.search(" ".join(names).lower()))
+    return bool(_SINK_WORD.search(" ".join(names).lower())) or any(option in names for _, option in ADDING_OPTIONS)
 
 
 def reached_by_call(call: Invocation) -> Reached:
@@ -82,7 +82,8 @@ def reached_by_call(call: Invocation) -> Reached:
         return
     is_request = bool(_MODEL_CALL.fullmatch(callee))
     for argument in (combined([call.keywords]), *call.arguments):
-        yield from reached_by_value(argument, is_request=is_request)
+        if is_request or not argument.is_object:  # a record of a run has a model and tools too
+            yield from reached_by_value(argument, is_request=is_request)
 
 
 def reached_by_value(value: Value, *, is_request: bool = False, depth: int = 0) -> Reached:

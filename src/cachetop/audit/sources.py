@@ -20,13 +20,13 @@ _RANDOM = re.compile(
 )
 _RANDOM_UNLESS_SEEDED = re.compile(r"random\.Random|numpy\.random\.default_rng")
 
-_PERSON = r"(user|customer|account|tenant|member|visitor|caller)"
+_PERSON = r"(user|customer|account|tenant|visitor|caller)"
 _IDENTITY = re.compile(
-    rf"(.*_)?({_PERSON}|session|conversation|chat|thread|request|req|trace|correlation)_?(id|uuid)"
+    rf"(?!(.*_)?by_)(.*_)?({_PERSON}|session|conversation|chat|thread|request|req|trace|correlation)_?(id|uuid)"
     r"|(.*_)?(user|customer|profile)_?((first|last|full|display)_)?(name|email)"
 )
 _ABOUT_USER = re.compile(
-    rf"(.*_)?{_PERSON}(_(id|name|roles?|plan|tier|profile|groups?|scopes|flags|tools))?"
+    rf"(?!(.*_)?by_)(.*_)?{_PERSON}(_(id|name|roles?|plan|tier|profile|groups?|scopes|flags|tools))?"
     r"|(.*_)?(permissions|entitlements|is_(admin|staff|superuser|premium|pro))"
 )
 

@@ -78,7 +78,6 @@ class Call(Node):
     callee: Node
     arguments: list[Node]
     line: int
-    end_line: int
     keywords: Pairs | None = None
 
 
@@ -194,7 +193,7 @@ class Translator(ABC, Generic[Parsed]):
 
 
 def method_call(owner: Node, name: str, arguments: list[Node], line: int) -> Call:
-    return Call(Member(owner, name, line), arguments, line, line)
+    return Call(Member(owner, name, line), arguments, line)
 
 
 def negation(test: Node) -> Node:

@@ -34,6 +34,7 @@ class Kind(Enum):
     UNSORTED_JSON = auto()
     SET_ORDER = auto()
     PER_USER = auto()  # chosen according to the user, which is reported of tools alone
+    ADDED_TEXT = auto()  # by a framework, under one of its options
 
 
 class Taint(NamedTuple):
@@ -64,6 +65,7 @@ class Value:
     path: str = ""  # the dotted name of something defined in another module
     closure: "Closure | None" = None
     encodes: "Value | None" = None  # the data that this JSON text holds
+    asked_about: Taints = NO_TAINTS  # what outside code was given, which counts only if this result is a test
     made_at: int = 0  # tells apart computed values that look alike
 
     @cached_property
@@ -208,7 +210,7 @@ def shown_by(values: Iterable[Value]) -> Taints:
 
 def deciding(values: Iterable[Value]) -> Taints:
     """What an outcome inherits from the values that decided it."""
-    return only(NO_TAINTS.union(*(value.taints for value in values)), Kind.PER_USER)
+    return only(NO_TAINTS.union(*(value.taints | value.asked_about for value in values)), Kind.PER_USER)
 
 
 def written(values: Iterable[Value], line: int) -> Taints:
