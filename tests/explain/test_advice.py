@@ -7,7 +7,10 @@ import pytest
 
 from cachetop.domain.calls.verdict import CAUSES, TENANT_BLEED, Kind
 from cachetop.explain.advice.causes import ENTRIES, label
-from tests.core.traffic import HOUR_MARK, Log, prose, request, timestamped_log, tool, turns
+from cachetop.explain.advice.describing import WORDS
+from cachetop.whatif.edits.edit import EDITS
+from cachetop.whatif.remedies import Action
+from tests.core.traffic import HOUR_MARK, Log, prose, request, text, timestamped_log, tool, turns
 from tests.explain.support import answer, chat_with, flowed, output
 
 HOURLY = {"mark": HOUR_MARK, "system_mark": HOUR_MARK}
@@ -24,6 +27,34 @@ def test_every_cause_has_words_and_an_unknown_one_is_an_error():
     assert len({label("system_changed", kind, "system[0]") for kind in get_args(Kind)}) == len(get_args(Kind))
     with pytest.raises(KeyError):
         label("gremlins", None, None)
+
+
+def test_every_change_of_code_has_words_and_an_edit_or_a_search():
+    assert set(WORDS) == set(get_args(Action)) == {*EDITS, "mark", "lengthen_ttl", "look_into"}
+
+
+def test_one_late_call_does_not_put_a_ttl_into_a_problems_fix():
+    log = Log()
+    for call in range(8):
+        log.send(
+            request(f"Question {call}?", f"It is 14:0{call}:00 now. {SYSTEM}", mark=None), 420 if call == 7 else 20
+        )
+    (problem,) = answer("report", log)["problems"]
+    assert problem["fix"] == "Take the date or time out of system[0].text and send it in the newest message."
+    assert answer("why", log, "--id", log.lines[-1]["response"]["id"])["fix"] == problem["fix"]
+
+
+def test_a_sliding_window_with_no_breakpoint_is_told_to_mark_its_system_prompt():
+    windows = ({"messages": turns(count)[-5:], "mark": None, "system_mark": None} for count in range(1, 12))
+    assert fix(chat_with(*windows)).startswith("Put a `cache_control` breakpoint on the end of the system prompt in")
+
+
+def test_a_place_in_a_growing_history_is_counted_from_the_end():
+    def with_fresh_notes(count):
+        notes = {"role": "user", "content": [text(prose(("notes", count), 600))]}
+        return {"messages": [*turns(count + 1)[:-1], notes], "mark": None, "system_mark": None}
+
+    assert "message 2 from the end" in fix(chat_with(*map(with_fresh_notes, range(1, 9))))
 
 
 def shuffled_tools():
@@ -44,9 +75,8 @@ def test_every_command_gives_the_same_fix(program):
 
 
 def test_a_request_that_asks_for_an_hour_is_not_told_to():
-    found = fix(chat_with(*[HOURLY] * 4, after=4000))
-    assert "outlasted even the longest TTL, 1h" in found
-    assert 'ttl: "1h"' not in found
+    assert "at most once in a row" in fix(chat_with(*[HOURLY] * 4, after=4000))
+    assert "outlasted even the longest TTL, 1h" in fix(chat_with(*[HOURLY] * 2, after=80_000))
 
 
 def test_a_pause_of_hours_is_not_answered_with_the_hour():

@@ -6,9 +6,8 @@ import sys
 
 import pytest
 
-from tests.core.traffic import HOUR_MARK, START, Log, chat, tool
+from tests.core.traffic import HOUR_MARK, Log, chat
 from tests.explain.support import answer, chat_with, output
-from tests.formats.logs import response
 
 HOURLY = {"mark": HOUR_MARK, "system_mark": HOUR_MARK}
 
@@ -79,26 +78,12 @@ def test_a_report_and_whatif_put_one_price_on_a_fix_that_costs_more():
     assert f"costs ~${-option['saving_usd']:.2f} more" in problem["fix"]
 
 
-def reordered_tools():
-    return chat_with(*({"tools": [tool(name) for name in names]} for names in ("ab", "ab", "ba", "ba")))
-
-
-def expiry_at_openai():
-    log = Log()
-    for turn in (1, 2, 3):
-        details = {"cached_tokens": 0, "cache_write_tokens": 9000 * turn}
-        usage = {"input_tokens": 9000 * turn, "output_tokens": 4, "input_tokens_details": details}
-        line = {"ts": START + 3600 * turn, "session": "chat"}
-        log.lines.append(line | {"response": response(id=f"resp_{turn}", model="gpt-6.2-sol", usage=usage)})
-    return log
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(("log", "cause"), [(reordered_tools, "tools_changed"), (expiry_at_openai, "ttl_expired")])
-def test_a_repeated_report_loads_no_prices_for_a_fix_that_cannot_cost_more(tmp_path, log, cause):
-    output("ingest", log(), "--db", tmp_path / "h.db")
+def test_a_repeated_report_on_an_agents_sessions_loads_no_prices(tmp_path):
+    log = chat_with({}, {}, {}, after=600, agent="Claude Code")
+    output("ingest", log, "--db", tmp_path / "h.db")
     program = "import sys; sys.modules['genai_prices'] = None; from cachetop.app.cli import main; main()"
     done = subprocess.run(
         [sys.executable, "-c", program, "report", "--json", "--db", tmp_path / "h.db"], capture_output=True
     )
-    assert [problem["cause"] for problem in json.loads(done.stdout)["problems"]] == [cause]
+    assert [problem["cause"] for problem in json.loads(done.stdout)["problems"]] == ["ttl_expired"]

@@ -72,9 +72,8 @@ def test_no_miss_is_not_claimed_of_requests_in_which_none_could_be_seen(tmp_path
 
 @pytest.mark.slow
 def test_a_repeated_report_imports_nothing_slow(tmp_path):
+    """That is, where no service has anything to plan."""
     log = Fleet().serve(8, "v41").serve(8, "v42")
-    for turn, model in enumerate(("claude-sonnet-4-6", "claude-opus-5-5") * 2, 1):
-        log.usage(0, 9000 * turn, model=model, session="chat")
     run("ingest", log.write(tmp_path / "log.jsonl"))
     for name in ("report", "status"):
         imports = cachetop(name, input="", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()

@@ -91,11 +91,11 @@ def test_a_miss_that_no_rule_explains_is_not_promised_away(tmp_path):
     assert not any(each["change"].startswith("fix:") for each in result["options"])
 
 
-def test_the_text_opens_with_the_calibration_and_gives_the_best_advice_first(tmp_path):
+def test_the_text_opens_with_the_plan_and_says_how_far_to_trust_it(tmp_path):
     lines = run(write_log(tmp_path, billed(timestamp_on_top(fixed=False)))).stdout.splitlines()
-    first_row = next(line for line in lines if "~$" in line)
-    assert lines[0] == "The unchanged replay reproduces 30 of 30 billed reads."
-    assert "fix: timestamp in system[0]" in first_row
+    assert lines[0].startswith("The plan saves ~$")
+    assert "timestamp in system[0]  needs a change of code" in lines[1]
+    assert "The unchanged replay reproduces 30 of 30 billed reads." in lines
     assert not any("too few" in line for line in lines)
 
 
@@ -131,12 +131,15 @@ def test_no_traffic_is_no_error(tmp_path):
     assert whatif(tmp_path, billed(service("bot", 20, "5m")), "--service", "other") == {
         "calibration": {"reproduced": 0, "of": 0},
         "baseline": {"hit_ratio": None, "spend_usd": 0},
+        "plan": {
+            "spend_usd": 0, "saving_usd": 0, "hit_ratio": None, "automatic_spend_usd": 0, "requests": 0, "steps": [],
+        },
         "options": [],
-    }
+    }  # fmt: skip
 
 
 def test_a_service_name_cannot_drive_the_terminal(tmp_path):
-    output = run(write_log(tmp_path, billed(service("\x1b[2J[bold]", 20, "5m")))).stdout
+    output = run(write_log(tmp_path, billed(service("\x1b[2J[bold]", 20, None))), "--all").stdout
     assert "\\x1b[2J[bold]" in output
     assert "\x1b" not in output
 
@@ -189,7 +192,7 @@ def test_a_month_is_thirty_days_at_the_rate_of_the_traffic(tmp_path):
     log = write_log(tmp_path, billed(clocked(37, 200)))
     fix = option(whatif(tmp_path, billed(clocked(37, 200))), "fix:system_changed")
     assert fix["saving_usd_per_month"] == pytest.approx(fix["saving_usd"] * 12 * 30)
-    assert f"saves ~${fix['saving_usd_per_month']:,.0f} a month" in run(log).stdout
+    assert f"saves ~${fix['saving_usd_per_month']:,.0f} a month" in run(log, "--all").stdout
 
 
 def test_a_sample_of_the_latest_requests_gives_about_the_same_month(tmp_path, monkeypatch):

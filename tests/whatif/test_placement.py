@@ -24,26 +24,25 @@ RULES = prose("rules", 3000)
 
 def block_named(body, name):
     turns = [(message["role"], block) for message in body["messages"] for block in message["content"]]
-    blocks = [*body.get("tools", []), *body.get("system", []), *(block for _, block in turns)]
-    if name == "the last block before the latest assistant turn":
+    if name == "the message before the latest reply":
         before = [turns[at - 1][1] for at in range(1, len(turns)) if turns[at][0] == "assistant" != turns[at - 1][0]]
         return before[-1] if before else {}
-    back = {"the last block of the newest message": 1, "the last block but one": 2, "the block 15 before the last": 16}
-    if name in back:
-        return blocks[-back[name]] if len(blocks) >= back[name] else {}
-    found = body
-    for step in re.findall(r"\w+", name.partition(",")[0]):
-        found = found[int(step) if step.isdigit() else step]
-    return found
+    return {
+        "the end of the tools": body.get("tools", [{}])[-1],
+        "block 1 of the system prompt": body["system"][0],
+        "the end of the system prompt": body["system"][-1],
+        "block 1 of the messages": turns[0][1],
+        "the newest message": turns[-1][1],
+    }[name]
 
 
 def following(advice, program):
-    plan = re.findall(r"(?:: |; )([^;]+?) \((5m|1h)\)", advice)
-    assert 1 <= len(plan) <= 4
+    places = re.findall(r'on (.+?)( \(`ttl: "1h"`\))?(?:,| and| in every)', advice)
+    assert 1 <= len(places) <= 4
     for at, original in program:
         body = copy.deepcopy(original)
-        for name, ttl in plan:
-            block_named(body, name)["cache_control"] = {"type": "ephemeral", "ttl": ttl}
+        for name, hourly in places:
+            block_named(body, name)["cache_control"] = {"type": "ephemeral", "ttl": "1h" if hourly else "5m"}
         yield at, body
 
 
@@ -86,17 +85,17 @@ def long_turns():
 @pytest.mark.parametrize(
     ("program", "blocks"),
     [
-        (shared_system_prompt, "system[0] (5m)"),
-        (conversations, "system[0] (5m); the last block of the newest message (5m)"),
-        (conversations_far_apart, "system[0] (1h); the last block of the newest message (5m)"),
-        (documents_under_one_system_prompt, "system[0] (5m); messages[0].content[0] (5m)"),
-        (tools_under_different_system_prompts, "tools[5], the last tool (5m)"),
-        (long_turns, "the last block before the latest assistant turn (5m); the last block of the newest message (5m)"),
+        (shared_system_prompt, "block 1 of the system prompt"),
+        (conversations, "the end of the system prompt and on the newest message"),
+        (conversations_far_apart, 'the end of the system prompt (`ttl: "1h"`) and on the newest message'),
+        (documents_under_one_system_prompt, "the end of the system prompt and on block 1 of the messages"),
+        (tools_under_different_system_prompts, "the end of the tools"),
+        (long_turns, "the end of the system prompt, on the message before the latest reply and on the newest message"),
     ],
 )
 def test_the_printed_blocks_are_billed_as_predicted(tmp_path, tokenizer, program, blocks):
     predicted = option(whatif(tmp_path, billed(program())), "best_breakpoints")
-    assert predicted["advice"].endswith(f"no other: {blocks}.")
+    assert predicted["advice"] == f"Put a `cache_control` breakpoint on {blocks} in every request."
     unpinned = tokenizer == "words" and program is tools_under_different_system_prompts
     marked = billed(following(predicted["advice"], program()))
     assert_matches_bill(predicted, marked, UNPINNED_TOLERANCE if unpinned else 0.03)
@@ -108,7 +107,7 @@ def test_nothing_is_marked_below_the_minimum(tmp_path):
     predicted = option(result, "best_breakpoints")
     assert not any(each["change"].startswith("fix:") for each in result["options"])
     assert (predicted["saving_usd"], predicted["hit_ratio"]) == (0, 0)
-    assert predicted["advice"].startswith("Mark nothing")
+    assert predicted["advice"].startswith("No change")
 
 
 def test_a_breakpoint_below_the_minimum_moves_to_a_prefix_that_reaches_it(tmp_path):

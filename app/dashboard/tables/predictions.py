@@ -1,10 +1,9 @@
 """The problems, with what each fix would save."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec.structs import replace
 from rich.text import Text
 
 from cachetop.app.dashboard.colours import GOOD, MUTED
@@ -16,6 +15,7 @@ from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.explain.wording import percent
 
 if TYPE_CHECKING:
+    from cachetop.explain.savings.plans import Plan
     from cachetop.explain.savings.predictions import Prediction
 
 _PREDICTION_SECONDS = 60
@@ -32,8 +32,9 @@ class Replayed(NamedTuple):
 class PredictedProblemTable(ProblemTable):
     """Each prediction takes a replay, so they are made one at a time, starting with the row under the cursor."""
 
-    def __init__(self, live: Live) -> None:
+    def __init__(self, live: Live, pass_on_plans: "Callable[[Sequence[Plan]], None]") -> None:
         super().__init__(live)
+        self._pass_on_plans = pass_on_plans
         self._predicted: dict[ProblemKey, Replayed] = {}
         self._asked: Problem | None = None
         self._scope = live.scope
@@ -49,11 +50,7 @@ class PredictedProblemTable(ProblemTable):
 
     def replayed(self, problem: Problem) -> Replayed | None:
         """None until the problem's turn has come."""
-        known = self._predicted.get(problem.key)
-        if known and known.prediction and not problem.usd_per_month:
-            # A problem that costs nothing a month, such as last year's, has no saving a month either.
-            return known._replace(prediction=replace(known.prediction, usd_per_month=None))
-        return known
+        return self._predicted.get(problem.key)
 
     def _saving(self, problem: Problem) -> Text:
         if (known := self.replayed(problem)) is None:
@@ -91,9 +88,13 @@ class PredictedProblemTable(ProblemTable):
         self.redraw()
         self.moved()
 
+    def show_plans(self, plans: "Sequence[Plan]") -> None:
+        self._pass_on_plans(plans)
+
     def _predict_next(self) -> None:
         if self._asked or not self.is_seen or self.live.collector.status.loading:
             return
+        self.live.replays.watch(self.show_plans, questions.plans)
         nearby = [*self.rows[self.cursor :][:1], *self.visible_rows]
         due = [row for row in nearby if row.key not in self._predicted] or [row for row in nearby if self._is_old(row)]
         if due:

@@ -13,7 +13,7 @@ from cachetop.whatif.remedies import Action, Change, KeepWarm, Remedy, remedy_fo
 from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Breakpoint, Prefix, Request
 
-_EDITS: dict[Action, Callable[[Service, Remedy, Sequence[Pair]], Service]] = {
+EDITS: dict[Action, Callable[[Service, Remedy, Sequence[Pair]], Service]] = {
     "move_span": steady_blocks.move_volatile_spans,
     "move_edit": steady_blocks.move_edits,
     "move_blocks": steady_blocks.move_extra_blocks,
@@ -44,7 +44,7 @@ def edited(service: Service, change: Change) -> Service:
     names, misses = {request.call.id for request in losers}, replayable(service, change, losers)
     if not misses:
         return service.sending(_as_if_read(each) if each.call.id in names else each for each in service.requests)
-    return _EDITS[change.action](service.unbound(lambda request: request.call.id in names), change, misses)
+    return EDITS[change.action](service.unbound(lambda request: request.call.id in names), change, misses)
 
 
 def remedy_of(request: Request) -> Remedy | None:
@@ -58,7 +58,7 @@ def remedy_of(request: Request) -> Remedy | None:
 def replayable(service: Service, remedy: Remedy, losers: Sequence[Request]) -> list[Pair]:
     """Its misses, each with its baseline. Empty where the recording does not hold what the change would edit."""
     names = {request.call.id for request in losers if not request.call.details.reshaped}
-    pairs = pairs_in(service.requests) if remedy.action in _EDITS and any(each.prompt for each in losers) else ()
+    pairs = pairs_in(service.requests) if remedy.action in EDITS and any(each.prompt for each in losers) else ()
     misses = [pair for pair in pairs if pair.request.call.id in names]
     if remedy.action in _NEED_TEXT:
         misses = [miss for miss in misses if all(block.data for block in miss.new.blocks)]
