@@ -73,7 +73,7 @@ def test_no_miss_is_not_claimed_of_requests_in_which_none_could_be_seen(tmp_path
 @pytest.mark.slow
 def test_a_repeated_report_imports_nothing_slow(tmp_path):
     """That is, where no service has anything to plan."""
-    log = Fleet().serve(8, "v41").serve(8, "v42")
+    log = Fleet().serve(8, "v42").serve(80, "v43")
     run("ingest", log.write(tmp_path / "log.jsonl"))
     for name in ("report", "status"):
         imports = cachetop(name, input="", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from cachetop.app.cli import cachetop
@@ -35,7 +35,7 @@ def steps_of(result):
     return [(step["change"], step["automatic"]) for step in result["plan"]["steps"]]
 
 
-@settings(max_examples=30)
+@settings(max_examples=30, phases=[Phase.generate])
 @given(program=PROGRAMS)
 def test_any_plan_is_billed_as_predicted_and_never_above_the_original(tmp_path, program):
     result, changes = planned(tmp_path, program.requests())
@@ -140,6 +140,15 @@ def test_a_fault_that_has_been_fixed_is_no_step_and_no_reason_to_stop_caching(tm
     assert steps_of(result) == []
     monkeypatch.setattr(service_replay, "COLOURS_THE_TRAFFIC", 1.0)
     assert "fix:system_changed" not in dict(steps_of(whatif(tmp_path, lines)))
+
+
+def test_a_shuffle_that_stops_missing_once_every_order_is_warm_is_still_a_step(tmp_path):
+    def ask(n):
+        return question(n, [text(prose("rules", 3000), "5m")], tools=[tool(name) for name in ("abc" * 2)[n % 3 :][:3]])
+
+    result, _ = planned(tmp_path, [(n * 20, ask(n)) for n in range(40)])
+    assert [problem["stopped"] for problem in answer("report", tmp_path / "log.jsonl")["problems"]] == [True]
+    assert steps_of(result) == [("fix:tools_changed", True)]
 
 
 def test_breakpoints_that_a_gateway_drops_are_not_planned(tmp_path):

@@ -16,7 +16,6 @@ from cachetop.domain.calls.records import Call, Details, Usage
 from cachetop.domain.judge.shadow import Memory, judge
 from cachetop.domain.prompts.split import split_request
 from cachetop.explain.savings.replays import replay_of
-from cachetop.explain.wording import a_month
 from cachetop.history.reading.filters import Filter
 from tests.core.traffic import records_of
 from tests.explain.support import flowed, output
@@ -100,7 +99,7 @@ def test_a_fix_saves_what_the_fixed_program_is_billed_less(tmp_path, ttls, grant
     predicted = option(whatif(tmp_path, lines), "fix:system_changed")
     assert predicted["spend_usd"] == pytest.approx(sum(map(cost, fixed)), rel=0.02)
     said = flowed(output("why", tmp_path / "log.jsonl"))
-    assert f"~{predicted['hit_ratio']:.1%}, {a_month(predicted['saving_usd_per_month'])} saved" in said
+    assert f"~{predicted['hit_ratio']:.1%}, ~${predicted['saving_usd']:.2f} saved" in said
 
 
 def assert_priced_by_ttl(said, first, last):

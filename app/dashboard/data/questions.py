@@ -16,7 +16,7 @@ from cachetop.explain.advice.case import load_case
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.caveats import caveats, service_warnings
 from cachetop.explain.lifetimes import current_lifetimes
-from cachetop.explain.problem_advice import diagnose_problem, with_whose
+from cachetop.explain.problem_advice import Adviser, diagnose_problem, with_whose
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.problems.releases import deploys
 from cachetop.explain.wording import plural
@@ -25,6 +25,7 @@ from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import Group, JudgedCall, Route, Session
 
 if TYPE_CHECKING:
+    from cachetop.explain.savings.plans import Plan
     from cachetop.explain.savings.predictions import Prediction
 
 SESSIONS = 200
@@ -169,14 +170,14 @@ def prediction(queries: Queries, scope: Scope, key: ProblemKey) -> "Prediction |
     """What a problem's fix would save, from a replay."""
     from cachetop.explain.savings.predictions import predict_fix
 
-    # A search may leave out the requests that a miss is judged against.
-    chosen = replace(scope.filter, text=None)
-    day = replace(scope.at_least_a_day.filter, text=None)
-    of_the_day = predict_fix(queries, day, key)
-    if day == chosen or (of_the_day and of_the_day.usd_per_month):
-        return of_the_day
-    # With no figure a month, the saving is set beside the window's waste, so it has to be the window's too.
-    return predict_fix(queries, chosen, key)
+    return predict_fix(queries, scope.filter, key)
+
+
+def plans(queries: Queries, scope: Scope) -> "list[Plan]":
+    """The plans of the services that have most to gain in the window, whatever is searched for."""
+    chosen = replace(scope.filter, text=None, misses=False, problem=None, trigger=None)
+    problems = with_whose(queries, find_problems(queries, chosen, located=False, patterns=False))
+    return Adviser(queries, chosen, problems).plans()
 
 
 def groups(queries: Queries, scope: Scope, by: str) -> list[Group]:

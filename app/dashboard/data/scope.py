@@ -20,13 +20,12 @@ class Window(NamedTuple):
 
 
 LAST_HOUR = Window("1h", "last hour", HOUR)
-LAST_DAY = Window("24h", "last 24 hours", DAY)
 EVERYTHING = Window("all", "everything", None)
 WINDOWS = (
     Window("15m", "last 15 minutes", 900),
     LAST_HOUR,
     Window("6h", "last 6 hours", 6 * HOUR),
-    LAST_DAY,
+    Window("24h", "last 24 hours", DAY),
     Window("7d", "last 7 days", 7 * DAY),
     Window("30d", "last 30 days", 30 * DAY),
     EVERYTHING,
@@ -55,11 +54,6 @@ class Scope(NamedTuple):
         # A whole minute, so that sums come from rollups.
         start = (self.end - self.window.seconds) // 60 * 60
         return replace(self.at_any_time, since=max(start, self.bounds.since or start))
-
-    @property
-    def at_least_a_day(self) -> "Scope":
-        """The same with a window of a day, if it has a shorter one."""
-        return self._replace(window=LAST_DAY) if self.window in WINDOWS[: WINDOWS.index(LAST_DAY)] else self
 
     @property
     def at_any_time(self) -> Filter:

@@ -10,7 +10,7 @@ from cachetop.domain.calls.verdict import TENANT_BLEED
 from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.case import Case, load_case
-from cachetop.explain.advice.causes import problem_label
+from cachetop.explain.advice.causes import ENTRIES, problem_label
 from cachetop.explain.advice.diagnosis import Diagnosis, diagnose, diagnose_bleed
 from cachetop.explain.problems.misses import latest_misses
 from cachetop.history.reading.filters import Filter
@@ -76,7 +76,7 @@ class Adviser:
         """Ask for the costliest first. Its change is chosen by a replay where that can say more than one miss does."""
         case = typical_case(self._queries, problem)
         diagnosis = _diagnosis_of(problem, case)
-        if not (case and _is_worth_a_replay(case, diagnosis)):
+        if not (case and _is_worth_a_replay(case, diagnosis, is_open=not problem.stopped)):
             return diagnosis
         replayed = self._predictor.replayed
         if len(replayed) >= _MOST_REPLAYS and all(service != problem.key.service for service, _ in replayed):
@@ -85,7 +85,7 @@ class Adviser:
 
     def plans(self) -> "list[Plan]":
         """For the services whose totals show most to gain, the greatest saving first."""
-        groups = self._queries.grouped(replace(self._chosen, text=None), ("service",))
+        groups = self._queries.grouped(self._chosen, ("service",))
         gains = {name: gain for (name,), totals in groups.items() if (gain := self._room(name, totals))}
         names = [name for name in sorted(gains, key=lambda name: -gains[name]) if self._can_be_changed(name)]
         if not names:
@@ -117,13 +117,17 @@ class Adviser:
         return bool(self._own_problems(service)) or bool((case := load_case(self._queries, record.id)) and case.prompt)
 
 
-def _is_worth_a_replay(case: Case, diagnosis: Diagnosis) -> bool:
-    """With no prompt, only an expiry's fix can be replayed. The others are estimated, and so never cost more."""
+def _is_worth_a_replay(case: Case, diagnosis: Diagnosis, *, is_open: bool) -> bool:
+    """Whether all the misses could call for another change than this one does, or for none.
+
+    With no prompt, only an expiry's fix can be replayed. The others are estimated, and so never cost more.
+    """
     finding = diagnosis.finding
     if finding is None or case.agent or diagnosis.whose != "yours":
         return False
     action = remedy_for(finding, case.prompt, case.rules).action
-    return action == "lengthen_ttl" or (case.prompt is not None and action != "look_into")
+    may_differ = action in ("mark", "sort_blocks") or ENTRIES[finding.cause].dearer or diagnosis.second or is_open
+    return action == "lengthen_ttl" or (case.prompt is not None and action != "look_into" and bool(may_differ))
 
 
 def _diagnosis_of(problem: Problem, case: Case | None) -> Diagnosis:

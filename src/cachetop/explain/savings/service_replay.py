@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from cachetop.domain.calls.verdict import TTL_PATH
-from cachetop.domain.problems.problem import Problem, ProblemKey
+from cachetop.domain.problems.problem import Problem
 from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.explain.advice.callers import agent_of, agent_one_hour
 from cachetop.explain.advice.diagnosis import Diagnosis
@@ -90,14 +90,17 @@ class ServiceReplay:
 
     def _has_stopped(self, fault: Fault) -> bool:
         """Expiries and fan-outs come and go with the traffic, and so are never over."""
-        known: list[ProblemKey] = [key for key in fault.problems if key in self._problems]
+        known = [key for key in fault.problems if key in self._problems]
         is_code = fault.remedy.cause not in ("ttl_expired", "concurrent_write")
-        return is_code and bool(known) and all(self._problems[key].stopped for key in known)
+        are_over = bool(known) and all(self._problems[key].stopped for key in known)
+        return is_code and are_over and not fault.is_still_sent(self.service)
 
     def _is_open(self, fault: Fault) -> bool:
         """Whether it goes on, and the reader can mend it."""
-        if fault.remedy.action != "look_into" or self._has_stopped(fault):
-            return not self._has_stopped(fault)
+        if self._has_stopped(fault):
+            return False
+        if fault.remedy.action != "look_into":
+            return True
         if fault.remedy.cause in ("ttl_expired", "below_minimum") and fault.remedy.place != TTL_PATH:
             return False
         return self.advice(Option(change=fault.remedy, fault=fault)).whose == "yours"

@@ -12,8 +12,11 @@ from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.verdict import place_of
 from cachetop.domain.judge.shadow import Memory, judge
 from cachetop.domain.problems.problem import ProblemKey
+from cachetop.domain.prompts.params import keyed_params
+from cachetop.domain.prompts.prompt import Prompt
 from cachetop.whatif.edits.automatic import with_breakpoints
 from cachetop.whatif.edits.edit import remedy_of, replayable
+from cachetop.whatif.edits.rewriting import pairs_in
 from cachetop.whatif.remedies import Change, Remedy, automatic_form
 from cachetop.whatif.simulator.cache import Cache
 from cachetop.whatif.simulator.replay import Service
@@ -68,12 +71,27 @@ class Fault(NamedTuple):
             return self.remedy
         return automatic_form(self.remedy, (each.prompt for each in bodies if each.prompt)) or self.remedy
 
+    def is_still_sent(self, service: Service) -> bool:
+        """Whether both sides of some miss come again after the last: a few variants stop missing once all are warm."""
+        later = {_variant(each.prompt) for each in service.after(self.last_miss).requests if each.prompt}
+        names = {request.call.id for request in self.losers}
+        sides = (
+            {_variant(pair.old), _variant(pair.new)}
+            for pair in pairs_in(service.requests)
+            if pair.request.call.id in names
+        )
+        return any(len(both) == 2 and both <= later for both in sides)
+
     def is_estimated(self, service: Service) -> bool:
         """Whether the recording lacks the bytes that its change would edit."""
         if not isinstance(self.change(service), Remedy):
             return False
         is_hashed = self.remedy.action == "hold_text" and self.remedy.kind is None
         return is_hashed or not replayable(service, self.remedy, self.losers)
+
+
+def _variant(prompt: Prompt) -> tuple[bytes, object]:
+    return prompt.prefix(prompt.messages_start), keyed_params(prompt)
 
 
 def problem_of(request: Request) -> ProblemKey:
