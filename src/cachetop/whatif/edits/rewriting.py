@@ -72,16 +72,20 @@ def rewritten(service: Service, calls: Mapping[str, Call], *, moved: bool = Fals
             new.minimum = new.rules.minimum or request.minimum
         new.prefixes = prefixes_of(new, prompt, tree)
         added = _tokens_added(request, -1, new, -1)
-        new.tokens = request.tokens if moved else max(1, request.tokens + added)
+        if moved:
+            new.moved = min(request.moved - added, request.tokens - 1)
+        else:
+            new.tokens = max(request.moved + 1, request.tokens + added)
         # A stated cost sets the rates of its own model alone.
         rates_of = service.prices.rates if call.model == request.call.model else service.prices.listed_rates
         new.rates = rates_of(call, prompt=new.tokens) or request.rates
-        _pin_marked_prefix(request, new, prompt)
-        pin(new.prefixes[-1], max(1, min(request.prefixes[-1].tokens, request.tokens) + added))
-        changed[call.id] = new, prompt
-    settle_sizes(new for new, _ in changed.values())
-    for new, prompt in changed.values():
-        set_breakpoints(new, prompt)
+        if cached := _marked_tokens(request, new, prompt):
+            pin(new.prefixes[prompt.marked_end], cached)
+        pin(new.prefixes[-1], new.tokens - new.moved)
+        changed[call.id] = new, prompt, cached
+    settle_sizes(new for new, _, _ in changed.values())
+    for new, prompt, cached in changed.values():
+        set_breakpoints(new, prompt, cached)
     requests = [changed[each.call.id][0] if each.call.id in changed else each for each in service.requests]
     return replace(service, requests=requests, tree=tree)
 
@@ -99,14 +103,15 @@ def with_sections(
     return rewritten(service, calls, moved=moved)
 
 
-def _pin_marked_prefix(old: Request, new: Request, prompt: Prompt) -> None:
+def _marked_tokens(old: Request, new: Request, prompt: Prompt) -> int:
+    """The size of the new prompt's longest marked prefix, or 0 where no bill gave the old one's."""
     is_billed = prefix_usage(old.call).cached and old.rules.marked and not old.call.details.server_tools
-    if is_billed and old.prompt and old.breakpoints:
-        added = _tokens_added(old, old.prompt.marked_end, new, prompt.marked_end)
-        pin(new.prefixes[prompt.marked_end], max(0, old.breakpoints[-1].tokens + added))
+    if not (is_billed and old.prompt and old.breakpoints):
+        return 0
+    return max(0, old.breakpoints[-1].tokens + _tokens_added(old, old.prompt.marked_end, new, prompt.marked_end))
 
 
 def _tokens_added(old: Request, old_end: int, new: Request, new_end: int) -> int:
     """At the original's own rate of tokens to bytes."""
     weight = new.prefixes[new_end].weight - old.prefixes[old_end].weight
-    return round(weight * min(old.prefixes[-1].tokens, old.tokens) / max(1, old.prefixes[-1].weight))
+    return round(weight * (old.tokens - old.moved) / max(1, old.prefixes[-1].weight))

@@ -72,15 +72,15 @@ class Fault(NamedTuple):
         return automatic_form(self.remedy, (each.prompt for each in bodies if each.prompt)) or self.remedy
 
     def is_still_sent(self, service: Service) -> bool:
-        """Whether both sides of some miss come again after the last: a few variants stop missing once all are warm."""
-        later = {_variant(each.prompt) for each in service.after(self.last_miss).requests if each.prompt}
-        names = {request.call.id for request in self.losers}
-        sides = (
-            {_variant(pair.old), _variant(pair.new)}
-            for pair in pairs_in(service.requests)
-            if pair.request.call.id in names
-        )
-        return any(len(both) == 2 and both <= later for both in sides)
+        """Whether the requests after its last miss are built as before, and merely find the cache warm."""
+        later = [each.prompt for each in service.after(self.last_miss).requests if each.prompt]
+        if self.remedy.action == "mark":
+            missed = self.losers[-1].prompt
+            return bool(later and missed and _marked_sections(later[-1]) == _marked_sections(missed))
+        names, variants = {request.call.id for request in self.losers}, set(map(_variant, later))
+        misses = (pair for pair in pairs_in(service.requests) if pair.request.call.id in names)
+        sides = ({_variant(pair.old), _variant(pair.new)} for pair in misses)
+        return any(len(both) == 2 and both <= variants for both in sides)
 
     def is_estimated(self, service: Service) -> bool:
         """Whether the recording lacks the bytes that its change would edit."""
@@ -88,6 +88,10 @@ class Fault(NamedTuple):
             return False
         is_hashed = self.remedy.action == "hold_text" and self.remedy.kind is None
         return is_hashed or not replayable(service, self.remedy, self.losers)
+
+
+def _marked_sections(prompt: Prompt) -> list[int]:
+    return [prompt.blocks[breakpoint.end - 1].section for breakpoint in prompt.breakpoints]
 
 
 def _variant(prompt: Prompt) -> tuple[bytes, object]:

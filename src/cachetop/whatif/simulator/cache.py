@@ -15,6 +15,8 @@ _FIRST_SWEEP = 4096
 
 
 class _Entry(Struct, gc=False):
+    tokens: int
+    """As its writer was billed, which is more exact than an estimate of its prefix's size."""
     ttl: float
     readable: float
     expires: float
@@ -59,7 +61,7 @@ class Cache:
             while prefix.parent and prefix.position > beyond:
                 entry = self._readable_entry(request, prefix)
                 if entry and not (long and prefix.tokens < long.prefix.tokens and discards_hit(entry.ttl, long.ttl)):
-                    return entry, last.tokens_of(prefix)
+                    return entry, last.tokens if prefix is last.prefix else min(entry.tokens, last.tokens)
                 prefix = prefix.parent
         return None, 0
 
@@ -91,7 +93,7 @@ class Cache:
         end = breakpoints[-1]
         entry, shorter = self._write(request, end, paid=end.tokens > read), end.prefix.parent
         while shorter and shorter not in self._entries:
-            self._entries[shorter] = _Entry(entry.ttl, entry.readable, entry.expires)
+            self._entries[shorter] = _Entry(shorter.tokens, entry.ttl, entry.readable, entry.expires)
             shorter = shorter.parent
         return Usage(request.tokens - read, read, output=request.output)
 
@@ -110,7 +112,7 @@ class Cache:
             entry.ttl = max(entry.ttl, ttl) if paid else entry.ttl
             entry.readable, entry.expires = min(entry.readable, readable), max(entry.expires, now + entry.ttl)
         else:
-            entry = self._entries[at.prefix] = _Entry(ttl, readable, now + ttl)
+            entry = self._entries[at.prefix] = _Entry(at.tokens, ttl, readable, now + ttl)
         return entry
 
 

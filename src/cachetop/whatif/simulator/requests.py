@@ -105,6 +105,8 @@ class Request(Struct, kw_only=True, gc=False):
     """Tokens that the bill shows were read, though nothing in the recording left them warm."""
     ceiling: int | None = None
     """All that the bill shows was read, though the rules promise more."""
+    moved: int = 0
+    """Tokens that a change took out of its blocks, and that are now sent after them."""
     waits: bool = False
     """It is held back until the response that writes its prefix has begun."""
     has_places: bool = False
@@ -131,7 +133,8 @@ class Request(Struct, kw_only=True, gc=False):
         for own in self.breakpoints:
             if own.prefix is prefix:
                 return Breakpoint(prefix, own.tokens, ttl)
-        return Breakpoint(prefix, min(prefix.tokens, self.tokens), ttl)
+        whole = self.tokens - self.moved
+        return Breakpoint(prefix, whole if prefix is self.prefixes[-1] else min(prefix.tokens, whole), ttl)
 
 
 def request_of(call: Call, verdict: BriefVerdict, rates: Rates) -> Request:
