@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from cachetop.changes.breakpoints import TTL_NAMES, Mark, SetTtl
-from cachetop.changes.places import END_OF_SYSTEM, NEWEST, PREVIOUS_TURN, Place
+from cachetop.changes.places import END_OF_SYSTEM, NEWEST, Place
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.verdict import Finding
 from cachetop.domain.causes.breakpoints import is_explicit
@@ -41,12 +41,17 @@ def _ttl_of(ttl: int) -> str:
 def _option_for(place: Place, switches: Switches) -> str | None:
     if place == END_OF_SYSTEM:
         return switches.system_prompt or switches.breakpoint
-    return (switches.every_turn if place in (NEWEST, PREVIOUS_TURN) else None) or switches.breakpoint
+    return (switches.every_turn if place == NEWEST else None) or switches.breakpoint
 
 
 def _in_its_terms(switches: Switches, options: Iterable[str | None]) -> str:
     """A further sentence that names a framework's own options, or nothing."""
-    named = list(dict.fromkeys(filter(None, options)))
+    by_owner: dict[str, list[str]] = {}
+    for option in dict.fromkeys(filter(None, options)):
+        # Options that go in one place, such as "on the model", name it once.
+        code, gap, owner = option.partition("` ")
+        by_owner.setdefault(owner and f" {owner}", []).append(code + gap.strip())
+    named = [_listed(codes) + owner for owner, codes in by_owner.items()]
     return f" In {switches.name}, use {_listed(named)}." if named else ""
 
 

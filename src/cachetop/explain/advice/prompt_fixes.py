@@ -18,7 +18,7 @@ _IN_A_TURN = _STEADY_TEXT | {
     "identifier": "Replay {} with its original id: store each id once, and send the same id on every later turn.",
     "key_order": "Replay {} with its keys in their first order: store it as text, not as a map or `jsonb`.",
     "reordered": "Replay the history in the order in which it was first sent: it differs from {} on.",
-    "removed": "Only append to history. When it must shrink, drop many turns at once, not one each turn.",
+    "removed": "Only append to history: send every earlier turn again.",
     "added": "Do not insert into the history, as at {}: put fresh context in {later}.",
     "edited": "Leave {} as it was first sent, and put corrections or fresh context in {later}.",
 }
@@ -104,9 +104,10 @@ def keep_history(case: Case, finding: Finding) -> str:
         return f"{place} was cut short. Leave it as it was first sent, or trim less often and more at once."
     words = _IN_A_TURN[finding.kind or "edited"].format(place, later=_later_message(case))
     switches = switches_of(case.call, case.rules)
-    if finding.kind == "removed" and switches and switches.whole_history:
-        return f"{words} In {switches.name}, use {switches.whole_history}."
-    return words
+    if finding.kind != "removed":
+        return words
+    own = f" In {switches.name}, use {switches.whole_history}." if switches and switches.whole_history else ""
+    return f"{words}{own} If it outgrows the context, drop many turns at once."
 
 
 def _changed_attachment(place: str) -> str | None:

@@ -79,8 +79,8 @@ class Fault(NamedTuple):
             return bool(later and missed and _marked_sections(later[-1]) == _marked_sections(missed))
         names, variants = {request.call.id for request in self.losers}, set(map(_variant, later))
         misses = (pair for pair in pairs_in(service.requests) if pair.request.call.id in names)
-        sides = ({_variant(pair.old), _variant(pair.new)} for pair in misses)
-        return any(len(both) == 2 and both <= variants for both in sides)
+        replaced = {_variant(pair.old) for pair in misses if _variant(pair.old) != _variant(pair.new)}
+        return len(variants) > 1 and not replaced.isdisjoint(variants)
 
     def is_estimated(self, service: Service) -> bool:
         """Whether the recording lacks the bytes that its change would edit."""
