@@ -48,6 +48,9 @@ def summarise_run(
             f"spend {dollars(totals.spend)}, wasted {wasted_text(totals)} in {plural(totals.misses, 'miss')}"
         ]
         lines += notes
+        if kept_log and not applier and may_gain(totals):
+            command = shlex.join(["cachetop", "whatif", str(kept_log), "--save", "cache-plan"])
+            lines.append(f"  To plan a smaller bill: {command}")
         for problem in find_problems(queries, everything, located=False)[:1]:
             lines.append(f"  Top problem: {problem_label(problem)}, {plural(problem.totals.requests, 'time')}")
         for miss in queries.ranked(Filter(misses=True), "wasted", 1):
@@ -55,9 +58,6 @@ def summarise_run(
         if applier:
             by_service = {key[0]: each for key, each in queries.grouped(everything, ("service",)).items()}
             lines += [*applied, *_against_predictions(applier.plans, by_service)]
-        elif kept_log and may_gain(totals):
-            command = shlex.join(["cachetop", "whatif", str(kept_log), "--save", "cache-plan"])
-            lines.append(f"  To plan a smaller bill: {command}")
     return lines
 
 

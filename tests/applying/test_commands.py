@@ -3,16 +3,27 @@
 import json
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
 
+import aiohttp
 import httpx2
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from cachetop.app.text.run_summary import UNCACHED_SHARE, may_gain
+from cachetop.changes.cache_key import SetCacheKey
 from cachetop.changes.plan_file import plan_text
+from cachetop.collectors.capture.applying.applier import Applier
+from cachetop.collectors.capture.applying.outcomes import Outcome
+from cachetop.collectors.capture.proxy import upstreams
+from cachetop.collectors.capture.proxy.server import serving
+from cachetop.collectors.capture.spool.recorder import Recorder
 from cachetop.domain.problems.totals import Totals
+from cachetop.explain.wording import dollars
 from tests.applying.support import (
     MARK_NEWEST,
     MARK_SYSTEM,
@@ -61,8 +72,8 @@ def billed(bills):
 
 
 def test_three_commands_end_with_the_bill_against_the_prediction_and_compare_shows_it(server, run, tmp_path):
-    before = run(f"{HOOKED} 12", "--label", "applied=false", "--out", "before.jsonl")
-    assert before.stderr.splitlines()[-1] == "  To plan a smaller bill: cachetop whatif before.jsonl --save cache-plan"
+    before = run(f"{HOOKED} 12", "--out", "before.jsonl")
+    assert before.stderr.splitlines()[1] == "  To plan a smaller bill: cachetop whatif before.jsonl --save cache-plan"
     provider, spend = Provider(), billed(server.bills)
     predicted = sum(Provider.cost(provider.bill(body | {"system": MARKED_RULES}, 0)) for body in bodies(server))
     plan_in(tmp_path, MARK_SYSTEM, requests=12, spend=spend, predicted=predicted)
@@ -74,7 +85,7 @@ def test_three_commands_end_with_the_bill_against_the_prediction_and_compare_sho
     ]
     assert [line["request"] for line in lines_of(tmp_path / "after.jsonl")] == bodies(server)[12:]
 
-    sides = "--before", "applied=false", "--after", "applied=true"
+    sides = "--after", "applied=true"
     proof = json.loads(cachetop("compare", "before.jsonl", "after.jsonl", *sides, "--json", cwd=tmp_path).stdout)
     assert (proof["before"]["spend_usd"], proof["after"]["spend_usd"]) == pytest.approx((spend, predicted))
 
@@ -125,9 +136,7 @@ def test_each_service_has_its_own_bill(server, run, tmp_path):
     assert are_marked(server) == [True, True, False]
     assert "  1 because the plan has no steps for the service." in said
     for name, bill in zip(("shop", "blog"), server.bills, strict=False):
-        assert float(re.search(rf"The bill of {name} is \$([\d.]+),", said)[1]) == pytest.approx(
-            billed([bill]), rel=0.4
-        )
+        assert f"  The bill of {name} is {dollars(billed([bill]))}, against $0.02 predicted" in said
 
 
 @pytest.mark.parametrize("plan", ["missing", ".", "body.json", "/dev/zero", "kept.jsonl"])
@@ -211,3 +220,25 @@ def test_the_proxy_answers_502_with_a_plan_too_and_refuses_a_bad_one(tmp_path):
             assert httpx2.post(proxy.url, json=ask()).status_code == 502
         assert cachetop("proxy", "--port", "0", "--upstream", dead, "--apply", tmp_path / "missing").returncode == 2
     assert proxy.said[-1] == "cachetop: the plan edited 1 call, and 0 passed unchanged."
+
+
+async def test_a_call_over_a_websocket_passes_unchanged_and_is_counted():
+    async def echo(request):
+        server_end = web.WebSocketResponse()
+        await server_end.prepare(request)
+        await server_end.send_str(await server_end.receive_str())
+        await server_end.receive()
+        return server_end
+
+    recorder, asked = Recorder.of_host(), {"type": "response.create", "model": "gpt-4o", "input": "Hello"}
+    recorder.applier = Applier([service_plan(SetCacheKey("shop"), models=["gpt-4o"])])
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        async with (
+            RawTestServer(echo) as upstream,
+            serving({listener: upstreams.fixed(str(upstream.make_url("")))}, recorder),
+            aiohttp.ClientSession() as session,
+            session.ws_connect(f"http://127.0.0.1:{listener.getsockname()[1]}/v1/responses") as client_end,
+        ):
+            await client_end.send_json(asked)
+            assert await client_end.receive_json() == asked
+    assert recorder.applier.counts() == {Outcome.OTHER_LIBRARY: 1}

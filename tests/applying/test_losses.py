@@ -173,23 +173,24 @@ def test_each_apis_bill(usage, bill):
 
 def test_the_account_has_a_fixed_size_and_holds_no_text(tmp_path):
     applier, provider = Applier.shared_in(tmp_path, [service_plan(MARK_SYSTEM)]), Provider()
+    size = (tmp_path / "ledger").stat().st_size
     for at in range(100):
         call(applier, ask(system=f"{at // 4} {RULES}"), lambda sent: provider.bill(sent, 1000))
     kept = (tmp_path / "ledger").read_bytes()
     assert applier.counts() == {Outcome.EDITED: 100}
-    assert len(kept) < 25 * ledger.SLOTS
+    assert len(kept) == size < 1_600_000
     assert b"Rule" not in kept
 
 
 def test_applying_ends_with_its_account(tmp_path, capsys):
     applier = Applier.shared_in(tmp_path, [service_plan(MARK_SYSTEM)])
     (tmp_path / "ledger").unlink()
-    assert call(applier, ask(), lambda _: {})[0] == Outcome.STOPPED
+    assert [call(applier, ask(), lambda _: {})[0] for _ in range(2)] == [Outcome.EDITED, Outcome.STOPPED]
     assert capsys.readouterr().err == ""
 
 
 def test_a_job_that_begins_inside_another_waits_its_turn(tmp_path):
-    (tmp_path / "ledger").touch()
+    ledger.Ledger.begin(tmp_path / "ledger")
     account = ledger.Ledger(tmp_path / "ledger")
     account.update(lambda _: account.update(lambda page: page.count(Outcome.EDITED)))
-    assert account.read(lambda page: page.calls(Outcome.EDITED)) == 1
+    assert account.page.calls(Outcome.EDITED) == 1

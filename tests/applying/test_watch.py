@@ -167,7 +167,7 @@ def test_each_way_is_edited_once_recorded_as_sent_and_weighed(server, plan, send
     assert [line["request"] for line in spooled()] == bodies(server)
     assert labelled() == ["true", "true"]
     assert applier_of_file(plan).counts() == {Outcome.EDITED: 2}
-    assert applier_of_file(plan)._ledger.read(lambda page: page.totals.billed_calls) == 2
+    assert applier_of_file(plan)._ledger.page.totals.billed_calls == 2
     assert KEY not in everything_stored()
     assert capsys.readouterr().err == ""
 

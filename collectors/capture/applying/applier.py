@@ -35,7 +35,7 @@ _PLAN, _LEDGER = "plan.json", "ledger"
 
 
 class Applier:
-    """One plan at work. No method raises."""
+    """One plan at work. Once it is made, no method raises."""
 
     def __init__(self, plans: Sequence[ServicePlan], folder: Path | None = None) -> None:
         """With a `folder`, the account is the one that `shared_in` began there."""
@@ -48,12 +48,12 @@ class Applier:
     def shared_in(cls, folder: Path, plans: Sequence[ServicePlan]) -> "Applier":
         """One that other processes can join. It keeps a copy of the plan, whose file may change. Raises `OSError`."""
         (folder / _PLAN).write_text(plan_text(plans))
-        (folder / _LEDGER).touch(mode=0o600)
+        Ledger.begin(folder / _LEDGER)
         return cls(plans, folder)
 
     @classmethod
     def joining(cls, folder: Path) -> "Applier":
-        """Raises `CachetopError`."""
+        """Raises `CachetopError` or `OSError`."""
         return cls(read_plan(folder / _PLAN), folder)
 
     def edit(
@@ -73,8 +73,8 @@ class Applier:
         self._update(lambda page: page.count(outcome))
 
     def counts(self) -> dict[Outcome, int]:
-        """Of the calls so far. Raises `OSError`."""
-        return self._ledger.read(lambda page: {outcome: calls for outcome in Outcome if (calls := page.calls(outcome))})
+        """Of the calls so far."""
+        return {outcome: calls for outcome in Outcome if (calls := self._ledger.page.calls(outcome))}
 
     def stop(self, reason: str) -> None:
         self._has_stopped = True
@@ -99,7 +99,7 @@ class Applier:
         plan, (parts, api) = plan_for(self.plans, service), _endpoint_of(url)
         if not plan or not plan.changes:
             return Edit(self, Outcome.OTHER_SERVICE)
-        if self._is_over():
+        if self._has_stopped or self._ledger.page.totals.has_stopped:
             return Edit(self, Outcome.STOPPED)
         if kind == "batch" or api not in _EDITED_APIS:
             return Edit(self, Outcome.BATCH if kind == "batch" else Outcome.OTHER_API)
@@ -112,26 +112,14 @@ class Applier:
         replayed = None if outline.continues or not outline.parts else (change, rates)
         return Edit(self, change.outcome, change.body, APPLIED, replayed)
 
-    def _is_over(self) -> bool:
-        if not self._has_stopped:
-            try:
-                self._has_stopped = self._ledger.read(lambda page: page.totals.has_stopped)
-            except OSError as error:
-                self._give_up(error)
-        return self._has_stopped
-
     def _update(self, job: Callable[[Page], object]) -> None:
         with contained("apply the plan"):
             try:
                 self._ledger.update(job)
             except OSError as error:
-                self._give_up(error)
-
-    def _give_up(self, error: OSError) -> None:
-        """Without its account, nothing would notice a loss."""
-        self._has_stopped = True
-        if not isinstance(error, FileNotFoundError):  # A process may outlive its run.
-            say_once(f"stopped applying the plan: its account cannot be kept ({error.strerror})")
+                self._has_stopped = True  # Without its account, nothing would notice a loss.
+                if not isinstance(error, FileNotFoundError):  # A process may outlive its run.
+                    say_once(f"stopped applying the plan: its account cannot be kept ({error.strerror})")
 
 
 @lru_cache(maxsize=64)

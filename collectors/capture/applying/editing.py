@@ -13,7 +13,7 @@ from cachetop.collectors.capture.applying.outline import Outline, is_claude
 from cachetop.collectors.capture.applying.parts import PREAMBLE, Parts
 from cachetop.collectors.capture.applying.replay import Request
 from cachetop.collectors.capture.applying.sorting import with_tools_sorted
-from cachetop.collectors.capture.applying.splicing import Splice, setting, spelled, spliced
+from cachetop.collectors.capture.applying.splicing import Splice, setting, spelled, spliced_bytes
 from cachetop.domain.prompts.layouts import LAYOUTS, Api
 
 _CLAUDE_LOOKBACK = 20
@@ -64,7 +64,7 @@ def edited(outline: Outline, changes: Sequence[Automatic]) -> Edited:
     original, sent = _as_replayed(outline, parts, own, wanted, members.get(_KEY))
     if not splices:
         return Edited(unchanged, None, original, sent)
-    return Edited(Outcome.EDITED, spliced(outline.text, splices).encode("latin-1"), original, sent)
+    return Edited(Outcome.EDITED, spliced_bytes(outline.body, splices), original, sent)
 
 
 def _sorted(parts: Parts, api: Api, change: SortTools) -> Parts:

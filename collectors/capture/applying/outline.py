@@ -23,7 +23,7 @@ class Outline:
     """Raises `ValueError` for a body that is no request of this API."""
 
     def __init__(self, body: bytes, api: Api, path: str) -> None:
-        self.text, self.api, self._layout = body.decode("latin-1"), api, LAYOUTS[api]
+        self.body, self.text, self.api, self._layout = body, body.decode("latin-1"), api, LAYOUTS[api]
         self._found: dict[str, tuple[list[Piece], list[int]]] = {}
         self.spans, self.end = spans_in(self.text, 0, self._end_of_member)
         self._members = {span.key: span for span in self.spans}

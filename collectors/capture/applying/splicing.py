@@ -115,3 +115,12 @@ def spliced(text: str, splices: Iterable[Splice]) -> str:
         pieces += (text[at:start], new)
         at = end
     return "".join([*pieces, text[at:]])
+
+
+def spliced_bytes(body: bytes, splices: Iterable[Splice]) -> bytes:
+    """As `spliced`, with one copy of a whole request in place of three."""
+    pieces, view, at = list[bytes | memoryview](), memoryview(body), 0
+    for start, end, new in sorted(splices):
+        pieces += (view[at:start], new.encode("latin-1"))
+        at = end
+    return b"".join([*pieces, view[at:]])
