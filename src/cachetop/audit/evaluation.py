@@ -1,6 +1,7 @@
 """Runs a file's statements on abstract values. What a call does is left to a subclass."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 from cachetop.audit import library, sources
 from cachetop.audit import syntax as s
@@ -245,9 +246,7 @@ def _item(owner: Value, index: Value) -> Value:
     if owner.items and (at := _position(owner.items, index)) is not None:
         return owner.items[at].tainted(owner.taints)
     any_item = merge_all([*(owner.items or ()), *owner.fields.values()])
-    # A random position draws from a list, but a random key only finds what was stored under it.
-    chosen_by = only(index.taints, Kind.PER_USER) | (NO_TAINTS if owner.fields else only(index.taints, Kind.RANDOM))
-    return any_item.tainted(excluding(owner.taints, Kind.SET_ORDER) | chosen_by)
+    return any_item.tainted(excluding(owner.taints, Kind.SET_ORDER) | only(index.taints, Kind.RANDOM, Kind.PER_USER))
 
 
 def _with_item(owner: Value, index: Value, item: Value) -> Value:
@@ -257,4 +256,5 @@ def _with_item(owner: Value, index: Value, item: Value) -> Value:
         return owner.with_items([*owner.items[:at], item, *owner.items[at + 1 :]])
     if index.constant == 0:
         return owner.with_items([item, UNKNOWN])
+    item = replace(item, taints=item.taints - index.taints)  # an item that is changed in place is not its key
     return owner if owner.items else owner.with_field(_ANY_KEY, merge(owner.fields.get(_ANY_KEY, item), item))

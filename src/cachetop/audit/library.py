@@ -209,7 +209,8 @@ def _from_unknown_code(call: Invocation) -> Value:
         taints |= written([*call.arguments, *used], call.line) | call.keywords.taints
     elif len(call.given) == 1 and call.first.fields and "tool" in name:
         return replace(call.first, is_object=True)
+    asked = deciding(call.given)
     # One function builds equal data in one order, whereas a method may fetch it from anywhere.
     is_ordered = name in ("str", "string", "join") or ("." in call.path and "." not in call.spelling)
-    made = Value(taints, is_ordered=is_ordered, encodes=receiver.encodes, made_at=call.line)
-    return sources.named(replace(made, asked_about=deciding(call.given)), call.name, call.line)
+    made = Value(taints, is_ordered=is_ordered, encodes=receiver.encodes, asked_about=asked, made_at=call.line)
+    return sources.named(made, call.name, call.line)
