@@ -31,7 +31,7 @@ def print_forecast(result: Forecast, *, everything: bool, how_to_apply: Sequence
         console.print(Text(f"! {result.distrust}\n", "bold yellow"))
     show(*plan_lines(result.plans[:_SERVICES_SHOWN], screen_width()))
     if not result.plans and result.services:
-        console.print(f"There is no plan: no change that is open to you saves {WORTH_A_STEP:.0%} of the spend.\n")
+        console.print(f"There is no plan: no change of your code or caching saves {WORTH_A_STEP:.0%} of the spend.\n")
     console.print(_bills(result), "", sep="\n")
     if how_to_apply:
         show(*how_to_apply, "")

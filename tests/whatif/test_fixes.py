@@ -176,6 +176,19 @@ def old_turns_shortened(fixed):
 
 
 @fixes("messages_changed")
+def reply_edited_where_the_user_always_says_the_same(fixed):
+    def turn(n):
+        messages = [{"role": "user", "content": [text("Hi")]}]
+        for each in range(n):
+            reply = "Well, " * (each == 0 and n >= 4 and not fixed) + prose(f"reply {each}", 1200)
+            messages += [{"role": "assistant", "content": [text(reply)]}, {"role": "user", "content": [text("Go on")]}]
+        messages[-1]["content"][0]["cache_control"] = {"type": "ephemeral"}
+        return {"model": MODEL, "max_tokens": 64, "system": [text(RULES, "5m")], "messages": messages}
+
+    return [(n * 20, turn(n)) for n in range(5)]
+
+
+@fixes("messages_changed")
 def timestamp_above_a_document(fixed):
     def ask(n):
         document = text(("" if fixed else f"{clock(n * 20)}\n") + RULES, "5m")

@@ -11,6 +11,7 @@ from cachetop.app.cli import cachetop
 from cachetop.changes.plan_file import parse_plan
 from cachetop.explain.savings import service_replay
 from cachetop.whatif.options import plan as planning
+from cachetop.whatif.options.placement import FEWEST_TO_CUT_BACK
 from tests.explain.support import answer, flowed, output
 from tests.whatif.programs import FAULTS, Program, applied, bill, planned
 from tests.whatif.support import billed, chat, prose, question, run, text, tool, usage_only, whatif, write_log
@@ -125,6 +126,21 @@ def test_a_step_must_save_its_share(tmp_path, monkeypatch):
     for least, count in ((share - 0.001, 1), (share + 0.001, 0)):
         monkeypatch.setattr(planning, "WORTH_A_STEP", least)
         assert len(whatif(tmp_path, lines)["plan"]["steps"]) == count
+
+
+@pytest.mark.parametrize(
+    ("requests", "steps"), [(FEWEST_TO_CUT_BACK - 1, []), (FEWEST_TO_CUT_BACK, [("no_cache", True)])]
+)
+def test_a_few_requests_are_no_reason_to_stop_caching(tmp_path, requests, steps):
+    result, _ = planned(tmp_path, [(n, question(n, [text(prose(n, 3000), "5m")])) for n in range(requests)])
+    assert steps_of(result) == steps
+
+
+def test_a_recording_too_short_for_a_pause_says_so_of_a_shorter_ttl(tmp_path):
+    for gap, is_said in ((20, True), (100, False)):
+        result, _ = planned(tmp_path, [(n * gap, chat("a", n, "1h")) for n in range(8)])
+        (step,) = result["plan"]["steps"]
+        assert (step["change"], "keep the longer TTL" in step["advice"]) == ("ttl_5m", is_said)
 
 
 def clock_then_none(faulty, sound):

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 MOST_PLANS = 3
 """Beside a list of problems, so that a report stays quick. `whatif` has a plan for every service."""
+MOST_REPLAYED = 200
+"""Of each service's latest requests, for the same reason."""
 _MOST_REPLAYS = MOST_PLANS + 2
 _RECENT_MISSES = 20
 _GONE = "Its requests have just been pruned from the history."
@@ -70,7 +72,7 @@ class Adviser:
         # Imported late, since a replay loads the published prices, which takes as long as a repeated report.
         from cachetop.explain.savings.predictions import Predictor
 
-        return Predictor(self._queries, self._chosen, self._problems)
+        return Predictor(self._queries, self._chosen, MOST_REPLAYED, self._problems)
 
     def diagnose(self, problem: Problem) -> Diagnosis:
         """Ask for the costliest first. Its change is chosen by a replay where that can say more than one miss does."""

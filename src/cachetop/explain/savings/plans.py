@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cachetop.changes.breakpoints import SetTtl
 from cachetop.changes.plan_file import Automatic, Model, ServicePlan
 from cachetop.domain.prompts.rules import minimum_for
 from cachetop.explain.advice.callers import agent_of
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.savings.service_replay import ServiceReplay
-from cachetop.explain.wording import dollars, plural
+from cachetop.explain.wording import dollars, plural, span
+from cachetop.whatif.options.placement import ttls_on_offer
 from cachetop.whatif.options.plan import Step
-from cachetop.whatif.remedies import Remedy
+from cachetop.whatif.remedies import Change, Remedy
 from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Effect
 
@@ -86,6 +88,8 @@ def plan_of(replay: ServiceReplay) -> Plan | None:
 def _worded(replay: ServiceReplay, steps: Sequence[Step], at: int) -> PlanStep:
     step, advice = steps[at], replay.advice(steps[at].option)
     notes = [ESTIMATE] if step.option.estimated else []
+    if cut_back := _what_it_cannot_show(replay.present, step.option.change):
+        notes.append(cut_back)
     if not step.saving and (paying := next((n for n in range(at, len(steps)) if steps[n].saving), None)):
         alone = f"costs {dollars(-step.alone, estimated=True)}" if -step.alone > _HALF_A_CENT else "saves nothing"
         notes.append(f"Take it together with step {paying + 1}: alone it {alone}.")
@@ -95,6 +99,14 @@ def _worded(replay: ServiceReplay, steps: Sequence[Step], at: int) -> PlanStep:
     in_code = not (step.automatic or is_outside or agent_of(replay.present.requests[-1].call))
     advice = replace(advice, fix=" ".join((advice.fix, *notes)))
     return PlanStep(step.option.name, advice, step.saving, step.automatic, in_code)
+
+
+def _what_it_cannot_show(service: Service, change: Change) -> str | None:
+    """A short recording has no pause in it for a long TTL to bridge."""
+    seconds = service.requests[-1].start - service.requests[0].start
+    if isinstance(change, SetTtl) and change.ttl == ttls_on_offer(service)[0] and seconds <= change.ttl:
+        return f"The recording lasts only {span(seconds)}: keep the longer TTL if real use has longer pauses."
+    return None
 
 
 def _models(service: Service) -> dict[str, Model]:

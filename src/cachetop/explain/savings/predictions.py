@@ -72,9 +72,9 @@ class Prediction(Struct, frozen=True, kw_only=True):
 class Predictor:
     """Replays the latest requests of each service that it is asked about, once."""
 
-    def __init__(self, queries: Queries, chosen: Filter, problems: Sequence[Problem] | None = None) -> None:
-        """`problems` are those of the chosen requests, where the caller has found them."""
-        self._queries, self._chosen, self._problems = queries, chosen, problems
+    def __init__(self, queries: Queries, chosen: Filter, most: int, problems: Sequence[Problem] | None = None) -> None:
+        """`most` is the requests in one replay. `problems` are the chosen ones', where the caller has found them."""
+        self._queries, self._chosen, self._most, self._problems = queries, chosen, most, problems
         self._latest: dict[str | None, Window] = {}
         self.replayed: dict[tuple[str | None, Window], ServiceReplay | None] = {}
 
@@ -88,7 +88,7 @@ class Predictor:
         last_miss = queries.newest(replace(traffic, problem=key), 1)
         if not last_miss or (case := load_case(queries, last_miss[0].id)) is None or not _may_act(case, key):
             return None
-        window = replays.window_around(queries, traffic, case.record, self._latest_window(key.service))
+        window = replays.window_around(queries, traffic, case.record, self._latest_window(key.service), self._most)
         replay = self._replay(key.service, window)
         option = replay and replay.menu.answer(key, can_ping=not case.agent)
         return _prediction(replay, option, is_agent=bool(case.agent)) if replay and option else None
@@ -96,9 +96,7 @@ class Predictor:
     def _latest_window(self, service: str | None) -> Window:
         if service not in self._latest:
             traffic = replays.service_traffic(self._chosen, service)
-            self._latest[service] = replays.latest_requests(
-                self._queries, traffic, replays.MOST_REPLAYED_BESIDE_A_PROBLEM
-            )
+            self._latest[service] = replays.latest_requests(self._queries, traffic, self._most)
         return self._latest[service]
 
     def _replay(self, service: str | None, window: Window) -> ServiceReplay | None:
@@ -117,7 +115,7 @@ class Predictor:
 
 def predict_fix(queries: Queries, chosen: Filter, key: ProblemKey) -> Prediction | None:
     """Replays one problem's fix."""
-    return Predictor(queries, chosen).predict(key)
+    return Predictor(queries, chosen, replays.MOST_REPLAYED_BESIDE_A_PROBLEM).predict(key)
 
 
 def _may_act(case: Case, key: ProblemKey) -> bool:

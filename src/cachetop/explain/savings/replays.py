@@ -53,12 +53,12 @@ def latest_requests(queries: Queries, chosen: Filter, most: int) -> Window:
     return Window(replace(chosen, since=edge.position / 1e6), is_cut=True)
 
 
-def window_around(queries: Queries, traffic: Filter, last_miss: JudgedCall, latest: Window) -> Window:
+def window_around(queries: Queries, traffic: Filter, last_miss: JudgedCall, latest: Window, most: int) -> Window:
     """The latest requests or, for a problem that stopped before them, as many up to its last miss."""
     if not latest.is_cut or latest.filter.positions[0] < last_miss.position:
         return latest
     until = replace(traffic, since=traffic.since or 0.0, until=(last_miss.position + 1) / 1e6)
-    return Window(latest_requests(queries, until, MOST_REPLAYED_BESIDE_A_PROBLEM).filter, is_cut=True, is_latest=False)
+    return Window(latest_requests(queries, until, most).filter, is_cut=True, is_latest=False)
 
 
 def service_traffic(chosen: Filter, service: str | None) -> Filter:

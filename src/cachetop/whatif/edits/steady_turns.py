@@ -22,7 +22,7 @@ def keep_history(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Se
     for request, new, earlier, old in pairs_in(service.requests):
         name, kept = request.call.id, rewrites.get(earlier.call.id)
         if name in missed and (baseline := _baseline_of(request, new, earlier, old)):
-            old_end, new_end = baseline.old_end, baseline.new_end
+            old_end, new_end = baseline.old_end, min(baseline.new_end, _start_of_what_is_new(old, new))
         elif kept and (equal := repeated_messages(old, new, request.rules).equal) >= restored[earlier.call.id]:
             old_end, new_end = old.messages_start + equal, new.messages_start + equal
         else:
@@ -40,6 +40,12 @@ def _baseline_of(request: Request, new: Prompt, earlier: Request, old: Prompt) -
     if request.judged:
         return request.judged[1].baseline
     return relate(request.call, new, earlier.call, old, request.rules)
+
+
+def _start_of_what_is_new(old: Prompt, new: Prompt) -> int:
+    """A reply that the earlier request lacks begins a new turn, even if the user then says the same as before."""
+    replies = (end for end in new.turn_ends(1) if all(block.digest != new.blocks[end].digest for block in old.blocks))
+    return next(replies, len(new.blocks)) if len(new.blocks) >= len(old.blocks) else len(new.blocks)
 
 
 def _changed_messages(sent: Prompt, restored: Prompt) -> int:

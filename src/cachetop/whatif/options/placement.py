@@ -15,10 +15,12 @@ from cachetop.whatif.simulator.cache import effect_of
 from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Request
 
-SEARCHED_REQUESTS = 2000
+SEARCHED_REQUESTS = 500
 """A search looks at so many of a service's latest requests. What it finds is priced on all."""
 _CLIMBED_REQUESTS = 100
 """Every place is tried on so many of those, and only the chosen places and the usual ones on the rest."""
+FEWEST_TO_CUT_BACK = 5
+"""Requests. In fewer, the writes that a recording's end leaves unread make any caching look like a loss."""
 _FORKS_TRIED = 5
 _WORTH_A_BREAKPOINT = 0.001
 """The share of the spend that one more breakpoint must save."""
@@ -48,13 +50,19 @@ def ttls_to_try(service: Service, *, shows_lifetimes: bool = True) -> tuple[int,
     return offered[1:] if is_long else offered[:1]
 
 
-def best_caching(service: Service, ttls: Sequence[int], *, may_remove: bool = True) -> Mark | SetTtl | None:
-    """The cheapest of one TTL, no caching and the best breakpoints. None where nothing beats what it does now."""
-    may_remove = may_remove and any(request.is_tunable and request.breakpoints for request in service.requests)
-    simple: list[Mark | SetTtl] = [*map(SetTtl, ttls if len(ttls) > 1 else ()), *([NO_CACHING] if may_remove else [])]
+def best_caching(service: Service, ttls: Sequence[int], *, may_give_up: bool = True) -> Mark | SetTtl | None:
+    """The cheapest of one TTL, no caching and the best breakpoints. None where nothing beats what it does now.
+
+    Without `may_give_up`, its own breakpoints stay and last at least as long.
+    """
+    simple: list[Mark | SetTtl] = [SetTtl(ttls[-1])] if len(ttls) > 1 else []
+    may_cut_back = may_give_up and len(service.requests) >= FEWEST_TO_CUT_BACK
+    if may_cut_back and any(request.breakpoints for request in service.requests):
+        simple = [*map(SetTtl, ttls[:-1]), *simple, NO_CACHING]
+    placed = best_breakpoints(service, ttls, may_remove=may_give_up)
     best, margin = None, service.spend * _WORTH_A_BREAKPOINT
     least = service.effect().dollars
-    for change in filter(None, (*simple, best_breakpoints(service, ttls, may_remove=may_remove))):
+    for change in filter(None, (*simple, placed if placed and placed.places else None)):
         if (dollars := edited(service, change).effect().dollars) < least - margin:
             best, least = change, dollars
     return best

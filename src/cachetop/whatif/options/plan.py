@@ -112,7 +112,7 @@ class _Search:
             return (), self._in_best_order((), by_hand, final)
         if not by_hand:
             return (*early, *final), ()
-        # To take out breakpoints now, and put them back after the change of code, would be no step forward.
+        # To give up caching now, and take it up again after the change of code, would be no step forward.
         first = max(final, self._caching(early, False), key=lambda each: self._replays.saving((*early, *each)))
         if self._adds(early, first) <= self._worthwhile:
             first = ()
@@ -154,9 +154,9 @@ class _Search:
     def _best_saving(self, fixes: Changes) -> float:
         return self._replays.saving((*fixes, *self._caching(fixes)))
 
-    def _best_caching(self, before: Changes, may_remove: bool = True) -> Changes:
+    def _best_caching(self, before: Changes, may_give_up: bool = True) -> Changes:
         change: Change | None = SetTtl(self._freedom.ttls[-1]) if self._freedom.has_only_a_ttl else None
-        change = change or best_caching(self._replays.after(before), self._freedom.ttls, may_remove=may_remove)
+        change = change or best_caching(self._replays.after(before), self._freedom.ttls, may_give_up=may_give_up)
         return (change,) if change and self._adds(before, (change,)) > self._worthwhile else ()
 
     def _adds(self, before: Changes, more: Changes) -> float:
