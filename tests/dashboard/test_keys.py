@@ -17,9 +17,18 @@ async def test_each_view_opens_on_its_number_and_the_arrows_go_round(demo):
             await user.press(key)
             assert mark in user.screen
         await user.press("left")
-        assert demo.main.view.title == "Labels"
+        assert demo.main.view.title == "Plan"
         await user.press("right", "right")
         assert demo.main.view.title == "Sessions"
+
+
+async def test_the_plan_view_shows_the_steps_of_the_service_under_the_cursor(demo):
+    async with using(demo) as user:
+        await user.press("6")
+        assert "Take the date or time out of system[0].text" in user.screen
+        await user.press("down")
+        assert 'Set ttl: "1h" on every breakpoint.' in user.screen
+        assert "cachetop can apply it" in user.screen
 
 
 async def test_enter_on_a_miss_shows_the_changed_digits_and_the_fix(demo):

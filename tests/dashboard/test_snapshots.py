@@ -20,6 +20,8 @@ SCREENS = {
     "post-mortem": ((80, 24), "n enter"),
     "post-mortem-tall": ((120, 40), "3 down down down enter"),
     "labels": ((100, 30), "5"),
+    "plan": ((80, 24), "6"),
+    "pane-plan": ((50, 15), "6"),
     "context": ((100, 30), "2 s down x"),
     "pane-overview": ((50, 15), ""),
     "pane-sessions": ((50, 15), "2"),

@@ -158,6 +158,18 @@ def test_a_fault_that_has_been_fixed_is_no_step_and_no_reason_to_stop_caching(tm
     assert "fix:system_changed" not in dict(steps_of(whatif(tmp_path, lines)))
 
 
+@pytest.mark.parametrize("layout", ["Time: {} UTC\n{rules}", "{rules}\nTime: {} UTC"])
+def test_a_prompt_without_its_clock_is_that_of_the_hosts_that_never_had_one(tmp_path, layout):
+    def system(n):
+        rules = prose("rules", 3000).strip()
+        return [text(layout.format(f"2026-06-21 14:00:{n:02}", rules=rules) if n % 2 else rules, "5m")]
+
+    result, _ = planned(tmp_path, [(n * 5, question(n, system(n))) for n in range(12)])
+    assert steps_of(result) == [("fix:system_changed", False)]
+    fixed = [(n * 5, question(n, system(0))) for n in range(12)]
+    assert result["plan"]["spend_usd"] == pytest.approx(bill(fixed), rel=0.03)
+
+
 def test_a_shuffle_that_stops_missing_once_every_order_is_warm_is_still_a_step(tmp_path):
     def ask(n):
         return question(n, [text(prose("rules", 3000), "5m")], tools=[tool(name) for name in ("abc" * 2)[n % 3 :][:3]])

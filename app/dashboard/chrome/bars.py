@@ -87,7 +87,8 @@ class TopBar(Bar):
             if name == self.view:
                 tab = Text(f" {number} {name} ", f"bold reverse {ACCENT}")
             else:
-                tab = Text.assemble((f" {number} ", ACCENT), (f"{name} " if brevity < 5 else "", MUTED))
+                shown = f"{name} " if brevity < 4 else name if brevity < 5 else ""
+                tab = Text.assemble((f" {number} ", ACCENT), (shown, MUTED))
             tabs.append_text(button(tab, str(number)))
         return tabs
 

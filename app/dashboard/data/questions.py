@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 SESSIONS = 200
 MOST_GROUPS = 200
+MOST_PLANS = 8
 
 _STEPS = (
     5, 10, 15, 30, *(MINUTE * n for n in (1, 2, 3, 5, 10, 15, 20, 30)), *(HOUR * n for n in (1, 2, 3, 4, 6, 8, 12)),
@@ -177,7 +178,7 @@ def plans(queries: Queries, scope: Scope) -> "list[Plan]":
     """The plans of the services that have most to gain in the window, whatever is searched for."""
     chosen = replace(scope.filter, text=None, misses=False, problem=None, trigger=None)
     problems = with_whose(queries, find_problems(queries, chosen, located=False, patterns=False))
-    return Adviser(queries, chosen, problems).plans()
+    return Adviser(queries, chosen, problems).plans(MOST_PLANS)
 
 
 def groups(queries: Queries, scope: Scope, by: str) -> list[Group]:

@@ -16,7 +16,7 @@ from cachetop.app.dashboard.screens.sizes import SizedScreen
 
 _KEYS = {
     "Move": (
-        ("1-5 ← →", "change the view"),
+        ("1-6 ← →", "change the view"),
         ("tab", "next panel"),
         ("↑ ↓ j k", "move, which holds the list"),
         ("home end", "follow again; go to the end"),

@@ -1,7 +1,7 @@
 """The problems, with what each fix would save."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.text import Text
@@ -15,7 +15,6 @@ from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.explain.wording import percent
 
 if TYPE_CHECKING:
-    from cachetop.explain.savings.plans import Plan
     from cachetop.explain.savings.predictions import Prediction
 
 _PREDICTION_SECONDS = 60
@@ -32,9 +31,8 @@ class Replayed(NamedTuple):
 class PredictedProblemTable(ProblemTable):
     """Each prediction takes a replay, so they are made one at a time, starting with the row under the cursor."""
 
-    def __init__(self, live: Live, pass_on_plans: "Callable[[Sequence[Plan]], None]") -> None:
+    def __init__(self, live: Live) -> None:
         super().__init__(live)
-        self._pass_on_plans = pass_on_plans
         self._predicted: dict[ProblemKey, Replayed] = {}
         self._asked: Problem | None = None
         self._scope = live.scope
@@ -88,13 +86,9 @@ class PredictedProblemTable(ProblemTable):
         self.redraw()
         self.moved()
 
-    def show_plans(self, plans: "Sequence[Plan]") -> None:
-        self._pass_on_plans(plans)
-
     def _predict_next(self) -> None:
         if self._asked or not self.is_seen or self.live.collector.status.loading:
             return
-        self.live.replays.watch(self.show_plans, questions.plans)
         nearby = [*self.rows[self.cursor :][:1], *self.visible_rows]
         due = [row for row in nearby if row.key not in self._predicted] or [row for row in nearby if self._is_old(row)]
         if due:

@@ -1,48 +1,56 @@
-"""The plans, above the problems that they answer."""
-
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+"""Each service's plan: its steps in order, what each adds, and who can take it."""
 
 from rich.console import Group, RenderableType
 from rich.table import Table as Grid
 from rich.text import Text
+from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from cachetop.app.dashboard import cells
-from cachetop.app.dashboard.colours import ACCENT, GOOD, MUTED, WARNING
+from cachetop.app.dashboard.colours import GOOD, MUTED, WARNING
 from cachetop.app.dashboard.panel import border_title
+from cachetop.app.dashboard.tables.plans import PlanTable
+from cachetop.app.dashboard.views.view import View
 from cachetop.app.text.plans import HOW_TO_APPLY, PlanText, plan_text
-from cachetop.explain.wording import printable
-
-if TYPE_CHECKING:
-    from cachetop.explain.savings.plans import Plan
+from cachetop.explain.wording import capitalised, printable
 
 
-class PlanPanel(VerticalScroll):
-    """Each service's steps. It is shown only while there are some."""
+class Plan(View):
+    main_table: PlanTable
+    hints = (("tab", "panel"),)
+    _shown: PlanText | None = None
 
-    def __init__(self) -> None:
-        self._steps = Static()
-        super().__init__(self._steps, id="plan")
-        self.display = False
+    def compose(self) -> ComposeResult:
+        self.main_table, self._steps = PlanTable(self.live), Static()
+        self._page = VerticalScroll(self._steps, id="steps")
+        self._page.display = False
+        yield from (self.main_table, self._page)
 
-    def show_plans(self, plans: "Sequence[Plan]") -> None:
-        self.display, self.border_title = bool(plans), border_title(self, Text("Plan"))
-        self._steps.update(Group(*_parts(list(map(plan_text, plans)))))
+    def on_highlighted(self) -> None:
+        plan = plan_text(row) if (row := self.main_table.current) else None
+        self._page.display = plan is not None
+        if plan and plan != self._shown:
+            self._page.border_title = border_title(self, cells.title(printable(plan.service) or "The steps"))
+            self._steps.update(_steps_of(plan))
+        self._shown = plan
 
 
-def _parts(plans: Sequence[PlanText]) -> Iterator[RenderableType]:
-    for plan in plans:
-        name = Text(f"{printable(plan.service)} ", f"bold {ACCENT}") if plan.service else Text()
-        yield Text.assemble(name, "saves ", (plan.saves, f"bold {GOOD}"), (plan.remark and f"  {plan.remark}", MUTED))
-        grid = Grid.grid(padding=(0, 1))
-        grid.add_column(justify="right", no_wrap=True, width=2, style=MUTED)
-        grid.add_column(justify="right", no_wrap=True, width=8, style=GOOD)
-        grid.add_column(overflow="fold")
-        for number, step in enumerate(plan.steps, 1):
-            whose = Text(f" ({step.whose})", GOOD if step.automatic else WARNING)
-            grid.add_row(f"{number}.", step.adds, Text.assemble(cells.sentence(step.advice), whose))
-        yield grid
-    if any(step.automatic for plan in plans for step in plan.steps):
-        yield Text.assemble(cells.sentence(HOW_TO_APPLY), style=MUTED)
+def _steps_of(plan: PlanText) -> RenderableType:
+    grid = Grid.grid(padding=(0, 1))
+    grid.add_column(justify="right", no_wrap=True, style=MUTED)
+    grid.add_column(justify="right", no_wrap=True, style=GOOD)
+    grid.add_column(overflow="fold")
+    for number, step in enumerate(plan.steps, 1):
+        heading = Text.assemble(
+            (printable(step.title), "bold"), (f"  {step.whose}", GOOD if step.automatic else WARNING)
+        )
+        grid.add_row()
+        grid.add_row(f"{number}.", step.adds, Group(heading, cells.sentence(step.advice)))
+    saves = Text.assemble(
+        "Saves ", (plan.saves, f"bold {GOOD}"), (plan.remark and f"  {capitalised(plan.remark)}", MUTED)
+    )
+    can_apply = any(step.automatic for step in plan.steps)
+    return Group(
+        saves, grid, *([Text(), Text.assemble(cells.sentence(HOW_TO_APPLY), style=MUTED)] if can_apply else [])
+    )

@@ -16,7 +16,6 @@ from cachetop.app.dashboard.colours import BAD, GOOD, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.panel import Panel, border_title
 from cachetop.app.dashboard.tables.predictions import PredictedProblemTable, Replayed
-from cachetop.app.dashboard.views.plan import PlanPanel
 from cachetop.app.dashboard.views.view import View
 from cachetop.app.report_content import wasted_text
 from cachetop.app.text.problems import monthly_text, when_seen, whereabouts_phrases, whose_text
@@ -96,12 +95,11 @@ class Problems(View):
     _warnings: Sequence[str] = ()
 
     def compose(self) -> ComposeResult:
-        plans = PlanPanel()
-        self.main_table = PredictedProblemTable(self.live, plans.show_plans)
+        self.main_table = PredictedProblemTable(self.live)
         self._detail = VerticalScroll(ProblemDetail(self.live), id="detail")
         self._warning_list = VerticalScroll(Static(), id="warnings")
         self._detail.display = False
-        yield from (plans, self.main_table, self._detail, ProblemChart(self.live), self._warning_list)
+        yield from (self.main_table, self._detail, ProblemChart(self.live), self._warning_list)
 
     def on_highlighted(self) -> None:
         problem = self.main_table.current

@@ -10,7 +10,7 @@ from cachetop.app.dashboard.chrome.bars import Hints
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.tables.table import Table
 
-VIEWS = ("Overview", "Sessions", "Problems", "Requests", "Labels")
+VIEWS = ("Overview", "Sessions", "Problems", "Requests", "Labels", "Plan")
 """The titles, in order. Each is the name of a class, in the module of that name."""
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -85,16 +86,16 @@ class Adviser:
             return diagnosis
         return diagnosis.with_prediction(self._predictor.predict(problem.key))
 
-    def plans(self) -> "list[Plan]":
+    def plans(self, most: int = MOST_PLANS) -> "list[Plan]":
         """For the services whose totals show most to gain, the greatest saving first."""
         groups = self._queries.grouped(self._chosen, ("service",))
         gains = {name: gain for (name,), totals in groups.items() if (gain := self._room(name, totals))}
-        names = [name for name in sorted(gains, key=lambda name: -gains[name]) if self._can_be_changed(name)]
+        names = list(islice(filter(self._can_be_changed, sorted(gains, key=lambda name: -gains[name])), most))
         if not names:
             return []
         from cachetop.explain.savings.plans import plan_of
 
-        replays = filter(None, map(self._predictor.latest, names[:MOST_PLANS]))
+        replays = filter(None, map(self._predictor.latest, names))
         return sorted(filter(None, map(plan_of, replays)), key=lambda plan: -plan.saving)
 
     def _room(self, service: str | None, totals: Totals) -> float:

@@ -10,7 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from cachetop.domain.diff.spans import changed_span, classify, volatile_spans
-from cachetop.domain.prompts.blocks import strings_in, tool_name, value_of
+from cachetop.domain.prompts.blocks import make_block, strings_in, tool_name, value_of
+from cachetop.domain.prompts.jsontext import ANY
 from cachetop.domain.prompts.prompt import SYSTEM, TOOLS, Block, digest_of, shared_blocks, shared_length
 from cachetop.whatif.edits.rewriting import Blocks, Pair, with_sections
 from cachetop.whatif.remedies import Remedy
@@ -24,6 +25,8 @@ _CONTEXT, _SAMPLE = 400, 30
 _REST_OF_WORD = re.compile(r"[0-9A-Za-z_-]*")
 _SHORT_LINE = 100
 """A line up to this long moves whole, label and all."""
+_LINE_ENDING = 12
+"""Characters that may follow the value on such a line, as a time zone and a full stop do."""
 
 
 def move_volatile_spans(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
@@ -31,24 +34,26 @@ def move_volatile_spans(service: Service, remedy: Remedy, misses: Sequence[Pair]
     paths = {now.path for _, now in _changed_blocks(misses)}
     templates: deque[tuple[Block, str]] = deque(maxlen=_TEMPLATES_TRIED)
     first_of: dict[Block, Block] = {}
-    cut: dict[Block, int] = {}
+    cut: dict[Block, list[str]] = {}
     for block in _blocks_at(service, paths):
         text = _text(block)
         for first, first_text in templates:
-            if (size := _volatile_size(first_text, text, remedy.kind)) is not None:
+            if spans := _volatile_texts(first_text, text, remedy.kind):
                 first_of[block] = first_of[first] = first
-                cut[first] = max(size, cut.get(first, 0))
+                cut[first] = max(spans, cut.get(first, []), key=_size_of)
                 break
         else:
             templates.appendleft((block, text))
-    return _replacing(service, {block: _without(first, cut[first]) for block, first in first_of.items()}, moved=True)
+    steady = {first: _without(first, spans, _size_of(spans)) for first, spans in cut.items()}
+    return _replacing(service, {block: steady[first] for block, first in first_of.items()}, moved=True)
 
 
 def move_edits(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
     """The variants of a block become what they have in common, and the rest is sent after the prefix."""
     steady = {}
     for variants in _families(_changed_blocks(misses)):
-        steady.update(dict.fromkeys(variants, _without(variants[0], _varying_size(*map(_text, variants)))))
+        parts = _varying_parts(*map(_text, variants))
+        steady.update(dict.fromkeys(variants, _without(variants[0], parts, len("".join(parts).encode()))))
     return _replacing(service, steady, moved=True)
 
 
@@ -95,33 +100,44 @@ def _text(block: Block) -> str:
     return "\n".join(strings_in(value_of(block)))
 
 
-def _without(block: Block, size: int) -> Block:
-    return replace(block, digest=digest_of(b"steady " + block.digest), weight=max(1, block.weight - size), data=None)
+def _without(block: Block, parts: Sequence[str], size: int) -> Block:
+    """With real text, so that it equals a release that never had the parts, and a later change can edit it."""
+    data = block.data or b""
+    for part in parts:
+        # A text's last line has its line break before it, if it has one.
+        spellings = (msgspec.json.encode(each)[1:-1] for each in (part, "\n" + part[:-1], part[:-1]))
+        data = data.replace(next((each for each in spellings if each in data), b""), b"", 1)
+    try:
+        steady = make_block(ANY.decode(data), block.section, block.path, block.role)
+    except msgspec.DecodeError:  # A part was also found in the JSON's own signs.
+        steady = replace(block, digest=digest_of(b"steady " + block.digest), data=None)
+    return replace(steady, weight=max(1, block.weight - size))
 
 
-def _varying_size(first: str, *others: str) -> int:
-    """The bytes of the first text that some other lacks: one span or whole lines, whichever is less."""
+def _varying_parts(first: str, *others: str) -> list[str]:
+    """What some other text lacks of the first: one span or whole lines, whichever is less."""
     spans = [changed_span(first, other) for other in others]
     span = first[min(start for start, _, _ in spans) : max(end for _, end, _ in spans)]
     common = set(first.split("\n")).intersection(*(other.split("\n") for other in others))
-    lines = "\n".join(line for line in first.split("\n") if line not in common)
-    return min(len(span.encode()), len(lines.encode()))
+    return min(
+        [span], [line for line in first.split("\n") if line not in common], key=lambda parts: len("".join(parts))
+    )
 
 
-def _volatile_size(first: str, other: str, kind: str | None) -> int | None:
-    """The weight that must leave the first text for the two to agree. None if something else differs too."""
+def _volatile_texts(first: str, other: str, kind: str | None) -> list[str] | None:
+    """What must leave the first text for the two to agree. None if something else differs too."""
     if not _may_be_alike(first, other):
         return None
-    size, changes = 0, list[tuple[str, str]]()
+    moved, changes = [], list[tuple[str, str]]()
     while first != other:
         at = shared_length(first, other)
         first_span, other_span = _span_at(first, at), _span_at(other, at)
         if not (first_span and other_span) or len(changes) == _MOST_SPANS:
             return None
         changes.append((first[: at + _CONTEXT], other[: at + _CONTEXT]))
-        size += _moved_size(first, min(first_span[0], other_span[0]), first_span[1])
+        moved.append(_with_its_line(first, min(first_span[0], other_span[0]), first_span[1]))
         first, other = first[first_span[1] :], other[other_span[1] :]
-    return size if changes and all(classify(*change) == kind for change in changes) else None
+    return moved if changes and all(classify(*change) == kind for change in changes) else None
 
 
 def _may_be_alike(first: str, other: str) -> bool:
@@ -138,11 +154,15 @@ def _span_at(text: str, at: int) -> tuple[int, int] | None:
     return (min(at, touching[0][0]), word_end.end()) if word_end else None
 
 
-def _moved_size(text: str, start: int, end: int) -> int:
+def _with_its_line(text: str, start: int, end: int) -> str:
     line_start, line_end = text.rfind("\n", 0, start) + 1, text.find("\n", end)
-    is_short = 0 <= line_end <= min(end + 1, line_start + _SHORT_LINE)
-    moved = text[line_start : line_end + 1] if is_short else text[start:end]
-    # Byte for byte, digits and signs take about twice the tokens of prose.
+    is_short = 0 <= line_end <= min(end + _LINE_ENDING, line_start + _SHORT_LINE)
+    return text[line_start : line_end + 1] if is_short else text[start:end]
+
+
+def _size_of(spans: Sequence[str]) -> int:
+    """Byte for byte, digits and signs take about twice the tokens of prose."""
+    moved = "".join(spans)
     return len(moved.encode()) + sum(not (each.isalpha() or each.isspace()) for each in moved)
 
 

@@ -44,6 +44,10 @@ def ttls_to_try(service: Service, *, shows_lifetimes: bool = True) -> tuple[int,
     offered, requests = ttls_on_offer(service), service.requests
     if any(request.verdict.path == TTL_PATH and request.verdict.cause == "ttl_expired" for request in requests):
         return offered[:1]
+    if any(
+        each.rules.at_least and each.prompt and each.prompt.blocks[-1].path.startswith("messages") for each in requests
+    ):
+        return offered[:1]  # OpenAI offers the longer one in Responses, and not in Chat.
     if shows_lifetimes and any(request.call.ts for request in requests):
         return offered
     is_long = any(each.ttl in offered[1:] for request in requests for each in request.breakpoints)

@@ -125,7 +125,9 @@ class _Search:
         tried: set[Remedy] = set()
         while len(fixes) < _MOST_FIXES:
             service = self._replays.judged(fixes)
-            faults = (each for each in in_prompt_order(faults_in(service)) if each.remedy not in tried)
+            # One miss that shows only after a fix is the step from a release without the fault to one with it.
+            faults = (each for each in in_prompt_order(faults_in(service)) if len(each.losers) > bool(fixes))
+            faults = (each for each in faults if each.remedy not in tried)
             if (fault := next(filter(self._is_open, faults), None)) is None:
                 break
             tried.add(fault.remedy)

@@ -1,0 +1,57 @@
+"""The services that have a plan, with what each would save."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.colours import GOOD, MUTED
+from cachetop.app.dashboard.data import questions
+from cachetop.app.dashboard.tables.columns import Column, amount_column
+from cachetop.app.dashboard.tables.table import Table
+from cachetop.explain.wording import a_month, dollars, printable
+
+if TYPE_CHECKING:
+    from cachetop.explain.savings.plans import Plan
+
+
+def _saving(amount: float) -> Text:
+    return Text(dollars(amount, estimated=True), GOOD) if amount else cells.nothing()
+
+
+def _monthly(amount: float | None) -> Text:
+    return Text(a_month(amount).removesuffix(" a month"), GOOD) if amount else cells.nothing()
+
+
+class PlanTable(Table["Plan"]):
+    def columns(self) -> "Sequence[Column[Plan]]":
+        return (
+            amount_column("Saves", 8, lambda row: row.saving, _saving, grows_to=11),
+            Column("Service", 10, lambda row: cells.name(row.service), grows_to=36),
+            amount_column("Of", 7, lambda row: row.spend, cells.money, grows_to=11, optional=2),
+            amount_column("A month", 8, lambda row: row.usd_per_month, _monthly, grows_to=11, optional=1),
+            amount_column("With --apply", 12, lambda row: row.automatic_saving, _saving, optional=4),
+            Column("Steps", 5, lambda row: Text(str(len(row.steps)), MUTED), right=True, optional=5),
+        )
+
+    def key_of(self, row: "Plan") -> str | None:
+        return row.service
+
+    def title(self) -> Text:
+        return cells.title("Plans", "for the services that have most to gain")
+
+    def when_empty(self) -> str:
+        return "No change of code or caching would save much in this window"
+
+    def copied(self, row: "Plan") -> str:
+        return "\n".join(f"{number}. {printable(step.advice.fix)}" for number, step in enumerate(row.steps, 1))
+
+    def ask(self) -> None:
+        # A plan for half of the history would be worked out in vain.
+        if not self.live.collector.status.loading:
+            self.live.replays.watch(self.show_rows, questions.plans)
+
+    def tick(self) -> None:
+        super().tick()
+        self.ask()
