@@ -75,13 +75,10 @@ def test_every_benchmark_imports_and_has_its_command_documented(name):
         assert f"python -m benchmarks.{name}" in PAGES[ROOT / "docs/performance.md"]
 
 
-@pytest.mark.slow
-def test_the_readmes_walk_through(tmp_path):
-    """`.ci/installed` runs it again with TEST_INSTALL, the `bin` folder of an install with no extras."""
+@pytest.fixture
+def shell(tmp_path):
+    """`.ci/installed` runs the walk-throughs again with TEST_INSTALL, the `bin` folder of an install with no extras."""
     programs = os.environ.get("TEST_INSTALL") or Path(sys.executable).parent
-    section = README.partition("## From a miss to its fix")[2].partition("\n## ")[0]
-    record, why, whatif, record_again, check = re.findall(r"^\$ (.*)", section, re.MULTILINE)
-    removed, added = (re.findall(rf"^\{sign}(    .*)", section, re.MULTILINE) for sign in "-+")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
 
     def shell(line):
@@ -90,18 +87,42 @@ def test_the_readmes_walk_through(tmp_path):
             environment = os.environ | {"PATH": path, "ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy"}
             return subprocess.run(line, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
+    return shell
+
+
+def section_of_the_readme(heading):
+    return README.partition(f"## {heading}")[2].partition("\n## ")[0]
+
+
+@pytest.mark.slow
+def test_the_readmes_walk_through_in_three_commands(shell):
+    console = section_of_the_readme("A smaller bill in three commands").split("```")[1]
+    steps = re.findall(r"(?m)^\$ (.*)\n((?:.+\n)+)", console)
+    assert len(steps) == 3
+    for command, shown in steps:
+        ran = shell(command)
+        assert ran.returncode == 0, ran.stderr
+        assert [line for line in shown.splitlines() if line not in ran.stdout + ran.stderr] == []
+
+
+@pytest.mark.slow
+def test_the_readmes_walk_through_of_a_change_of_code(shell, tmp_path):
+    section = section_of_the_readme("When the code has to change")
+    record, why, record_again, check = re.findall(r"^\$ (.*)", section, re.MULTILINE)
+    removed, added = (re.findall(rf"^\{sign}(    .*)", section, re.MULTILINE) for sign in "-+")
+
     assert "in 9 misses" in shell(record).stderr
-    assert report(tmp_path / "before.jsonl")["totals"]["write_tokens"] == pytest.approx(10 * 40_000, rel=0.05)
+    assert report(tmp_path / "clock.jsonl")["totals"]["write_tokens"] == pytest.approx(10 * 40_000, rel=0.05)
     prompts = tmp_path / "examples/prompts.py"
     explained = shell(why).stdout
     assert re.search(r"system\[0\]\.text at byte 3\d \(timestamp\)", explained)
     assert f"prompts.py:{prompts.read_text().splitlines().index(removed[0]) + 1}" in explained
-    best = json.loads(shell(f"{whatif} --json").stdout)["options"][0]
-    assert best["change"] == "fix:system_changed"
-    assert shell(check.replace("after", "before")).returncode == 1
+    plan = json.loads(shell("cachetop whatif clock.jsonl --json").stdout)["plan"]
+    assert [step["change"] for step in plan["steps"]] == ["fix:system_changed"]
+    assert shell(check.replace("after", "clock")).returncode == 1
 
     for was, now in zip(removed, added, strict=True):
         prompts.write_text(prompts.read_text().replace(was, now))
     assert "in 0 misses" in shell(record_again).stderr
-    assert report(tmp_path / "after.jsonl")["totals"]["spend_usd"] == pytest.approx(best["spend_usd"], rel=0.03)
+    assert report(tmp_path / "after.jsonl")["totals"]["spend_usd"] == pytest.approx(plan["spend_usd"], rel=0.03)
     assert shell(check).returncode == 0

@@ -68,7 +68,7 @@ def _print_changes(console: Console, result: Forecast, *, everything: bool) -> b
     for change in result.changes:
         others = by_service.get(change.service, [])
         is_repeat = (change.is_planned and change.service in one_step) or any(
-            change.advice == each.advice for each in others
+            each.advice.startswith(change.advice) for each in others
         )
         if everything or (change.saving >= _SMALLEST_AMOUNT and not is_repeat):
             by_service[change.service] = [*others, change]
