@@ -7,10 +7,11 @@ import pytest
 
 from cachetop.changes.breakpoints import NO_CACHING, Mark, SetTtl
 from cachetop.changes.cache_key import SetCacheKey
+from cachetop.changes.losing import FEWEST_CALLS, MARGIN
 from cachetop.changes.places import END_OF_SYSTEM, NEWEST
 from cachetop.changes.tool_order import SortTools
 from cachetop.collectors.capture.applying import ledger
-from cachetop.collectors.capture.applying.applier import FEWEST_CALLS, MARGIN, Applier
+from cachetop.collectors.capture.applying.applier import Applier
 from cachetop.collectors.capture.applying.bills import Bill, bill_in
 from cachetop.collectors.capture.applying.outcomes import Outcome
 from cachetop.collectors.capture.exchanges.exchange import Exchange

@@ -8,6 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from cachetop.app.cli import cachetop
+from cachetop.changes.losing import FEWEST_CALLS
 from cachetop.changes.plan_file import parse_plan
 from cachetop.explain.savings import service_replay
 from cachetop.whatif.options import plan as planning
@@ -184,6 +185,14 @@ def test_breakpoints_that_a_gateway_drops_are_not_planned(tmp_path):
     for n, line in enumerate(lines):
         line["request"] = chat("a", n)
     assert steps_of(whatif(tmp_path, lines)) == [("fix:breakpoint_ignored", False)]
+
+
+@pytest.mark.parametrize(("busy_calls", "is_automatic"), [(FEWEST_CALLS - 1, True), (FEWEST_CALLS, False)])
+def test_a_ttl_that_applying_would_stop_before_it_pays_is_left_to_the_code(tmp_path, busy_calls, is_automatic):
+    times = [*range(0, busy_calls * 10, 10), *range(1000, 9000, 1000)]
+    result, changes = planned(tmp_path, [(at, question(at, [text(prose("rules", 3000), "5m")])) for at in times])
+    assert (steps_of(result), bool(changes)) == ([("ttl_1h", is_automatic)], is_automatic)
+    assert ("would stop it" in result["plan"]["steps"][0]["advice"]) != is_automatic
 
 
 def test_a_ttl_is_planned_from_usage_alone(tmp_path):

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
+from cachetop.changes.losing import is_losing
 from cachetop.changes.plan_file import Model, ServicePlan, plan_text
 from cachetop.collectors.capture.applying.bills import Bill, bill_in
 from cachetop.collectors.capture.applying.editing import Edited, edited
@@ -24,10 +25,6 @@ from cachetop.domain.prompts.layouts import Api
 APPLIED: Labels = (("applied", "true"),)
 REFUSALS = (400, 422)
 """The second is what some gateways answer to a member that they do not know."""
-FEWEST_CALLS = 10
-"""A write costs more than it saves until it has been read, so fewer calls prove nothing."""
-MARGIN = 0.01
-"""Of the replay's cost. Its tokens are estimated from bytes, so a smaller excess is no evidence of a loss."""
 EDITED_KINDS = ("generation", "batch")
 """The calls that carry prompts, and so are either edited or counted."""
 _EDITED_APIS = ("anthropic", "chat", "responses", "converse")
@@ -87,7 +84,7 @@ class Applier:
             billed, replayed = costs(page, change.original, change.sent, bill, rates, started)
             was = page.totals
             now = page.totals = Totals(was.has_stopped, was.billed_calls + 1, was.bill + billed, was.replay + replayed)
-            if now.billed_calls >= FEWEST_CALLS and now.bill > now.replay * (1 + MARGIN) > 0:
+            if is_losing(now.billed_calls, now.bill, now.replay):
                 excess = f"about {now.bill / now.replay - 1:.0%} more than it would have unedited"
                 _stop(f"the input of {now.billed_calls:,} calls cost {excess}", page)
 

@@ -20,6 +20,8 @@ from cachetop.whatif.simulator.requests import Effect
 
 ESTIMATE = "The saving is an estimate from lost tokens, not a replay."
 ROUGH = "rough: the replay differs from the bills"
+_AFTER_THE_CODE = "Once the code has changed, cachetop can apply this from a new plan."
+_TOO_LATE = "It costs more at first, and `--apply` would stop it before it had paid."
 _HALF_A_CENT = 0.005
 _MILLION = 1e6
 
@@ -93,8 +95,9 @@ def _worded(replay: ServiceReplay, steps: Sequence[Step], at: int) -> PlanStep:
     if not step.saving and (paying := next((n for n in range(at, len(steps)) if steps[n].saving), None)):
         alone = f"costs {dollars(-step.alone, estimated=True)}" if -step.alone > _HALF_A_CENT else "saves nothing"
         notes.append(f"Take it together with step {paying + 1}: alone it {alone}.")
-    elif not step.automatic and isinstance(step.option.change, Automatic) and at and replay.can_apply:
-        notes.append("Once the code has changed, cachetop can apply this from a new plan.")
+    elif not step.automatic and isinstance(step.option.change, Automatic) and replay.can_apply:
+        needs_code = any(isinstance(each.option.change, Remedy) for each in steps)
+        notes.append(_AFTER_THE_CODE if needs_code else _TOO_LATE)
     is_outside = isinstance(change := step.option.change, Remedy) and change.action == "look_into"
     in_code = not (step.automatic or is_outside or agent_of(replay.present.requests[-1].call))
     advice = replace(advice, fix=" ".join((advice.fix, *notes)))

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from cachetop.changes.breakpoints import Mark, SetTtl
+from cachetop.changes.losing import is_losing
 from cachetop.domain.problems.problem import ProblemKey
 from cachetop.whatif.edits.edit import edited
 from cachetop.whatif.options.faults import Fault, faults_in, in_prompt_order, judged_again
@@ -43,7 +44,7 @@ class Step(NamedTuple):
     alone: float
     """What it adds if the later steps are not taken."""
     automatic: bool
-    """cachetop can apply it now. Breakpoints that pay only after a change of code are not."""
+    """cachetop can apply it now. Breakpoints that pay only after a change of code, or too late, are not."""
 
 
 def plan_for(service: Service, freedom: Freedom) -> list[Step]:
@@ -84,6 +85,11 @@ class _Replays:
     def saving(self, changes: Changes) -> float:
         return 0.0 - self.effect(changes).dollars
 
+    def would_be_stopped(self, changes: Changes) -> bool:
+        """Whether `--apply` would give these changes up before they pay, as a long TTL's dearer writes can make it."""
+        edited, unedited = (accumulate(each.input_costs()) for each in (self.after(changes), self.service))
+        return any(is_losing(calls, *costs) for calls, costs in enumerate(zip(edited, unedited, strict=True), 1))
+
     def _edited(self, changes: Changes) -> Service:
         if not changes:
             return self.service
@@ -110,12 +116,13 @@ class _Search:
         final = self._caching(fixes)
         if not self._freedom.can_apply:
             return (), self._in_best_order((), by_hand, final)
-        if not by_hand:
+        if not by_hand and not self._replays.would_be_stopped((*early, *final)):
             return (*early, *final), ()
         # To give up caching now, and take it up again after the change of code, would be no step forward.
-        first = max(final, self._caching(early, False), key=lambda each: self._replays.saving((*early, *each)))
-        if self._adds(early, first) <= self._worthwhile:
-            first = ()
+        ttls = self._freedom.ttls
+        choices = ((), final, self._caching(early, False), self._caching(early, False, ttls[:1]))
+        safe = (each for each in choices if not each or not self._replays.would_be_stopped((*early, *each)))
+        first = max(safe, key=lambda each: self._adds(early, each) - self._worthwhile * bool(each))
         last = () if first == final else self._caching((*fixes, *first))
         return (*early, *first), self._in_best_order((*early, *first), by_hand, last)
 
@@ -156,9 +163,10 @@ class _Search:
     def _best_saving(self, fixes: Changes) -> float:
         return self._replays.saving((*fixes, *self._caching(fixes)))
 
-    def _best_caching(self, before: Changes, may_give_up: bool = True) -> Changes:
-        change: Change | None = SetTtl(self._freedom.ttls[-1]) if self._freedom.has_only_a_ttl else None
-        change = change or best_caching(self._replays.after(before), self._freedom.ttls, may_give_up=may_give_up)
+    def _best_caching(self, before: Changes, may_give_up: bool = True, ttls: Sequence[int] = ()) -> Changes:
+        ttls = ttls or self._freedom.ttls
+        change: Change | None = SetTtl(ttls[-1]) if self._freedom.has_only_a_ttl else None
+        change = change or best_caching(self._replays.after(before), ttls, may_give_up=may_give_up)
         return (change,) if change and self._adds(before, (change,)) > self._worthwhile else ()
 
     def _adds(self, before: Changes, more: Changes) -> float:

@@ -1,7 +1,7 @@
 """Recorded traffic, replayed unchanged and checked against its bills, ready to be replayed with a change."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import merge
 from operator import attrgetter
 
@@ -57,6 +57,11 @@ class Service(Struct, kw_only=True):
     def effect(self) -> Effect:
         """Of sending its requests in place of those that were recorded."""
         return effect_of(merge(self.requests, self.neighbours, key=attrgetter("start")))
+
+    def input_costs(self) -> Iterator[float]:
+        """What the prompt of each of its requests costs, with no other service's traffic beside it."""
+        cache = Cache()
+        return (cost_of(cache.serve(request), request.rates).prompt for request in self.requests)
 
     def sending(self, requests: Iterable[Request]) -> "Service":
         """With these requests, in order of start, in place of its own."""
