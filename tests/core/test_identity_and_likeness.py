@@ -59,7 +59,8 @@ def test_a_new_order_and_a_clock_are_found_together(tools, kind, system_tokens, 
         log.send(request(prose(clock, 30), system, mark=None, tools=sent))
     assert verdict(log.last()) == ("miss", "tools_changed", kind)
     fix = run_json("why", log.write(tmp_path / "log.jsonl"))["fix"]
-    assert "not enough, since a timestamp in the system prompt" in fix
+    assert fix.startswith("No one change is enough.")
+    assert "Take the date or time out of system[0]" in fix
 
 
 def test_a_clock_does_not_hide_a_new_tool():

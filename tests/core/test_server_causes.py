@@ -295,7 +295,7 @@ def test_explicit_mode_looks_up_only_the_breakpoints_that_a_request_still_has(tm
         (None, None),
         ("no_breakpoint", "input[2]"),
     ]
-    assert "Keep the earlier breakpoint on input[2]" in run_json("why", write_lines(tmp_path / "a", moved))["fix"]
+    assert "keep the earlier breakpoint when you add" in run_json("why", write_lines(tmp_path / "a", moved))["fix"]
     assert records_of(gpt_5_6([(0, 4000), (0, 8000)], "implicit"))[1]["cause"] == "unexplained"
     assert records_of(gpt_5_6([(0, 4000), (0, 8000)], marks=lambda *_: True))[1]["cause"] == "unexplained"
 

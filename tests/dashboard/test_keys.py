@@ -69,7 +69,7 @@ async def test_copy_gives_the_id_or_markdown_with_or_without_prompt_text(demo):
 async def test_enter_on_a_problem_explains_its_latest_miss(demo):
     async with using(demo) as user:
         await user.press("3", "down")
-        assert "~$1." in user.line_with("▌")
+        assert "~$0.9" in user.line_with("▌")
         assert "keep-warm request" in user.screen
         await user.press("enter")
         record = demo.screen.post.record

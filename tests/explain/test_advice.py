@@ -135,7 +135,7 @@ def test_both_causes_are_named_where_each_loses_the_tokens():
     why = answer("why", log)
     assert "An edit of the system prompt" in why["summary"]
     assert "Idling past the TTL would have lost them too" in why["summary"]
-    assert re.search("Keep system.* fixed.*not enough.*1h", why["fix"])
+    assert re.search("No one change is enough.*Keep system.* fixed.*1h", why["fix"])
 
 
 def test_a_move_to_a_cheaper_model_is_left_alone_by_every_command():
