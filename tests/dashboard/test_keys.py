@@ -70,7 +70,7 @@ async def test_enter_on_a_problem_explains_its_latest_miss(demo):
     async with using(demo) as user:
         await user.press("3", "down")
         assert "~$0.9" in user.line_with("▌")
-        assert "keep-warm request" in user.screen
+        assert 'Set ttl: "1h" on every breakpoint' in user.screen
         await user.press("enter")
         record = demo.screen.post.record
         assert (record.service, record.cause) == ("contracts", "ttl_expired")

@@ -70,6 +70,11 @@ def plan_for(service: Service, freedom: Freedom) -> list[Step]:
     return steps
 
 
+def _may_be_a_leftover(fault: Fault) -> bool:
+    """One edit that shows only after a fix may be what the fix left of a line, against a release that never had it."""
+    return len(fault.losers) == 1 and fault.remedy.action in ("move_edit", "hold_text")
+
+
 class _Replays:
     """One service after any series of changes. Each series is replayed once."""
 
@@ -132,9 +137,8 @@ class _Search:
         tried: set[Remedy] = set()
         while len(fixes) < _MOST_FIXES:
             service = self._replays.judged(fixes)
-            # One miss that shows only after a fix is the step from a release without the fault to one with it.
-            faults = (each for each in in_prompt_order(faults_in(service)) if len(each.losers) > bool(fixes))
-            faults = (each for each in faults if each.remedy not in tried)
+            faults = (each for each in in_prompt_order(faults_in(service)) if each.remedy not in tried)
+            faults = (each for each in faults if not (fixes and _may_be_a_leftover(each)))
             if (fault := next(filter(self._is_open, faults), None)) is None:
                 break
             tried.add(fault.remedy)
