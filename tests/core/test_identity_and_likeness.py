@@ -60,7 +60,8 @@ def test_a_new_order_and_a_clock_are_found_together(tools, kind, system_tokens, 
     assert verdict(log.last()) == ("miss", "tools_changed", kind)
     fix = run_json("why", log.write(tmp_path / "log.jsonl"))["fix"]
     assert fix.startswith("No one change is enough.")
-    assert "Take the date or time out of system[0]" in fix
+    # After a system prompt of a few words, to mark the tools does as well, and needs no change of code.
+    assert ("Take the date or time out of system[0]" if system_tokens else "on the end of the tools") in fix
 
 
 def test_a_clock_does_not_hide_a_new_tool():
