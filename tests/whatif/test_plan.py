@@ -15,7 +15,7 @@ from cachetop.whatif.options import plan as planning
 from cachetop.whatif.options.placement import FEWEST_TO_CUT_BACK
 from tests.explain.support import answer, flowed, output
 from tests.whatif.programs import FAULTS, Program, applied, bill, planned
-from tests.whatif.support import billed, chat, prose, question, run, text, tool, usage_only, whatif, write_log
+from tests.whatif.support import START, billed, chat, prose, question, run, text, tool, usage_only, whatif, write_log
 
 pytestmark = pytest.mark.slow
 
@@ -276,3 +276,25 @@ def test_saving_never_replaces_a_log_and_may_replace_a_plan(tmp_path):
         assert "cachetop run --apply" in run(log, "--save", tmp_path / "cache-plan").stdout
     (service,) = json.loads((tmp_path / "cache-plan").read_text())["services"]
     assert service["steps"][0]["places"] == {"the end of the system prompt": "5m", "the newest message": "5m"}
+
+
+def test_tools_that_come_in_any_order_are_sorted_for_responses_too(tmp_path):
+    def exchange(n):
+        names = ("abcdef" * 2)[n:][:6]
+        tools = [{"type": "function", "name": name, "description": prose(name, 300)} for name in names]
+        body = {"model": "gpt-5", "tools": tools, "instructions": prose("rules", 3000), "input": prose(n, 40)}
+        usage = {"input_tokens": 5000, "output_tokens": 2, "input_tokens_details": {"cached_tokens": 0}}
+        response = {"id": f"resp_{n}", "object": "response", "model": "gpt-5", "usage": usage}
+        return {"ts": START + n, "url": "https://api.openai.com/v1/responses", "request": body, "response": response}
+
+    result = whatif(tmp_path, [exchange(n) for n in range(6)])
+    assert steps_of(result) == [("fix:tools_changed", True)]
+    assert result["plan"]["hit_ratio"] == pytest.approx(5 / 6, abs=0.03)
+
+
+@pytest.mark.parametrize(("pauses", "has_a_month"), [(3, False), (6, True)])
+def test_a_plan_that_rests_on_a_few_misses_has_no_figure_a_month(tmp_path, pauses, has_a_month):
+    times = [pause * 2000 + call * 10 for pause in range(pauses + 1) for call in range(3)]
+    log = write_log(tmp_path, billed((at, question(at, [text(prose("rules", 3000), "5m")])) for at in times))
+    shown = run(log).stdout
+    assert (shown.startswith("The plan saves"), "a month" in shown) == (True, has_a_month)

@@ -122,7 +122,7 @@ def _priced(replay: ServiceReplay, option: Option, baseline: Totals) -> PricedCh
         hit_ratio=hit_ratio(baseline, option.effect),
         spend=(baseline.spend or 0.0) - option.saving,
         saving=option.saving,
-        usd_per_month=replay.monthly(option.saving, len(service.requests), option.fault),
+        usd_per_month=replay.monthly(option, option.saving, len(service.requests)),
         is_planned=any(step.option.change == option.change for step in replay.steps),
     )
 

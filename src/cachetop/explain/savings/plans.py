@@ -80,7 +80,7 @@ def plan_of(replay: ServiceReplay) -> Plan | None:
         spend=spend,
         effect=effect,
         automatic_saving=automatic_saving,
-        usd_per_month=replay.monthly(-effect.dollars, requests),
+        usd_per_month=replay.monthly_of_plan(),
         extent=replay.window.extent(requests) if present is replay.service else since,
         caveat="" if replay.is_trusted else ROUGH,
         saved=saved if changes else None,

@@ -126,13 +126,13 @@ def _may_act(case: Case, key: ProblemKey) -> bool:
 
 
 def _prediction(replay: ServiceReplay, option: Option, *, is_agent: bool) -> Prediction:
-    alone = _priced(replay, option, len(replay.service.requests))
+    alone = _priced(replay, option, replay.monthly(option, option.saving, len(replay.service.requests)))
     if is_agent:
         return replace(alone, is_enough=False)
     if (option.is_partial or option.saving <= 0) and (steps := _steps_with(replay, option)):
         advice = [replay.advice(step.option) for step in steps]
         words = " ".join(f"({number}) {each.fix}" for number, each in enumerate(advice, 1))
-        together = _priced(replay, replace(steps[-1].option, fault=None), len(replay.present.requests))
+        together = _priced(replay, steps[-1].option, replay.monthly_of_plan())
         findings = tuple(each.finding for each in advice if each.finding)
         return replace(together, remedy="these steps", advice=f"No one change is enough. {words}", findings=findings)
     # A change of code is the same for each of its misses, and is worded to fit the one at hand.
@@ -152,9 +152,9 @@ def _steps_with(replay: ServiceReplay, option: Option) -> list[Step]:
     return steps if any(step.option.fault and step.option.fault.remedy == fault.remedy for step in steps) else []
 
 
-def _priced(replay: ServiceReplay, option: Option, requests: int) -> Prediction:
+def _priced(replay: ServiceReplay, option: Option, monthly: float | None) -> Prediction:
     baseline = replays.service_totals(replay.queries, replay.window.filter, replay.name)
-    monthly, change = replay.monthly(option.saving, requests, option.fault), option.change
+    change = option.change
     ttl = f"the {TTL_NAMES[change.ttl]} TTL" if isinstance(change, SetTtl) else "the fix"
     return Prediction(
         remedy="keep-warm pings" if isinstance(change, KeepWarm) else ttl,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from cachetop.changes.breakpoints import SetTtl
 from cachetop.domain.calls.verdict import TTL_PATH
 from cachetop.domain.problems.problem import Problem
 from cachetop.domain.prompts.rules import ONE_HOUR
@@ -17,6 +18,7 @@ from cachetop.whatif.options.faults import Fault
 from cachetop.whatif.options.menu import Menu, Option
 from cachetop.whatif.options.placement import ttls_to_try
 from cachetop.whatif.options.plan import Freedom, Step, plan_for
+from cachetop.whatif.remedies import KeepWarm
 from cachetop.whatif.simulator.replay import Replay, Service
 
 COLOURS_THE_TRAFFIC = 0.1
@@ -38,13 +40,14 @@ class ServiceReplay:
     def advice(self, option: Option) -> Diagnosis:
         return advice_for(self.queries, self.service, option)
 
-    def monthly(self, saving: float, requests: int, fault: Fault | None = None) -> float | None:
-        """A saving on so many requests, at the rate of the fault's own waste or else of the service's requests.
+    def monthly(self, option: Option, saving: float, requests: int) -> float | None:
+        """A change's saving on so many requests, at the rate of the waste that it ends, or else of the requests.
 
         It has the sign of the saving. None for a problem that has stopped, or with too little to go by.
         """
         if not self.window.is_latest:
             return None
+        fault = self._seen_fault(option)
         if fault is None:
             return self._requests_a_month and saving / requests * self._requests_a_month
         rates = {
@@ -52,6 +55,21 @@ class ServiceReplay:
         }
         wasted = fault.wasted_by(rates)
         return saving * sum(rates.values()) / wasted if wasted * 2 > fault.wasted_by(fault.problems) else None
+
+    def monthly_of_plan(self) -> float | None:
+        """The sum of its steps, if those that have a figure are most of the saving."""
+        rates = [
+            (step.saving, self.monthly(step.option, step.saving, len(self.present.requests))) for step in self.steps
+        ]
+        known = sum(saving for saving, rate in rates if rate is not None)
+        return sum(rate or 0 for _, rate in rates) if known * 2 > sum(saving for saving, _ in rates) else None
+
+    def _seen_fault(self, option: Option) -> Fault | None:
+        """The recorded misses that a change ends. A longer life for entries ends the expiries."""
+        if option.fault:
+            return next((fault for fault in self.menu.faults if fault.remedy == option.fault.remedy), None)
+        expiries = (fault for fault in self.menu.faults if fault.remedy.action == "lengthen_ttl")
+        return next(expiries, None) if isinstance(option.change, SetTtl | KeepWarm) and option.effect.read > 0 else None
 
     @cached_property
     def _requests_a_month(self) -> float | None:
