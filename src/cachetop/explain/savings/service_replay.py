@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from cachetop.changes.breakpoints import SetTtl
+from cachetop.changes.breakpoints import Mark
 from cachetop.domain.calls.verdict import TTL_PATH
 from cachetop.domain.problems.problem import Problem
 from cachetop.domain.prompts.rules import ONE_HOUR
@@ -18,7 +18,6 @@ from cachetop.whatif.options.faults import Fault
 from cachetop.whatif.options.menu import Menu, Option
 from cachetop.whatif.options.placement import ttls_to_try
 from cachetop.whatif.options.plan import Freedom, Step, plan_for
-from cachetop.whatif.remedies import KeepWarm
 from cachetop.whatif.simulator.replay import Replay, Service
 
 COLOURS_THE_TRAFFIC = 0.1
@@ -69,7 +68,9 @@ class ServiceReplay:
         if option.fault:
             return next((fault for fault in self.menu.faults if fault.remedy == option.fault.remedy), None)
         expiries = (fault for fault in self.menu.faults if fault.remedy.action == "lengthen_ttl")
-        return next(expiries, None) if isinstance(option.change, SetTtl | KeepWarm) and option.effect.read > 0 else None
+        change, long = option.change, self.menu.ttls[1:]
+        lasts_longer = not isinstance(change, Mark) or any(ttl in long for _, ttl in change.places)
+        return next(expiries, None) if lasts_longer and option.effect.read > 0 else None
 
     @cached_property
     def _requests_a_month(self) -> float | None:
