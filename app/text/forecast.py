@@ -29,9 +29,10 @@ def print_forecast(result: Forecast, *, everything: bool, how_to_apply: Sequence
         return
     if result.distrust:
         console.print(Text(f"! {result.distrust}\n", "bold yellow"))
-    show(*plan_lines(result.plans[:_SERVICES_SHOWN], screen_width()))
-    if not result.plans and result.services:
-        console.print(f"There is no plan: no change of your code or caching saves {WORTH_A_STEP:.0%} of the spend.\n")
+    if result.plans:
+        show(*plan_lines(result.plans[:_SERVICES_SHOWN], screen_width()))
+    elif result.services:
+        console.print(f"There is no plan{_why_no_plan(result)}\n")
     console.print(_bills(result), "", sep="\n")
     if how_to_apply:
         show(*how_to_apply, "")
@@ -43,6 +44,12 @@ def print_forecast(result: Forecast, *, everything: bool, how_to_apply: Sequence
         console.print(Text("Each single change is priced alone, on all the traffic. Do not add their savings.", "dim"))
     more = "" if everything else " --all lists every single change, also those that save nothing."
     console.print(Text(f"~ is an estimate.{more}", "dim"))
+
+
+def _why_no_plan(result: Forecast) -> str:
+    if any(change.saving > (result.baseline.spend or 0) * WORTH_A_STEP for change in result.changes):
+        return ". A plan leaves out pings, an agent's own requests, what has stopped, and what rests on too few calls."
+    return f": no change saves {WORTH_A_STEP:.0%} of the spend."
 
 
 def _bills(result: Forecast) -> Table:
