@@ -2,11 +2,11 @@
 
 import json
 import re
-import shutil
 import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import aiohttp
 import httpx2
@@ -180,7 +180,7 @@ def test_when_a_run_points_to_whatif(totals, expected):
 def test_a_program_that_went_unseen_is_pointed_to_the_proxy(server, run):
     assert "point that at `cachetop proxy`" in run(f"{PROXIED} 1 {server.url}").stderr
     assert len(server.seen) == 1
-    for python in ([sys.executable, "-c", ""], [shutil.which("pytest") or sys.executable, "--version"]):
+    for python in ([sys.executable, "-c", ""], [Path(sys.executable).with_name("pytest"), "--version"]):
         assert "proxy" not in cachetop("run", "--", *python).stderr
 
 
