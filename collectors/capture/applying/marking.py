@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cachetop.changes.breakpoints import TTL_NAMES, Breakpoints
+from cachetop.changes.breakpoints import MAX_BREAKPOINTS, TTL_NAMES, Breakpoints
 from cachetop.collectors.capture.applying.outline import DEFAULT_TTLS, OPTIONS, Cache, Outline
 from cachetop.collectors.capture.applying.parts import PREAMBLE, Parts
 from cachetop.collectors.capture.applying.pieces import Piece, steps_of, ttl_in
@@ -17,7 +17,6 @@ from cachetop.collectors.capture.applying.splicing import (
 )
 from cachetop.domain.prompts.layouts import Api
 
-MOST_MARKERS = 4
 _AUTOMATIC = "cache_control"
 
 
@@ -39,7 +38,7 @@ def has_room(outline: Outline, own: Breakpoints, wanted: Breakpoints) -> bool:
     if outline.value(_AUTOMATIC) or (outline.is_implicit and outline.last not in ends):
         ends.append(outline.last)
     added = wanted.keys() - own.keys()
-    return not added or len(added) + sum(end in wanted for end in ends) <= MOST_MARKERS
+    return not added or len(added) + sum(end in wanted for end in ends) <= MAX_BREAKPOINTS
 
 
 def marked_pieces(outline: Outline, parts: Parts, own: Breakpoints, wanted: Breakpoints) -> dict[int, str]:

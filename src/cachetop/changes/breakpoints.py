@@ -8,7 +8,8 @@ from cachetop.changes.places import Parts, Place
 TTL_NAMES = {300: "5m", 3600: "1h", 1800: "30m", 43_200: "12h"}
 OPENAI_TTLS = (1800, 43_200)
 """The others are Claude's. A change is for the cache that offers its TTLs, and leaves requests to another alone."""
-_MOST_BREAKPOINTS = 4
+MAX_BREAKPOINTS = 4
+"""The provider refuses a request with more."""
 Breakpoints = Mapping[int, int]
 """The seconds that each asks for, by the number of blocks before it. One that the server places is among them."""
 
@@ -39,7 +40,7 @@ class Mark:
         longest = 0
         for end in sorted(asked, reverse=True):
             longest = asked[end] = max(longest, asked[end])
-        return asked if len(asked) <= _MOST_BREAKPOINTS else None
+        return asked if len(asked) <= MAX_BREAKPOINTS else None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from cachetop.changes.breakpoints import OPENAI_TTLS, TTL_NAMES, Mark, SetTtl
+from cachetop.changes.breakpoints import MAX_BREAKPOINTS, OPENAI_TTLS, TTL_NAMES, Mark, SetTtl
 from cachetop.changes.cache_key import SetCacheKey
 from cachetop.changes.places import place_named
 from cachetop.changes.tool_order import SortTools
@@ -14,7 +14,6 @@ from cachetop.changes.tool_order import SortTools
 T = TypeVar("T")
 Automatic = Mark | SetTtl | SortTools | SetCacheKey
 PLAN_VERSION = 1
-_MOST_PLACES = 4
 _SECONDS = {name: seconds for seconds, name in TTL_NAMES.items()}
 _KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false", int: "a whole number"}
 
@@ -105,8 +104,8 @@ def _change_from(step: Any) -> Automatic:
     name = _member(step, "change", str)
     if name == "mark":
         places = tuple((place_named(place), _seconds(ttl)) for place, ttl in _member(step, "places", dict).items())
-        if len(places) > _MOST_PLACES:
-            raise ValueError(f"a request may have only {_MOST_PLACES} breakpoints")
+        if len(places) > MAX_BREAKPOINTS:
+            raise ValueError(f"a request may have only {MAX_BREAKPOINTS} breakpoints")
         if len({ttl in OPENAI_TTLS for _, ttl in places}) > 1:
             raise ValueError("one step has both Claude's TTLs and OpenAI's")
         return Mark(places, _member(step, "remove_others", bool))

@@ -1,12 +1,11 @@
 """Edits through `send` on the clients of httpx and httpx2. An `auth` of theirs signs the edited request."""
 
-from contextlib import suppress
 from functools import wraps
 from typing import Any
 
 from cachetop.collectors.capture.applying.applier import Edit
 from cachetop.collectors.capture.hook.editors.sending import FRAMING, edit_for, send_edited, send_edited_async
-from cachetop.collectors.capture.hook.libraries.httpx import plain_headers
+from cachetop.collectors.capture.hook.libraries.httpx import body_in, plain_headers
 from cachetop.collectors.capture.spool.failures import contained
 from cachetop.collectors.wire.paths import may_be_a_model_call
 
@@ -48,9 +47,7 @@ def patch(httpx: Any) -> None:
 def _edit_for(client: Any, request: Any) -> Edit | None:
     with contained("apply the plan"):
         if may_be_a_model_call(request.url.path):
-            body = None
-            with suppress(RuntimeError):  # A body that is streamed is not ours to read.
-                body = request.content
+            body = body_in(request)
             return edit_for(request.method, str(request.url), plain_headers(request.headers), body, client)
     return None
 

@@ -84,12 +84,17 @@ def patch(httpx: Any) -> None:
     httpx.Client.send, httpx.AsyncClient.send = send_recorded, send_async_recorded
 
 
+def body_in(request: Any) -> bytes | None:
+    body: bytes | None = None
+    with suppress(RuntimeError):  # A body that is streamed is not ours to read.
+        body = request.content
+    return body
+
+
 def _begin(client: Any, request: Any) -> Attempt | None:
     with contained("record a call"):
         if may_be_a_model_call(request.url.path):
-            body = None
-            with suppress(RuntimeError):  # A body that is streamed is not ours to read.
-                body = request.content
+            body = body_in(request)
             return begin(Exchange(), request.method, str(request.url), plain_headers(request.headers), body, client)
     return None
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from cachetop.changes.tool_order import name_of
 from cachetop.domain.prompts.credentials import without_credentials
 from cachetop.domain.prompts.hashed_text import hashed_excess, is_hashed, read_hashed
 from cachetop.domain.prompts.jsontext import ANY
@@ -93,10 +94,7 @@ def value_of(block: Block) -> Any:
 
 def tool_name(block: Block) -> str | None:
     """The name of the tool that a block defines, in any API's layout."""
-    tool = value_of(block) or {}
-    inner = tool.get("function") or tool.get("toolSpec") or tool
-    name = (inner.get("name") or inner.get("type")) if isinstance(inner, dict) else None
-    return name if isinstance(name, str) else None
+    return name_of(value_of(block)) or None
 
 
 def tool_names(tools: Iterable[Block]) -> set[str]:

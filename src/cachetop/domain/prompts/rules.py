@@ -8,7 +8,6 @@ from msgspec import Struct
 FIVE_MINUTES, HALF_HOUR, ONE_HOUR, TWELVE_HOURS = 300, 1800, 3600, 43_200
 LONGEST_LIFE = 86_400
 """Seconds. No cache on offer keeps an unused entry for longer, so after such a pause nothing is lost."""
-MAX_BREAKPOINTS = 4
 LOOKBACK = 20
 """Positions back from a breakpoint in which Anthropic looks for an entry."""
 HIGHEST_MINIMUM = 4096

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
-from cachetop.changes.breakpoints import NO_CACHING, OPENAI_TTLS, Mark, SetTtl
+from cachetop.changes.breakpoints import MAX_BREAKPOINTS, NO_CACHING, OPENAI_TTLS, Mark, SetTtl
 from cachetop.changes.places import END_OF_SYSTEM, NEWEST, PREVIOUS_TURN, Place, block_from_end, places_at
 from cachetop.domain.calls.verdict import TTL_PATH
 from cachetop.domain.prompts.prompt import MESSAGES
-from cachetop.domain.prompts.rules import LOOKBACK, MAX_BREAKPOINTS
+from cachetop.domain.prompts.rules import LOOKBACK
 from cachetop.whatif.edits.automatic import marked, own_breakpoints
 from cachetop.whatif.edits.edit import edited
 from cachetop.whatif.simulator.cache import effect_of
