@@ -15,7 +15,7 @@ from cachetop.errors import CachetopError, internal_error
 
 DEFAULT_COMMAND = "top"
 _JOBS = {
-    "Watch": ("top", "demo", "status", "tail"),
+    "Watch": ("top", "demo", "status", "guard", "tail"),
     "Find out what it costs, and why": ("report", "why", "context", "compare", "whatif", "export"),
     "Record a program": ("run", "proxy"),
     "Catch a miss before it ships": ("check", "diff", "lint"),

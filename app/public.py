@@ -14,6 +14,8 @@ from cachetop.explain.wording import iso_time
 from cachetop.history.reading.results import JudgedCall
 
 if TYPE_CHECKING:
+    from cachetop.explain.context.all_sessions import Spending
+    from cachetop.explain.limits import Rise, Window
     from cachetop.explain.savings.plans import Plan
 
 Json = dict[str, object]
@@ -61,6 +63,7 @@ def totals_json(totals: Totals) -> Json:
         "spend_usd": usd(totals.spend),
         "saved_usd": usd(totals.saved),
         "wasted_usd": usd(totals.wasted),
+        "waste_rate": usd(totals.waste_rate),
         "misses": totals.misses,
         "unpriced_requests": totals.unpriced,
         "unjudged_requests": totals.unjudged,
@@ -98,13 +101,48 @@ def problem_json(problem: Problem, diagnosis: Diagnosis) -> Json:
     }
 
 
+def spending_json(found: "Spending", most_parts: int | None = None) -> Json:
+    """The parts of many sessions, in `context --all` and `report`."""
+    kinds = dict.fromkeys((part.kind for part in found.parts), 0.0)
+    for part in found.parts:
+        kinds[part.kind] += part.usd
+    is_priced = found.usd is not None
+    return {
+        "sessions": found.sessions,
+        "requests": found.requests,
+        "partial": found.is_cut,
+        "usd": usd(found.usd),
+        "kinds": {kind: usd(amount if is_priced else None) for kind, amount in kinds.items()},
+        "parts": [asdict(part) | {"usd": usd(part.usd if is_priced else None)} for part in found.parts[:most_parts]],
+    }
+
+
+def window_json(window: "Window") -> Json:
+    """One of a subscription's limits, in `status` and `report`."""
+    latest = window.latest
+    return {
+        "name": window.name, "used_percent": latest.used_percent, "resets_at": iso_time(latest.resets_at),
+        "agent": latest.agent, "pool": latest.pool or None, "since": iso_time(latest.ts),
+    }  # fmt: skip
+
+
+def rise_json(rise: "Rise", *, with_titles: bool) -> Json:
+    """The same, with who took the points by which it was seen to rise."""
+    sessions = [
+        {"session": share.session, "title": share.title if with_titles else None, "points": round(share.points, 3)}
+        for share in rise.sessions
+    ]
+    taken = {"points": rise.points, "misses": rise.misses, "elsewhere": rise.elsewhere}
+    return window_json(rise.window) | {"rise": {name: round(taken[name], 3) for name in taken} | {"sessions": sessions}}
+
+
 def plan_json(plans: "Sequence[Plan]", baseline: Totals) -> Json:
     """The plans of `whatif` and `report`. Spend and hit ratio are those of all the chosen traffic."""
     saving, automatic = sum(plan.saving for plan in plans), sum(plan.automatic_saving for plan in plans)
     steps = (
         {
             "service": plan.service, "change": step.change, "advice": step.advice.fix, "saving_usd": usd(step.saving),
-            "automatic": step.automatic,
+            "automatic": step.automatic, "agent": plan.agent,
         }
         for plan in plans
         for step in plan.steps

@@ -1,10 +1,13 @@
 """What a report holds, whichever form it is printed in."""
 
+import time
 from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cachetop.app.traffic import Traffic
 from cachetop.domain.problems.problem import Problem
@@ -14,8 +17,10 @@ from cachetop.domain.prompts.prompt import shared_length
 from cachetop.errors import CachetopError
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.caveats import caveats, service_warnings
+from cachetop.explain.limits import Rise, rise_sentence, rises, standing
 from cachetop.explain.problem_advice import Adviser, with_whose
 from cachetop.explain.problems.finding import find_problems
+from cachetop.explain.problems.releases import RELEASE, in_order_of_release
 from cachetop.explain.wording import UNKNOWN, capitalised, dollars, percent, plural, printable, short_count
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.periods import PERIODS
@@ -23,10 +28,12 @@ from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import Group
 
 if TYPE_CHECKING:
+    from cachetop.explain.context.all_sessions import Spending
     from cachetop.explain.savings.plans import Plan
 
 FIGURES = ("Requests", "Hit", "Read", "Write", "Uncached", "Output", "Spend", "Wasted")
 """The headings of a group's figures."""
+WASTE_RATE = "Of spend"
 FOOTNOTE = (
     "Dollars are list prices, or the cost that a biller states. A subscription is not billed by the token. "
     "~ and dollars a month are estimates."
@@ -61,6 +68,9 @@ class Report(Struct, frozen=True, kw_only=True):
     """The agents' own titles, where the groups are sessions."""
     problems: list[Problem]
     adviser: Adviser
+    spending: "Spending | None"
+    """The parts of coding agents' sessions, if there are any."""
+    limits: list[Rise]
     warnings: list[str]
     skipped_lines: int
     redact: bool
@@ -86,14 +96,32 @@ def gather_report(traffic: Traffic, by: str, *, redact: bool = False) -> Report:
         filter=chosen,
         totals=totals,
         by=by,
-        groups=groups,
+        groups=in_order_of_release(groups) if by == RELEASE else groups,
         titles={session: each.title for session, each in names.items() if each.title},
         problems=problems,
         adviser=Adviser(queries, chosen, problems),
+        spending=_spending(queries, chosen, redact=redact),
+        # The windows are those of now, whatever the filters, so a report on the past leaves them out.
+        limits=rises(queries, time.time()) if chosen.until is None else [],
         warnings=[*service_warnings(queries, chosen), *caveats(queries, chosen, totals)],
         skipped_lines=queries.skipped_lines(),
         redact=redact,
     )
+
+
+def _spending(queries: Queries, chosen: Filter, *, redact: bool) -> "Spending | None":
+    if not queries.newest(of_agents := replace(chosen, of_agents=True), 1):
+        return None
+    from cachetop.explain.context.all_sessions import MOST_IN_A_REPORT, spending
+
+    found = spending(queries, of_agents, MOST_IN_A_REPORT)
+    return (found.without_text() if redact else found) if found.usd else None
+
+
+def limit_sentences(report: Report) -> list[tuple[str, str]]:
+    """Each window of a subscription: how it stands, and who took its rise."""
+    now = time.time()
+    return [(standing(rise.window, now), rise_sentence(rise, with_titles=not report.redact)) for rise in report.limits]
 
 
 def _require_known(queries: Queries, by: str) -> None:
@@ -134,18 +162,35 @@ def headline_figures(totals: Totals) -> list[Figure]:
 
 
 def group_rows(report: Report, groups: list[Group]) -> Iterator[tuple[str, ...]]:
-    """The headings, then a printable row for each of these groups: its name, any title, and the `FIGURES`."""
-    titles = report.titles
-    yield printable(capitalised(report.by)), *(["Title"] if titles else []), *FIGURES
+    """The headings, then a printable row for each of these groups: its names, and then its figures."""
+    titles, has_rate = report.titles, report.by == RELEASE
+    second = ["Title"] if titles else ["Dates"] if report.by == "week" else []
+    yield printable(capitalised(report.by)), *second, *FIGURES, *[WASTE_RATE] * has_rate
     short = _short_ids([group.key or "" for group in report.groups]) if titles else {}
     for group in groups:
         name, totals = group.key or UNKNOWN, group.totals
         names = (name[: short[name]], titles[name]) if name in titles else (name, "") if titles else (name,)
+        if report.by == "week":
+            names = (name, _dates_of_week(name))
+        rate = percent(totals.waste_rate) if totals.misses else ""
         yield (
             *map(printable, names), f"{totals.requests:,}", percent(totals.hit_ratio),
             *map(short_count, (totals.read, totals.write, totals.uncached, totals.output)),
-            dollars(totals.spend), wasted_text(totals) if totals.misses else "",
+            dollars(totals.spend), wasted_text(totals) if totals.misses else "", *[rate] * has_rate,
         )  # fmt: skip
+
+
+def name_columns(headings: Sequence[str]) -> int:
+    """How many of the columns of `group_rows` hold names."""
+    return len(headings) - len(FIGURES) - (headings[-1] == WASTE_RATE)
+
+
+def _dates_of_week(name: str) -> str:
+    try:
+        monday = date.fromisoformat(f"{name}-1")
+    except ValueError:  # The requests with no time, or several weeks as one.
+        return ""
+    return f"{monday:%b %d} to {monday + timedelta(6):%b %d}"
 
 
 def _short_ids(ids: list[str]) -> dict[str, int]:

@@ -12,6 +12,7 @@ from cachetop.collectors.keeping.keeper import SpoolKeeper
 from cachetop.collectors.progress import Commit, Unstored, commit_of
 from cachetop.domain.calls.identity import without_repeats
 from cachetop.domain.calls.sources import Reading, Source
+from cachetop.domain.calls.subscription import LimitReading
 from cachetop.domain.pricing.published import published_prices
 from cachetop.errors import HistoryBusy, HistoryUnreachable
 from cachetop.history.opening import History
@@ -122,6 +123,11 @@ class Collector:
                 withhold_all_text(reading)
 
         return merge(other, self._writer, prepare)
+
+    def store_limits(self, readings: Sequence[LimitReading]) -> None:
+        """Keeps what a status line was told, which no log holds."""
+        if self._writer:
+            self._writer.add_limits(readings)
 
     def take_in_spools(self) -> None:
         """The next `collect` reads this database's spools, whose writers start new files, so that all can go."""

@@ -14,6 +14,8 @@ from cachetop.domain.problems.shares import waste_by_share
 from cachetop.errors import CachetopError, reason_for
 from cachetop.explain.advice.diagnosis import redacted_path
 
+_PARTS_IN_JSON = 50
+
 
 @click.command("report")
 @selects_traffic
@@ -94,6 +96,8 @@ def _report_json(report: Report) -> public.Json:
             for share, totals in waste_by_share(report.problems).items()
         },
         "plan": public.plan_json(plans, report.totals),
+        "context": report.spending and public.spending_json(report.spending, _PARTS_IN_JSON),
+        "limits": [public.rise_json(rise, with_titles=not report.redact) for rise in report.limits],
         "groups": groups,
         "problems": problems,
         "warnings": report.warnings,

@@ -1,28 +1,30 @@
 """`cachetop status`."""
 
-import json
-import os
-import select
-import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
 import click
 from msgspec.structs import replace
 
 from cachetop.app import public
+from cachetop.app.agent_input import sent_on_stdin
 from cachetop.app.options import Selection, json_option, selects_traffic
 from cachetop.app.output.lines import json_text, show
-from cachetop.app.traffic import glance_at_traffic
+from cachetop.app.traffic import Traffic, glance_at_traffic
+from cachetop.collectors.apis.base import as_object
+from cachetop.domain.calls.subscription import WINDOW_SECONDS, LimitReading, limit_reading
 from cachetop.domain.prompts.rules import LONGEST_LIFE
 from cachetop.errors import HistoryBusy
+from cachetop.explain.advice.callers import CLAUDE_CODE
 from cachetop.explain.advice.causes import label
+from cachetop.explain.limits import Window, present_windows
 from cachetop.explain.status import SessionState, Status, status
 from cachetop.explain.wording import dollars, iso_time, printable, rough_span, span
 from cachetop.history.reading.results import JudgedCall
 
 _INPUT_SECONDS = 0.1
-_LONGEST_INPUT = 2**20
 _SESSIONS_NAMED = 2
 _LONGEST_NAME = 20
 _LONGEST_CAUSE = 40
@@ -38,41 +40,52 @@ def command(selection: Selection, as_json: bool) -> None:
     on standard input.
     """
     chosen = selection.filter
-    if not chosen.session and "-" not in selection.paths:
-        chosen = replace(chosen, session=_session_on_stdin())
+    sent = {} if chosen.session or "-" in selection.paths else sent_on_stdin(_INPUT_SECONDS)
+    if isinstance(session := sent.get("session_id"), str):
+        chosen = replace(chosen, session=printable(session))
+    readings = _limits_in(sent, time.time())
     try:
         with glance_at_traffic(selection) as traffic:
             now = time.time()
             found, partial = status(traffic.queries, chosen, now), traffic.is_partial
+            readings = _with_stored(traffic, readings, now)
     except HistoryBusy:
         now, found, partial = time.time(), Status(None, [], None), True
-    line = printable(" · ".join(_phrases(found, now, partial=partial)))
-    show(json_text(_status_json(found) | {"partial": partial, "line": line}) if as_json else line)
+    windows = present_windows(readings, now)
+    agent = CLAUDE_CODE if "session_id" in sent else found.session and found.session.turn.agent
+    own = [window for window in windows if agent in (None, window.latest.agent)]
+    line = printable(" · ".join(_phrases(found, own, now, partial=partial)))
+    limits = [public.window_json(window) for window in windows]
+    show(json_text(_status_json(found) | {"limits": limits, "partial": partial, "line": line}) if as_json else line)
 
 
-def _session_on_stdin() -> str | None:
-    """A status bar may leave standard input open and write nothing, so it is not read to its end."""
-    if sys.stdin is None or sys.stdin.isatty():
-        return None
-    text, deadline = b"", time.monotonic() + _INPUT_SECONDS
-    while len(text) < _LONGEST_INPUT and select.select([sys.stdin], [], [], max(0, deadline - time.monotonic()))[0]:
-        if not (more := os.read(sys.stdin.fileno(), _LONGEST_INPUT)):
-            break
-        text += more
-        try:
-            sent = json.loads(text)
-        except (ValueError, RecursionError):
-            continue
-        session = sent.get("session_id") if isinstance(sent, dict) else None
-        return printable(session) if isinstance(session, str) else None
-    return None
+def _limits_in(sent: dict[str, Any], now: float) -> list[LimitReading]:
+    limits = as_object(sent.get("rate_limits"))
+    windows = ((seconds, as_object(limits.get(name))) for name, seconds in WINDOW_SECONDS.items())
+    readings = (
+        limit_reading(CLAUDE_CODE, seconds, window.get("resets_at"), window.get("used_percentage"), now)
+        for seconds, window in windows
+    )
+    return list(filter(None, readings))
 
 
-def _phrases(found: Status, now: float, *, partial: bool) -> Iterator[str]:
+def _with_stored(traffic: Traffic, readings: list[LimitReading], now: float) -> list[LimitReading]:
+    """Stores those that are news. If another process is writing, the next refresh brings them again."""
+    stored = traffic.queries.limit_readings(now)
+    known = {replace(reading, ts=0) for reading in stored}
+    if (news := [each for each in readings if replace(each, ts=0) not in known]) and traffic.history.writable:
+        with suppress(HistoryBusy):
+            traffic.collector.store_limits(news)
+    return stored + news
+
+
+def _phrases(found: Status, windows: list[Window], now: float, *, partial: bool) -> Iterator[str]:
     if found.session:
         yield _countdown(found.session, now)
     elif not partial:
         yield "no requests yet"
+    if windows:
+        yield "limit " + ", ".join(f"{window.label} {window.latest.used_percent:.0f}%" for window in windows)
     if others := found.going_cold:
         named = [f"{_cut(_name(each), _LONGEST_NAME)} {_clock(each.seconds_left or 0)}" for each in others]
         rest = f" +{len(named) - _SESSIONS_NAMED}" if len(named) > _SESSIONS_NAMED else ""
@@ -87,6 +100,8 @@ def _phrases(found: Status, now: float, *, partial: bool) -> Iterator[str]:
 
 def _countdown(session: SessionState, now: float) -> str:
     turn, left = session.turn, session.seconds_left
+    if session.emptied:
+        return f"{session.emptied}, nothing at risk"
     if left is None:
         return _estimate(session, now)
     if not left:
@@ -153,5 +168,6 @@ def _session_json(session: SessionState | None) -> public.Json:
         "seconds_left": None if left is None else round(left),
         "likely_warm_until": iso_time(session.likely_until) if session else None,
         "may_last_longer": session.lifetime.at_least if session and session.lifetime else None,
+        "emptied": session and session.emptied,
         "at_risk_usd": public.usd(turn.at_risk) if turn else None,
     }

@@ -84,6 +84,7 @@ def _as_json(result: Forecast) -> public.Json:
                 "saving_usd": public.usd(option.saving),
                 "advice": option.advice,
                 "saving_usd_per_month": public.usd(option.usd_per_month),
+                "agent": option.agent,
             }
             for option in result.changes
         ],

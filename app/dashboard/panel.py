@@ -21,8 +21,8 @@ class Panel(Widget):
 
     ALLOW_SELECT = False
 
-    def __init__(self, live: Live) -> None:
-        super().__init__()
+    def __init__(self, live: Live, id: str | None = None) -> None:
+        super().__init__(id=id)
         self.live = live
         self.is_seen = False
         self._captions = self._drawn_captions = (Text(), Text())

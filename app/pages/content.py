@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 from cachetop.app.report_content import (
-    FIGURES,
     FOOTNOTE,
     SHARE_NAMES,
     Figure,
@@ -14,10 +13,13 @@ from cachetop.app.report_content import (
     diagnosed,
     group_rows,
     headline_figures,
+    limit_sentences,
+    name_columns,
     planned,
     share_text,
     wasted_text,
 )
+from cachetop.app.text import spending
 from cachetop.app.text.plans import HOW_TO_APPLY, PlanText, plan_text
 from cachetop.app.text.problems import monthly_text, services_text, whereabouts_phrases, whose_text
 from cachetop.domain.problems.problem import Problem, ProblemKey
@@ -28,6 +30,7 @@ from cachetop.explain.advice.unexplained import observations
 from cachetop.explain.postmortem.load import postmortem_of
 from cachetop.explain.postmortem.model import Postmortem, Step
 from cachetop.explain.problem_advice import typical_case
+from cachetop.explain.problems.releases import RELEASE
 from cachetop.explain.wording import plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.periods import PERIODS
@@ -64,6 +67,15 @@ class Section(NamedTuple):
     more: str | None
 
 
+class Parts(NamedTuple):
+    """Where the money of coding agents went."""
+
+    title: str
+    extent: str
+    rows: list[spending.Row]
+    note: str
+
+
 class Page(NamedTuple):
     """Sentences may hold `code` between backticks."""
 
@@ -71,6 +83,8 @@ class Page(NamedTuple):
     filters: list[str]
     figures: list[Figure]
     warnings: list[str]
+    limits: list[tuple[str, str]]
+    parts: Parts | None
     plans: list[PlanText]
     how_to_apply: str | None
     sections: list[Section]
@@ -95,15 +109,24 @@ def page_of(report: Report) -> Page:
         filters=_filters(report.filter),
         figures=headline_figures(totals),
         warnings=report.notes,
+        limits=limit_sentences(report),
+        parts=_parts(report),
         plans=list(map(plan_text, plans)),
         how_to_apply=HOW_TO_APPLY if any(plan.saved for plan in plans) else None,
         sections=[_section(report, share, problems, waste[share]) for share, problems in shares.items() if problems],
         no_problem=f"No miss was found in {looked_at}{' that could be judged' if totals.unjudged else ''}.",
         by=report.by,
         rows=rows,
-        names=len(rows[0]) - len(FIGURES),
+        names=name_columns(rows[0]),
         footnote=f"{FOOTNOTE}{' Prompt text is left out.' if report.redact else ''} Made by cachetop.",
     )
+
+
+def _parts(report: Report) -> Parts | None:
+    if (found := report.spending) is None:
+        return None
+    rows, note = spending.outline(found, spending.FULL), f"{spending.HOW_IT_IS_SHARED} {spending.WHAT_NEXT}"
+    return Parts(spending.HEADING, f"{spending.extent(found)} of coding agents", rows, note)
 
 
 def _moment(ts: float) -> str:
@@ -133,11 +156,11 @@ def _filters(chosen: Filter) -> list[str]:
 
 
 def _groups(report: Report) -> list[Group]:
-    """The latest periods or the dearest groups, and the rest as one."""
+    """The latest periods or releases, or the dearest groups, and the rest as one."""
     groups = report.groups
     if len(groups) <= _GROUPS_SHOWN + 1:
         return groups
-    if report.by in PERIODS:
+    if report.by in (*PERIODS, RELEASE):
         earlier = groups[:-_GROUPS_SHOWN]
         return [Group(f"{len(earlier):,} earlier", added(each.totals for each in earlier)), *groups[-_GROUPS_SHOWN:]]
     rest = groups[_GROUPS_SHOWN:]

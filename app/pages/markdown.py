@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cachetop.app.output import markdown
 from cachetop.app.output.markdown import bullets, code, filled, joined, prose
-from cachetop.app.pages.content import Page, ProblemCard, page_of
+from cachetop.app.pages.content import Page, Parts, ProblemCard, page_of
 from cachetop.app.postmortem.markdown import difference_paragraphs
 from cachetop.app.report_content import Report
 from cachetop.app.text.plans import PlanText
@@ -21,6 +21,10 @@ def _paragraphs(page: Page) -> Iterator[str]:
     yield ", ".join([page.period, *page.filters])
     yield bullets(filled("{}: **{}** ({})", each.name, each.value, each.note) for each in page.figures)
     yield from (filled("> Note: {}", prose(warning)) for warning in page.warnings)
+    if page.limits:
+        yield bullets(filled("**{}**{}", standing, rise and f". {rise}") for standing, rise in page.limits)
+    if page.parts:
+        yield from _parts(page.parts)
     for plan in page.plans:
         yield from _plan(plan)
     if page.how_to_apply:
@@ -41,6 +45,22 @@ def _paragraphs(page: Page) -> Iterator[str]:
         sides = ["---"] * page.names + ["--:"] * (len(page.rows[0]) - page.names)
         yield joined("\n", [headings, filled("|{}|", joined("|", sides)), *rows])
     yield page.footnote
+
+
+def _parts(parts: Parts) -> Iterator[str]:
+    yield filled("## {}: {}", parts.title, parts.extent)
+    rows = (
+        filled(
+            "{}- {} ({}) {}{}",
+            "  " * row.depth,
+            row.usd,
+            f"{row.share:.0%}",
+            code(row.name) if row.depth else filled("**{}**", row.name),
+            row.note and f", {row.note}",
+        )
+        for row in parts.rows
+    )
+    yield from (joined("\n", rows), prose(parts.note))
 
 
 def _plan(plan: PlanText) -> Iterator[str]:

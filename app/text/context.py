@@ -5,7 +5,8 @@ from rich.table import Table
 from rich.text import Text
 
 from cachetop.app.output.console import terminal
-from cachetop.explain.context.session import Context, Part, carry_on_sentences
+from cachetop.explain.context.carry_on import carry_on_sentences
+from cachetop.explain.context.session import Context, Part
 from cachetop.explain.wording import UNKNOWN, dollars, plural, printable, short_count
 
 _PARTS_SHOWN = 15
@@ -27,8 +28,10 @@ def print_context(context: Context) -> None:
         )
     )  # fmt: skip
     console.print(_parts_table(context, is_narrow=console.width < _NARROW))
-    for sentence in carry_on_sentences(context):
+    for sentence in carry_on_sentences(context.carry_on):
         console.print(Text(sentence))
+    if context.warning:
+        console.print(Text(f"! {printable(context.warning)}", "yellow"))
     if 0 < context.unpriced < context.requests:
         console.print(Text(f"! {plural(context.unpriced, 'request')} unpriced and left out of the dollars.", "yellow"))
     basis = "The bill's tokens are shared among the parts by their bytes."

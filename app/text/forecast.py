@@ -27,7 +27,8 @@ def print_forecast(result: Forecast, *, everything: bool, how_to_apply: Sequence
     if not baseline.requests:
         console.print("No request to replay. `cachetop doctor` shows where cachetop looked.")
         return
-    if result.distrust:
+    shows_the_replay = everything or not result.is_all_agents
+    if result.distrust and shows_the_replay:
         console.print(Text(f"! {result.distrust}\n", "bold yellow"))
     if result.plans:
         show(*plan_lines(result.plans[:_SERVICES_SHOWN], screen_width()))
@@ -39,7 +40,8 @@ def print_forecast(result: Forecast, *, everything: bool, how_to_apply: Sequence
     shown = _print_changes(console, result, everything=everything)
     for note in result.notes:
         console.print(Text(f"! {printable(note)}", "yellow"))
-    console.print(_calibration_text(result.calibration))
+    if shows_the_replay:
+        console.print(_calibration_text(result.calibration))
     if shown:
         console.print(Text("Each single change is priced alone, on all the traffic. Do not add their savings.", "dim"))
     more = "" if everything else " --all lists every single change, also those that save nothing."
@@ -47,9 +49,10 @@ def print_forecast(result: Forecast, *, everything: bool, how_to_apply: Sequence
 
 
 def _why_no_plan(result: Forecast) -> str:
-    if any(change.saving > (result.baseline.spend or 0) * WORTH_A_STEP for change in result.changes):
-        return ". A plan leaves out pings, an agent's own requests, what has stopped, and what rests on too few calls."
-    return f": no change saves {WORTH_A_STEP:.0%} of the spend."
+    least = (result.baseline.spend or 0) * WORTH_A_STEP
+    if any(change.saving > least and change.relevance != "out_of_reach" for change in result.changes):
+        return ". A plan leaves out pings, single slips, what has stopped, and what rests on too few calls."
+    return f": no change that you can make saves {WORTH_A_STEP:.0%} of the spend."
 
 
 def _bills(result: Forecast) -> Table:
@@ -70,20 +73,21 @@ def _bills(result: Forecast) -> Table:
 
 def _print_changes(console: Console, result: Forecast, *, everything: bool) -> bool:
     """Returns whether there were any. A change that is its service's whole plan has been shown already."""
-    one_step = {plan.service for plan in result.plans if len(plan.steps) == 1}
-    by_service: dict[str | None, list[PricedChange]] = {}
+    one_step = {plan.name for plan in result.plans if len(plan.steps) == 1}
+    by_name: dict[str | None, list[PricedChange]] = {}
     for change in result.changes:
-        others = by_service.get(change.service, [])
-        is_repeat = (change.is_planned and change.service in one_step) or any(
+        others = by_name.get(name := change.agent or change.service, [])
+        is_repeat = (change.is_planned and (change.agent or name in one_step)) or any(
             each.advice.startswith(change.advice) for each in others
         )
-        if everything or (change.saving >= _SMALLEST_AMOUNT and not is_repeat):
-            by_service[change.service] = [*others, change]
-    for name, changes in list(by_service.items())[:_SERVICES_SHOWN]:
-        console.print(_service_heading(name, result.services[name]), _options_table(changes), "", sep="\n")
-    if (unshown := max(len(by_service), len(result.plans)) - _SERVICES_SHOWN) > 0:
+        is_news = change.saving >= _SMALLEST_AMOUNT and not is_repeat and change.relevance == "own"
+        if is_news or (everything and change.relevance != "out_of_reach"):
+            by_name[name] = [*others, change]
+    for name, changes in list(by_name.items())[:_SERVICES_SHOWN]:
+        console.print(_service_heading(name, result.services.get(name)), _options_table(changes), "", sep="\n")
+    if (unshown := max(len(by_name), len(result.plans)) - _SERVICES_SHOWN) > 0:
         console.print(f"and {plural(unshown, 'more service')} with less to gain: see --service or --json\n")
-    return bool(by_service)
+    return bool(by_name)
 
 
 def _calibration_text(calibration: Calibration) -> Text:
@@ -99,12 +103,14 @@ def _calibration_text(calibration: Calibration) -> Text:
     return text
 
 
-def _service_heading(name: str | None, service: ServiceFacts) -> Text:
-    facts = plural(service.requests, "request")
+def _service_heading(name: str | None, service: ServiceFacts | None) -> Text:
+    facts = plural(service.requests, "request") if service else "in all its projects"
+    if service and service.payback and service.payback.reads is not None:
+        facts = f"{facts}, {service.payback}"
     return Text.assemble(
         ("Single changes", "bold"),
         *((" for ", (printable(name), "bold cyan")) if name else ()),
-        (f"  {facts}" if service.payback.reads is None else f"  {facts}, {service.payback}", "dim"),
+        (f"  {facts}", "dim"),
     )
 
 

@@ -36,7 +36,7 @@ def plan_text(plan: "Plan") -> PlanText:
     share = f" ({min(1, plan.saving / plan.spend):.0%})" if plan.spend else ""
     monthly = a_month(plan.usd_per_month) if plan.usd_per_month and plan.usd_per_month >= 0.01 else ""
     return PlanText(
-        service=plan.service or "",
+        service=plan.name or "",
         saves=f"{dollars(plan.saving, estimated=True)} of {dollars(plan.spend)}{share}",
         remark="; ".join(filter(None, (plan.extent, monthly, plan.caveat))),
         steps=list(map(_step_text, plan.steps)),

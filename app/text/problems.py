@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from cachetop.domain.problems.problem import Problem
 from cachetop.explain.advice.unexplained import rate_text
-from cachetop.explain.wording import a_month, local_time, plural
+from cachetop.explain.wording import a_month, dated_time, days_between, local_time, plural
 
 _VALUES_NAMED = 3
 
@@ -16,7 +16,9 @@ def when_seen(problem: Problem, now: float) -> str:
     """Such as "from 09:00:20 to 09:00:50, and has stopped"."""
     if problem.totals.last_seen is None:
         return "at an unknown time"
-    first, last = (local_time(ts, now) for ts in (problem.totals.first_seen, problem.totals.last_seen))
+    began, ended = problem.totals.first_seen, problem.totals.last_seen
+    is_of_days = days_between(began, ended) != days_between(ended, ended)
+    first, last = (dated_time(ts) if ts and is_of_days else local_time(ts, now) for ts in (began, ended))
     seen = f"at {first}" if first == last else f"from {first} to {last}"
     return f"{seen}, and has stopped" if problem.stopped else seen
 

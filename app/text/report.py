@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from cachetop.app.output.lines import style, unstyled
 from cachetop.app.report_content import (
-    FIGURES,
     FOOTNOTE,
     SHARE_NAMES,
     Report,
     diagnosed,
     group_rows,
     headline_figures,
+    limit_sentences,
+    name_columns,
     planned,
     share_text,
     wasted_text,
@@ -24,8 +25,9 @@ from cachetop.domain.problems.shares import Share, problems_by_share, waste_by_s
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.advice.unexplained import observations
-from cachetop.explain.wording import capitalised, plural
+from cachetop.explain.wording import capitalised, days_between, plural
 from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.periods import PERIODS
 
 GETTING_DATA_IN = (
     ("cachetop demo", "see it on simulated traffic"),
@@ -58,22 +60,42 @@ def _notes(report: Report, width: int | None) -> Iterator[str]:
 def _lines(report: Report) -> Iterator[str]:
     width = screen_width()
     rows = list(group_rows(report, report.groups))
-    yield from (*_headline(report.totals, width), "")
+    yield from _headline(report.totals, width)
+    if report.by not in PERIODS and (days := days_between(report.totals.first_seen, report.totals.last_seen)):
+        yield style(days, dim=True)
+    yield ""
     yield from table_lines(
         rows,
-        names=len(rows[0]) - len(FIGURES),
+        names=name_columns(rows[0]),
         width=width,
         optional=("Uncached", "Output", "Write", "Read"),
         last_colour="red",
     )
     yield ""
+    yield from _agents(report, width)
     yield from plan_lines(plans := planned(report), width)
     yield from _problems(report, width)
     yield from _notes(report, width)
     hint = "`cachetop why` explains the costliest miss, and `cachetop whatif` prices the fixes."
     hints = [hint] if report.totals.misses else []
+    if report.spending:
+        from cachetop.app.text.spending import WHAT_NEXT
+
+        hints = [*["`cachetop why` explains the costliest miss."] * len(hints), WHAT_NEXT]
     for note in (*hints, *([HOW_TO_APPLY] if any(plan.saved for plan in plans) else ()), FOOTNOTE):
         yield from (style(line, dim=True) for line in wrapped(note, width))
+
+
+def _agents(report: Report, width: int | None) -> Iterator[str]:
+    for standing, rise in limit_sentences(report):
+        yield from (style(line, bold=True) for line in wrapped(standing, width))
+        yield from (f" {line}" for line in wrapped(rise, width and width - 1) if line)
+    yield from [""] * bool(report.limits)
+    if found := report.spending:
+        from cachetop.app.text.spending import BRIEF, HEADING, extent, outline, outline_lines
+
+        yield style(HEADING, bold=True) + style(f"  {extent(found)} of coding agents", dim=True)
+        yield from (*outline_lines(outline(found, BRIEF), width), "")
 
 
 def _headline(totals: Totals, width: int | None) -> Sequence[str]:

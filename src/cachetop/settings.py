@@ -19,6 +19,8 @@ class Settings(NamedTuple):
     """Past this size the spool takes usage without bodies."""
     share_agent_text: bool = False
     """True lets the prompts and titles of coding agents go to a PostgreSQL database, which others can read."""
+    guard_dollars: float = 0.5
+    """`guard` holds a prompt that would write a cold context again for more than this."""
 
 
 def home() -> Path:
@@ -76,7 +78,15 @@ def load_settings() -> Settings:
             raise CachetopError(f"the setting {name} must be a whole number, not {spelled(name)!r}")
         return int(spelled(name))
 
-    return Settings(switch("keep_text"), count("text_days"), count("spool_megabytes"), switch("share_agent_text"))
+    def amount(name: str) -> float:
+        if not spelled(name).replace(".", "", 1).isdecimal():
+            raise CachetopError(f"the setting {name} must be a number such as 0.50, not {spelled(name)!r}")
+        return float(spelled(name))
+
+    return Settings(
+        switch("keep_text"), count("text_days"), count("spool_megabytes"), switch("share_agent_text"),
+        amount("guard_dollars"),
+    )  # fmt: skip
 
 
 def environment_labels() -> dict[str, str]:

@@ -25,7 +25,7 @@ def line_after(user, text):
 async def test_a_session_has_its_title_project_branch_and_agent_and_its_subagents_below(demo):
     async with using(demo, (160, 40)) as user:
         await user.search("service=billing")
-        assert "↳ Explore" in line_after(user, "Fix rounding of tax  billing"), "in Warm"
+        assert "Warm  1 prefix" in user.screen, "its subagents have finished"
         await user.press("2")
         assert all(fact in user.line_with("▌") for fact in ("Fix rounding of tax", "fix/tax-rounding", "Claude Code"))
         assert "↳ Explore (included)" in line_after(user, "▌")

@@ -3,12 +3,13 @@
 import json
 import random
 import time
+from collections import defaultdict
 
 import pytest
 
 from cachetop.domain.calls.records import Usage
 from cachetop.domain.pricing.prices import Cost
-from cachetop.explain.context.tally import PartName, Tally
+from cachetop.explain.context.tally import Account, PartName, Tally
 from tests.core.traffic import MODEL, START, Log, prose, request, text, tool
 from tests.explain.support import answer, flowed, output
 
@@ -126,7 +127,8 @@ def test_the_growth_of_the_bill_gives_estimated_parts(tmp_path):
     ]
     assert parts["system prompt and tools"]["usd"] == pytest.approx(20_000 * (WRITE + 3 * READ))
     assert parts["growth that the log does not explain"]["tokens"] == 30_000
-    assert (parts["helper"]["kind"], parts["helper"]["usd"]) == ("subagent", pytest.approx(5000 * WRITE + 100 * OUTPUT))
+    helper = parts["of unknown kind"]
+    assert (helper["kind"], helper["usd"]) == ("subagent", pytest.approx(5000 * WRITE + 100 * OUTPUT))
     assert parts["Read big.py"]["estimated"]
     assert result["usd"] == pytest.approx(answer("report", path)["totals"]["spend_usd"])
     assert "~9.0k" in output("context", path)
@@ -159,9 +161,10 @@ def test_a_warm_session_has_three_ways_on():
             "cold_usd": 100_050 * WRITE,
             "compacting_usd": 100_000 * READ + 50 * WRITE + 4000 * OUTPUT,
             "after_compacting_usd": 20_000 * READ + 4000 * WRITE,
+            "after_clearing_usd": None,
         }
     )
-    assert "if the summary takes 4.0k tokens" in flowed(output("context", long_session(0)))
+    assert "(24k tokens, an assumed size)" in flowed(output("context", long_session(0)))
 
 
 def test_a_cold_session_has_no_warm_price():
@@ -191,7 +194,7 @@ def test_a_files_name_cannot_drive_the_terminal():
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_tally_equals_a_charge_for_every_token(seed):
-    rng, accounts, expected = random.Random(seed), {}, dict.fromkeys("abc", 0.0)
+    rng, accounts, expected = random.Random(seed), defaultdict(Account), dict.fromkeys("abc", 0.0)
     tally = Tally(accounts)
     for _ in range(30):
         tally.keep(rng.randrange(12))

@@ -181,4 +181,4 @@ def test_a_pattern_takes_the_place_of_stock_advice(tmp_path):
 
 
 def test_no_saving_is_promised_for_what_only_the_provider_can_change(week):
-    assert run_json("whatif", week)["options"] == []
+    assert [each["change"] for each in run_json("whatif", week)["options"]] == ["smaller_start"]

@@ -46,6 +46,7 @@ def test_each_service_gets_its_own_advice_priced_on_all_the_traffic(tmp_path):
     spends = [each["spend_usd"] for each in result["options"]]
     assert spends == sorted(spends)
     assert set(slow) == {
+        "agent",
         "change",
         "service",
         "path",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from rich.text import Text
 
@@ -19,7 +19,9 @@ from cachetop.domain.problems.totals import Totals
 from cachetop.explain.wording import span
 from cachetop.history.reading.queries import Queries
 
+Step = TypeVar("Step")
 _FEWEST_MISSES_SCALED = 4
+_ROOM_FOR_FIVE_NAMES = 112
 _SMALLEST_SCALE = 0.002
 """In dollars. The labels of a smaller one would not fit."""
 
@@ -39,6 +41,8 @@ class TimeChart(Chart):
     LEGEND: ClassVar[Sequence[Layer]] = ()
     timeline: Timeline | None = None
     problem: ProblemKey | None = None
+    extent = ""
+    """Says so where it charts only some of the window."""
     _only: tuple[str, str] | None = None
 
     def ask(self) -> None:
@@ -47,7 +51,10 @@ class TimeChart(Chart):
             self.live.sums.once(_loaded, _load)
         # Side by side, two charts may differ by a cell, and should still have one step.
         most_buckets = self.screen.size.width // (1 if self.is_slim else 2) - AXIS_WIDTH - self.gutter.width
-        self.live.sums.watch(self.show_timeline, questions.timeline, max(1, most_buckets), self.problem, self._only)
+        self.ask_for_steps(max(1, most_buckets))
+
+    def ask_for_steps(self, most: int) -> None:
+        self.live.sums.watch(self.show_timeline, questions.timeline, most, self.problem, self._only)
 
     def narrow(self, only: tuple[str, str] | None) -> None:
         """Charts only the requests that have this value of this label."""
@@ -62,8 +69,11 @@ class TimeChart(Chart):
     def on_mount(self) -> None:
         self._set_caption()
 
+    def on_resize(self) -> None:
+        self._set_caption()
+
     def _set_caption(self) -> None:
-        step = f"  per {span(self.timeline.step).replace('.0', '')}" if self.timeline else ""
+        step = f"  per {span(self.timeline.step).replace('.0', '')}{self.extent}" if self.timeline else ""
         only = Text.assemble("  ", cells.name(self._only[1], ACCENT)) if self._only else ""
         self.caption(Text.assemble((self.HEADING, "bold"), only, (step, MUTED)), self.legend(self.LEGEND))
 
@@ -88,9 +98,20 @@ class TimeChart(Chart):
         plot.mark(marks, lowest_row)
         return plot.text(time_ticks(timeline.start, timeline.end, self.columns), labels)
 
-    def by_column(self, timeline: Timeline) -> Iterator[tuple[int, Totals]]:
+    def by_column(self, steps: Sequence[Step]) -> Iterator[tuple[int, Step]]:
         for column in range(self.columns):
-            yield column, timeline.buckets[int((column + 0.5) * len(timeline.buckets) / self.columns)]
+            yield column, steps[int((column + 0.5) * len(steps) / self.columns)]
+
+    def stacked_dollars(self, timeline: Timeline, steps: Sequence[Sequence[float]]) -> Text:
+        """Each step's amounts, in the layers of the legend."""
+        if not (largest := max(map(sum, steps))):
+            return self.remark("Nothing here has a price")
+        plot, scale = self.new_plot(), scale_for(max(largest, _SMALLEST_SCALE), self.rows)
+        for column, amounts in self.by_column(steps):
+            heights = [amount / scale.row for amount in amounts]
+            plot.stack(column, heights, self.LEGEND[: len(heights)], textured=self.app.no_color)
+        labels = {row: dollar_label(amount, scale) for row, amount in scale.marks.items()}
+        return self.finished(plot, timeline, labels)
 
 
 class HitRatioChart(TimeChart):
@@ -100,7 +121,7 @@ class HitRatioChart(TimeChart):
         if all(bucket.hit_ratio is None for bucket in timeline.buckets):
             return self.remark("No cache counts were reported")
         plot = self.new_plot()
-        for column, bucket in self.by_column(timeline):
+        for column, bucket in self.by_column(timeline.buckets):
             if (ratio := bucket.hit_ratio) is not None:
                 plot.dotted_bar(column, 1, 1 + ratio * (self.rows - 1), cells.ratio_style(ratio))
         for at, bucket in enumerate(timeline.buckets):
@@ -118,13 +139,38 @@ class SpendChart(TimeChart):
     HEADING, LEGEND = "Spend", LAYERS
 
     def draw_timeline(self, timeline: Timeline) -> Text:
-        if not (largest := max(sum(_dollars(bucket)) for bucket in timeline.buckets)):
-            return self.remark("Nothing here has a price")
-        plot, scale = self.new_plot(), scale_for(max(largest, _SMALLEST_SCALE), self.rows)
-        for column, bucket in self.by_column(timeline):
-            plot.stack(column, [amount / scale.row for amount in _dollars(bucket)], LAYERS, textured=self.app.no_color)
-        labels = {row: dollar_label(amount, scale) for row, amount in scale.marks.items()}
-        return self.finished(plot, timeline, labels)
+        return self.stacked_dollars(timeline, list(map(_dollars, timeline.buckets)))
+
+
+class PartsChart(TimeChart):
+    """For coding agents, whose money goes on reading the same context again."""
+
+    HEADING = "Spend by part"
+    LEGEND = (
+        Layer("results", "bright_green", "█"),
+        Layer("start", "bright_blue", "▒"),
+        Layer("replies", "bright_magenta", "░"),
+        Layer("subagents", "bright_yellow", "╱"),
+        Layer("rest", MUTED, "╳"),
+    )
+    _dollars: Sequence[Sequence[float]] = ()
+
+    def legend(self, layers: Sequence[Layer]) -> Text:
+        """In half of a narrow terminal, there is room for four short names."""
+        if self.screen.size.width >= _ROOM_FOR_FIVE_NAMES:
+            return super().legend(layers)
+        short = zip(layers, ("tools", "start", "replies", "agents"), strict=False)
+        return super().legend([layer._replace(name=name) for layer, name in short])
+
+    def ask_for_steps(self, most: int) -> None:
+        self.live.groups.watch(self.show_parts, questions.parts_over_time, most)
+
+    def show_parts(self, parts: questions.PartsTimeline) -> None:
+        self._dollars, self.extent = parts.dollars, ", latest sessions" if parts.is_cut else ""
+        self.show_timeline(parts.timeline)
+
+    def draw_timeline(self, timeline: Timeline) -> Text:
+        return self.stacked_dollars(timeline, self._dollars)
 
 
 class ProblemChart(TimeChart):
@@ -141,6 +187,6 @@ class ProblemChart(TimeChart):
     def draw_timeline(self, timeline: Timeline) -> Text:
         largest = max(_FEWEST_MISSES_SCALED, *(bucket.requests for bucket in timeline.buckets))
         plot, scale = self.new_plot(), scale_for(largest, self.rows)
-        for column, bucket in self.by_column(timeline):
+        for column, bucket in self.by_column(timeline.buckets):
             plot.stack(column, [bucket.requests / scale.row], self._MISSES, textured=False)
         return self.finished(plot, timeline, count_labels(scale))

@@ -1,4 +1,4 @@
-"""Lines that appear only when there is something to say: errors, warnings, filters and scraped servers."""
+"""Lines that appear only when there is something to say: errors, warnings, filters, limits and scraped servers."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,14 @@ from textual.geometry import Size
 from textual.reactive import reactive
 
 from cachetop.app.dashboard import cells
+from cachetop.app.dashboard.chrome.limits import limit_lines
 from cachetop.app.dashboard.chrome.servers import server_line
 from cachetop.app.dashboard.colours import ACCENT, BAD, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.query_thread import Show
 from cachetop.app.dashboard.messages import WarningsChanged
 from cachetop.app.dashboard.panel import Panel
+from cachetop.explain.limits import Rise
 from cachetop.explain.wording import printable
 
 _ROOMY_HEIGHT = 45
@@ -26,6 +28,7 @@ class Notices(Panel):
     with_warnings = True
     _left_out: Sequence[str] = ()
     _losses: Sequence[str] = ()
+    _limits: Sequence[Rise] = ()
     _lines = reactive[Sequence[Text]]((), layout=True)
 
     @property
@@ -38,6 +41,7 @@ class Notices(Panel):
 
     def ask(self) -> None:
         self.live.sums.watch(self._show_left_out, questions.left_out)
+        self.live.sums.watch(self._show_limits, questions.limits)
         self.live.replays.watch(self._show_losses, questions.losses, self.live.collector.status.loading)
 
     def _show_left_out(self, warnings: Sequence[str]) -> None:
@@ -48,9 +52,15 @@ class Notices(Panel):
         self._losses = warnings
         self.post_message(WarningsChanged())
 
+    def _show_limits(self, limits: Sequence[Rise]) -> None:
+        self._limits = limits
+        self.update()
+
     def update(self) -> None:
         """Builds the lines again, and repaints if they have changed."""
-        self._lines = (*self._failure(), *self._bounds(), *map(server_line, self.live.servers), *self._warning_lines())
+        limits = limit_lines(self._limits, self.live.scope.end, self.app.size)
+        servers = map(server_line, self.live.servers)
+        self._lines = (*self._failure(), *self._bounds(), *limits, *servers, *self._warning_lines())
 
     def _failure(self) -> list[Text]:
         if reason := self.live.unreachable:

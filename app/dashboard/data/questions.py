@@ -1,6 +1,7 @@
 """What the panels ask of the history. Each runs on a query thread."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
@@ -16,9 +17,11 @@ from cachetop.explain.advice.case import load_case
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.caveats import caveats, service_warnings
 from cachetop.explain.lifetimes import current_lifetimes
+from cachetop.explain.limits import Rise, rises
 from cachetop.explain.problem_advice import Adviser, diagnose_problem, with_whose
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.problems.releases import deploys
+from cachetop.explain.warmth import warm_prefixes
 from cachetop.explain.wording import plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
@@ -38,6 +41,9 @@ _STEPS = (
 )  # fmt: skip
 _MOST_SUMMED_ONE_BY_ONE = 20_000
 _SHORTEST_CHART = 300
+_SAMPLED, _MOST_OTHERS = 200, 0.1
+SOLID_HIT_RATIO = 0.8
+"""From here up, the chart of the hit ratio is one green block."""
 
 
 class History(NamedTuple):
@@ -85,6 +91,13 @@ class Timeline(NamedTuple):
     @property
     def end(self) -> float:
         return self.start + self.step * len(self.buckets)
+
+
+class PartsTimeline(NamedTuple):
+    timeline: Timeline
+    dollars: tuple[Sequence[float], ...]
+    """For each of its steps, by group of parts."""
+    is_cut: bool
 
 
 def history(queries: Queries, scope: Scope, paths_given: bool, loading: bool) -> History:
@@ -145,10 +158,34 @@ def timeline(
     return Timeline(starts.start, step, buckets, tuple((each.first_seen, each.name) for each in arrived))
 
 
+def parts_say_more(queries: Queries, scope: Scope) -> bool:
+    """Whether the window's latest requests are nearly all agents', with a price and a hit ratio that shows nothing."""
+    latest = queries.newest(scope.filter, _SAMPLED)
+    if sum(not (record.agent and record.session) for record in latest) > len(latest) * _MOST_OTHERS:
+        return False
+    totals = queries.totals(scope.filter)
+    return bool(totals.spend) and (totals.hit_ratio or 0) >= SOLID_HIT_RATIO
+
+
+def parts_over_time(queries: Queries, scope: Scope, most_buckets: int) -> PartsTimeline:
+    """The agents' spend in each step of the timeline, by what it paid for."""
+    from cachetop.explain.context.all_sessions import spend_by_group
+
+    line = timeline(queries, scope, most_buckets, None, None)
+    steps, is_cut = spend_by_group(queries, replace(scope.filter, of_agents=True), line.step)
+    starts = (line.start + at * line.step for at in range(len(line.buckets)))
+    return PartsTimeline(line, tuple(steps.get(start, ()) for start in starts), is_cut)
+
+
+def limits(queries: Queries, scope: Scope) -> list[Rise]:
+    """The present windows of subscriptions, whatever the window on screen."""
+    return rises(queries, scope.end)
+
+
 def warm(queries: Queries, scope: Scope) -> Warm:
     """The latest request on each prefix that is alive, whatever the window."""
     lifetimes = current_lifetimes(queries, now := scope.clock())
-    rows = queries.warm(scope.at_any_time, now, {route: each.seconds for route, each in lifetimes.items()})
+    rows = warm_prefixes(queries, scope.at_any_time, now, {route: each.seconds for route, each in lifetimes.items()})
     return Warm(page_of(queries, rows), lifetimes)
 
 
@@ -175,10 +212,12 @@ def prediction(queries: Queries, scope: Scope, key: ProblemKey) -> "Prediction |
 
 
 def plans(queries: Queries, scope: Scope) -> "list[Plan]":
-    """The plans of the services that have most to gain in the window, whatever is searched for."""
+    """The plans of the agents, and of the services that have most to gain in the window, whatever is searched for."""
+    from cachetop.explain.savings.agent_plans import agent_plans
+
     chosen = replace(scope.filter, text=None, misses=False, problem=None, trigger=None)
     problems = with_whose(queries, find_problems(queries, chosen, located=False, patterns=False))
-    return Adviser(queries, chosen, problems).plans(MOST_PLANS)
+    return [*agent_plans(queries, chosen), *Adviser(queries, chosen, problems).plans(MOST_PLANS)]
 
 
 def groups(queries: Queries, scope: Scope, by: str) -> list[Group]:

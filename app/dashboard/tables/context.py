@@ -14,7 +14,8 @@ from cachetop.app.dashboard.data.scope import Scope
 from cachetop.app.dashboard.session_names import session_name
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.table import Table
-from cachetop.explain.context.session import Context, Part, carry_on_sentences, context_of
+from cachetop.explain.context.carry_on import carry_on_sentences
+from cachetop.explain.context.session import Context, Part, context_of
 from cachetop.explain.wording import dollars, short_count
 from cachetop.history.reading.queries import Queries
 
@@ -117,6 +118,6 @@ class ContextTable(Table[Part]):
         if (costs := context.carry_on) and costs.seconds_left:
             left = costs.seconds_left - (self.live.clock() - asked_at)
             # What compacting costs depends on the cache too, so that waits for the next answer.
-            cold = replace(costs, now=None, seconds_left=None, summary_tokens=None)
+            cold = replace(costs, now=None, seconds_left=None, compacting=None, after_clearing=None)
             context = replace(context, carry_on=replace(costs, seconds_left=left) if left > 0 else cold)
-        self.post_message(self.CarryOn(carry_on_sentences(context)))
+        self.post_message(self.CarryOn([*carry_on_sentences(context.carry_on), *filter(None, [context.warning])]))

@@ -26,23 +26,24 @@ def _monthly(amount: float | None) -> Text:
 
 class PlanTable(Table["Plan"]):
     def columns(self) -> "Sequence[Column[Plan]]":
+        applied: Column[Plan] = amount_column("With --apply", 12, lambda row: row.automatic_saving, _saving, optional=4)
         return (
             amount_column("Saves", 8, lambda row: row.saving, _saving, grows_to=11),
-            Column("Service", 10, lambda row: cells.name(row.service), grows_to=36),
+            Column("For", 10, lambda row: cells.name(row.name), grows_to=36),
             amount_column("Of", 7, lambda row: row.spend, cells.money, grows_to=11, optional=2),
             amount_column("A month", 8, lambda row: row.usd_per_month, _monthly, grows_to=11, optional=1),
-            amount_column("With --apply", 12, lambda row: row.automatic_saving, _saving, optional=4),
+            *([applied] if any(row.automatic_saving for row in self.rows) else []),
             Column("Steps", 5, lambda row: Text(str(len(row.steps)), MUTED), right=True, optional=5),
         )
 
-    def key_of(self, row: "Plan") -> str | None:
-        return row.service
+    def key_of(self, row: "Plan") -> tuple[str | None, str | None]:
+        return row.agent, row.service
 
     def title(self) -> Text:
-        return cells.title("Plans", "for the services that have most to gain")
+        return cells.title("Plans", "for the services and agents that have most to gain")
 
     def when_empty(self) -> str:
-        return "No change of code or caching would save much in this window"
+        return "No change that you can make would save much in this window"
 
     def copied(self, row: "Plan") -> str:
         return "\n".join(f"{number}. {printable(step.advice.fix)}" for number, step in enumerate(row.steps, 1))

@@ -99,6 +99,8 @@ class RequestTable(Table[JudgedCall]):
     session_names: Mapping[str, SessionNames] = {}
     _anchor: JudgedCall | None = None
     _jumping = False
+    _has_times = False
+    """Some request has had a time to its first token. Agents' logs have none."""
 
     def columns(self) -> Sequence[Column[JudgedCall]]:
         if self.is_slim:
@@ -108,13 +110,14 @@ class RequestTable(Table[JudgedCall]):
                 *self.names(),
                 Column("Prompt or cause", 24, _prompt_or_waste, grows_to=56),
             )
+        first_token = Column("TTFT", 5, _first_token, right=True, optional=7, order=_in_stored_order)
         return (
             Column("Time", 8, lambda row: self.when(row.ts), grows_to=12, order=_in_stored_order),
             *self.names(),
             Column("Result", 6, outcome_cell),
             *self.tokens(),
             Column("Output", 6, lambda row: cells.count(row.output, MUTED), right=True, optional=10),
-            Column("TTFT", 5, _first_token, right=True, optional=7, order=_in_stored_order),
+            *([first_token] if self._has_times else []),
             Column("Spend", 7, _spend, right=True, grows_to=10, optional=5, order=_in_stored_order),
             Column("Wasted", 7, _wasted, right=True, grows_to=10, order=_in_stored_order),
             Column("Cause", 22, _cause, grows_to=56),
@@ -189,8 +192,9 @@ class RequestTable(Table[JudgedCall]):
         return show == self.show_page
 
     def show_page(self, page: pages.Page) -> None:
-        if page.names != self.session_names:
-            self.session_names = page.names
+        has_times = self._has_times or any(row.ttft_ms is not None for row in page.rows)
+        if (page.names, has_times) != (self.session_names, self._has_times):
+            self.session_names, self._has_times = page.names, has_times
             self.redraw()
         self.show_rows(page.rows)
 

@@ -36,7 +36,8 @@ def reading_of(source: Source, context: Context, calls: list[Call], skips: list[
         with_bodies=source.with_bodies + sum(call.prompt is not None for call in calls),
     )
     sessions, texts = context.take_names()
-    return Reading(source=source, calls=calls, skips=skips, sessions=sessions, texts=texts)
+    limits, context.limits = context.limits, []
+    return Reading(source=source, calls=calls, skips=skips, sessions=sessions, limits=limits, texts=texts)
 
 
 class Reader:

@@ -11,10 +11,12 @@ from cachetop.collectors.apis.endpoints import provider_named
 from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import agent_call, is_second_report
 from cachetop.collectors.formats.agents.common.folders import folders_in, project_name
-from cachetop.collectors.formats.agents.common.names import name_session, settings_of
+from cachetop.collectors.formats.agents.common.names import name_session, note_ending, note_first_prompt, settings_of
 from cachetop.collectors.formats.common.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id
 from cachetop.domain.calls.records import Call, Details, Reasoning, SessionNames, Usage
+from cachetop.domain.calls.subscription import limit_reading
 from cachetop.domain.calls.witness import Witness
+from cachetop.durations import HOUR, MINUTE
 
 NAME = "Codex"
 ONLY_TOTALS = "`codex exec --json` gives only totals: a thread whose rollout is not read counts as one request"
@@ -47,9 +49,11 @@ def read(record: Record, context: Context) -> list[Call] | None:
         _note_item(payload, ts, state, context)
     elif kind == "compacted" or event == "context_compacted":
         activity.note_event(state, "compacted")
+        note_ending(context, state.get("session"), state.get("last_call"), "compacted")
     elif kind == "token_usage_record" and payload.get("usage"):
         return _read_usage_record(payload, ts, state, context)
     elif event == "token_count":
+        _note_limits(as_object(payload.get("rate_limits")), ts, state, context)
         return _read_count(as_object(payload.get("info")), ts, state, context)
     elif event == "thread_settings_applied":
         state["tier"] = tier(payload.child("thread_settings").get("service_tier"))
@@ -57,6 +61,8 @@ def read(record: Record, context: Context) -> list[Call] | None:
         name_session(state, context, state["session"], payload.get("thread_name"))
     elif event == "user_message":
         activity.note_event(state, "user_turn")
+        if "prompted" not in state:
+            note_first_prompt(state, context, state.get("session"), payload.get("message"))
     elif event in _EVENTS:
         activity.note_event(state, _EVENTS[event])
     return []
@@ -139,6 +145,22 @@ def _note_message(item: Record, state: Json) -> None:
         activity.note_prompt(state, len(content))
 
 
+def _note_limits(limits: Json, ts: float | None, state: Json, context: Context) -> None:
+    """Every call repeats them, so only a change is reported. A fork's copies have the fork's time."""
+    if ts is None or _is_replayed(ts, state):
+        return
+    pool = "" if limits.get("limit_id") in (None, "codex") else label(limits.get("limit_name") or limits["limit_id"])
+    for name in ("primary", "secondary"):
+        window = as_object(limits.get(name))
+        minutes, left = window.get("window_minutes"), window.get("resets_in_seconds")
+        end = ts + left if isinstance(left, int) else window.get("resets_at")
+        seconds = minutes * MINUTE if isinstance(minutes, int) else None
+        reading = limit_reading(NAME, seconds, end, window.get("used_percent"), ts, pool or "")
+        if reading and state.get(name) != (seen := [pool, reading.used_percent, reading.resets_at // HOUR]):
+            state[name] = seen
+            context.limits.append(reading)
+
+
 def _read_usage_record(record: Record, ts: float | None, state: Json, context: Context) -> list[Call]:
     bill, call_id = record.get("usage"), label(record.get("response_id"))
     calls = _calls("token_usage_record", _usage_of(bill), bill, call_id, ts, state, context)
@@ -195,6 +217,7 @@ def _calls(
         session=state.get("session"),
         threads=(state.get("session") or context.path,),
     )
+    state["last_call"] = call.id
     return [call]
 
 

@@ -10,7 +10,7 @@ from cachetop.collectors.formats.agents import qwen_code
 from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import agent_call, warn_of_counts, with_reasoning
 from cachetop.collectors.formats.agents.common.folders import folders_in
-from cachetop.collectors.formats.agents.common.names import name_session
+from cachetop.collectors.formats.agents.common.names import name_session, note_first_prompt
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, read_each, time_in
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import Call
@@ -72,7 +72,7 @@ def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
         state["asked"] = ts
         if (ts or 0) > max(state.get("answered", 0), state.get("heard", 0)):
             state["heard"] = ts
-            _note_user(message.get("content"), state)
+            _note_user(message.get("content"), state, context)
     elif message.get("type") == "error" and is_new:
         activity.note_event(state, "api_error")
     if (kind := message.get("type")) not in ("gemini", "qwen"):
@@ -111,7 +111,7 @@ def _read_message(message: Json, state: Json, context: Context) -> list[Call]:
     return [call]
 
 
-def _note_user(content: object, state: Json) -> None:
+def _note_user(content: object, state: Json, context: Context) -> None:
     text = content if isinstance(content, str) else "".join(str(part.get("text", "")) for part in objects(content))
     if "<state_snapshot>" in text:
         activity.note_event(state, "compacted")
@@ -119,6 +119,7 @@ def _note_user(content: object, state: Json) -> None:
         activity.note_addition(state, "attachment", "session context", len(text))
     elif text:
         activity.note_prompt(state, len(text))
+        note_first_prompt(state, context, state.get("session"), text)
 
 
 def _begin_answer(ts: float | None, state: Json) -> None:

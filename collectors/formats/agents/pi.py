@@ -1,6 +1,7 @@
 """Sessions of pi, and of OpenClaw, which is built on it."""
 
 from pathlib import Path
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from cachetop.collectors.formats.agents.common.calls import (
     warn_of_unread_answer,
 )
 from cachetop.collectors.formats.agents.common.folders import folders_in
-from cachetop.collectors.formats.agents.common.names import name_session, settings_of
+from cachetop.collectors.formats.agents.common.names import name_session, note_ending, note_first_prompt, settings_of
 from cachetop.collectors.formats.common.base import Context, Format, Record, content_id, time_in
 from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import Call, Details, Usage
@@ -27,7 +28,8 @@ _PASSED_OVER = frozenset(
     # What `pi --mode json` prints repeats each message in these.
     | {"message_start", "message_update", "turn_end", "agent_end", "tool_execution_update", "tool_execution_end"}
 )
-_SUMMARIES: dict[str, activity.Event] = {"compaction": "compacted", "branch_summary": "compacted", "reset": "cleared"}
+_Emptied = Literal["compacted", "cleared"]
+_SUMMARIES: dict[str, _Emptied] = {"compaction": "compacted", "branch_summary": "compacted", "reset": "cleared"}
 _EVENTS: dict[str, activity.Event] = {"custom_message": "system_message", "context_edit": "microcompact"}
 _OPENCLAW_COMPANIONS = ("sessions.json", ".trajectory.jsonl", ".trajectory-path.json")
 _COUNTS = ("input", "cacheRead", "cacheWrite", "output", "cacheWrite1h")
@@ -88,6 +90,8 @@ def _read_message(message: Json, entry: Record, state: Json, context: Context) -
         return _read_answer(message, entry, state, context)
     if role == "user":
         activity.note_prompt(state, activity.size_of(content))
+        words = next((block.get("text") for block in objects(content) if "text" in block), content)
+        note_first_prompt(state, context, state.get("session"), words)
     elif role == "system" and "settings" in state:
         activity.note_event(state, "system_message")
     elif role == "toolResult":
@@ -108,6 +112,7 @@ def _read_answer(message: Json, entry: Record, state: Json, context: Context) ->
         call.duration_ms = elapsed_ms(parse_time(message.get("timestamp")), parse_time(entry.get("timestamp"))) or None
         state.pop("pending", None)
         state.update(model=call.model, provider=label(message.get("provider")), settings=settings, ts=call.ts)
+        state["last_call"] = call.id
     if not calls:
         warn_of_unread_answer(state.get("agent", NAME), "message", message, context)
     if is_unfinished:
@@ -121,16 +126,18 @@ def _read_answer(message: Json, entry: Record, state: Json, context: Context) ->
 
 def _read_usage(entry: Record, state: Json, context: Context) -> list[Call]:
     """A warming sends the last request again, so it is a turn of the thread. What happened since is not in it."""
-    if entry.get("kind") == "cache_warm":
-        details = Details(settings=tuple(map(tuple, state.get("settings", ()))))
-    else:
-        details = Details(side_call=True)
-    return _calls_of(entry.whole(), entry, details, state, context)
+    if entry.get("kind") != "cache_warm":
+        return _calls_of(entry.whole(), entry, Details(side_call=True), state, context)
+    details = Details(settings=tuple(map(tuple, state.get("settings", ()))))
+    for call in (calls := _calls_of(entry.whole(), entry, details, state, context)):
+        state["last_call"] = call.id
+    return calls
 
 
-def _read_summary(entry: Record, event: activity.Event, state: Json, context: Context) -> list[Call]:
+def _read_summary(entry: Record, event: _Emptied, state: Json, context: Context) -> list[Call]:
     """pi has the session's model write a summary. An extension may have asked any."""
     activity.note_event(state, event)
+    note_ending(context, state.get("session"), state.get("last_call"), event)
     asked = {} if entry.get("fromHook") else {name: state.get(name) for name in ("model", "provider")}
     return _calls_of(asked | entry.whole(), entry, Details(side_call=True), state, context)
 

@@ -19,7 +19,7 @@ from cachetop.collectors.apis.base import (
 from cachetop.collectors.formats.agents.common import activity
 from cachetop.collectors.formats.agents.common.calls import agent_call, is_second_report, warn_of_counts, with_reasoning
 from cachetop.collectors.formats.agents.common.folders import folders_in
-from cachetop.collectors.formats.agents.common.names import name_session
+from cachetop.collectors.formats.agents.common.names import name_session, note_first_prompt
 from cachetop.collectors.formats.common.base import (
     COUNTS_UNDERSTOOD,
     Context,
@@ -110,6 +110,8 @@ def _note_parts(line: Record, thread: Json, state: Json, context: Context) -> No
             activity.note_tool_result(thread, result.get("id"), activity.size_of(result.get("response")))
     if line.get("type") == "user":
         activity.note_prompt(thread, sum(activity.size_of(part.get("text")) for part in parts))
+        if parts and thread is state:
+            note_first_prompt(state, context, line.get("sessionId"), parts[0].get("text"))
     thread["asked"] = None if line.get("type") == "assistant" else parse_time(line.get("timestamp"))
 
 

@@ -11,6 +11,7 @@ from msgspec.json import Decoder, encode
 
 from cachetop.collectors.times import UnreadableTime, read_time
 from cachetop.domain.calls.records import Call, SessionNames
+from cachetop.domain.calls.subscription import LimitReading
 from cachetop.domain.calls.text_keys import Texts, without_title
 from cachetop.domain.prompts.jsontext import ANY, Bytes, decode
 from cachetop.errors import internal_error
@@ -53,8 +54,10 @@ class Context(Struct, kw_only=True):
     """What was missing or not understood in records that were read all the same. Kept with the source."""
     sessions: list[SessionNames] = []
     """Names of sessions met since the caller last took them."""
+    limits: list[LimitReading] = []
+    """The same for the readings of a subscription's limits."""
     texts: Texts = {}
-    """The same for short texts. A call or the memory may hold their keys, and never a text itself."""
+    """And for short texts. A call or the memory may hold their keys, and never a text itself."""
 
     def warn(self, sentence: str) -> None:
         """Note once, for the whole source, what was missing or not understood. It never quotes prompt text."""

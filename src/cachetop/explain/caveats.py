@@ -13,6 +13,7 @@ from cachetop.domain.calls.uncounted import Gap
 from cachetop.domain.causes.routes import switch_of
 from cachetop.domain.problems.totals import Totals, added
 from cachetop.domain.prompts.rules import FIVE_MINUTES
+from cachetop.explain.compactions import thrashing_warning
 from cachetop.explain.problems.misses import just_after
 from cachetop.explain.wording import UNKNOWN, dollars, plural
 from cachetop.history.reading.filters import Filter
@@ -192,7 +193,7 @@ def by_warning(warnings: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def service_warnings(queries: Queries, chosen: Filter) -> list[str]:
-    """The services whose caching, or whose one-hour TTL, costs more than it saves."""
+    """The services whose caching, one-hour TTL or compacting costs more than it saves."""
     warnings, suspects = [], []
     for group in queries.groups(chosen, "service"):
         totals = group.totals
@@ -207,9 +208,8 @@ def service_warnings(queries: Queries, chosen: Filter) -> list[str]:
             suspects.append(group)
     # The stored figure misses what other sessions gain, so it only picks the services that are worth a replay.
     suspects.sort(key=lambda group: group.totals.long_ttl_gain)
-    return warnings + [
-        warning for group in suspects[:_MOST_TTL_REPLAYS] if (warning := _ttl_warning(queries, chosen, group.key))
-    ]
+    of_ttls = (_ttl_warning(queries, chosen, group.key) for group in suspects[:_MOST_TTL_REPLAYS])
+    return [*warnings, *filter(None, (*of_ttls, thrashing_warning(queries, chosen)))]
 
 
 def _ttl_warning(queries: Queries, chosen: Filter, name: str | None) -> str | None:

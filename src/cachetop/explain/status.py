@@ -3,17 +3,17 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cachetop.domain.calls.records import Ending
 from cachetop.domain.problems.lifetime import Lifetime
 from cachetop.durations import HOUR
 from cachetop.explain.lifetimes import lifetimes_of
+from cachetop.explain.warmth import LatestTurn, latest_turn, warm_prefixes
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall
 
 GOING_COLD_SECONDS = 120
 RECENT_MISS_SECONDS = HOUR
-_SEARCHED = 200
-"""So many of a session's latest requests are searched for one of its own turns."""
 _MOST_SESSIONS = 20
 
 
@@ -25,6 +25,8 @@ class SessionState(Struct, frozen=True):
     """0 once it is cold. None where no lifetime is promised."""
     lifetime: Lifetime | None = None
     """Where none is promised, what the route's history shows."""
+    emptied: Ending | None = None
+    """It has been compacted or cleared since that turn, so nothing is at risk."""
 
     @property
     def likely_until(self) -> float | None:
@@ -42,39 +44,32 @@ class Status(Struct, frozen=True):
 
 def status(queries: Queries, chosen: Filter, now: float) -> Status:
     """Of `chosen.session` or, with none, of the session that was active last."""
-    every = replace(chosen, session=None)
-    turn = next(iter(queries.newest(chosen, 1)), None)
-    if turn and turn.session:
-        turn = _latest_turn(queries, every, turn.session) or turn
+    newest = next(iter(queries.newest(chosen, 1)), None)
+    own = newest and ((newest.session and latest_turn(queries, newest.session, chosen)) or LatestTurn(newest, None))
     expiring = {
         each.session: None
-        for each in queries.warm(every, now)
-        if each.session and _is_going_cold(each, now) and not (turn and turn.session == each.session)
+        for each in warm_prefixes(queries, replace(chosen, session=None), now)
+        if each.session and _is_going_cold(each, now) and not (newest and newest.session == each.session)
     }
-    latest = (_latest_turn(queries, every, session) for session in list(expiring)[:_MOST_SESSIONS])
-    others = [call for call in latest if call and _is_going_cold(call, now)]
-    others.sort(key=lambda call: call.expires_at or 0)
-    names = queries.session_names([each.session for each in (turn, *others) if each and each.session])
-
-    def state(call: JudgedCall) -> SessionState:
-        title = names[call.session].title if call.session in names else None
-        if call.expires_at is not None:
-            return SessionState(call, title, max(0.0, call.expires_at - now))
-        learnt = lifetimes_of(queries, [call.model]) if call.entry is not None else {}
-        return SessionState(call, title, None, learnt.get(call.route))
-
+    latest = (latest_turn(queries, session, chosen) for session in list(expiring)[:_MOST_SESSIONS])
+    others = [each for each in latest if each and not each.ending and _is_going_cold(each.turn, now)]
     recent = replace(chosen, misses=True, since=max(chosen.since or 0, now - RECENT_MISS_SECONDS))
-    return Status(state(turn) if turn else None, list(map(state, others)), next(iter(queries.newest(recent, 1)), None))
+    return Status(
+        _state(queries, own, now) if own else None,
+        [_state(queries, each, now) for each in sorted(others, key=lambda each: each.turn.expires_at or 0)],
+        next(iter(queries.newest(recent, 1)), None),
+    )
+
+
+def _state(queries: Queries, latest: LatestTurn, now: float) -> SessionState:
+    turn, title = latest.turn, latest.names.title if latest.names else None
+    if latest.ending in ("compacted", "cleared"):
+        return SessionState(replace(turn, ttl=None, at_risk=0.0), title, None, emptied=latest.ending)
+    if turn.expires_at is not None:
+        return SessionState(turn, title, max(0.0, turn.expires_at - now))
+    learnt = lifetimes_of(queries, [turn.model]) if turn.entry is not None else {}
+    return SessionState(turn, title, None, learnt.get(turn.route))
 
 
 def _is_going_cold(call: JudgedCall, now: float) -> bool:
     return call.expires_at is not None and 0 < call.expires_at - now <= GOING_COLD_SECONDS
-
-
-def _latest_turn(queries: Queries, chosen: Filter, session: str) -> JudgedCall | None:
-    """Subagents and side calls come and go on prefixes of their own, which the user will not return to."""
-    for record in queries.newest(replace(chosen, session=session), _SEARCHED):
-        found = queries.call_named(record.id) if record.outcome != "failed" and not record.subagent else None
-        if found and not found.details.side_call:
-            return record
-    return None

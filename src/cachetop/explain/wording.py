@@ -86,4 +86,14 @@ def local_time(ts: float | None, now: float) -> str:
     if ts is None:
         return "no time"
     moment = datetime.fromtimestamp(ts)
-    return moment.strftime("%H:%M:%S" if moment.date() == datetime.fromtimestamp(now).date() else "%Y-%m-%d %H:%M")
+    return f"{moment:%H:%M:%S}" if moment.date() == datetime.fromtimestamp(now).date() else dated_time(ts)
+
+
+def dated_time(ts: float) -> str:
+    return f"{datetime.fromtimestamp(ts):%Y-%m-%d %H:%M}"
+
+
+def days_between(first: float | None, last: float | None) -> str:
+    """Such as `2026-12-21 to 2026-12-27`, in local time. One day stands once, and no time gives nothing."""
+    days = dict.fromkeys(f"{datetime.fromtimestamp(ts):%Y-%m-%d}" for ts in (first, last) if ts is not None)
+    return " to ".join(days)

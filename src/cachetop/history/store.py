@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 
 from cachetop.domain.calls.identity import may_be_running_total
 from cachetop.domain.calls.records import Call, SessionNames
+from cachetop.domain.calls.subscription import LimitReading
 from cachetop.history.engine import Engine, Sql, columns_of, many, overwriting
 from cachetop.history.tables import rollups
 from cachetop.history.tables.call_rows import CallRow, Judgement
@@ -17,6 +18,7 @@ from cachetop.history.tables.calls import (
     without_prompts,
 )
 from cachetop.history.tables.key_index import Entry, KeyIndex, Order
+from cachetop.history.tables.limits import save_limits
 from cachetop.history.tables.notes import (
     NEXT_SEQ,
     PRUNINGS,
@@ -171,6 +173,9 @@ class Store:
         """Stores what is known of each session, which may stand once, and short texts. `times` are `text_times`."""
         save_names(self._engine, names, every := dict(texts), times[0])
         Texts(self._engine).save_short(every, times[1])
+
+    def save_limits(self, readings: Sequence[LimitReading]) -> None:
+        save_limits(self._engine, readings)
 
     def count_set_aside(self, records: int) -> None:
         add_to_note(self._engine, SET_ASIDE, records)

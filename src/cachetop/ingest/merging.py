@@ -19,6 +19,7 @@ def merge(other: History, writer: Writer, prepare: Callable[[Reading], object]) 
     but for the verdicts that rest on text which is not kept.
     """
     source, place = other.store, (-1, 0)
+    writer.add_limits(other.queries.limit_readings(0))
     while page := source.page_after(place, _PAGE):
         place = page[-1].call.order
         totals = source.running_totals_among(page)

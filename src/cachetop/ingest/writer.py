@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 from cachetop.domain.calls.records import Call, SessionNames
 from cachetop.domain.calls.same_call import may_recur
 from cachetop.domain.calls.sources import Reading, Source, key_of_spool_file
+from cachetop.domain.calls.subscription import LimitReading
 from cachetop.domain.calls.text_keys import Texts
 from cachetop.domain.prompts.limits import LONGEST_ID, shortened
 from cachetop.domain.prompts.prompt import key_of
@@ -72,6 +73,11 @@ class Writer:
 
         return self._in_transaction((), write)[1]
 
+    def add_limits(self, readings: Sequence[LimitReading]) -> None:
+        """For those that come from no log."""
+        with self._store.writing():
+            self._store.save_limits(readings)
+
     def reload_sources(self) -> None:
         self.sources = self._store.sources.all()
 
@@ -125,6 +131,7 @@ class Writer:
         store.sources.save([(source, after.get(key)) for key, source in (last | spool_files).items()])
         texts = {key: text for reading in fresh for key, text in reading.texts.items()}
         self._save_names([names for reading in fresh for names in reading.sessions], texts)
+        store.save_limits([limit for reading in fresh for limit in reading.limits])
         return fresh
 
     def _is_next(self, reading: Reading, stored: Mapping[str, Source], spool_files: dict[str, Source]) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec import Raw
+
 from cachetop.collectors.apis.base import Json
 from cachetop.collectors.formats.agents.claude_code.lines import Attachment, ContentBlock, Line, Message, ToolInput
 from cachetop.collectors.formats.agents.common.activity import (
@@ -15,8 +17,14 @@ from cachetop.collectors.formats.agents.common.activity import (
     text_key,
     tool_name,
 )
+from cachetop.collectors.formats.agents.common.names import note_ending, note_first_prompt
 from cachetop.collectors.formats.common.base import Context, folder_name
+from cachetop.collectors.times import parse_time
+from cachetop.domain.calls.records import SessionNames
+from cachetop.domain.prompts.jsontext import ANY, decode
 
+RECAP = "away_summary"
+"""The line of a call that reads the whole conversation a few minutes after its user has left."""
 _HEAD_BYTES = 300
 _SMALLEST_ATTACHMENT = 200
 _NOT_TEXT = re.compile(rb'(?s)\[.{0,300}?"type": ?"(?:(tool_reference)|image|document)"')
@@ -46,12 +54,16 @@ def note_line(line: Line, thread: Json, context: Context) -> None:
                 if type(block) is ContentBlock:
                     _note_block(block, line, thread, context)
         elif type(content) is str:
-            _note_text(content, len(content), line, thread, context)
+            _note_text(content, content, line, thread, context)
     elif line.attachment:
         _note_attachment(line.attachment, len(line.rendered), thread)
     elif line.subtype == "compact_boundary":
         note_event(thread, "compacted")
         thread["compacted_at"] = line.timestamp
+        if not line.agent_id:
+            note_ending(context, line.session_id, thread.get("id"), "compacted")
+    elif line.subtype == RECAP and line.session_id:
+        context.sessions.append(SessionNames(session=line.session_id, reread_at=parse_time(line.timestamp)))
     elif event := _SYSTEM_EVENTS.get(line.subtype):
         note_event(thread, event)
     elif line.data and line.data.hook_name == "SessionStart:resume":
@@ -72,6 +84,14 @@ def note_tool_calls(line: Line, message: Message, thread: Json, context: Context
                 note_tool_call(thread, block.id, tool_name(tool, given.file_path, given.command, line.cwd, context))
 
 
+def kind_asked_for(parent: Json, tool_use: object) -> str | None:
+    """The kind of subagent that this tool call started or, with no id, that all the unanswered ones did."""
+    waiting = parent.get("tools", {})
+    calls = [waiting[tool_use]] if isinstance(tool_use, str) and tool_use in waiting else waiting.values()
+    kinds = {name for kind, name, _ in calls if kind == "subagent"}
+    return kinds.pop() if len(kinds) == 1 else None
+
+
 def is_too_few(output_tokens: int, message: Message) -> bool:
     """Whether a count is as small as the one that opens a stream, and too small for what the answer holds."""
     blocks = [block for block in message.content or () if isinstance(block, ContentBlock)]
@@ -87,15 +107,15 @@ def _note_block(block: ContentBlock, line: Line, thread: Json, context: Context)
         note_tool_result(thread, block.tool_use_id, IMAGE_BYTES if found and not found[1] else len(block.content))
     elif block.type == "text":
         head = bytes(memoryview(block.text)[1:_HEAD_BYTES]).decode(errors="ignore")
-        _note_text(head, len(block.text), line, thread, context)
+        _note_text(head, block.text, line, thread, context)
     elif block.type == "image":
         note_addition(thread, "attachment", "image", IMAGE_BYTES)
 
 
-def _note_text(head: str, size: int, line: Line, thread: Json, context: Context) -> None:
+def _note_text(head: str, text: str | Raw, line: Line, thread: Json, context: Context) -> None:
     """Claude Code logs its own remarks as the user's, and only their opening words tell them apart."""
     opening = _OPENING.match(head, 0, _HEAD_BYTES)
-    what = opening and opening.lastgroup
+    what, size = opening and opening.lastgroup, len(text)
     if line.is_compact_summary:
         note_addition(thread, "attachment", "summary of the compacted conversation", size)
     elif opening and what == "skill":
@@ -105,6 +125,7 @@ def _note_text(head: str, size: int, line: Line, thread: Json, context: Context)
         note_event(thread, "slash_command")
         if opening["command"] == "clear":
             note_event(thread, "cleared")
+            note_ending(context, line.session_id, thread.get("id"), "cleared")
         elif opening["command"] in ("exit", "quit"):
             note_event(thread, "resumed")
     elif what == "interrupt":
@@ -118,6 +139,8 @@ def _note_text(head: str, size: int, line: Line, thread: Json, context: Context)
         if what == "plan":
             note_event(thread, "cleared")
         note_prompt(thread, size)
+        if "prompted" not in thread and not line.agent_id:
+            note_first_prompt(thread, context, line.session_id, text if isinstance(text, str) else decode(ANY, text))
 
 
 def _note_attachment(attachment: Attachment, rendered_size: int, thread: Json) -> None:

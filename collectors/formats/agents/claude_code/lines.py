@@ -6,6 +6,7 @@ from msgspec.json import Decoder
 from cachetop.collectors.apis.anthropic import Bill
 from cachetop.domain.prompts.jsontext import Bytes, decode
 
+NAME = "Claude Code"
 NOTHING = Raw(b"")
 
 
@@ -68,6 +69,10 @@ class Line(Struct, rename="camel", gc=False):
     git_branch: object = None
     message: Message | str | None = None
     data: Progress | None = None
+    parent_tool_use: object = field(name="parentToolUseID", default=None)
+    """On a `progress` line, the tool call that started the subagent."""
+    attribution_agent: object = None
+    """A subagent's kind, in recent versions."""
     attachment: Attachment | None = None
     rendered: Raw = NOTHING
     """An attachment as the model was shown it, in recent versions."""

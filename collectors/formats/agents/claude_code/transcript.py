@@ -13,12 +13,17 @@ from cachetop.collectors.apis.anthropic import Bill, platform_of
 from cachetop.collectors.apis.base import Json, checked, dig, label
 from cachetop.collectors.apis.endpoints import maker_of
 from cachetop.collectors.apis.refusals import with_refusals
-from cachetop.collectors.formats.agents.claude_code.activity import is_too_few, note_line, note_tool_calls
-from cachetop.collectors.formats.agents.claude_code.lines import LINE, Attachment, Line, Message, content_size
+from cachetop.collectors.formats.agents.claude_code.activity import (
+    is_too_few,
+    kind_asked_for,
+    note_line,
+    note_tool_calls,
+)
+from cachetop.collectors.formats.agents.claude_code.lines import LINE, NAME, Attachment, Line, Message, content_size
 from cachetop.collectors.formats.agents.common.activity import details_of, note_event
 from cachetop.collectors.formats.agents.common.calls import agent_call
 from cachetop.collectors.formats.agents.common.folders import config_folder, folders_in, object_in, repository_of
-from cachetop.collectors.formats.agents.common.names import name_session, release_label
+from cachetop.collectors.formats.agents.common.names import name_session, note_ending, release_label
 from cachetop.collectors.formats.common.base import (
     FAULTS_OF_READERS,
     Context,
@@ -33,7 +38,6 @@ from cachetop.collectors.times import earlier_time, parse_time
 from cachetop.domain.calls.records import NO_DETAILS, Call, Details, SessionNames, Usage
 from cachetop.domain.prompts.jsontext import Bytes, decode
 
-NAME = "Claude Code"
 NOT_REBUILT = "some requests could not be rebuilt from Claude Code's api-request lines, so their misses have no diff"
 OTHER_DIALECT = "assistant lines with token counts outside `message.usage` are not counted"
 
@@ -140,6 +144,8 @@ def _note_session(line: Line, memory: Json, context: Context) -> None:
     if line.type == "cost-state":
         if thread := memory["threads"].get(line.session_id):
             note_event(thread, "resumed")
+            if "compacted_at" not in thread:
+                note_ending(context, line.session_id, thread.get("id"), "closed")
     elif line.session_id and (title := label(line.custom_title or line.ai_title)):
         if line.custom_title:
             memory["renamed"] = line.session_id
@@ -160,7 +166,7 @@ def _project(cwd: str, path: str) -> str | None:
 def _relayed(outer: Line, inner: Line, agent: str) -> Line:
     """A subagent's line inside a `progress` line. It names no parent, so that is the agent's last line."""
     inner.session_id, inner.agent_id, inner.version = outer.session_id, agent, outer.version
-    inner.cwd = outer.cwd
+    inner.cwd, inner.parent_tool_use = outer.cwd, outer.parent_tool_use
     inner.timestamp = inner.timestamp or outer.timestamp
     inner.uuid = inner.parent_uuid = agent
     return inner
@@ -188,6 +194,8 @@ def _read_answer(
     usage, details = bill.total(), bill.details(message.diagnostics, message.context_management)
     if message.stop_reason == "refusal":
         details = with_refusals(details, usage, message.stop_reason, message.stop_details, None)
+    elif message.stop_reason == "end_turn" and (line.agent_id or line.streamed_agent):
+        details = replace(details, finished=True)
     thread = memory["threads"][name]
     is_repeat = message.id is not None and message.id == thread.get("id")
     if not is_repeat:
@@ -257,8 +265,8 @@ def _begin_answer(line: Line, thread: Json, memory: Json, context: Context) -> N
         del thread["compacted_at"]
     thread["marks"] = None if "compacted_at" in thread else thread.pop("pending", None)
     thread["written"] = 0
-    if line.agent_id:
-        if "id" not in thread and (kind := _kind_of_subagent(line.agent_id, context.path)):
+    if line.agent_id or line.streamed_agent:
+        if "id" not in thread and (kind := _kind_of_subagent(line, memory, context.path)):
             thread["kind"] = kind
     elif line.session_id and thread.get("branch") != (checksum := crc32(repr(line.git_branch).encode())):
         thread["branch"] = checksum
@@ -285,11 +293,13 @@ def _read_side_call(line: Line, attachment: Attachment, thread: Json, memory: Js
     return [call]
 
 
-def _kind_of_subagent(agent: str, path: str) -> str | None:
-    """Such as `Explore`, from the file beside the subagent's own transcript."""
-    if not path.endswith(f"agent-{agent}.jsonl"):
-        return None
-    return label(object_in(Path(path).with_suffix(".meta.json"), _LARGEST_META_FILE).get("agentType"))
+def _kind_of_subagent(line: Line, memory: Json, path: str) -> str | None:
+    """Such as `Explore`: from the file beside its own transcript, from its line, or from its parent's tool call."""
+    has_own_file = path.endswith(f"agent-{line.agent_id}.jsonl")
+    meta = object_in(Path(path).with_suffix(".meta.json"), _LARGEST_META_FILE) if has_own_file else {}
+    parent = memory["threads"].get(line.session_id or line.streamed_session, {})
+    named = label(meta.get("agentType") or line.attribution_agent)
+    return named or kind_asked_for(parent, line.parent_tool_use or line.streamed_agent)
 
 
 def _add_request(call: Call, request_id: str, context: Context) -> None:

@@ -157,6 +157,8 @@ class Details(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     """The kind or id of the subagent."""
     side_call: bool = False
     """A title, a summary or a router's question, which is no turn of the conversation."""
+    finished: bool = False
+    """It is a subagent's final answer, so nothing will read its prefix again."""
     framework: str | None = None
     """The import name of the library that built the request, such as `langchain` or `pydantic_ai`."""
 
@@ -181,8 +183,12 @@ class Details(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
 NO_DETAILS = Details()
 
 
+Ending = Literal["compacted", "cleared", "closed"]
+"""Why a conversation's cached context is of no more use. A closed session may still be resumed."""
+
+
 class SessionNames(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
-    """What an agent calls one of its sessions. A later reading fills in or replaces what an earlier one gave."""
+    """What an agent's log says of a session. A later reading fills in or replaces what an earlier one gave."""
 
     session: str
     title: str | None = None
@@ -191,6 +197,13 @@ class SessionNames(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=Fal
     """Text, as the title is."""
     parent: str | None = None
     """The session that started this one as a subagent."""
+    first_prompt: str | None = None
+    """It becomes the title of a session that has none."""
+    ending: Ending | None = None
+    ended_after: str | None = None
+    """The id of the last call before the `ending`. A later turn puts the ending in the past."""
+    reread_at: float | None = None
+    """When the agent last sent the conversation again in a call that it logs no bill for, such as a recap."""
 
 
 class Call(Struct, kw_only=True, array_like=True, gc=False):

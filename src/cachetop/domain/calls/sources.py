@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from cachetop.domain.calls.records import Call, SessionNames
+from cachetop.domain.calls.subscription import LimitReading
 from cachetop.domain.calls.text_keys import Texts
 
 MAX_SKIPS_KEPT = 20
@@ -64,6 +65,7 @@ class Reading(Struct, kw_only=True):
     skips: list[Skip] = []
     """Those of this stretch, for warnings."""
     sessions: list[SessionNames] = []
+    limits: list[LimitReading] = []
     texts: Texts = {}
     """Those that its calls and its source's cursor refer to, or later ones will."""
     origin: Literal["file", "pipe", "body"] = "file"

@@ -39,5 +39,5 @@ def keys_of_text(call: Call) -> set[int]:
 
 
 def without_title(names: SessionNames) -> SessionNames:
-    """Without the title and the branch, which someone wrote."""
-    return replace(names, title=None, branch=None)
+    """Without the title, the first prompt and the branch, which someone wrote."""
+    return replace(names, title=None, first_prompt=None, branch=None)

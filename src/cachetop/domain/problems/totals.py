@@ -60,6 +60,11 @@ class Totals(Struct, frozen=True):
         return self.requests - self.unpriced
 
     @property
+    def waste_rate(self) -> float | None:
+        """The share of the spend that misses wasted."""
+        return self.wasted / self.spend if self.spend and self.wasted is not None else None
+
+    @property
     def hit_ratio(self) -> float | None:
         return self.read / self.reported_prompt if self.reported_prompt else None
 

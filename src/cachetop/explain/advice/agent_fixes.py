@@ -4,7 +4,7 @@ from cachetop.domain.calls.verdict import REASONING_PATH, ROUTING_PATH, TTL_PATH
 from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.explain.advice import server_fixes
 from cachetop.explain.advice.agent_changes import edited_source, server_changes
-from cachetop.explain.advice.callers import agent_one_hour
+from cachetop.explain.advice.callers import ttl_setting
 from cachetop.explain.advice.case import Case, setting_of
 from cachetop.explain.advice.not_yours import NotYours
 from cachetop.explain.wording import span
@@ -130,7 +130,7 @@ def expired(case: Case, finding: Finding) -> str:
     idle = f"The session sat idle for {span(gap)}" if gap else "The session sat idle"
     lasts = f", and its cache lasts {span(case.ttl)}" if case.ttl else ", and its cache was gone by then"
     advice = f"{idle}{lasts}. Before a long break, compact or finish the session, so that less is written again."
-    setting = agent_one_hour(case.call)
+    setting = ttl_setting(case.call)
     if setting and case.rules.longest_ttl == ONE_HOUR and case.ttl != ONE_HOUR and gap and gap < ONE_HOUR:
         return f"{advice} {case.agent} asks for a 1h TTL with {setting}; `cachetop whatif` prices that."
     return advice

@@ -1,6 +1,7 @@
 """Shares each request's bill among the parts of the context that it carried."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -40,7 +41,7 @@ class Tally:
     only when it leaves. A request then costs time only for what it did not read.
     """
 
-    def __init__(self, accounts: dict[PartName, Account]) -> None:
+    def __init__(self, accounts: defaultdict[PartName, Account]) -> None:
         self._accounts = accounts
         self._stretches: list[_Stretch] = []
         self._requests = 0
@@ -55,7 +56,7 @@ class Tally:
     def add(self, parts: Iterable[tuple[PartName, int]], *, estimated: bool) -> None:
         """Appends stretches to the context."""
         for part, tokens in parts:
-            account = self._accounts.setdefault(part, Account())
+            account = self._accounts[part]
             if not account.tokens:
                 account.carried_since = self._requests
             account.tokens += tokens
@@ -75,8 +76,15 @@ class Tally:
             if tokens and not account.tokens:
                 account.requests += self._requests - account.carried_since
 
-    def charge(self, usage: Usage, cost: Cost) -> None:
-        """Bills one request that carried the whole context. Its first tokens were read, then written, then uncached."""
+    def unsettled(self) -> Iterator[tuple[PartName, float]]:
+        """What the stretches that are still in the context owe for their reads."""
+        return ((each.part, each.tokens * (self._read_price - each.read_price_before)) for each in self._stretches)
+
+    def charge(self, usage: Usage, cost: Cost) -> float:
+        """Bills one request that carried the whole context. Its first tokens were read, then written, then uncached.
+
+        Returns the dollars that it shared out.
+        """
         self._requests += 1
         read_rate = cost.read / usage.read if usage.read else 0.0
         self._read_price += read_rate
@@ -90,6 +98,7 @@ class Tally:
             uncached = max(0, end - max(start, usage.cached))
             self._accounts[part].usd += written * (write_rate - read_rate) + uncached * (input_rate - read_rate)
             end = start
+        return usage.read * read_rate + usage.write * write_rate + usage.uncached * input_rate
 
 
 def shared_out(tokens: int, weights: list[tuple[PartName, int]]) -> list[tuple[PartName, int]]:

@@ -1,15 +1,18 @@
 """All that `cachetop whatif` prices: each service's plan, and every single change."""
 
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from msgspec import Struct
 
 from cachetop.changes.breakpoints import NO_CACHING, Mark, SetTtl
 from cachetop.changes.places import PREVIOUS_TURN
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.advice.callers import agent_of
+from cachetop.explain.advice.callers import agent_of, ttl_setting
+from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.savings import replays
+from cachetop.explain.savings.agent_plans import AgentReplay, agent_replays
 from cachetop.explain.savings.hit_ratio import hit_ratio
 from cachetop.explain.savings.plans import ESTIMATE, Plan, plan_of
 from cachetop.explain.savings.predictions import leave_it
@@ -17,6 +20,7 @@ from cachetop.explain.savings.service_replay import ServiceReplay
 from cachetop.explain.wording import UNKNOWN, capitalised, plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
+from cachetop.whatif.habits.plan import Habit
 from cachetop.whatif.options.menu import Option
 from cachetop.whatif.options.payback import Payback, payback
 from cachetop.whatif.simulator.replay import Calibration, Replay, Service
@@ -25,6 +29,9 @@ from cachetop.whatif.simulator.requests import Effect
 MOST_REPLAYED = 200_000
 _NO_TEXT = "Your database role may not read prompt text, so fixes that change text are estimated and not replayed."
 _PARTIAL = "Most of the lost tokens would still not be read: something else breaks the same prefix."
+
+Relevance = Literal["own", "in_agents_plan", "out_of_reach"]
+"""Whether a change stands by itself, is weighed better by its agent's plan, or is none that its user could make."""
 
 
 class PricedChange(Struct, frozen=True, kw_only=True):
@@ -43,11 +50,15 @@ class PricedChange(Struct, frozen=True, kw_only=True):
     """None for a problem that has stopped, or with too little traffic to say."""
     is_planned: bool
     """It is one of the steps of its service's plan."""
+    agent: str | None = None
+    """Set for a habit, which holds in all of that agent's projects."""
+    relevance: Relevance = "own"
 
 
 class ServiceFacts(Struct, frozen=True):
     requests: int
-    payback: Payback
+    payback: Payback | None
+    """None for a coding agent, whose user cannot choose whether to cache."""
 
 
 class Forecast(Struct, frozen=True, kw_only=True):
@@ -75,6 +86,11 @@ class Forecast(Struct, frozen=True, kw_only=True):
         return hit_ratio(self.baseline, *(plan.effect for plan in self.plans))
 
     @property
+    def is_all_agents(self) -> bool:
+        """Then nothing but a TTL rests on the model of the cache, and its plan has a caveat of its own."""
+        return all(facts.payback is None for facts in self.services.values()) and not self.automatic_saving
+
+    @property
     def distrust(self) -> str | None:
         """A warning where the unchanged replay is too far from the bills."""
         if self.calibration.is_trusted:
@@ -95,12 +111,15 @@ def forecast(queries: Queries, chosen: Filter) -> Forecast:
     problems = find_problems(queries, chosen, located=False, patterns=False)
     services = [ServiceReplay(queries, chosen, window, replay, name, problems) for name in replay.services]
     priced = (_priced(each, option, baseline) for each in services for option in each.menu.all())
-    changes, plans = list(filter(None, priced)), filter(None, map(plan_of, services))
+    changes, plans = list(filter(None, priced)), list(filter(None, map(plan_of, services)))
+    for agent in agent_replays(queries, replay, left_out={plan.service for plan in plans}):
+        plans += filter(None, [plan := agent.plan(window)])
+        changes += (_priced_habit(agent, habit, plan, baseline) for habit in agent.habits)
     cut = [f"Only the latest {MOST_REPLAYED:,} requests were changed; the rest count as billed."]
     return Forecast(
         baseline=baseline,
         calibration=replay.calibration,
-        services={name: ServiceFacts(len(each.requests), payback(each)) for name, each in replay.services.items()},
+        services={name: _facts(each) for name, each in replay.services.items()},
         plans=sorted(plans, key=lambda plan: -plan.saving),
         changes=sorted(changes, key=lambda change: round(-change.saving, 9)),
         notes=[*(cut if window.is_cut else ()), *_left_out(replay), *(() if queries.can_read_text else (_NO_TEXT,))],
@@ -112,19 +131,52 @@ def _priced(replay: ServiceReplay, option: Option, baseline: Totals) -> PricedCh
     advice, service = replay.advice(option), replay.service
     if advice.whose == "provider":
         return None
-    words = None if agent_of(service.requests[-1].call) else leave_it(replay, option)
+    is_agent = agent_of(service.requests[-1].call) is not None
+    words = None if is_agent else leave_it(replay, option)
+    remark = "" if is_agent and not option.fault else _remark(option, service)
     return PricedChange(
         change=option.name,
         service=replay.name,
         path=option.fault.path if option.fault else _last_fixed_block(option, service),
         title=f"fix: {advice.label}" if option.fault else advice.label,
-        advice=words or " ".join(filter(None, (advice.fix, _remark(option, service)))),
+        advice=words or " ".join(filter(None, (advice.fix, remark))),
         hit_ratio=hit_ratio(baseline, option.effect),
         spend=(baseline.spend or 0.0) - option.saving,
         saving=option.saving,
         usd_per_month=replay.monthly(option, option.saving, len(service.requests)),
         is_planned=any(step.option.change == option.change for step in replay.steps),
+        relevance=_relevance(replay, option, advice) if is_agent else "own",
     )
+
+
+def _relevance(replay: ServiceReplay, option: Option, advice: Diagnosis) -> Relevance:
+    """For a coding agent's service."""
+    if option.fault:
+        return "own" if advice.whose == "yours" else "out_of_reach"
+    if isinstance(option.change, SetTtl) and ttl_setting(replay.service.requests[-1].call, option.change.ttl):
+        return "in_agents_plan"
+    return "own" if replay.can_apply and option.name not in ("keep_warm", "no_cache") else "out_of_reach"
+
+
+def _priced_habit(agent: AgentReplay, habit: Habit, plan: Plan | None, baseline: Totals) -> PricedChange:
+    advice, saving = agent.advice(habit), habit.outcome.saving
+    return PricedChange(
+        change=habit.name,
+        service=agent.service,
+        agent=agent.name,
+        path=None,
+        title=advice.label,
+        advice=advice.fix,
+        hit_ratio=hit_ratio(baseline, habit.outcome.effect),
+        spend=(baseline.spend or 0.0) - saving,
+        saving=saving,
+        usd_per_month=agent.monthly(saving),
+        is_planned=plan is not None and any(step.change == habit.name for step in plan.steps),
+    )
+
+
+def _facts(service: Service) -> ServiceFacts:
+    return ServiceFacts(len(service.requests), None if agent_of(service.requests[-1].call) else payback(service))
 
 
 def _remark(option: Option, service: Service) -> str:
@@ -148,6 +200,7 @@ def _last_fixed_block(option: Option, service: Service) -> str | None:
 
 def _left_out(replay: Replay) -> Iterator[str]:
     requests = [request for service in replay.services.values() for request in service.requests]
+    requests = [request for request in requests if not request.call.details.agent]  # Their users place no breakpoint.
     tunable = [request for request in requests if request.is_tunable]
     if replay.unpriced:
         names = _some(model or UNKNOWN for model in replay.unpriced)

@@ -4,8 +4,7 @@ from msgspec.structs import replace
 
 from cachetop.changes.breakpoints import TTL_NAMES, Mark, SetTtl
 from cachetop.domain.calls.records import Call
-from cachetop.domain.prompts.rules import ONE_HOUR
-from cachetop.explain.advice.callers import agent_of, agent_one_hour
+from cachetop.explain.advice.callers import agent_of, ttl_setting
 from cachetop.explain.advice.case import Case, load_case
 from cachetop.explain.advice.causes import label
 from cachetop.explain.advice.describing import describe, describe_caching
@@ -57,9 +56,9 @@ def _example_for(change: Mark | SetTtl | KeepWarm, service: Service) -> Call:
 
 def _for_its_caller(change: Mark | SetTtl | KeepWarm, call: Call) -> str:
     """The words name the API's fields. An agent has other means, or none."""
-    words, agent, setting = describe_caching(change, call), agent_of(call), agent_one_hour(call)
+    words, agent = describe_caching(change, call), agent_of(call)
     if not agent or change == Mark(()):
         return words
-    if setting and isinstance(change, SetTtl):
-        return f"{words} {agent} asks for it with {setting}." if change.ttl == ONE_HOUR else words
+    if isinstance(change, SetTtl) and (setting := ttl_setting(call, change.ttl)):
+        return f"Give {agent} {setting}."
     return f"{words} {agent} builds the requests, and has no setting for this."

@@ -38,9 +38,11 @@ class PlanStep(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True):
-    """The best changes for one service. Every figure is an estimate, and its strings may hold logged text."""
+    """The best changes for one service or agent. Every figure is an estimate, and its strings may hold logged text."""
 
     service: str | None
+    """For an agent's plan, its project if it has only one."""
+    agent: str | None = None
     steps: list[PlanStep]
     requests: int
     spend: float
@@ -53,6 +55,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     caveat: str
     saved: ServicePlan | None
     """Its automatic steps, if it has any."""
+
+    @property
+    def name(self) -> str | None:
+        return self.agent or self.service
 
     @property
     def saving(self) -> float:

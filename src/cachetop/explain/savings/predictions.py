@@ -9,7 +9,7 @@ from cachetop.changes.breakpoints import TTL_NAMES, Mark, SetTtl
 from cachetop.domain.calls.verdict import Finding
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.domain.prompts.rules import ONE_HOUR
-from cachetop.explain.advice.callers import agent_one_hour
+from cachetop.explain.advice.callers import ttl_setting
 from cachetop.explain.advice.case import Case, load_case
 from cachetop.explain.advice.causes import ENTRIES
 from cachetop.explain.advice.diagnosis import diagnose
@@ -121,7 +121,7 @@ def predict_fix(queries: Queries, chosen: Filter, key: ProblemKey) -> Prediction
 def _may_act(case: Case, key: ProblemKey) -> bool:
     """All that an agent's user can change about the requests is their TTL, and not with every agent."""
     if case.agent:
-        return key.cause == "ttl_expired" and case.ttl != ONE_HOUR and bool(agent_one_hour(case.call))
+        return key.cause == "ttl_expired" and case.ttl != ONE_HOUR and bool(ttl_setting(case.call))
     return (diagnosis := diagnose(case)) is not None and diagnosis.whose != "provider"
 
 

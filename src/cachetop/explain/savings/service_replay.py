@@ -6,8 +6,7 @@ from functools import cached_property
 from cachetop.changes.breakpoints import Mark
 from cachetop.domain.calls.verdict import TTL_PATH
 from cachetop.domain.problems.problem import Problem
-from cachetop.domain.prompts.rules import ONE_HOUR
-from cachetop.explain.advice.callers import agent_of, agent_one_hour
+from cachetop.explain.advice.callers import agent_of, ttl_setting
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.savings import replays
 from cachetop.explain.savings.option_advice import advice_for
@@ -101,9 +100,8 @@ class ServiceReplay:
         is_gemini = call.provider in ("google", "vertex") and "gemini" in (call.model or "")
         if not agent_of(call):
             return Freedom(ttls, can_apply=not is_gemini, left_out=left_out)
-        if agent_one_hour(call):
-            only_ttl = Freedom(ttls, can_edit_code=False, can_apply=False, has_only_a_ttl=True)
-            return only_ttl if ONE_HOUR in ttls else None
+        if ttl_setting(call):
+            return None  # Its own settings make its plan.
         is_recorded = call.prompt is not None and not call.details.reshaped and not is_gemini
         return Freedom(ttls, can_edit_code=False, left_out=left_out) if is_recorded else None
 

@@ -110,7 +110,20 @@ CREATE INDEX calls_paused ON calls (model, position) WHERE idle >= 60 AND ttl IS
 UPDATE notes SET value = 5 WHERE name = 'format'
 """
 
-MIGRATIONS = {2: _FIRST_TABLES, 3: _WITNESSES_AND_UNCOUNTED_TOKENS, 4: _TEXT_IN_ONE_PLACE, 5: _PAUSES_BY_MODEL}
+# A subscription's limits are one person's, so a shared history has no table for them.
+_AGENTS_TURNS = """
+ALTER TABLE calls ADD turn_kind TEXT;
+UPDATE calls SET turn_kind = 'after_compaction' WHERE strpos(facts, '"compacted":true') > 0;
+UPDATE calls SET turn_kind = 'side_call' WHERE strpos(facts, '"side_call":true') > 0;
+CREATE INDEX calls_of_agents ON calls (position) WHERE agent IS NOT NULL;
+CREATE INDEX calls_compacted ON calls (position) WHERE turn_kind = 'after_compaction';
+ALTER TABLE session_names ADD ending TEXT, ADD ended_after TEXT, ADD reread_at float8;
+UPDATE notes SET value = 6 WHERE name = 'format'
+""".replace("TEXT", 'text COLLATE "C"')
+
+MIGRATIONS = {
+    2: _FIRST_TABLES, 3: _WITNESSES_AND_UNCOUNTED_TOKENS, 4: _TEXT_IN_ONE_PLACE, 5: _PAUSES_BY_MODEL, 6: _AGENTS_TURNS,
+}  # fmt: skip
 """Each script, by the format that it leads to."""
 
 

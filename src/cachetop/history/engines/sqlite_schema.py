@@ -116,6 +116,21 @@ ALTER TABLE sources ADD saved INTEGER
 
 _FIFTH_TABLES = "CREATE INDEX calls_paused ON calls (model, position) WHERE idle >= 60 AND ttl IS NULL"
 
+_SIXTH_TABLES = """
+ALTER TABLE calls ADD turn_kind TEXT;
+UPDATE calls SET turn_kind = 'after_compaction' WHERE instr(facts, '"compacted":true');
+UPDATE calls SET turn_kind = 'side_call' WHERE instr(facts, '"side_call":true');
+CREATE INDEX calls_of_agents ON calls (position) WHERE agent IS NOT NULL;
+CREATE INDEX calls_compacted ON calls (position) WHERE turn_kind = 'after_compaction';
+ALTER TABLE session_names ADD ending TEXT;
+ALTER TABLE session_names ADD ended_after TEXT;
+ALTER TABLE session_names ADD reread_at REAL;
+CREATE TABLE limits (
+    resets_at INTEGER, agent TEXT, pool TEXT, seconds INTEGER, used_percent REAL, ts REAL,
+    PRIMARY KEY (resets_at, agent, pool, seconds, used_percent)
+) WITHOUT ROWID
+"""
+
 
 def _run(db: Database, script: str) -> None:
     for statement in script.split(";"):
@@ -145,6 +160,11 @@ def text_in_one_place(db: Database) -> None:
 @migrations()
 def pauses_by_model(db: Database) -> None:
     _run(db, _FIFTH_TABLES)
+
+
+@migrations()
+def agents_turns_and_limits(db: Database) -> None:
+    _run(db, _SIXTH_TABLES)
 
 
 def migrate(connection: sqlite3.Connection, engine: Engine) -> None:

@@ -29,8 +29,8 @@ class Conditions:
         chosen = self._chosen
         is_bleed = chosen.problem and chosen.problem.cause == TENANT_BLEED
         is_collector_unsummed = chosen.collector is not None and not self._engine.is_shared
-        by_call = chosen.session or is_bleed or is_collector_unsummed or chosen.without or len(self.labels) > 1
-        return not by_call and self._unsummed is not None
+        by_call = chosen.session or chosen.of_agents or chosen.without or len(self.labels) > 1
+        return not (by_call or is_bleed or is_collector_unsummed) and self._unsummed is not None
 
     def over_calls(self, start: int | None = None, end: int | None = None) -> Sql:
         """Within these positions, or by default the filter's own."""
@@ -40,6 +40,8 @@ class Conditions:
         if chosen.session:
             exact = self._engine.value("SELECT 1 FROM calls WHERE session = ? LIMIT 1", (chosen.session,))
             parts.append(Sql("session = ?", (chosen.session,)) if exact else starting_with("session", chosen.session))
+        if chosen.of_agents:
+            parts.append(Sql("agent IS NOT NULL"))
         parts += [has_label(*label) for label in self.labels]
         if chosen.without:
             has_it = has_label(*chosen.without)
@@ -61,7 +63,7 @@ class Conditions:
                 summed = f"SELECT 1 FROM rollups WHERE label = '' AND span = {DAY_MICROS} AND {holding.text} LIMIT 1"
                 if not self._engine.value(summed, holding.values):
                     return all_of(self._among_unsummed(), where), "NOT INDEXED"
-        return where, ""
+        return where, "INDEXED BY calls_of_agents" if self._chosen.of_agents else ""
 
     def over_rollups(self, label: str | None, span: int, start: int, end: int) -> Sql:
         """Over the rows of the filter's label if it has one, else of `label`, else of none."""

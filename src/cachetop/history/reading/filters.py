@@ -30,6 +30,8 @@ class Filter(Struct, frozen=True, kw_only=True):
     text: str | None = None
     """Words that must each appear among a request's names, outcome, cause and path."""
     misses: bool = False
+    of_agents: bool = False
+    """Only the requests of coding agents."""
     problem: ProblemKey | None = None
     collector: int | None = None
     """Only what this collector stored."""

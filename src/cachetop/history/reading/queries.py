@@ -7,8 +7,8 @@ from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.sources import Source
 from cachetop.domain.matching.index import DEPTH, Earlier
 from cachetop.history.engine import Sql, all_of
+from cachetop.history.reading.agent_sessions import AgentSessions
 from cachetop.history.reading.filters import Filter
-from cachetop.history.reading.listings import Listings
 from cachetop.history.reading.results import JudgedCall
 from cachetop.history.reading.summaries import Summaries
 from cachetop.history.tables.calls import Calls
@@ -28,7 +28,7 @@ class Past(NamedTuple):
     earlier: Earlier
 
 
-class Queries(Summaries, Listings):
+class Queries(Summaries, AgentSessions):
     """Reads only, for one thread at a time. Every method may raise `CachetopError`."""
 
     @property

@@ -7,6 +7,7 @@ from cachetop.domain.calls.uncounted import Gap
 from cachetop.domain.calls.verdict import Cause, Kind, Outcome, Trigger
 from cachetop.domain.problems.problem import ProblemKey
 from cachetop.domain.problems.totals import Totals
+from cachetop.history.tables.call_rows import TurnKind
 from cachetop.history.tables.calls import labels_in
 
 Route = tuple[str, str | None]
@@ -87,6 +88,7 @@ class JudgedCall(Struct, frozen=True):
     subagent: str | None = None
     summed_calls: int | None = None
     labels_json: str | None = None
+    turn_kind: TurnKind | None = None
 
     @property
     def known_prompt(self) -> int | None:

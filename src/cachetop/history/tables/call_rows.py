@@ -3,11 +3,16 @@
 The fields with defaults are set afterwards, since a call with over 15 keywords takes twice as long.
 """
 
+from typing import Literal
+
 from msgspec import Struct
 
 from cachetop.domain.calls.records import Provider
 from cachetop.domain.calls.uncounted import Gap
 from cachetop.domain.calls.verdict import Cause, Kind, Outcome, Trigger
+
+TurnKind = Literal["side_call", "final_answer", "after_compaction", "after_clearing"]
+"""What sets a call apart from the other turns of its session. A final answer is a subagent's."""
 
 
 class FactRow(Struct, gc=False):
@@ -45,6 +50,7 @@ class CallRow(FactRow, gc=False):
     ends: int | None = None
     sums: str | None = None
     trace: str | None = None
+    turn_kind: TurnKind | None = None
 
 
 class VerdictRow(Struct, gc=False):

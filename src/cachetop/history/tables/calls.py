@@ -11,8 +11,9 @@ from cachetop.domain.calls.same_call import moments_of, places_key
 from cachetop.domain.calls.summing import sums_of, trace_of
 from cachetop.domain.calls.text_keys import has_text
 from cachetop.domain.calls.witness import Witness
-from cachetop.history.engine import Engine, Sql, Values, many
-from cachetop.history.tables.call_rows import CallRow, FactRow
+from cachetop.domain.pricing.prices import Cost
+from cachetop.history.engine import Engine, Sql, Values, columns_of, many
+from cachetop.history.tables.call_rows import CallRow, FactRow, TurnKind
 from cachetop.history.tables.prompts import PromptHead, Prompts
 
 _NO_BILL = Usage(split=True)
@@ -111,9 +112,22 @@ class Calls:
         rows = self._engine.select(FactRow, f"calls WHERE {condition.text} {ending}", condition.values)
         return [self._held.get(row.seq) or self._read(row) for row in rows]
 
-    def _read(self, row: FactRow) -> Stored:
+    def with_dollars(self, condition: Sql, counted: Sql) -> list[tuple[Call, Cost | None, bool]]:
+        """In order of start, each with its stored cost and whether it meets `counted`."""
+        columns = f"{', '.join(columns_of(FactRow))}, usd_uncached, usd_read, usd_write, usd_output, ({counted.text})"
+        query = f"SELECT {columns} FROM calls WHERE {condition.text} ORDER BY position, tie, seq"
+        return [
+            (self._call(FactRow(*row[:-5]))[0], None if row[-5] is None else Cost(*row[-5:-1]), bool(row[-1]))
+            for row in self._engine.rows(query, counted.values + condition.values)
+        ]
+
+    def _call(self, row: FactRow) -> tuple[Call, Facts]:
         call, facts = call_of(row)
         call.prompt = self.prompts.load(facts.prompt) if facts.prompt else None
+        return call, facts
+
+    def _read(self, row: FactRow) -> Stored:
+        call, facts = self._call(row)
         stored = self._held[row.seq] = Stored(seq=row.seq, call=call, body=facts.body, collector=row.collector)
         return stored
 
@@ -140,11 +154,18 @@ def row_of(stored: Stored, head: PromptHead | None, text_times: tuple[int, int])
     )  # fmt: skip
     row.agent, row.subagent, row.summed_calls = details.agent, details.subagent, details.summed_calls
     row.sums, row.trace, row.awaits = sums_of(call), trace_of(call), head.continues if head else None
+    row.turn_kind = _turn_kind(details)
     if call.usage:
         row.uncached, row.read, row.write, row.output = usage.uncached, usage.read, usage.write, usage.output
     if has_text(call):
         row.text_since, row.text_until = text_times
     return row
+
+
+def _turn_kind(details: Details) -> TurnKind | None:
+    if details.side_call or details.finished:
+        return "side_call" if details.side_call else "final_answer"
+    return "after_compaction" if details.compacted else "after_clearing" if details.cleared else None
 
 
 def call_of(row: FactRow) -> tuple[Call, Facts]:

@@ -9,6 +9,7 @@ from cachetop.domain.prompts.params import hidden_keys
 from cachetop.history.engine import Engine, many
 from cachetop.history.tables import erasing, rollups
 from cachetop.history.tables.calls import FACTS, Facts
+from cachetop.history.tables.limits import drop_limits
 from cachetop.history.tables.notes import PRUNINGS, add_to_note
 from cachetop.history.tables.session_names import WRITTEN
 from cachetop.history.tables.texts import Texts
@@ -75,6 +76,7 @@ class Retention:
             engine.change("DELETE FROM links WHERE key IN INTEGERS(?)", (many(unused),))
             in_use = "SELECT 1 FROM calls WHERE calls.session = session_names.session"
             engine.change(f"DELETE FROM session_names WHERE NOT EXISTS ({in_use})")
+            drop_limits(engine, before)
             rollups.rebuild(engine)
             self._drop_unused_text()
         return requests

@@ -24,10 +24,10 @@ def is_for(change: Mark | SetTtl, request: Request) -> bool:
 
 
 def with_breakpoints(service: Service, change: Mark | SetTtl) -> Service:
-    return service.sending(_edited(change, each) if is_for(change, each) else each for each in service.requests)
+    return service.sending(edited_request(change, each) if is_for(change, each) else each for each in service.requests)
 
 
-def _edited(change: Mark | SetTtl, request: Request) -> Request:
+def edited_request(change: Mark | SetTtl, request: Request) -> Request:
     if request.prompt and request.has_places:
         asked = change.edit(request.prompt.blocks, own_breakpoints(request))
         if asked is None:

@@ -30,8 +30,6 @@ class Freedom(NamedTuple):
     can_edit_code: bool = True
     can_apply: bool = True
     """cachetop can edit its requests."""
-    has_only_a_ttl: bool = False
-    """It has a setting for the longest of `ttls`, and for nothing else."""
     left_out: Collection[ProblemKey] = ()
     """Problems that have stopped, or that are someone else's."""
 
@@ -168,9 +166,7 @@ class _Search:
         return self._replays.saving((*fixes, *self._caching(fixes)))
 
     def _best_caching(self, before: Changes, may_give_up: bool = True, ttls: Sequence[int] = ()) -> Changes:
-        ttls = ttls or self._freedom.ttls
-        change: Change | None = SetTtl(ttls[-1]) if self._freedom.has_only_a_ttl else None
-        change = change or best_caching(self._replays.after(before), ttls, may_give_up=may_give_up)
+        change = best_caching(self._replays.after(before), ttls or self._freedom.ttls, may_give_up=may_give_up)
         return (change,) if change and self._adds(before, (change,)) > self._worthwhile else ()
 
     def _adds(self, before: Changes, more: Changes) -> float:

@@ -83,7 +83,7 @@ class Replay:
         """`traffic` is each call, its verdict and the id that it was judged against, in order of start."""
         self.unpriced: Counter[str | None] = Counter()
         """Requests left out, by model."""
-        self.unreported = 0
+        self.unreported, self.prices = 0, prices
         requests, tree = self._priced(traffic, prices), Tree()
         link_bodies(requests, tree)
         link_counts(requests)

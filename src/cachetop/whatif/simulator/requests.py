@@ -1,7 +1,7 @@
 """A recorded call, reduced to what decides its bill: prefixes, breakpoints, tokens and a start time."""
 
 from collections.abc import Sequence
-from operator import sub
+from operator import add, sub
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -78,6 +78,9 @@ class Effect(Struct, frozen=True, gc=False):
     read: int = 0
     write: int = 0
     prompt: int = 0
+
+    def __add__(self, other: "Effect") -> "Effect":
+        return Effect(*map(add, astuple(self), astuple(other)))
 
     def __sub__(self, other: "Effect") -> "Effect":
         return Effect(*map(sub, astuple(self), astuple(other)))

@@ -1,0 +1,79 @@
+"""What the history shows of compacting: how large the next prompt is, and where it thrashes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+
+from cachetop.domain.calls.records import Call
+from cachetop.domain.causes.loss import prefix_usage, tokens_through
+from cachetop.domain.pricing.compacting import SUMMARY_TOKENS, THRASHING_RUN, THRASHING_TURNS, Restart, typical
+from cachetop.explain.advice.callers import agent_named
+from cachetop.explain.wording import plural, short_count
+from cachetop.history.reading.filters import Filter
+from cachetop.history.reading.queries import Queries
+from cachetop.history.reading.results import JudgedCall
+
+LEARNT_FROM = 5
+"""Compactions. A median of so few follows a project whose starting context has changed."""
+_SEARCHED = 200
+_BYTES_A_TOKEN = 4
+
+
+def opening_of(first: Call) -> Restart:
+    """What a session starts with, from its first turn and without what its user said in that."""
+    usage, details, bare = prefix_usage(first), first.details, agent_named(first.details.agent).bare_start
+    if bare and (details.resumed or details.compacted):  # That turn held a history.
+        return Restart(bare, 0)
+    if first.prompt and first.prompt.blocks and not details.additions:
+        tokens = tokens_through(first, first.prompt, len(first.prompt.tools) + len(first.prompt.system))
+    else:
+        said = sum(each.size for each in details.additions if each.kind == "user") // _BYTES_A_TOKEN
+        tokens = max(usage.prompt - said, min(usage.prompt, usage.read or bare or 0))
+    head = min(tokens, usage.read or bare or tokens)
+    return Restart(head, tokens - head)
+
+
+def past_compactions(queries: Queries) -> list[JudgedCall]:
+    """The turn after each of the latest, whatever the filters."""
+    return queries.after_compactions(Filter(), _SEARCHED)
+
+
+def after_compacting(past: Sequence[JudgedCall], turn: Call, opening: Restart) -> Restart:
+    """The next prompt if this turn's session were compacted: as after its user's nearest compactions, if any."""
+    agent = turn.details.agent
+    alike = [each for each in past if each.agent == agent and (agent or each.service == turn.service)]
+    alike.sort(key=lambda each: (each.session != turn.session, each.service != turn.service))
+    if nearest := alike[:LEARNT_FROM]:
+        return typical([Restart(each.read or 0, each.prompt - (each.read or 0)) for each in nearest])
+    return Restart(opening.read, max(agent_named(agent).written_after_compacting, opening.written + SUMMARY_TOKENS))
+
+
+def thrashing(queries: Queries, chosen: Filter) -> list[list[JudgedCall]]:
+    """Each run of compactions that followed each other within a few turns, by the turns after them."""
+    by_session: defaultdict[str, list[JudgedCall]] = defaultdict(list)
+    for turn in reversed(queries.after_compactions(chosen, _SEARCHED)):
+        if turn.session and turn.agent:
+            by_session[turn.session].append(turn)
+    return [run for turns in by_session.values() if len(turns) >= THRASHING_RUN for run in _runs(queries, turns)]
+
+
+def _runs(queries: Queries, turns: Sequence[JudgedCall]) -> Iterator[list[JudgedCall]]:
+    for is_short, group in groupby(pairwise(turns), lambda pair: queries.turns_between(*pair) <= THRASHING_TURNS):
+        if is_short and len(pairs := list(group)) + 1 >= THRASHING_RUN:
+            yield [pairs[0][0], *(later for _, later in pairs)]
+
+
+def thrashing_warning(queries: Queries, chosen: Filter) -> str | None:
+    """Names the latest such session, and what to change."""
+    if not (runs := thrashing(queries, chosen)):
+        return None
+    run = max(runs, key=lambda run: run[-1].position)
+    last, others = run[-1], len({each[0].session for each in runs}) - 1
+    setting = agent_named(last.agent).compact_setting
+    raise_it = f"raise or remove {setting.format('N')}" if setting else "let it compact later"
+    also = f" and {plural(others, 'other')}" if others else ""
+    turns = plural(queries.turns_between(run[0], last) + 1, "turn")
+    return (
+        f"Compaction thrashes in session {(last.session or '')[:8]}{also}: {last.agent} compacted {len(run)} times in "
+        f"{turns}, and {short_count(last.prompt)} tokens remained. Make the starting context smaller, or {raise_it}."
+    )
