@@ -15,7 +15,7 @@ from cachetop.explain.wording import printable
 from cachetop.settings import database_path, home, load_settings
 
 if TYPE_CHECKING:
-    from cachetop.history.reading.results import JudgedCall
+    from cachetop.explain.compactions import PastCompaction
 
 GRACE_SECONDS = 15
 """A TTL is a minimum, and entries have been seen to outlive it by a few seconds."""
@@ -65,7 +65,7 @@ def _priced(standing: Standing, path: Path, limit: float, now: float) -> str | N
     return "\n".join(map(printable, hold_reason(carry_on(outlook), turn, now - standing.last_use)))
 
 
-def _past_compactions() -> "list[JudgedCall]":
+def _past_compactions() -> "list[PastCompaction]":
     """Nothing where the history cannot be read at once."""
     from cachetop.explain.compactions import past_compactions
     from cachetop.history.opening import History

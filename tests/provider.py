@@ -32,12 +32,14 @@ class Model(NamedTuple):
 
 MODELS = {
     "claude-fable-5-2": Model(8, 0.20, 40, 512),
+    "claude-opus-5-6": Model(4, 0.20, 20, 512),
     "claude-opus-5-5": Model(4, 0.20, 20, 512),
     "claude-opus-5": Model(5, 0.50, 25, 512),
     "claude-opus-4-8": Model(5, 0.50, 25, 1024),
     "claude-opus-4-7": Model(5, 0.50, 25, 2048),
     "claude-opus-4-6": Model(5, 0.50, 25, 4096),
     "claude-opus-4-5": Model(5, 0.50, 25, 4096),
+    "claude-sonnet-5-6": Model(2, 0.10, 10, 512),
     "claude-sonnet-5-5": Model(2, 0.10, 10, 512),
     "claude-sonnet-5": Model(2, 0.20, 10, 1024),
     "claude-sonnet-4-6": Model(3, 0.30, 15, 1024),
@@ -85,6 +87,14 @@ class Provider:
                 reply = {"role": "assistant", "content": REPLY}
                 self._threads[response["id"]] = json.dumps({**body, "messages": [*body["messages"], reply]})
             return response
+
+    def bill_sizes(self, model: str, blocks: list[tuple[object, int]], ttls: dict[int, str], now: float) -> dict:
+        """The prompt's usage, for blocks that are only a name and a size. `ttls` has the markers, by block."""
+        prefixes, key, tokens = [], model, 0
+        for at, (name, size) in enumerate(blocks):
+            key, tokens = hash((key, name, size)), tokens + size
+            prefixes.append(Prefix(key, tokens, "text", ttls.get(at)))
+        return self._use_cache(prefixes, MODELS[model].minimum, now, 0)
 
     def exchange(self, body: dict, now: float, ttft: float = 0.0, **extra) -> dict:
         """An exchange-log line. `extra` adds fields such as `service`; `scope` is also billed."""

@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.agents.record import PROGRAMS
-
-REPOSITORY = Path(__file__).parents[2]
+from tests.agents.record import PROGRAMS, REPOSITORY
 
 
 class Recording(NamedTuple):

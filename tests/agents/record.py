@@ -7,19 +7,24 @@ FOLDER/bills.json.
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from cachetop.explain.advice.callers import agent_named
 from tests.agents.script import DELEGATE, NOTES, READ, WAIT
 from tests.agents.server import Vendors, serve
 
 PROGRAMS = "TEST_AGENTS"
 """The variable that names the folder into which `.ci/agents` installed them."""
+REPOSITORY = Path(__file__).parents[2]
+_TIMESTAMP = re.compile(r'"timestamp":"([\d-]{10}T[\d:]{8})')
 KEY = "dummy-key-for-loopback"
 CLAUDE_MODELS = ("claude-sonnet-4-6", "claude-opus-4-8")
 
@@ -53,6 +58,19 @@ UPGRADE_STEPS = (
     Step("tool", f"Please {READ}.", upgraded=True),
     Step("fork", "Go on.", options=("--fork",), upgraded=True),
 )
+_LONG = "This is a long prompt. " * 5400
+PLUGIN_STEPS = (
+    Step("validate", "", options=("validate", str(REPOSITORY / "plugin"))),
+    Step("marketplace", "", options=("marketplace", "add", str(REPOSITORY))),
+    Step("install", "", options=("install", "cachetop@cachetop")),
+    Step("first", _LONG, continues=False, switched=True),
+    *(Step(name, _LONG if name == "warm" else "Go on.", switched=True) for name in ("warm", "held", "again")),
+    Step("skill", "/cachetop:costs", switched=True),
+)
+ADVISED_STEPS = (
+    Step("subagents", f"Please {DELEGATE}.", continues=False, switched=True),
+    *(Step(name, _LONG, switched=True) for name in ("long", "longer")),
+)
 # pi warms a prompt only where that is worth five cents.
 WARMING_STEPS = (Step("first", f"Please {WAIT}. " + "This is a long opening. " * 4000, continues=False),)
 
@@ -66,6 +84,33 @@ def claude(step, url, home):
     variables = {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
     command = ["claude", "-p", step.text, "--model", CLAUDE_MODELS[step.switched], "--allowedTools", "Read,Agent"]
     return command + ["-c"] * step.continues, variables
+
+
+def claude_with_the_plugin(step, url, home):
+    """Nobody waits two hours, so before the step `held` the transcript is made that much older."""
+    command, variables = claude(step, url, home)
+    variables["PATH"] = f"{os.environ[PROGRAMS]}/node_modules/.bin:{Path(sys.executable).parent}:/usr/bin:/bin"
+    if step.name == "validate":
+        _write(home / ".claude" / "settings.json", {"promptCacheTtl": "1h"})
+    for transcript in home.glob(".claude/projects/*/*.jsonl") if step.name == "held" else ():
+        transcript.write_text(_TIMESTAMP.sub(_two_hours_earlier, transcript.read_text()))
+    return command if step.text else ["claude", "plugin"], variables
+
+
+def _two_hours_earlier(found):
+    return f'"timestamp":"{datetime.fromisoformat(found[1]) - timedelta(hours=2):%Y-%m-%dT%H:%M:%S}'
+
+
+def claude_as_advised(step, url, home):
+    """Its settings are cut from the words of the plan."""
+    agent = agent_named("Claude Code")
+    plain = (agent.compact_setting.format(min(agent.windows)), agent.ttls[3600], agent.subagent_ttls[3600])
+    settings, variables = (
+        json.loads("{" + ", ".join(re.findall('`("[^`]*)`', words)) + "}")
+        for words in (" ".join(plain), agent.subagent_setting.format(agent.subagent_models[0]))
+    )
+    _write(home / ".claude" / "settings.json", settings | {"env": variables})
+    return claude(step, url, home)
 
 
 def codex(step, url, home):
@@ -177,6 +222,8 @@ SCENARIOS = {
     "claude": Scenario(claude),
     "claude-effort": Scenario(claude, EFFORT_STEPS),
     "claude-compact": Scenario(claude, COMPACT_STEPS),
+    "claude-plugin": Scenario(claude_with_the_plugin, PLUGIN_STEPS),
+    "claude-advised": Scenario(claude_as_advised, ADVISED_STEPS),
     "claude-telemetry": Scenario(claude_with_telemetry, STEPS[:2]),
     "codex": Scenario(codex),
     "codex-telemetry": Scenario(codex_with_telemetry, STEPS[:2]),

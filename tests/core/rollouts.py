@@ -17,6 +17,10 @@ class Rollout:
         stamp = datetime.fromtimestamp(self.now, UTC).isoformat()
         self.lines.append({"timestamp": stamp, "type": kind, "payload": payload})
 
+    def wait(self, seconds):
+        self.now += seconds
+        return self
+
     def ask(self):
         self._add("turn_context", turn_id=f"turn-{len(self.lines)}", model=self.model)
         self._add("event_msg", type="user_message", message="Go on.")

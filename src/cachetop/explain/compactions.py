@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.causes.loss import prefix_usage, tokens_through
@@ -15,8 +16,17 @@ from cachetop.history.reading.results import JudgedCall
 
 LEARNT_FROM = 5
 """Compactions. A median of so few follows a project whose starting context has changed."""
-_SEARCHED = 200
+MOST_SHIFT = 0.5
+"""Of what an earlier compaction wrote. A log that begins in the middle of a session misstates its opening by more."""
+_SEARCHED, _REMEMBERED = 200, 50
 _BYTES_A_TOKEN = 4
+
+
+class PastCompaction(NamedTuple):
+    after: JudgedCall
+    """The turn that followed it."""
+    opening: int | None
+    """The tokens that its session started with."""
 
 
 def opening_of(first: Call) -> Restart:
@@ -29,23 +39,35 @@ def opening_of(first: Call) -> Restart:
     else:
         said = sum(each.size for each in details.additions if each.kind == "user") // _BYTES_A_TOKEN
         tokens = max(usage.prompt - said, min(usage.prompt, usage.read or bare or 0))
-    head = min(tokens, usage.read or bare or tokens)
+    # What the agent sends by itself is the same in every session, though a first turn may find it cold.
+    head = min(tokens, max(usage.read, bare or 0) or tokens)
     return Restart(head, tokens - head)
 
 
-def past_compactions(queries: Queries) -> list[JudgedCall]:
-    """The turn after each of the latest, whatever the filters."""
-    return queries.after_compactions(Filter(), _SEARCHED)
+def past_compactions(queries: Queries) -> list[PastCompaction]:
+    """The latest, whatever the filters."""
+    turns = queries.after_compactions(Filter(), _REMEMBERED)
+    firsts = {session: queries.first_turn(session) for session in {turn.session for turn in turns} if session}
+    openings = {session: opening_of(first).tokens for session, first in firsts.items() if first}
+    return [PastCompaction(turn, openings.get(turn.session or "")) for turn in turns]
 
 
-def after_compacting(past: Sequence[JudgedCall], turn: Call, opening: Restart) -> Restart:
+def after_compacting(past: Sequence[PastCompaction], turn: Call, opening: Restart) -> Restart:
     """The next prompt if this turn's session were compacted: as after its user's nearest compactions, if any."""
     agent = turn.details.agent
-    alike = [each for each in past if each.agent == agent and (agent or each.service == turn.service)]
-    alike.sort(key=lambda each: (each.session != turn.session, each.service != turn.service))
+    alike = [each for each in past if each.after.agent == agent and (agent or each.after.service == turn.service)]
+    alike.sort(key=lambda each: (each.after.session != turn.session, each.after.service != turn.service))
     if nearest := alike[:LEARNT_FROM]:
-        return typical([Restart(each.read or 0, each.prompt - (each.read or 0)) for each in nearest])
+        return typical([_with_this_opening(each, opening) for each in nearest])
     return Restart(opening.read, max(agent_named(agent).written_after_compacting, opening.written + SUMMARY_TOKENS))
+
+
+def _with_this_opening(past: PastCompaction, opening: Restart) -> Restart:
+    """A session sends its opening again after compacting, so one that starts with more also restarts with more."""
+    read = past.after.read or 0
+    written = past.after.prompt - read
+    most, more = round(written * MOST_SHIFT), opening.tokens - (past.opening or opening.tokens)
+    return Restart(read, written + max(-most, min(most, more)))
 
 
 def thrashing(queries: Queries, chosen: Filter) -> list[list[JudgedCall]]:

@@ -71,7 +71,6 @@ _AGENTS = {
         r"You are (?:Codex|[^.\n]{0,80} running in the Codex CLI)",
         instruction_files=("AGENTS.md", "AGENTS.override.md"),
         bare_start=12_000,
-        written_after_compacting=11_000,
         compact_command="/compact",
         clear_command="/new",
         compact_setting="`model_auto_compact_token_limit = {}` in its config.toml",

@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 from statistics import median_low
 
 from msgspec.structs import replace
 
 from cachetop.changes.breakpoints import TTL_NAMES
+from cachetop.domain.calls.records import Call
+from cachetop.domain.pricing.compacting import Restart
 from cachetop.domain.problems.problem import LONGEST_RATE_SECONDS, per_month
 from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.durations import DAY
@@ -20,7 +23,6 @@ from cachetop.explain.savings.starting_context import ASSUMED_SHARE, smaller_sta
 from cachetop.explain.wording import plural, short_count
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
-from cachetop.history.reading.results import JudgedCall
 from cachetop.whatif.habits.bills import AgentTraffic
 from cachetop.whatif.habits.conversations import READ_AGAIN_TOKENS, Conversation
 from cachetop.whatif.habits.plan import Choices, Habit, Ttl, agent_steps, single_habits
@@ -39,20 +41,21 @@ _QUALITY = "It cannot see the effect on the quality of the work."
 class AgentReplay:
     """One agent's requests, in order of start."""
 
-    def __init__(self, name: str, requests: list[Request], replay: Replay, past: Sequence[JudgedCall]) -> None:
+    def __init__(self, name: str, requests: list[Request], replay: Replay, queries: Queries) -> None:
         self.name, self._agent, self._requests = name, agent_named(name), requests
         self._is_trusted = replay.calibration.is_trusted
         projects = {request.call.service for request in requests}
         self.service = projects.pop() if len(projects) == 1 else None
-        threads = _threads(requests)
-        self._start = smaller_start(threads, self._agent.bare_start)
+        threads, past = _threads(requests), past_compactions(queries)
+        openings = [_opening(queries, thread[0].call) for thread in threads]
+        self._start = smaller_start(threads, [opening.tokens for opening in openings], self._agent.bare_start)
         conversations = [
             Conversation(
                 requests=thread,
-                after_compacting=after_compacting(past, thread[0].call, opening_of(thread[0].call)),
+                after_compacting=after_compacting(past, thread[0].call, opening),
                 needless=needless,
             )
-            for thread, needless in zip(threads, self._start.needless, strict=True)
+            for thread, opening, needless in zip(threads, openings, self._start.needless, strict=True)
         ]
         self._traffic = AgentTraffic(conversations, replay.prices)
         restarts = [each.after_compacting for each in conversations if not each.is_subagent]
@@ -120,19 +123,19 @@ class AgentReplay:
 
     def _habit_words(self, habit: Habit) -> tuple[str, str]:
         agent, alone, count = self._agent, habit.alone, habit.outcome.compactions
-        basis = "as yours did" if self._is_learnt else "you have none to go by"
+        basis = "as yours did" if self._is_learnt else "an assumed size"
         leaves = f"The replay assumes that each leaves {short_count(self._restart)} tokens ({basis})"
         assumed = f"{leaves} and that {short_count(READ_AGAIN_TOKENS)} more are read again. {_QUALITY}"
         if alone.compact_at and agent.compact_setting:
             window = next(window for window, size in agent.windows.items() if size == alone.compact_at)
             return f"compact at {short_count(alone.compact_at)} tokens", (
                 f"Give {self.name} {agent.compact_setting.format(window)}. "
-                f"That adds {plural(count, 'compaction')} here. {assumed}"
+                f"By itself, that adds {plural(count, 'compaction')}. {assumed}"
             )
         if size := alone.compact_before_breaks_from:
             return "compact before a long break", (
                 f"Run `{agent.compact_command}` before you leave a context of over {short_count(size)} tokens for an "
-                f"hour or more, if you mean to come back. That makes {plural(count, 'compaction')} here. {assumed}"
+                f"hour or more, if you mean to come back. That would have been {plural(count, 'time')}. {assumed}"
             )
         if alone.subagent_model and agent.subagent_setting:
             return f"subagents on {alone.subagent_model}", (
@@ -144,14 +147,15 @@ class AgentReplay:
     def _start_words(self) -> str:
         agent, start = self._agent, self._start
         cut = short_count(median_low([span.tokens for span in start.needless if span.tokens]))
-        opening = f"A session starts with about {short_count(start.usual)} tokens, which every request reads again."
+        words = [f"A session starts with about {short_count(start.usual)} tokens, which every request reads again."]
         if start.unused_servers:
             servers = ", ".join(f"MCP server `{name}`" for name in start.unused_servers)
-            how = f"Switch each off with {agent.mcp_advice}." if agent.mcp_advice else "Switch each off."
-            unused = f"About {cut} are tools that were never called: {servers}."
-            return f"{opening} {unused} {how} The replay assumes that you will not need them."
+            how = f" with {agent.mcp_advice}" if agent.mcp_advice else ""
+            words.append(f"Switch off what was never called{how}: {servers}.")
+        if not start.is_assumed:
+            return " ".join([*words, f"The replay assumes that you will not need those {cut} tokens."])
         return (
-            f"{opening} {agent.start_advice} The replay assumes that {ASSUMED_SHARE:.0%} of what exceeds "
+            f"{' '.join(words)} {agent.start_advice} The replay assumes that {ASSUMED_SHARE:.0%} of what exceeds "
             f"{short_count(agent.bare_start or 0)} tokens can go, which is about {cut}. {_QUALITY}"
         )
 
@@ -163,9 +167,8 @@ def agent_replays(queries: Queries, replay: Replay, left_out: Collection[str | N
         for request in service.requests if name not in left_out else ():
             if agent := request.call.details.agent:
                 by_agent[agent].append(request)
-    past = past_compactions(queries) if by_agent else []
     for agent, requests in by_agent.items():
-        yield AgentReplay(agent, sorted(requests, key=lambda request: request.call.order), replay, past)
+        yield AgentReplay(agent, sorted(requests, key=attrgetter("start")), replay, queries)
 
 
 def agent_plans(queries: Queries, chosen: Filter) -> list[Plan]:
@@ -185,6 +188,13 @@ def _threads(requests: Sequence[Request]) -> list[list[Request]]:
         if not call.details.side_call and call.details.summed_calls is None:
             threads[call.threads or call.details.subagent].append(request)
     return list(threads.values())
+
+
+def _opening(queries: Queries, call: Call) -> Restart:
+    """Of its session, which may have begun before the replay. A subagent's counts as none."""
+    if call.details.subagent:
+        return Restart(0, 0)
+    return opening_of((call.session and queries.first_turn(call.session)) or call)
 
 
 def _name(change: Habit | Ttl) -> str:

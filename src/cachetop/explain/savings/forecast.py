@@ -10,6 +10,7 @@ from cachetop.changes.places import PREVIOUS_TURN
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.callers import agent_of, ttl_setting
 from cachetop.explain.advice.diagnosis import Diagnosis
+from cachetop.explain.compactions import thrashing_warning
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.savings import replays
 from cachetop.explain.savings.agent_plans import AgentReplay, agent_replays
@@ -115,14 +116,15 @@ def forecast(queries: Queries, chosen: Filter) -> Forecast:
     for agent in agent_replays(queries, replay, left_out={plan.service for plan in plans}):
         plans += filter(None, [plan := agent.plan(window)])
         changes += (_priced_habit(agent, habit, plan, baseline) for habit in agent.habits)
-    cut = [f"Only the latest {MOST_REPLAYED:,} requests were changed; the rest count as billed."]
+    cut = f"Only the latest {MOST_REPLAYED:,} requests were changed; the rest count as billed." * window.is_cut
+    no_text = None if queries.can_read_text else _NO_TEXT
     return Forecast(
         baseline=baseline,
         calibration=replay.calibration,
         services={name: _facts(each) for name, each in replay.services.items()},
         plans=sorted(plans, key=lambda plan: -plan.saving),
         changes=sorted(changes, key=lambda change: round(-change.saving, 9)),
-        notes=[*(cut if window.is_cut else ()), *_left_out(replay), *(() if queries.can_read_text else (_NO_TEXT,))],
+        notes=list(filter(None, (thrashing_warning(queries, chosen), cut, *_left_out(replay), no_text))),
     )
 
 

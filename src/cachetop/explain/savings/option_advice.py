@@ -25,7 +25,7 @@ def advice_for(queries: Queries, service: Service, option: Option) -> Diagnosis:
     if fault is None:
         assert isinstance(change, Mark | SetTtl | KeepWarm)
         title = f"{TTL_NAMES[change.ttl]} TTL" if isinstance(change, SetTtl) else _TITLES[option.name]
-        return Diagnosis(label=title, fix=_for_its_caller(change, _example_for(change, service)))
+        return Diagnosis(label=title, fix=_for_its_caller(change, service))
     case = _case_of(queries, fault.example)
     diagnosis = diagnose(case) if case else None
     name = label(fault.problems[0].cause, fault.problems[0].kind, fault.path)
@@ -54,11 +54,14 @@ def _example_for(change: Mark | SetTtl | KeepWarm, service: Service) -> Call:
     return next(fitting, service.requests[-1]).call
 
 
-def _for_its_caller(change: Mark | SetTtl | KeepWarm, call: Call) -> str:
+def _for_its_caller(change: Mark | SetTtl | KeepWarm, service: Service) -> str:
     """The words name the API's fields. An agent has other means, or none."""
+    call = _example_for(change, service)
     words, agent = describe_caching(change, call), agent_of(call)
     if not agent or change == Mark(()):
         return words
-    if isinstance(change, SetTtl) and (setting := ttl_setting(call, change.ttl)):
-        return f"Give {agent} {setting}."
+    if isinstance(change, SetTtl) and ttl_setting(call, change.ttl):
+        callers = {request.call.details.subagent is None: request.call for request in service.requests}
+        settings = {ttl_setting(each, change.ttl) or "" for each in callers.values()} - {""}
+        return f"Give {agent} {', and '.join(sorted(settings))}."
     return f"{words} {agent} builds the requests, and has no setting for this."

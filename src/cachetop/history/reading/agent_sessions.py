@@ -12,7 +12,7 @@ from cachetop.history.engine import Sql, all_of
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.listings import Listings
 from cachetop.history.reading.results import JudgedCall
-from cachetop.history.tables.calls import Calls
+from cachetop.history.tables.calls import Calls, without_prompts
 from cachetop.history.tables.limits import read_limits
 from cachetop.history.tables.rollups import COUNTED
 
@@ -53,6 +53,11 @@ class AgentSessions(Listings):
         """Subagents and side calls come and go on prefixes of their own, which the user will not return to."""
         where = Sql(f"session = ? AND position < ? AND {_OWN_TURN}", (session, before or Filter().positions[1]))
         return next(iter(self._select(where, f"{_NEWEST} LIMIT 1", "INDEXED BY calls_by_session")), None)
+
+    def first_turn(self, session: str) -> Call | None:
+        """Without its prompt."""
+        own = f"INDEXED BY calls_by_session WHERE session = ? AND {_OWN_TURN} AND output IS NOT NULL"
+        return next(iter(without_prompts(self._engine, f"{own} ORDER BY position LIMIT 1", (session,)).values()), None)
 
     def last_reread(self, turn: JudgedCall, tokens: int) -> float | None:
         """When a side call of the turn's session last read at least so many tokens, on the turn's model."""
