@@ -17,6 +17,7 @@ PICTURES = {
     "labels": ("all", (140, 30), "5 l"),
     "light": ("all", (140, 42), "t"),
     "small": ("all", (80, 24), "n"),
+    "agent": ("agent", (140, 32), ""),
     "sessions": ("agent", (140, 32), "2 down down"),
     "context": ("agent", (140, 32), "2 s x"),
     "side-pane": ("agent", (50, 15), ""),

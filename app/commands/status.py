@@ -14,6 +14,7 @@ from cachetop.app.options import Selection, json_option, selects_traffic
 from cachetop.app.output.lines import json_text, show
 from cachetop.app.traffic import Traffic, glance_at_traffic
 from cachetop.collectors.apis.base import as_object
+from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.subscription import WINDOW_SECONDS, LimitReading, limit_reading
 from cachetop.domain.prompts.rules import LONGEST_LIFE
 from cachetop.errors import HistoryBusy
@@ -63,7 +64,7 @@ def _limits_in(sent: dict[str, Any], now: float) -> list[LimitReading]:
     limits = as_object(sent.get("rate_limits"))
     windows = ((seconds, as_object(limits.get(name))) for name, seconds in WINDOW_SECONDS.items())
     readings = (
-        limit_reading(CLAUDE_CODE, seconds, window.get("resets_at"), window.get("used_percentage"), now)
+        limit_reading(CLAUDE_CODE, seconds, parse_time(window.get("resets_at")), window.get("used_percentage"), now)
         for seconds, window in windows
     )
     return list(filter(None, readings))

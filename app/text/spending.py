@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cachetop.app.output.lines import style
 from cachetop.app.text.tables import fitted, screen_width, wrapped
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.context.all_sessions import GROUPS, RESULTS, Spending, SummedPart, summed
+from cachetop.explain.context.all_sessions import GROUPS, NAMELESS, REPLIES, RESULTS, Spending, SummedPart, summed
 from cachetop.explain.context.tally import PartName
 from cachetop.explain.wording import days_between, dollars, plural, printable, short_count
 
@@ -53,9 +53,9 @@ def outline(found: Spending, detail: Detail) -> list[Row]:
     rows = []
     for group in dearest(summed(found.parts, lambda part: PartName("", part.group)), len(GROUPS)):
         rows.append(row(0, group, group.name))
-        members = [part for part in found.parts if part.group == group.name]
+        members = [part for part in found.parts if part.group == group.name and part.name != NAMELESS]
         if group.name != RESULTS:
-            shown = dearest(members, detail.in_a_group) if members[0].kind != "assistant" else []
+            shown = dearest(members, detail.in_a_group) if group.name != REPLIES else []
             rows += (row(1, part, _PREFIXES.get(part.kind, "") + part.name, _note(part)) for part in shown)
             continue
         for tool in dearest(summed(members, _tool_of), detail.in_a_group):

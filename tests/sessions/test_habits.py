@@ -45,8 +45,8 @@ def test_each_habit_and_the_whole_plan_save_about_what_they_say(tmp_path, seed):
     assert result["baseline"]["spend_usd"] == pytest.approx(before)
     for name in ("compact_earlier", "compact_before_breaks", "smaller_start", "subagent_model"):
         saved = before - work(tmp_path / name, followed([options[name]]), seed=seed)
-        assert options[name]["saving_usd"] == pytest.approx(saved, rel=0.15), name
-    assert plan["spend_usd"] == pytest.approx(work(tmp_path / "after", followed(plan["steps"]), seed=seed), rel=0.06)
+        assert options[name]["saving_usd"] == pytest.approx(saved, rel=0.03), name
+    assert plan["spend_usd"] == pytest.approx(work(tmp_path / "after", followed(plan["steps"]), seed=seed), rel=0.03)
     assert sum(step["saving_usd"] for step in plan["steps"]) == pytest.approx(plan["saving_usd"])
     assert {(step["agent"], step["automatic"]) for step in plan["steps"]} == {("Claude Code", False)}
 

@@ -62,7 +62,9 @@ def test_a_window_that_has_been_reset_is_not_shown():
     assert run_json("report")["limits"] == []
 
 
-@pytest.mark.parametrize("window", [{"used_percent": "x"}, {"window_minutes": -1}, {"resets_at": 1e15}, None, []])
+@pytest.mark.parametrize(
+    "window", [{"used_percent": "x"}, {"window_minutes": -1}, {"resets_at": NOW + 40_000}, None, []]
+)
 def test_odd_limits_cost_no_call(window):
     rollout = at(Rollout(start=NOW - 60).call(), 5)
     limits = rollout.lines[-1]["payload"]["rate_limits"]
@@ -70,6 +72,13 @@ def test_odd_limits_cost_no_call(window):
     saved(a=rollout)
     found = run_json("report")
     assert (found["totals"]["requests"], found["limits"]) == (1, [])
+
+
+def test_limits_may_be_spelled_as_text_or_in_milliseconds():
+    rollout = at(Rollout(start=NOW - 60).call(), "42", RESET * 1000)
+    rollout.lines[-1]["payload"]["rate_limits"]["primary"]["window_minutes"] = 300.0
+    saved(a=rollout)
+    assert [(each["name"], each["used_percent"]) for each in run_json("report")["limits"]] == [("five_hour", 42)]
 
 
 def test_the_rise_is_shared_among_the_sessions_that_led_up_to_it():

@@ -61,7 +61,7 @@ def test_each_mcp_server_is_a_part_of_the_starting_context():
 def test_every_form_of_the_report_has_the_dearest_parts_and_redacts_their_names(days, form):
     assert all(name in output("report", days, *form) for name in ("orders.py", "Explore"))
     redacted = output("report", days, "--redact", *form)
-    assert [name for name in ("Read", "orders.py", "pytest", "tracker") if name in redacted] == ["Read"]
+    assert [name for name in ("Grep", "orders.py", "pytest", "tracker") if name in redacted] == []
 
 
 @pytest.mark.parametrize("form", [(), ("--markdown",), ("--html", "-")])

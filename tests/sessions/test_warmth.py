@@ -73,7 +73,7 @@ def test_status_and_context_go_by_a_compaction_that_has_just_happened():
     found = run_json("status", "--session", "s")
     assert (found["line"], found["at_risk_usd"], found["emptied"]) == ("compacted, nothing at risk", 0, "compacted")
     costs = run_json("context")["carry_on"]
-    assert (costs["now_usd"], costs["compacting_usd"]) == (pytest.approx(18_000 * 0.2e-6 + 25_000 * 8e-6), None)
+    assert (costs["now_usd"], costs["compacting_usd"]) == (pytest.approx(15_000 * 0.2e-6 + 25_000 * 8e-6), None)
 
 
 def test_a_session_that_was_closed_keeps_its_own_countdown():

@@ -13,8 +13,9 @@ from cachetop.collectors.formats.agents.common.calls import agent_call, is_secon
 from cachetop.collectors.formats.agents.common.folders import folders_in, project_name
 from cachetop.collectors.formats.agents.common.names import name_session, note_ending, note_first_prompt, settings_of
 from cachetop.collectors.formats.common.base import COUNTS_UNDERSTOOD, Context, Format, Record, content_id
+from cachetop.collectors.times import parse_time
 from cachetop.domain.calls.records import Call, Details, Reasoning, SessionNames, Usage
-from cachetop.domain.calls.subscription import limit_reading
+from cachetop.domain.calls.subscription import limit_reading, number_in
 from cachetop.domain.calls.witness import Witness
 from cachetop.durations import HOUR, MINUTE
 
@@ -152,9 +153,8 @@ def _note_limits(limits: Json, ts: float | None, state: Json, context: Context) 
     pool = "" if limits.get("limit_id") in (None, "codex") else label(limits.get("limit_name") or limits["limit_id"])
     for name in ("primary", "secondary"):
         window = as_object(limits.get(name))
-        minutes, left = window.get("window_minutes"), window.get("resets_in_seconds")
-        end = ts + left if isinstance(left, int) else window.get("resets_at")
-        seconds = minutes * MINUTE if isinstance(minutes, int) else None
+        seconds = number_in(window.get("window_minutes")) * MINUTE
+        end = parse_time(window.get("resets_at")) or ts + number_in(window.get("resets_in_seconds"))
         reading = limit_reading(NAME, seconds, end, window.get("used_percent"), ts, pool or "")
         if reading and state.get(name) != (seen := [pool, reading.used_percent, reading.resets_at // HOUR]):
             state[name] = seen

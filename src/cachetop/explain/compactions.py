@@ -18,6 +18,8 @@ LEARNT_FROM = 5
 """Compactions. A median of so few follows a project whose starting context has changed."""
 MOST_SHIFT = 0.5
 """Of what an earlier compaction wrote. A log that begins in the middle of a session misstates its opening by more."""
+_MOST_SHARED = 0.75
+"""Of an opening. The rest is in its first message, which no other session has."""
 _SEARCHED, _REMEMBERED = 200, 50
 _BYTES_A_TOKEN = 4
 
@@ -39,9 +41,13 @@ def opening_of(first: Call) -> Restart:
     else:
         said = sum(each.size for each in details.additions if each.kind == "user") // _BYTES_A_TOKEN
         tokens = max(usage.prompt - said, min(usage.prompt, usage.read or bare or 0))
-    # What the agent sends by itself is the same in every session, though a first turn may find it cold.
-    head = min(tokens, max(usage.read, bare or 0) or tokens)
+    head = min(tokens, usage.read or _shared_head(tokens, bare) or tokens)
     return Restart(head, tokens - head)
+
+
+def _shared_head(opening: int, bare: int | None) -> int:
+    """The agent's own tools and system prompt, where no bill has shown their size."""
+    return min(bare or 0, round(opening * _MOST_SHARED))
 
 
 def past_compactions(queries: Queries) -> list[PastCompaction]:
@@ -59,7 +65,9 @@ def after_compacting(past: Sequence[PastCompaction], turn: Call, opening: Restar
     alike.sort(key=lambda each: (each.after.session != turn.session, each.after.service != turn.service))
     if nearest := alike[:LEARNT_FROM]:
         return typical([_with_this_opening(each, opening) for each in nearest])
-    return Restart(opening.read, max(agent_named(agent).written_after_compacting, opening.written + SUMMARY_TOKENS))
+    facts = agent_named(agent)
+    head = max(opening.read, _shared_head(opening.tokens, facts.bare_start))
+    return Restart(head, max(facts.written_after_compacting, opening.tokens - head + SUMMARY_TOKENS))
 
 
 def _with_this_opening(past: PastCompaction, opening: Restart) -> Restart:

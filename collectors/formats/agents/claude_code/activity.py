@@ -74,7 +74,7 @@ def note_tool_calls(line: Line, message: Message, thread: Json, context: Context
     """Remember the tools that an answer calls, so that their results can be named."""
     for block in message.content or ():
         if type(block) is ContentBlock and type(given := block.input) is ToolInput and block.type == "tool_use":
-            tool = str(block.name)
+            tool = str(block.name or "unknown tool")
             if tool in _SUBAGENT_TOOLS:
                 note_tool_call(thread, block.id, (str(given.subagent_type or "general-purpose"), 0), "subagent")
             elif tool == "Skill":

@@ -1,6 +1,8 @@
 """How much of a subscription's limit is used, as an agent reports it."""
 
-from msgspec import Struct
+import math
+
+from msgspec import Struct, ValidationError, convert
 
 from cachetop.durations import DAY, HOUR
 
@@ -25,12 +27,19 @@ class LimitReading(Struct, frozen=True, gc=False):
 
 
 def limit_reading(
-    agent: str, seconds: object, resets_at: object, used_percent: object, ts: float, pool: str = ""
+    agent: str, seconds: float, resets_at: float | None, used_percent: object, ts: float, pool: str = ""
 ) -> LimitReading | None:
-    """None unless the figures are numbers that make sense together."""
-    match seconds, resets_at, used_percent:
-        case int() | float() as length, int() | float() as end, int() | float() as used:
-            # Twice the window allows for a clock that is out, and refuses a time in milliseconds.
-            if 0 < length <= _LONGEST_WINDOW and 0 <= used <= _MOST_PERCENT and 0 < end - ts <= 2 * length:
-                return LimitReading(agent, pool, round(length), round(end), float(used), ts)
+    """None unless the figures make sense together. Twice the window allows for a clock that is out."""
+    used = number_in(used_percent)
+    is_possible = 0 < seconds <= _LONGEST_WINDOW and 0 <= used <= _MOST_PERCENT
+    if is_possible and resets_at and 0 < resets_at - ts <= 2 * seconds:
+        return LimitReading(agent, pool, round(seconds), round(resets_at), used, ts)
     return None
+
+
+def number_in(value: object) -> float:
+    """NaN for what is no number, which then fails every comparison."""
+    try:
+        return convert(value, float, strict=False)
+    except ValidationError:
+        return math.nan

@@ -9,19 +9,23 @@ from itertools import accumulate
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cachetop.domain.calls.text_keys import Texts
 from cachetop.explain.context.ledger import Ledger, names_of_files
 from cachetop.explain.context.tally import PartName
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 
-MOST_IN_A_REPORT = 20_000
-"""Requests, about a month of heavy use. Each has to be read, whereas the rest of a report comes from stored sums."""
+MOST_IN_A_REPORT = 10_000
+"""Requests, about two weeks of heavy use. Each has to be read, whereas the rest of a report comes from stored sums."""
 RESULTS, START, REPLIES, SUBAGENTS, REST = GROUPS = (
     "tool results", "starting context", "replies", "subagents", "prompts and the rest",
 )  # fmt: skip
 _GROUP_OF = {
     "tool_result": RESULTS, "system": START, "tools": START, "mcp": START, "assistant": REPLIES, "subagent": SUBAGENTS,
 }  # fmt: skip
+_NAMED_BY_TEXT = ("tool_result", "mcp", "skill")
+NAMELESS = ""
+"""The name of all of a kind's parts together."""
 _SENT_AT_THE_START = re.compile(r"listing|deferred tools|instructions|\.md$")
 """Agents put their lists of skills and tools, and their user's instruction files, in the first message."""
 
@@ -64,16 +68,14 @@ class Spending(Struct, frozen=True, kw_only=True):
         return None if self.unpriced == self.requests else sum(part.usd for part in self.parts)
 
     def without_text(self) -> "Spending":
-        """With no name of a file, a program, a skill or a server."""
+        """With no name of a tool, a file, a program, a skill or a server."""
         return replace(self, parts=summed(self.parts, _without_text))
 
 
 def _without_text(part: SummedPart) -> PartName:
-    if part.kind == "tool_result":
-        return PartName(part.kind, "MCP tools" if part.name.startswith("mcp__") else part.name.partition(" ")[0])
     is_file = part.kind == "attachment" and part.name.endswith(".md")
-    plain = "instruction files" if is_file else {"mcp": "MCP servers", "skill": "skills"}.get(part.kind)
-    return PartName(part.kind, plain or part.name)
+    name = NAMELESS if part.kind in _NAMED_BY_TEXT else part.name
+    return PartName(part.kind, "instruction files" if is_file else name)
 
 
 def summed(parts: Iterable[SummedPart], name_of: Callable[[SummedPart], PartName]) -> list[SummedPart]:
@@ -92,9 +94,9 @@ def spending(queries: Queries, chosen: Filter, most: int | None = None) -> Spend
     """Of the sessions that have a chosen request or, with `most`, of the latest that hold about so many."""
     sessions, is_cut = _latest_sessions(queries, chosen, most)
     parts: list[SummedPart] = []
-    requests = unpriced = 0
+    requests, unpriced, texts = 0, 0, Texts()
     for calls in queries.session_calls(sessions, chosen):
-        ledger = Ledger(names_of_files(queries, (call for call, _, _ in calls)))
+        ledger = Ledger(names_of_files(queries, (call for call, _, _ in calls), texts))
         for call, cost, is_chosen in calls:
             ledger.add(call, cost, is_counted=is_chosen)
         ledger.close()

@@ -58,9 +58,7 @@ def carry_on(outlook: Outlook, *, is_compacted: bool = False) -> CarryOn:
     fresh = rates.write_for(outlook.ttl) if rules.marked and cached else rates.input
     context = after if is_compacted else Restart(cached, tokens - cached)
     warm, cold = (context.cost(rates, fresh, is_warm=state) for state in (True, False))
-    # What is read after compacting is the head that a new session would read too.
-    head = min(outlook.opening.tokens, max(outlook.opening.read, after.read))
-    opening, command = Restart(head, outlook.opening.tokens - head), agent_named(turn.details.agent).clear_command
+    opening, command = outlook.opening, agent_named(turn.details.agent).clear_command
     can_clear = command and is_worth_compacting(context.tokens, opening)
     compacting = None
     if is_worth_compacting(context.tokens, after):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from cachetop.domain.calls.records import Call, Usage
-from cachetop.domain.calls.text_keys import Texts, keys_of_names
+from cachetop.domain.calls.text_keys import Texts
 from cachetop.domain.causes.loss import prefix_usage
 from cachetop.domain.pricing.prices import Cost
 from cachetop.explain.context.parts import REPLIES, Conversation
@@ -63,8 +63,10 @@ def part_apart(call: Call) -> PartName | None:
     return None if call.usage and call.usage.prompt and details.summed_calls is None else _TOTALS
 
 
-def names_of_files(queries: Queries, calls: Iterable[Call]) -> Texts:
-    return queries.texts({key for call in calls for key in keys_of_names(call.details)})
+def names_of_files(queries: Queries, calls: Iterable[Call], known: Texts) -> Texts:
+    """Adds those that are missing to `known`, and returns that."""
+    known |= queries.texts({each.text for call in calls for each in call.details.additions} - known.keys() - {0})
+    return known
 
 
 def _of_last_pass(cost: Cost, whole: Usage, last: Usage) -> Cost:

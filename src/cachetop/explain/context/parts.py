@@ -13,7 +13,7 @@ from cachetop.domain.prompts.hashed_text import read_hashed
 from cachetop.domain.prompts.jsontext import ANY
 from cachetop.domain.prompts.prompt import SYSTEM, TOOLS, Block, Prompt, shared_blocks
 from cachetop.explain.advice.agent_changes import instruction_file_in, mcp_server_of
-from cachetop.explain.context.tally import PartName, Tally, shared_out
+from cachetop.explain.context.tally import PartName, Tally, shared_out, tokens_in
 
 REPLIES = PartName("assistant", "the model's replies")
 SUMMARY = PartName("summary", "what compacting left")
@@ -36,6 +36,7 @@ class Conversation:
         self.tally, self._text_of_key = tally, text_of_key
         self.latest: Call | None = None
         self._part_of: dict[bytes, PartName] = {}
+        self._names: dict[tuple[str, str, int], PartName] = {}
         self._tool_calls: dict[str, PartName] = {}
 
     def advance(self, call: Call) -> None:
@@ -91,28 +92,29 @@ class Conversation:
 
     def _from_growth(self, call: Call, tokens: int) -> None:
         details, tally = call.details, self.tally
-        added = [(self._name_of(each), max(1, each.size // _BYTES_A_TOKEN)) for each in details.additions]
-        expected = sum(size for _, size in added)
+        added = [(self._name_of(each), each.size // _BYTES_A_TOKEN or 1) for each in details.additions]
         if self.latest is None or details.compacted or details.cleared:
             tally.keep(sum(part.kind in PREAMBLE_KINDS for part, _ in tally.parts()))
             if tally.tokens > tokens:
                 tally.keep(0)
             room = tokens - tally.tokens
             rest = SUMMARY if details.compacted and tally.tokens else _UNKNOWN if tally.tokens else _opening(call)
-            added = shared_out(min(expected, room // 2), added)
-            tally.add([(rest, room - sum(size for _, size in added)), *added], estimated=True)
+            added = shared_out(min(tokens_in(added), room // 2), added)
+            tally.add([(rest, room - tokens_in(added)), *added], estimated=True)
             return
+        reply = prefix_usage(self.latest).output
         if tokens < tally.tokens:
-            self._shrink(max(0, tokens - expected), "tool_result" if "microcompact" in details.events else "assistant")
-        else:
-            added.insert(0, (REPLIES, prefix_usage(self.latest).output))
+            first_kind, reply = "tool_result" if "microcompact" in details.events else "assistant", 0
+            self._shrink(max(0, tokens - tokens_in(added)), first_kind)
         # Where the log gives no true count of the reply, that is what the prompt grew by.
         rest = REPLIES if self.latest.details.placeholder_output else _UNKNOWN
-        tally.add(_explained(tokens - tally.tokens, added, rest), estimated=True)
+        tally.add(_explained(tokens - tally.tokens, reply, added, rest), estimated=True)
 
     def _name_of(self, addition: Addition) -> PartName:
-        text = self._text_of_key(addition.text) if addition.text else None
-        return PartName(addition.kind, f"{addition.name} {text or ''}".strip() or addition.kind)
+        if (part := self._names.get(key := (addition.kind, addition.name, addition.text))) is None:
+            name = f"{addition.name} {self._text_of_key(addition.text) or ''}".strip()
+            part = self._names[key] = PartName(addition.kind, name or addition.kind)
+        return part
 
     def _shrink(self, tokens: int, first_kind: str) -> None:
         """Takes the oldest parts of one kind where they suffice, such as dropped thinking. Else the newest of any."""
@@ -136,16 +138,17 @@ def _opening(call: Call) -> PartName:
     return PartName("system", "system prompt and tools" if is_fresh else "the opening prompt")
 
 
-def _explained(growth: int, added: list[tuple[PartName, int]], remainder: PartName) -> list[tuple[PartName, int]]:
+def _explained(
+    growth: int, reply: int, others: list[tuple[PartName, int]], remainder: PartName
+) -> list[tuple[PartName, int]]:
     """The growth, shared among what was added. What they are too small to account for goes to `remainder`."""
-    if growth <= sum(size for _, size in added):
-        return shared_out(growth, added)
-    replies = [each for each in added if each[0] == REPLIES]
-    others = [each for each in added if each[0] != REPLIES]
-    rest = growth - sum(size for _, size in replies)
-    most = sum(int(size * _BYTES_A_TOKEN * _MOST_TOKENS_A_BYTE) + _FRAMING_TOKENS for _, size in others)
-    explained = rest if rest <= most else sum(size for _, size in others)
-    return [*replies, *shared_out(explained, others), (remainder, rest - explained)]
+    expected, rest = tokens_in(others), growth - reply
+    if rest <= expected:
+        return shared_out(growth, [(REPLIES, reply), *others] if reply else others)
+    most = expected * _BYTES_A_TOKEN * _MOST_TOKENS_A_BYTE + _FRAMING_TOKENS * len(others)
+    if rest <= most:
+        return [(REPLIES, reply), *shared_out(rest, others)]
+    return [(REPLIES, reply), *others, (remainder, rest - expected)]
 
 
 def _fields_of(block: Block) -> dict[str, Any]:

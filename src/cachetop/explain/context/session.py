@@ -83,7 +83,7 @@ def _context(queries: Queries, calls: Sequence[_Billed], now: float, session: st
     calls = _with_own_turns(calls)
     if not (turns := [call for call, _ in calls if not part_apart(call)]):
         return None
-    ledger = Ledger(names_of_files(queries, turns))
+    ledger = Ledger(names_of_files(queries, turns, {}))
     for call, cost in calls:
         ledger.add(call, cost)
     sizes = ledger.close()

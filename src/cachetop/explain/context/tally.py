@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from cachetop.domain.calls.records import Usage
 from cachetop.domain.pricing.prices import Cost
+
+_TOKENS = itemgetter(1)
 
 
 class PartName(NamedTuple):
@@ -28,8 +31,9 @@ class Account(Struct):
     carried_since: int = 0
 
 
-class _Stretch(NamedTuple):
+class _Stretch(Struct, gc=False):
     part: PartName
+    account: Account
     tokens: int
     read_price_before: float
 
@@ -60,17 +64,18 @@ class Tally:
             if not account.tokens:
                 account.carried_since = self._requests
             account.tokens += tokens
-            account.largest = max(account.largest, account.tokens)
+            if account.tokens > account.largest:
+                account.largest = account.tokens
             account.estimated |= estimated
-            self._stretches.append(_Stretch(part, tokens, self._read_price))
+            self._stretches.append(_Stretch(part, account, tokens, self._read_price))
             self.tokens += tokens
 
     def keep(self, count: int) -> None:
         """Takes all but the first `count` stretches out of the context."""
         while len(self._stretches) > count:
-            part, tokens, read_price_before = self._stretches.pop()
-            account = self._accounts[part]
-            account.usd += tokens * (self._read_price - read_price_before)
+            stretch = self._stretches.pop()
+            account, tokens = stretch.account, stretch.tokens
+            account.usd += tokens * (self._read_price - stretch.read_price_before)
             account.tokens -= tokens
             self.tokens -= tokens
             if tokens and not account.tokens:
@@ -86,24 +91,28 @@ class Tally:
         Returns the dollars that it shared out.
         """
         self._requests += 1
-        read_rate = cost.read / usage.read if usage.read else 0.0
+        read, cached, end = usage.read, usage.cached, self.tokens
+        read_rate, write_rate = cost.read / (read or 1), cost.write / (usage.write or 1)
+        input_rate = cost.uncached / (usage.uncached or 1)
         self._read_price += read_rate
-        write_rate, input_rate = cost.write / max(1, usage.write), cost.uncached / max(1, usage.uncached)
-        end = self.tokens
-        for part, tokens, _ in reversed(self._stretches):
-            if end <= usage.read:
+        for stretch in reversed(self._stretches):
+            if end <= read:
                 break
-            start = end - tokens
-            written = max(0, min(end, usage.cached) - max(start, usage.read))
-            uncached = max(0, end - max(start, usage.cached))
-            self._accounts[part].usd += written * (write_rate - read_rate) + uncached * (input_rate - read_rate)
+            start = end - stretch.tokens
+            unread = end - start if start > read else end - read
+            uncached = 0 if end <= cached else end - start if start > cached else end - cached
+            stretch.account.usd += unread * (write_rate - read_rate) + uncached * (input_rate - write_rate)
             end = start
-        return usage.read * read_rate + usage.write * write_rate + usage.uncached * input_rate
+        return read * read_rate + usage.write * write_rate + usage.uncached * input_rate
+
+
+def tokens_in(parts: Iterable[tuple[PartName, int]]) -> int:
+    return sum(map(_TOKENS, parts))
 
 
 def shared_out(tokens: int, weights: list[tuple[PartName, int]]) -> list[tuple[PartName, int]]:
     """Whole numbers in proportion to the weights, which add up to `tokens`."""
-    total, running, given, shares = sum(weight for _, weight in weights) or 1, 0, 0, []
+    total, running, given, shares = tokens_in(weights) or 1, 0, 0, []
     for part, weight in weights:
         running += weight
         share = tokens * running // total - given

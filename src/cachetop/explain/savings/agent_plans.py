@@ -123,7 +123,7 @@ class AgentReplay:
 
     def _habit_words(self, habit: Habit) -> tuple[str, str]:
         agent, alone, count = self._agent, habit.alone, habit.outcome.compactions
-        basis = "as yours did" if self._is_learnt else "an assumed size"
+        basis = "as yours did" if self._is_learnt else "a usual size"
         leaves = f"The replay assumes that each leaves {short_count(self._restart)} tokens ({basis})"
         assumed = f"{leaves} and that {short_count(READ_AGAIN_TOKENS)} more are read again. {_QUALITY}"
         if alone.compact_at and agent.compact_setting:
