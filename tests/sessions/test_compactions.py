@@ -1,13 +1,23 @@
 """What compacting and clearing are predicted to cost, and compaction that thrashes."""
 
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
 from cachetop.domain.pricing.compacting import THRASHING_RUN, THRASHING_TURNS
 from cachetop.explain.compactions import LEARNT_FROM, MOST_SHIFT
+from cachetop.settings import database_path
 from tests.reports.support import run, run_json
 from tests.sessions.transcripts import READ, WRITE_1H, Transcript
+
+_BACK_TO_FORMAT_5 = """
+DROP INDEX calls_of_agents; DROP INDEX calls_compacted; ALTER TABLE calls DROP turn_kind; DROP TABLE limits;
+ALTER TABLE session_names DROP ending; ALTER TABLE session_names DROP ended_after;
+ALTER TABLE session_names DROP reread_at;
+DELETE FROM _sqlite_migrations WHERE name = 'agents_turns_and_limits'; PRAGMA user_version = 5
+"""
 
 
 def session(name, ago, opening=30_000, project="shop"):
@@ -71,3 +81,12 @@ def test_compactions_that_follow_hard_on_each_other_are_flagged(count, turns, th
     assert ("thrashes in session abcdef12: Claude Code compacted 3 times in 21 turns" in warnings) == thrashes
     assert ("autoCompactWindow" in warnings) == thrashes
     assert ["thrashes" in run(*line.split()) for line in ("context", "context --all", "whatif")] == [thrashes] * 3
+
+
+@pytest.mark.slow
+def test_compactions_from_before_the_upgrade_are_learnt_from():
+    compacted("earlier", 9000, 60_000)
+    run("ingest")
+    with closing(sqlite3.connect(database_path())) as db:
+        db.executescript(_BACK_TO_FORMAT_5)
+    assert after_compacting() == costs(20_000, 60_000)

@@ -30,6 +30,12 @@ def test_a_session_with_no_title_goes_by_its_users_first_words(prompt):
     assert titles() == {"s": "Fix the cart"}
 
 
+def test_a_session_that_opens_with_a_skill_goes_by_that():
+    typed = "<command-message>review</command-message>\n<command-name>/review</command-name>\n<command-args>12"
+    Transcript("s", START).say(f"{typed}</command-args>").turn(9000).say("Thanks").turn(100)
+    assert titles() == {"s": "/review 12"}
+
+
 def test_the_agents_own_title_wins_whichever_comes_first():
     Transcript("early", START).raw({"type": "ai-title", "aiTitle": "Cart"}).say("Hello").turn(9000)
     late = Transcript("late", START).say("Hello").turn(9000)

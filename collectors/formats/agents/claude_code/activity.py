@@ -36,6 +36,7 @@ _OPENING = re.compile(
     r"|(?P<output><local-command-|Caveat: The messages below)"
     r"|(?P<notice><task-notification>|<system-reminder>|<teammate-message)"
 )
+_ARGUMENTS = re.compile(r"<command-args>([^<\\]*)")
 _SYSTEM_EVENTS: dict[str | None, Event] = {
     "microcompact_boundary": "microcompact",
     "api_error": "api_error",
@@ -123,6 +124,9 @@ def _note_text(head: str, text: str | Raw, line: Line, thread: Json, context: Co
         note_addition(thread, "skill", "", size, text_key(folder_name(opening["skill"]), context))
     elif opening and what == "command":
         note_event(thread, "slash_command")
+        if head.startswith("<command-message>") and not line.agent_id:  # A skill, which is a prompt of its own.
+            words = found[1] if (found := _ARGUMENTS.search(head, 0, _HEAD_BYTES)) else ""
+            note_first_prompt(thread, context, line.session_id, f"/{opening['command']} {words}")
         if opening["command"] == "clear":
             note_event(thread, "cleared")
             note_ending(context, line.session_id, thread.get("id"), "cleared")

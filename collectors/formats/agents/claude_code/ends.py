@@ -58,7 +58,7 @@ def standing_of(path: Path) -> Standing | None:
                 return None  # A tool is still running, and its result goes out whatever becomes of the prompt.
             latest, last_use = call, max(last_use, call.ts)
         if latest and call and (usage := prefix_usage(call)).write:
-            ttl = ONE_HOUR if usage.write_1h or not usage.split else FIVE_MINUTES
+            ttl = ONE_HOUR if usage.write_1h else FIVE_MINUTES
             return Standing(latest, ttl, max(last_use, _last_reread(path, latest)))
     return None
 
