@@ -81,6 +81,13 @@ def test_limits_may_be_spelled_as_text_or_in_milliseconds():
     assert [(each["name"], each["used_percent"]) for each in run_json("report")["limits"]] == [("five_hour", 42)]
 
 
+def test_a_limit_that_some_models_have_to_themselves_stands_apart_and_its_name_stays_text():
+    rollout = at(Rollout(start=NOW - 60).call(), 42)
+    saved(a=at(rollout.call(), 7, limit_id="other", limit_name="Spark\x1b\0\ud800"))
+    assert [(each["pool"] or "")[:5] for each in run_json("report")["limits"]] == ["", "Spark"]
+    assert "limit 5h 42%, Spark\\x1b" in run("status", "--session", "s1")
+
+
 def test_the_rise_is_shared_among_the_sessions_that_led_up_to_it():
     saved(cart=steady("cart", NOW - 900, (30, 32, 34)), docs=steady("docs", NOW - 600, (34, 38, 40)))
     (limit,) = run_json("report")["limits"]

@@ -1,7 +1,7 @@
 """What an agent's conversations cost with other habits, and then with another TTL."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -57,7 +57,12 @@ class AgentTraffic:
             requests = [request for service in replay.services.values() for request in service.requests]
         requests.sort(key=attrgetter("start"))
         unchanged = effect_of(requests)
-        return lambda ttl, of_subagents: effect_of(_with_ttl(requests, SetTtl(ttl), of_subagents)) - unchanged
+
+        def effect(ttl: int, of_subagents: bool) -> Effect:
+            edited = list(_with_ttl(requests, SetTtl(ttl), of_subagents))
+            return Effect() if all(map(is_, edited, requests)) else effect_of(edited) - unchanged
+
+        return effect
 
     def _outcome_of(self, at: int, habits: Habits) -> Outcome:
         if (at, habits) not in self._outcomes:
