@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from cachetop.domain.pricing.compacting import THRASHING_RUN, THRASHING_TURNS
+from cachetop.domain.pricing.compacting import BREAK_SECONDS, THRASHING_RUN, THRASHING_TURNS
 from cachetop.explain.compactions import LEARNT_FROM, MOST_SHIFT
 from cachetop.settings import database_path
 from tests.reports.support import run, run_json
@@ -81,6 +81,14 @@ def test_compactions_that_follow_hard_on_each_other_are_flagged(count, turns, th
     assert ("thrashes in session abcdef12: Claude Code compacted 3 times in 21 turns" in warnings) == thrashes
     assert ("autoCompactWindow" in warnings) == thrashes
     assert ["thrashes" in run(*line.split()) for line in ("context", "context --all", "whatif")] == [thrashes] * 3
+
+
+@pytest.mark.parametrize(("pause", "thrashes"), [(BREAK_SECONDS - 5, True), (BREAK_SECONDS, False)])
+def test_compacting_before_each_break_is_no_thrashing(pause, thrashes):
+    log = session("s", 20_000)
+    for _ in range(THRASHING_RUN):
+        log.compact().wait(pause).turn(45_000, read=0)
+    assert ("thrashes" in run("context")) == thrashes
 
 
 @pytest.mark.slow

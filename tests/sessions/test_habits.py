@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cachetop.domain.calls.records import Usage
-from cachetop.domain.pricing.compacting import THRASHING_TURNS
-from cachetop.whatif.habits.conversations import BREAK_SECONDS, Span, without
+from cachetop.domain.pricing.compacting import BREAK_SECONDS, THRASHING_TURNS
+from cachetop.whatif.habits.conversations import Span, without
 from tests.core.rollouts import Rollout
 from tests.core.traffic import START, Log, request, tool, turns, write_lines
 from tests.explain.support import answer, flowed, output

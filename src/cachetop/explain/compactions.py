@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 from cachetop.domain.calls.records import Call
 from cachetop.domain.causes.loss import prefix_usage, tokens_through
-from cachetop.domain.pricing.compacting import SUMMARY_TOKENS, THRASHING_RUN, THRASHING_TURNS, Restart, typical
+from cachetop.domain.pricing.compacting import (
+    BREAK_SECONDS,
+    SUMMARY_TOKENS,
+    THRASHING_RUN,
+    THRASHING_TURNS,
+    Restart,
+    typical,
+)
 from cachetop.explain.advice.callers import agent_named
 from cachetop.explain.wording import plural, short_count
 from cachetop.history.reading.filters import Filter
@@ -88,7 +95,12 @@ def thrashing(queries: Queries, chosen: Filter) -> list[list[JudgedCall]]:
 
 
 def _runs(queries: Queries, turns: Sequence[JudgedCall]) -> Iterator[list[JudgedCall]]:
-    for is_short, group in groupby(pairwise(turns), lambda pair: queries.turns_between(*pair) <= THRASHING_TURNS):
+    def follows_hard(pair: tuple[JudgedCall, JudgedCall]) -> bool:
+        """Someone who compacts before each break may do little in between, and that is no fault."""
+        earlier, later = pair
+        return (later.ts or 0) - (earlier.ts or 0) <= BREAK_SECONDS and queries.turns_between(*pair) <= THRASHING_TURNS
+
+    for is_short, group in groupby(pairwise(turns), follows_hard):
         if is_short and len(pairs := list(group)) + 1 >= THRASHING_RUN:
             yield [pairs[0][0], *(later for _, later in pairs)]
 

@@ -6,7 +6,10 @@ from statistics import median
 from msgspec import Struct
 
 from cachetop.domain.pricing.prices import Rates
+from cachetop.domain.prompts.rules import ONE_HOUR
 
+BREAK_SECONDS = ONE_HOUR
+"""A person knows of so long a pause beforehand, and no TTL that an agent offers bridges it."""
 SUMMARY_TOKENS = 4000
 """What a model is taken to write when it compacts. Few logs have that call."""
 THRASHING_TURNS = 10

@@ -8,12 +8,10 @@ from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Usage
 from cachetop.domain.causes.loss import prefix_usage
-from cachetop.domain.pricing.compacting import SUMMARY_TOKENS, Restart
+from cachetop.domain.pricing.compacting import BREAK_SECONDS, SUMMARY_TOKENS, Restart
 from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.whatif.simulator.requests import Request
 
-BREAK_SECONDS = ONE_HOUR
-"""A person knows of so long a pause beforehand, and no TTL that an agent offers bridges it."""
 READ_AGAIN_TOKENS = 10_000
 """An agent opens files again after compacting. In public sessions the next 20 turns grew by about so much more."""
 
