@@ -25,7 +25,9 @@ def line_after(user, text):
 async def test_a_session_has_its_title_project_branch_and_agent_and_its_subagents_below(demo):
     async with using(demo, (160, 40)) as user:
         await user.search("service=billing")
-        assert "Warm  1 prefix" in user.screen, "its subagents have finished"
+        warm = user.screen.partition("─ Warm")[2].partition("─ Requests")[0]
+        assert "3 prefixes" in warm, "one for each session"
+        assert "Explore" not in warm, "a subagent ran a minute ago, but has finished"
         await user.press("2")
         assert all(fact in user.line_with("▌") for fact in ("Fix rounding of tax", "fix/tax-rounding", "Claude Code"))
         assert "↳ Explore (included)" in line_after(user, "▌")
