@@ -36,7 +36,7 @@ KEYS = (
     (DOWN, "held"), ("n", "▌"), (ENTER, "Post-mortem"), (ESCAPE, "Hit ratio"), (HOME, "following"),
     ("2", "Tokens a turn"), ("3", "3 Problems"), ("4", "Time▾"), ("s", "▾Prompt"), ("5", "5 Labels"),
     ("1", "Hit ratio"),
-    ("?", "Help"), ("q", "Hit ratio"), ("w", "24h"), ("W", "24h"), ("p", "paused"), ("p", "cachetop"),
+    ("?", "Help"), ("q", "Hit ratio"), ("w", "cachetop"), ("W", "cachetop"), ("p", "paused"), ("p", "cachetop"),
     ("/", "esc clears"), (ENTER, "▌"), ("t", "cachetop"), ("t", "cachetop"),
 )  # fmt: skip
 """Each key, with what shows that it has been answered."""
