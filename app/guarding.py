@@ -44,10 +44,12 @@ def reason_to_hold(sent: dict[str, Any], now: float) -> str | None:
 
 
 def _is_a_persons(sent: dict[str, Any]) -> bool:
-    """A program on the Agent SDK, or a subagent, has nobody to send the prompt again."""
+    """A script, a program on the Agent SDK or a subagent has nobody to send the prompt again."""
     # The variables may be inherited from an outer session, which says nothing of this one.
-    are_ours = os.environ.get("CLAUDE_CODE_SESSION_ID") == sent.get("session_id")
-    return not (sent.get("agent_id") or (are_ours and os.environ.get("CLAUDE_CODE_ENTRYPOINT") in ("sdk-py", "sdk-ts")))
+    are_ours = os.environ.get("CLAUDE_CODE_SESSION_ID") in (None, sent.get("session_id"))
+    is_a_program = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk-")
+    is_unattended = is_a_program or os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") == "0"
+    return not (sent.get("agent_id") or (are_ours and is_unattended))
 
 
 def _priced(standing: Standing, path: Path, limit: float, now: float) -> str | None:

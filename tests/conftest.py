@@ -25,6 +25,7 @@ def home(tmp_path_factory, monkeypatch):
                 "OPENAI_",
                 "AWS_",
                 "CACHETOP_",
+                "CLAUDE_CODE_",
                 "GEMINI_",
                 "XDG_",
                 "OTEL_",

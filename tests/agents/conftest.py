@@ -31,6 +31,8 @@ def recorded(tmp_path_factory):
     isolated = ["unshare", "--map-root-user", "--net"]
     if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.run([*isolated, "true"]).returncode:
         _missing("the agents run only in a network namespace, which needs Linux, `unshare` and `ip`")
+    if not shutil.which("tmux"):
+        _missing("an agent's own screen is read with `tmux`")
 
     @cache
     def attempt(scenario):

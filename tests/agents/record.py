@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cachetop.explain.advice.callers import agent_named
+from tests.agents.screen import screen_once_it_shows
 from tests.agents.script import DELEGATE, NOTES, READ, WAIT
 from tests.agents.server import Vendors, serve
 
@@ -25,6 +26,7 @@ PROGRAMS = "TEST_AGENTS"
 """The variable that names the folder into which `.ci/agents` installed them."""
 REPOSITORY = Path(__file__).parents[2]
 _TIMESTAMP = re.compile(r'"timestamp":"([\d-]{10}T[\d:]{8})')
+_PROJECT = "shop"
 KEY = "dummy-key-for-loopback"
 CLAUDE_MODELS = ("claude-sonnet-4-6", "claude-opus-4-8")
 
@@ -36,6 +38,8 @@ class Step(NamedTuple):
     switched: bool = False
     options: tuple[str, ...] = ()
     upgraded: bool = False
+    until_shown: str | None = None
+    """The step is a person's, at a terminal, and ends once this is on the screen."""
 
 
 STEPS = (
@@ -64,7 +68,10 @@ PLUGIN_STEPS = (
     Step("marketplace", "", options=("marketplace", "add", str(REPOSITORY))),
     Step("install", "", options=("install", "cachetop@cachetop")),
     Step("first", _LONG, continues=False, switched=True),
-    *(Step(name, _LONG if name == "warm" else "Go on.", switched=True) for name in ("warm", "held", "again")),
+    Step("warm", _LONG, switched=True),
+    Step("script", "Go on.", switched=True),
+    Step("held", "Go on.", switched=True, until_shown="send it again"),
+    Step("again", "Go on.", switched=True, until_shown="The turn is over"),
     Step("skill", "/cachetop:costs", switched=True),
 )
 ADVISED_STEPS = (
@@ -87,13 +94,22 @@ def claude(step, url, home):
 
 
 def claude_with_the_plugin(step, url, home):
-    """Nobody waits two hours, so before the step `held` the transcript is made that much older."""
+    """Nobody waits two hours, so before the steps `script` and `held` the transcript is made that much older."""
     command, variables = claude(step, url, home)
     variables["PATH"] = f"{os.environ[PROGRAMS]}/node_modules/.bin:{Path(sys.executable).parent}:/usr/bin:/bin"
     if step.name == "validate":
         _write(home / ".claude" / "settings.json", {"promptCacheTtl": "1h"})
-    for transcript in home.glob(".claude/projects/*/*.jsonl") if step.name == "held" else ():
+        answers = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY[-20:]]}}
+        trusted = {str(home.with_name(_PROJECT)): {"hasTrustDialogAccepted": True}}
+        _write(home / ".claude.json", answers | {"projects": trusted})
+    transcript = next(home.glob(".claude/projects/*/*.jsonl"), None)
+    if step.name in ("script", "held"):
         transcript.write_text(_TIMESTAMP.sub(_two_hours_earlier, transcript.read_text()))
+    if step.until_shown:
+        command = ["claude", step.text, "--model", CLAUDE_MODELS[step.switched], "--resume", transcript.stem]
+    if step.name == "again":  # The screen has the earlier replies too, so a hook marks the end of the new one.
+        hook = {"type": "command", "command": f"echo '{json.dumps({'systemMessage': step.until_shown})}'"}
+        command += ["--settings", json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}})]
     return command if step.text else ["claude", "plugin"], variables
 
 
@@ -239,11 +255,20 @@ SCENARIOS = {
 }
 
 
+def _output_of(step, command, project, variables):
+    if step.until_shown:
+        return screen_once_it_shows(step.until_shown, command, project, variables)
+    done = subprocess.run(
+        command, cwd=project, env=variables, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, timeout=300, check=True
+    )
+    return done.stdout.decode(errors="replace")
+
+
 def record(scenario, folder):
     if [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl"))]:
         sys.exit("run this under `unshare --map-root-user --net`, so that the agent can reach nothing but loopback")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    home, project = folder / "home", folder / "shop"
+    home, project = folder / "home", folder / _PROJECT
     _write(project / NOTES, "".join(f"Note {number}: nothing to report.\n" for number in range(400)))
     for made in (home, folder / "run", folder / "tmp"):
         made.mkdir()
@@ -263,16 +288,8 @@ def record(scenario, folder):
         for step in scenario.steps:
             command, variables = scenario.command(step, url, home)
             run = [Path(sys.executable).with_name("cachetop"), "run", "--out", folder / "run" / f"{step.name}.jsonl"]
-            done = subprocess.run(
-                [*run, "--", *command, *step.options],
-                cwd=project,
-                env=environment | variables,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                timeout=300,
-                check=True,
-            )
-            _write(folder / "printed" / f"{step.name}.jsonl", done.stdout.decode(errors="replace"))
+            printed = _output_of(step, [*run, "--", *command, *step.options], project, environment | variables)
+            _write(folder / "printed" / f"{step.name}.jsonl", printed)
             for bill in vendors.bills:
                 bill.setdefault("step", step.name)
     _write(folder / "telemetry.jsonl", "".join(f"{json.dumps(export)}\n" for export in vendors.telemetry))

@@ -16,15 +16,19 @@ def printed(recording, step):
 
 def test_the_plugin_holds_a_cold_prompt_once_with_nothing_sent_and_then_lets_it_through(recorded):
     recording = recorded("claude-plugin")
-    assert [bill["step"] for bill in turns_of(recording)] == ["first", "warm", "again", "skill"]
+    assert [bill["step"] for bill in turns_of(recording)] == ["first", "warm", "script", "again", "skill"]
     assert [bill for bill in recording.bills if bill["step"] == "held"] == []
-    warm = next(bill for bill in turns_of(recording) if bill["step"] == "warm")
-    price = (warm["uncached"] + warm["read"] + warm["write"] + warm["output"]) * 10e-6
+    last = next(bill for bill in turns_of(recording) if bill["step"] == "script")
+    price = (last["uncached"] + last["read"] + last["write"] + last["output"]) * 10e-6
     held = printed(recording, "held")
     assert all(
         words in held for words in ("held this prompt once", f"~${price:.2f} on claude-opus-4-8", "/clear first")
     )
-    assert printed(recording, "again").strip() == "Done."
+    assert printed(recording, "again").rpartition("Go on.")[2].count("Done.") == 1
+
+
+def test_a_script_is_not_held_since_nobody_would_send_its_prompt_again(recorded):
+    assert printed(recorded("claude-plugin"), "script").strip() == "Done."
 
 
 def test_the_skill_names_its_own_session_and_only_commands_that_run(recorded):

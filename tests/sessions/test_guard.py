@@ -96,9 +96,15 @@ def test_a_resumed_session_is_held_though_its_file_is_new():
     assert reason(log)
 
 
-def test_a_program_on_the_sdk_is_not_held(monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("SESSION_ATTENDED", "0"), ("ENTRYPOINT", "sdk-cli"), ("ENTRYPOINT", "sdk-py"), ("ENTRYPOINT", "sdk-ts")],
+)
+def test_a_script_or_a_program_on_the_sdk_is_not_held(monkeypatch, name, value):
     log = large()
-    monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", "sdk-py")
+    monkeypatch.setenv(f"CLAUDE_CODE_{name}", value)
+    monkeypatch.delenv("CLAUDE_CODE_SESSION_ID", raising=False)
+    assert reason(log) is None
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "s")
     assert reason(log) is None
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "the session that started this one")
