@@ -19,6 +19,8 @@ from cachetop.settings import environment_labels
 
 _AGO = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*([smhdw])", re.IGNORECASE)
 _SECONDS = {"s": 1, "m": 60, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_TOKENS = re.compile(r"(\d{1,12}|\d{1,3}(?:,\d{3}){1,3}|\d{1,6}\.\d+(?=[km]))([km]?)", re.IGNORECASE)
+_UNITS = {"": 1, "k": 10**3, "m": 10**6}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 _NAMED_FIELDS = ("model", "service", "session")
 
@@ -49,6 +51,14 @@ def moment(typed: str) -> float:
     except (ValueError, OverflowError):
         examples = "today, 2026-12-01, 2026-12-01T09:30Z, 15m, 2h or 7d"
         raise click.BadParameter(f"{text!r} is not a time such as {examples}") from None
+
+
+def token_count(typed: str) -> int:
+    """Such as `32768`, `32,768`, `500k` or `1.5M`."""
+    found = _TOKENS.fullmatch(typed.strip())
+    if not found or (tokens := round(float(found[1].replace(",", "")) * _UNITS[found[2].lower()])) < 1:
+        raise click.BadParameter(f"{typed!r} is not a number of tokens such as 32768, 500k or 1.5M")
+    return tokens
 
 
 def _label(typed: str) -> tuple[str, str]:

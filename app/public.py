@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cachetop.explain.context.all_sessions import Spending
     from cachetop.explain.limits import Rise, Window
     from cachetop.explain.savings.plans import Plan
+    from cachetop.explain.savings.sizing import Sizing
 
 Json = dict[str, object]
 
@@ -24,7 +25,7 @@ RECORD_FIELDS = (
     "id", "ts", "ttft_ms", "provider", "model", "service", "session",
     "uncached_tokens", "read_tokens", "write_tokens", "output_tokens", "spend_usd", "expires_at",
     "outcome", "cause", "kind", "lost_tokens", "wasted_usd", "against", "path", "offset", "estimated", "inferred",
-    "trigger", "labels",
+    "trigger", "labels", "wasted_seconds",
 )  # fmt: skip
 """The columns of `export --csv`, in order."""
 
@@ -32,6 +33,11 @@ RECORD_FIELDS = (
 def usd(amount: float | None) -> float | None:
     """Rounded, so that the order in which a sum was taken does not show."""
     return None if amount is None else round(amount, 9) + 0.0
+
+
+def seconds(estimate: float | None) -> float | None:
+    """To the millisecond."""
+    return None if estimate is None else round(estimate, 3) + 0.0
 
 
 def record_json(record: JudgedCall) -> Json:
@@ -48,6 +54,7 @@ def record_json(record: JudgedCall) -> Json:
         "against": record.against, "path": record.path, "offset": record.offset,
         "estimated": bool(record.estimated), "inferred": bool(record.inferred),
         "trigger": record.trigger if record.outcome == "miss" else None, "labels": record.labels,
+        "wasted_seconds": seconds(record.wasted_seconds) if record.outcome == "miss" else 0.0 if reported else None,
     }  # fmt: skip
 
 
@@ -67,6 +74,7 @@ def totals_json(totals: Totals) -> Json:
         "misses": totals.misses,
         "unpriced_requests": totals.unpriced,
         "unjudged_requests": totals.unjudged,
+        "wasted_seconds": seconds(totals.wasted_seconds),
     }
 
 
@@ -83,6 +91,7 @@ def problem_json(problem: Problem, diagnosis: Diagnosis) -> Json:
         "path": problem.path,
         "misses": problem.totals.requests,
         "wasted_usd": usd(problem.totals.wasted),
+        "wasted_seconds": seconds(problem.totals.wasted_seconds),
         "first_seen": iso_time(problem.totals.first_seen),
         "last_seen": iso_time(problem.totals.last_seen),
         "stopped": problem.stopped,
@@ -139,19 +148,40 @@ def rise_json(rise: "Rise", *, with_titles: bool) -> Json:
 def plan_json(plans: "Sequence[Plan]", baseline: Totals) -> Json:
     """The plans of `whatif` and `report`. Spend and hit ratio are those of all the chosen traffic."""
     saving, automatic = sum(plan.saving for plan in plans), sum(plan.automatic_saving for plan in plans)
+    spared = [plan.spared.seconds for plan in plans if plan.spared and plan.spared.seconds is not None]
     steps = (
         {
-            "service": plan.service, "change": step.change, "advice": step.advice.fix, "saving_usd": usd(step.saving),
-            "automatic": step.automatic, "agent": plan.agent,
+            "service": step.service or plan.service, "change": step.change, "advice": step.advice.fix,
+            "saving_usd": None if plan.spend is None else usd(step.saving), "automatic": step.automatic,
+            "agent": plan.agent, "model": plan.model, "capacity_tokens": step.capacity,
+            "saving_seconds": seconds(step.prefill.seconds) if step.prefill else None,
         }
         for plan in plans
         for step in plan.steps
     )  # fmt: skip
     return {
         "spend_usd": None if baseline.spend is None else usd(baseline.spend - saving),
-        "saving_usd": usd(saving),
+        "saving_usd": None if plans and baseline.spend is None else usd(saving),
+        "saving_seconds": seconds(sum(spared)) if spared else None,
         "hit_ratio": hit_ratio(baseline, *(plan.effect for plan in plans)),
         "automatic_spend_usd": None if baseline.spend is None else usd(baseline.spend - automatic),
         "requests": sum(plan.requests for plan in plans),
         "steps": list(steps),
+    }
+
+
+def server_json(server: "Sizing") -> Json:
+    """One model's replicas, or a trace, in `whatif`."""
+    capacity = server.capacity
+    return {
+        "model": server.model,
+        "requests": server.requests,
+        "replicas": server.replicas,
+        "hit_ratio": server.hit_ratio,
+        "capacity_tokens": capacity and capacity.tokens,
+        "capacity_source": capacity and ("scrape" if capacity.is_stated else "inferred"),
+        "lower_bound": bool(capacity and capacity.is_lower_bound),
+        "block_size": server.block,
+        "curve": [{"capacity_tokens": tokens, "hit_ratio": round(ratio, 6)} for tokens, ratio in server.curve],
+        "notes": server.notes,
     }

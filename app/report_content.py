@@ -21,7 +21,7 @@ from cachetop.explain.limits import Rise, rise_sentence, rises, standing
 from cachetop.explain.problem_advice import Adviser, with_whose
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.problems.releases import RELEASE, in_order_of_release
-from cachetop.explain.wording import UNKNOWN, capitalised, dollars, percent, plural, printable, short_count
+from cachetop.explain.wording import UNKNOWN, capitalised, dollars, percent, plural, printable, short_count, span, waste
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.periods import PERIODS
 from cachetop.history.reading.queries import Queries
@@ -142,13 +142,21 @@ def planned(report: Report) -> "list[Plan]":
 
 
 def wasted_text(totals: Totals) -> str:
-    """The waste in dollars, marked where some of it is an estimate."""
-    return dollars(totals.wasted, estimated=totals.estimated > 0)
+    """The waste in dollars, marked where some of it is an estimate, or in seconds where it has no price."""
+    return waste(totals.wasted, totals.wasted_seconds, estimated=totals.estimated > 0)
+
+
+def misses_text(totals: Totals) -> str:
+    """What follows `wasted_text`: such as "in 12 misses", with any seconds that the dollars leave out."""
+    misses, seconds = f"in {plural(totals.misses, 'miss')}", totals.wasted_seconds
+    if not seconds:
+        return misses
+    return f"of prefill {misses}" if totals.wasted is None else f"and ~{span(seconds)} {misses}"
 
 
 def share_text(totals: Totals) -> str:
     """Such as "$4.51 in 12 misses", for one share of the waste. Nothing where it has no miss."""
-    return f"{wasted_text(totals)} in {plural(totals.misses, 'miss')}" if totals.misses else ""
+    return f"{wasted_text(totals)} {misses_text(totals)}" if totals.misses else ""
 
 
 def headline_figures(totals: Totals) -> list[Figure]:
@@ -157,7 +165,7 @@ def headline_figures(totals: Totals) -> list[Figure]:
         Figure("Spend", dollars(totals.spend), f"on {plural(totals.requests, 'request')}"),
         Figure("Hit ratio", percent(totals.hit_ratio), f"{short_count(totals.read)} tokens read"),
         Figure("Saved", dollars(totals.saved), "against no caching", "good" if totals.usd_saved >= 0 else "bad"),
-        Figure("Wasted", wasted_text(totals), f"in {plural(totals.misses, 'miss')}", "bad" if totals.misses else ""),
+        Figure("Wasted", wasted_text(totals), misses_text(totals), "bad" if totals.misses else ""),
     ]
 
 

@@ -1,8 +1,9 @@
-"""Hit ratio and time to first token from the Prometheus counters of a vLLM or SGLang server."""
+"""Hit ratio, time to first token and capacity, from the Prometheus counters of a vLLM or SGLang server."""
 
 import time
 from base64 import b64encode
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from http.client import HTTPException
 from typing import Any, Literal, NamedTuple
@@ -11,6 +12,7 @@ from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
 
 from cachetop.errors import CachetopError, reason_for
 
@@ -22,6 +24,7 @@ LARGEST_PAGE = 16 * 2**20
 _FIGURES: dict[Server, dict[str, str]] = {
     "vllm": {
         "vllm:prefix_cache_hits_total": "read",
+        "vllm:external_prefix_cache_hits_total": "external",  # From LMCache or offloading, beside those above.
         "vllm:prefix_cache_queries_total": "prompt",
         "vllm:prefix_cache_queries_created": "created",
         "vllm:time_to_first_token_seconds_sum": "ttft_seconds",
@@ -35,7 +38,11 @@ _FIGURES: dict[Server, dict[str, str]] = {
         "sglang:time_to_first_token_seconds_count": "timed",
     },
 }
-_LABELS_WITHIN_ENGINE = ("cache_source",)
+_SIZES = ("vllm:cache_config_info", "sglang:max_total_num_tokens", "sglang:page_size")
+_LABELS_WITHIN_ENGINE = ("cache_source", "is_streaming")
+WHY_IT_DIFFERS = (
+    "It counts every client since the server started, aborted requests too, so it can differ from the log's."
+)
 
 _Counts = dict[str, float]
 _Engine = frozenset[tuple[str, str]]
@@ -49,6 +56,17 @@ class ServerStats(NamedTuple):
     hit_ratio: float | None
     ttft_ms: float | None
     """The mean."""
+    block: int | None = None
+    """Tokens, as is `capacity`."""
+    capacity: int | None = None
+    """Of its smallest engine's cache."""
+    models: frozenset[str] = frozenset()
+
+    @property
+    def sizes(self) -> list[str]:
+        """Such as "capacity 16,384", for each size that it gives."""
+        named = (("capacity", self.capacity), ("block size", self.block))
+        return [f"{name} {tokens:,}" for name, tokens in named if tokens]
 
 
 class Scraper:
@@ -69,7 +87,7 @@ class Scraper:
 
     def sample(self) -> ServerStats:
         """Blocks. Covers the server's life before the first sample and all since, its restarts included."""
-        server, engines = self._parse(self._fetch())
+        server, engines, sizes = self._parse(self._fetch())
         for engine, counts in engines.items():
             last = self._last.get(engine, {})
             before = {} if _has_restarted(last, counts) else last
@@ -77,7 +95,10 @@ class Scraper:
                 self._totals[figure] += counts[figure] - before.get(figure, 0)
             self._last[engine] = before | counts
         ratio, seconds = self._quotient("read", "prompt"), self._quotient("ttft_seconds", "timed")
-        return ServerStats(server, ratio and min(ratio, 1.0), seconds and seconds * 1000)
+        ratio = ratio if ratio is None else min(1.0, ratio + (self._quotient("external", "prompt") or 0))
+        models = frozenset(value for engine in engines for name, value in engine if name == "model_name")
+        block, capacity = (min(sizes[name], default=None) for name in ("block", "capacity"))
+        return ServerStats(server, ratio, seconds and seconds * 1000, block, capacity, models)
 
     def _quotient(self, part: str, whole: str) -> float | None:
         totals = self._totals
@@ -106,11 +127,13 @@ class Scraper:
             raise self._failure("the address or the answer is not valid HTTP") from None
         return page.decode(errors="replace")
 
-    def _parse(self, page: str) -> tuple[Server, dict[_Engine, _Counts]]:
+    def _parse(self, page: str) -> tuple[Server, dict[_Engine, _Counts], dict[str, list[int]]]:
         for server, figures in _FIGURES.items():
             try:
                 if engines := _counts_by_engine(page, figures):
-                    return server, engines
+                    if server == "sglang" and "\nsglang:cached_tokens_total{" not in f"\n{page}":
+                        self._totals["read"] += 0  # The counter appears with the first hit.
+                    return server, engines, _sizes(page)
             except (ValueError, IndexError):
                 raise self._failure("its counters are not in Prometheus's text format") from None
         raise self._failure("it has no vLLM or SGLang counters (SGLang needs --enable-metrics, and a first request)")
@@ -143,17 +166,32 @@ def _authorization(parts: SplitResult) -> dict[str, str]:
     return {"Authorization": f"Basic {b64encode(pair).decode()}"}
 
 
-def _counts_by_engine(page: str, figures: dict[str, str]) -> dict[_Engine, _Counts]:
+def _samples(page: str, names: tuple[str, ...]) -> Iterator[Sample]:
     # A page is mostly histogram buckets, and the parser is slow.
-    wanted = "\n".join(line for line in page.split("\n") if line.startswith(tuple(figures)))
+    wanted = "\n".join(line for line in page.split("\n") if line.startswith(names))
+    samples = (sample for family in text_string_to_metric_families(wanted) for sample in family.samples)
+    return (sample for sample in samples if sample.name in names and 0 <= sample.value < 2**63)
+
+
+def _counts_by_engine(page: str, figures: dict[str, str]) -> dict[_Engine, _Counts]:
     engines: defaultdict[_Engine, _Counts] = defaultdict(dict)
-    for family in text_string_to_metric_families(wanted):
-        for sample in family.samples:
-            if (figure := figures.get(sample.name)) and 0 <= sample.value < 2**63:
-                labels = (pair for pair in sample.labels.items() if pair[0] not in _LABELS_WITHIN_ENGINE)
-                counts = engines[frozenset(labels)]
-                counts[figure] = counts.get(figure, 0) + sample.value
+    for sample in _samples(page, tuple(figures)):
+        counts = engines[frozenset(pair for pair in sample.labels.items() if pair[0] not in _LABELS_WITHIN_ENGINE)]
+        counts[figures[sample.name]] = counts.get(figures[sample.name], 0) + sample.value
     return engines
+
+
+def _sizes(page: str) -> dict[str, list[int]]:
+    """Each engine's `block` and `capacity`. An older vLLM gives only its number of blocks."""
+    sizes: dict[str, list[int]] = {"block": [], "capacity": []}
+    for name, labels, value, *_ in _samples(page, _SIZES):
+        if name.startswith("vllm"):
+            given = {label: int(text) for label, text in labels.items() if text.isdecimal()}
+            sizes["block"].append(block := given.get("block_size", 0))
+            sizes["capacity"].append(given.get("kv_cache_size_tokens") or given.get("num_gpu_blocks", 0) * block)
+        else:
+            sizes["block" if name.endswith("page_size") else "capacity"].append(int(value))
+    return {name: list(filter(None, values)) for name, values in sizes.items()}
 
 
 def _has_restarted(last: _Counts, now: _Counts) -> bool:

@@ -92,7 +92,11 @@ def _report_json(report: Report) -> public.Json:
     return {
         "totals": public.totals_json(report.totals),
         "waste": {
-            share: {"misses": totals.misses, "wasted_usd": public.usd(totals.wasted)}
+            share: {
+                "misses": totals.misses,
+                "wasted_usd": public.usd(totals.wasted),
+                "wasted_seconds": public.seconds(totals.wasted_seconds),
+            }
             for share, totals in waste_by_share(report.problems).items()
         },
         "plan": public.plan_json(plans, report.totals),

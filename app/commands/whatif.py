@@ -8,14 +8,17 @@ from pathlib import Path
 import click
 
 from cachetop.app import public
-from cachetop.app.options import Selection, json_option, selects_traffic
+from cachetop.app.forecasting import names_a_trace, trace_forecast, traffic_forecast
+from cachetop.app.options import Selection, json_option, selects_traffic, token_count
 from cachetop.app.output.lines import show, show_json, warn
 from cachetop.app.text.plans import HOW_TO_APPLY
-from cachetop.app.traffic import read_traffic
 from cachetop.changes.plan_file import plan_text
 from cachetop.cycles import without_cycle_search
+from cachetop.domain.problems.totals import Totals
 from cachetop.errors import CachetopError, reason_for
-from cachetop.explain.savings.forecast import Forecast, forecast
+from cachetop.explain.savings.forecast import Forecast
+from cachetop.explain.savings.hit_ratio import hit_ratio
+from cachetop.explain.savings.sizing import Resizing, Sizing
 from cachetop.explain.wording import plural
 
 _OPENING_BYTES = 100
@@ -30,13 +33,28 @@ _OPENING_BYTES = 100
     help="Write the plan's automatic steps to FILE, for --apply.",
 )
 @click.option("--all", "everything", is_flag=True, help="Also list the changes that save nothing.")
+@click.option(
+    "--capacity",
+    "capacities",
+    type=token_count,
+    multiple=True,
+    metavar="TOKENS",
+    help="Predict a server of your own with a cache of this size, such as 32768 or 2M; may be repeated.",
+)
+@click.option("--scrape", multiple=True, metavar="URL", help="Take the capacity from this vLLM or SGLang server.")
 @json_option
-def command(selection: Selection, save: Path | None, everything: bool, as_json: bool) -> None:
+def command(
+    selection: Selection, save: Path | None, everything: bool, capacities: tuple[int, ...], scrape: tuple[str, ...],
+    as_json: bool,
+) -> None:  # fmt: skip
     """Plan the changes that lower the bill, and price each on the recorded traffic."""
     if save:
         _refuse_to_replace_data(save)
-    with read_traffic(selection) as traffic, without_cycle_search():
-        result = forecast(traffic.queries, selection.filter)
+    with without_cycle_search():
+        if names_a_trace(selection, scrape):
+            result = trace_forecast(selection, capacities)
+        else:
+            result = traffic_forecast(selection, capacities, scrape)
     said = _saved(result, save) if save else [HOW_TO_APPLY] if any(plan.saved for plan in result.plans) else []
     if not as_json:
         from cachetop.app.text.forecast import print_forecast
@@ -44,7 +62,9 @@ def command(selection: Selection, save: Path | None, everything: bool, as_json: 
         print_forecast(result, everything=everything, how_to_apply=said)
         return
     show_json(_as_json(result))
-    for warning in filter(None, (result.distrust, *result.notes)):
+    for warning in filter(
+        None, (result.distrust, *result.notes, *(note for each in result.servers for note in each.notes))
+    ):
         warn(warning)
     if save:
         show(*said, err=True)
@@ -70,8 +90,10 @@ def _saved(result: Forecast, path: Path) -> list[str]:
 
 
 def _as_json(result: Forecast) -> public.Json:
+    of_servers = [server.calibration for server in result.servers if server.calibration and not server.is_priced]
+    calibrations = [result.calibration, *of_servers]
     return {
-        "calibration": {"reproduced": result.calibration.reproduced, "of": result.calibration.of},
+        "calibration": {name: sum(getattr(each, name) for each in calibrations) for name in ("reproduced", "of")},
         "baseline": {"hit_ratio": result.baseline.hit_ratio, "spend_usd": public.usd(result.baseline.spend)},
         "plan": public.plan_json(result.plans, result.baseline),
         "options": [
@@ -85,7 +107,28 @@ def _as_json(result: Forecast) -> public.Json:
                 "advice": option.advice,
                 "saving_usd_per_month": public.usd(option.usd_per_month),
                 "agent": option.agent,
+                **dict.fromkeys(("model", "capacity_tokens", "saving_seconds")),
             }
             for option in result.changes
-        ],
+        ]
+        + [_resizing_json(option, server, result.baseline) for server in result.servers for option in server.options],
+        "servers": list(map(public.server_json, result.servers)),
+    }
+
+
+def _resizing_json(option: Resizing, server: Sizing, baseline: Totals) -> public.Json:
+    """As for any option, the spend and the hit ratio are those of all the chosen traffic."""
+    return {
+        "change": option.change,
+        "service": option.service,
+        "path": option.path,
+        "hit_ratio": hit_ratio(baseline, option.effect),
+        "spend_usd": None if baseline.spend is None else public.usd(baseline.spend + option.effect.dollars),
+        "saving_usd": public.usd(-option.effect.dollars) if server.is_priced else None,
+        "advice": option.advice,
+        "saving_usd_per_month": None,
+        "agent": None,
+        "model": server.model,
+        "capacity_tokens": option.capacity,
+        "saving_seconds": public.seconds(option.seconds),
     }

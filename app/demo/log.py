@@ -10,7 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from cachetop.app.demo.provider import Provider
+from cachetop.app.demo import own_server
+from cachetop.app.demo.provider import Json, Provider
 from cachetop.app.demo.requests import Request
 from cachetop.app.demo.services import every_request
 from cachetop.app.demo.transcripts import Transcripts
@@ -56,11 +57,16 @@ class DemoLog:
             stop.set()
             thread.join()
 
-    def _write(self, request: Request) -> None:
-        started = self._opening + request.at
+    def _answer(self, request: Request, started: float) -> tuple[Json, float]:
+        if request.served:
+            return {"id": f"chatcmpl-demo{round(started * 1000):x}", **request.served[0]}, request.served[1]
         usage, ttft = self._provider.bill(request.body, started, request.output_tokens)
         name = "".join(self._chance.choices(string.ascii_letters + string.digits, k=12))
-        response = {"id": f"msg_demo{name}", "type": "message", "model": request.body["model"], "usage": usage}
+        return {"id": f"msg_demo{name}", "type": "message", "model": request.body["model"], "usage": usage}, ttft
+
+    def _write(self, request: Request) -> None:
+        started = self._opening + request.at
+        response, ttft = self._answer(request, started)
         duration = ttft + request.output_tokens / _OUTPUT_TOKENS_A_SECOND
         if request.step:
             self._transcripts.add(request, request.step, response, started, started + duration)
@@ -69,7 +75,7 @@ class DemoLog:
             "ts": round(started, 3),
             "ttft_ms": round(ttft * 1000),
             "duration_ms": round(duration * 1000),
-            "url": "https://api.anthropic.com/v1/messages",
+            "url": own_server.URL if request.served else "https://api.anthropic.com/v1/messages",
             "service": request.service,
             "session": request.session,
             **({"labels": request.labels} if request.labels else {}),

@@ -30,6 +30,8 @@ class Request(NamedTuple):
     labels: dict[str, str] | None = None
     step: AgentStep | None = None
     """Set where it is logged in a transcript, and not in the exchange log."""
+    served: tuple[Json, float] | None = None
+    """Set where a server of the demo's own has answered: its response, and the seconds to the first token."""
 
 
 def turn(role: str, text: str) -> Json:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import count, cycle
 
 from cachetop.app.demo import agent, prompts
+from cachetop.app.demo.own_server import handbook_chat
 from cachetop.app.demo.provider import Json
 from cachetop.app.demo.requests import HISTORY_SECONDS, OPUS, SONNET, Request, body, turn
 
@@ -19,7 +20,7 @@ _TENANTS = ("larkspur-uk", "larkspur-uk", "larkspur-uk", "larkspur-de", "larkspu
 def every_request(opening: float) -> Iterator[Request]:
     """The requests of all services, for a demo that opens at this time."""
     agents = (agent.billing(), agent.storefront())
-    services = (support_bot(opening), ops_copilot(), contract_review(), evals(), digests())
+    services = (support_bot(opening), ops_copilot(), contract_review(), evals(), digests(), handbook_chat())
     return heapq.merge(*agents, *services, key=lambda request: request.at)
 
 

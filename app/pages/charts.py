@@ -3,13 +3,17 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from math import floor, log10
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from cachetop.app.text.curves import capacity_ticks, todays_place
 from cachetop.domain.problems.problem import ProblemKey
 from cachetop.durations import DAY
 from cachetop.explain.problems.releases import Release
 from cachetop.explain.problems.trend import Trend
-from cachetop.explain.wording import dollars, percent, plural, span
+from cachetop.explain.wording import dollars, percent, plural, short_count, span
+
+if TYPE_CHECKING:
+    from cachetop.explain.savings.sizing import Sizing
 
 _MOST_TICKS = 7
 _TICK_SECONDS = (1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, *(DAY * days for days in (1, 2, 7, 14)))
@@ -89,6 +93,20 @@ def hit_ratio_chart(trend: Trend) -> Chart | None:
     return Chart("Hit ratio", levels, _times(trend), _deploys(trend, trend.deploys), hovers, line) if line else None
 
 
+def capacity_chart(server: "Sizing") -> Chart:
+    """The hit ratio against the capacity, with today's place marked as a release is."""
+    last, slot = len(server.curve) - 1, 100 / len(server.curve)
+    points = (f"{at / last * 100:.2f} {100 - ratio * 100:.2f}" for at, (_, ratio) in enumerate(server.curve))
+    hovers = [
+        Bar(at * slot, slot, 100, 0, f"{short_count(tokens)} tokens: ~{percent(ratio)}")
+        for at, (tokens, ratio) in enumerate(server.curve)
+    ]
+    levels = [Tick(level, f"{level}%") for level in (0, 50, 100)]
+    sizes = [Tick(at * 100, text) for at, text in capacity_ticks(server, _MOST_TICKS)]
+    today = [Tick(place[0] * 100, place[1])] if (place := todays_place(server)) else []
+    return Chart("Hit ratio by capacity, in tokens", levels, sizes, _marked(today), hovers, f"M{'L'.join(points)}")
+
+
 def misses_chart(trend: Trend, key: ProblemKey) -> Chart | None:
     """One problem's misses, with its own service's releases. None where they all fall in one step."""
     misses = {at: each.requests for at, each in trend.misses.get(key, {}).items()}
@@ -141,6 +159,10 @@ def _deploys(trend: Trend, releases: list[Release]) -> Deploys:
         Tick(_x(trend, each.first_seen), f"{each.service} {each.name}" if several and each.service else each.name)
         for each in releases[-_MOST_DEPLOYS:]
     ]
+    return _marked(lines)
+
+
+def _marked(lines: list[Tick]) -> Deploys:
     flags = {screen: list(_flags(lines, pixels)) for screen, pixels in _PIXELS.items()}
     return Deploys(lines, flags, max((flag.row + 1 for each in flags.values() for flag in each), default=0))
 

@@ -28,6 +28,7 @@ def report_html(report: Report) -> str:
         step_title=step_title,
         spend=over_time and charts.spend_chart(over_time),
         hit_ratio=over_time and charts.hit_ratio_chart(over_time),
+        servers=[(server, charts.capacity_chart(server)) for server in report.adviser.servers],
         misses_chart=lambda key: over_time and key and charts.misses_chart(over_time, key),
     )
 

@@ -6,7 +6,7 @@ from cachetop.app.output.lines import style
 from cachetop.app.text.tables import fitted
 from cachetop.collectors.scrape import ServerStats
 from cachetop.explain.advice.causes import record_label
-from cachetop.explain.wording import UNKNOWN, dollars, percent, printable, span
+from cachetop.explain.wording import UNKNOWN, percent, printable, span, waste
 from cachetop.history.reading.results import JudgedCall
 
 _TIME_FORMAT = "%b %d %H:%M:%S"
@@ -37,7 +37,8 @@ def server_line(stats: ServerStats, now: float) -> str:
     """The line for one sample of a server's counters."""
     ttft = UNKNOWN if stats.ttft_ms is None else _duration(stats.ttft_ms)
     name = _column(f"{stats.server} server", _SERVICE_WIDTH)
-    return f"{_time(now)} {name} hit ratio {percent(stats.hit_ratio)}, mean time to first token {ttft}"
+    figures = [f"hit ratio {percent(stats.hit_ratio)}", f"mean time to first token {ttft}", *stats.sizes]
+    return f"{_time(now)} {name} {', '.join(figures)}"
 
 
 def _duration(ms: float) -> str:
@@ -63,6 +64,6 @@ def _tokens(record: JudgedCall) -> str:
 
 
 def _loss(record: JudgedCall) -> str:
-    if record.wasted is None:
+    if record.wasted is None and not record.wasted_seconds:
         return f"{'~' if record.estimated else ''}{record.lost:,} lost"
-    return f"{dollars(record.wasted, estimated=record.estimated)} wasted"
+    return f"{waste(record.wasted, record.wasted_seconds, estimated=record.estimated)} wasted"

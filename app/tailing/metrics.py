@@ -49,7 +49,10 @@ _OF_CAUSE: dict[str, _Figure] = {
     "misses": ("Requests that paid again for a prefix.", lambda totals: totals.misses),
     "lost_tokens": ("Tokens that misses could have read.", lambda totals: totals.lost),
     "wasted_usd": ("What the lost tokens cost above the read rate.", lambda totals: totals.usd_wasted),
+    "wasted_seconds": ("An estimate of the prefill time that they lost.", lambda totals: totals.seconds_wasted),
 }
+_MAY_BE_UNKNOWN = {"wasted_usd": "wasted", "wasted_seconds": "wasted_seconds"}
+"""The figures that have no series where this property of `Totals` is None."""
 
 
 class Exporter(Collector):
@@ -146,7 +149,7 @@ def _families(sums: dict[_Pair, _ByCause]) -> Iterator[GaugeMetricFamily]:
     for name, (meaning, figure) in _OF_CAUSE.items():
         family = _family(name, meaning, "cause")
         for pair, by_cause in sums.items():
-            if name == "wasted_usd" and whole[pair].wasted is None:
+            if getattr(whole[pair], _MAY_BE_UNKNOWN.get(name, "requests")) is None:
                 continue
             # Every cause starts at zero: `delta()` does not see the first value of a new series.
             for cause in _MISS_CAUSES:

@@ -4,9 +4,9 @@ import threading
 import time
 from queue import SimpleQueue
 
-from cachetop.app.output.lines import show, warn
+from cachetop.app.output.lines import show, style, warn
 from cachetop.app.tailing.lines import server_line
-from cachetop.collectors.scrape import Scraper, ServerStats
+from cachetop.collectors.scrape import WHY_IT_DIFFERS, Scraper, ServerStats
 from cachetop.errors import CachetopError
 
 _INTERVAL_SECONDS = 5
@@ -19,6 +19,7 @@ class Sampling:
         """The first sample is taken here. If it fails and is `required`, that is an error."""
         self._scraper, self._to_stderr = Scraper(url), to_stderr
         self._samples: SimpleQueue[ServerStats | str] = SimpleQueue()
+        self._has_explained = False
         self._shown: ServerStats | str | None = None
         self._samples.put(self._scraper.sample() if required else self._sample())
         threading.Thread(target=self._run, name="cachetop-scraper", daemon=True).start()
@@ -33,6 +34,9 @@ class Sampling:
                 warn(sample)
             else:
                 show(server_line(sample, time.time()), err=self._to_stderr)
+                if not self._has_explained:
+                    show(style(f"That is the server's own ratio. {WHY_IT_DIFFERS}", dim=True), err=True)
+                self._has_explained = True
 
     def _sample(self) -> ServerStats | str:
         try:

@@ -13,7 +13,7 @@ from cachetop.explain.advice.causes import problem_label
 from cachetop.explain.comparison.sides import Comparison, OneSided, Part, Side
 from cachetop.explain.comparison.spend_change import per_request
 from cachetop.explain.problem_advice import diagnose_problem
-from cachetop.explain.wording import UNKNOWN, dollars, percent, plural
+from cachetop.explain.wording import UNKNOWN, dollars, percent, plural, span
 from cachetop.history.reading.queries import Queries
 
 _PROBLEMS_SHOWN = 10
@@ -45,8 +45,10 @@ def print_comparison(queries: Queries, result: Comparison, warnings: list[str]) 
 
 
 def _figures(before: Totals, after: Totals) -> Iterator[tuple[str, ...]]:
-    def row(name: str, was: float | None, now: float | None, spelled: Callable[[float], str]) -> tuple[str, ...]:
-        old, new = ("unpriced" if each is None else spelled(each) for each in (was, now))
+    def row(
+        name: str, was: float | None, now: float | None, spelled: Callable[[float], str], lacking: str = "unpriced"
+    ) -> tuple[str, ...]:
+        old, new = (lacking if each is None else spelled(each) for each in (was, now))
         return name, old, new, f"{now / was - 1:+z,.1%}" if was and now is not None else ""
 
     count, fine = "{:,.0f}".format, "${:,.4f}".format
@@ -58,11 +60,20 @@ def _figures(before: Totals, after: Totals) -> Iterator[tuple[str, ...]]:
     yield row("Misses", before.misses, after.misses, count)
     yield row("Spend", before.spend, after.spend, dollars)
     yield row("Wasted", before.wasted, after.wasted, dollars)
+    if has_seconds := before.wasted_seconds or after.wasted_seconds:
+        yield row("Prefill wasted", before.wasted_seconds, after.wasted_seconds, _time, UNKNOWN)
     yield "For each request", "", "", ""
     yield row("  Prompt tokens", old.prompt_tokens, new.prompt_tokens, count)
     yield row("  Output tokens", old.output_tokens, new.output_tokens, count)
     yield row("  Spend", old.spend_usd, new.spend_usd, fine)
     yield row("  Wasted", old.wasted_usd, new.wasted_usd, fine)
+    if has_seconds:
+        each = (side.wasted_seconds and side.wasted_seconds / side.requests for side in (before, after))
+        yield row("  Prefill wasted", next(each), next(each), _time, UNKNOWN)
+
+
+def _time(seconds: float) -> str:
+    return f"~{span(seconds)}"
 
 
 def _signed(amount: float) -> str:

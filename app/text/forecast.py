@@ -9,11 +9,11 @@ from rich.text import Text
 from cachetop.app.output.console import terminal
 from cachetop.app.output.lines import show
 from cachetop.app.text.plans import plan_lines
+from cachetop.app.text.sizing import calibration_text, print_sizing
 from cachetop.app.text.tables import screen_width
 from cachetop.explain.savings.forecast import Forecast, PricedChange, ServiceFacts
 from cachetop.explain.wording import a_month, dollars, percent, plural, printable
 from cachetop.whatif.options.plan import WORTH_A_STEP
-from cachetop.whatif.simulator.replay import Calibration
 
 _SERVICES_SHOWN = 8
 _SAVINGS_SHOWN = 6
@@ -25,30 +25,39 @@ def print_forecast(result: Forecast, *, everything: bool, how_to_apply: Sequence
     """Prints the plans, then the single changes that save something or, with `everything`, all of them."""
     console, baseline = terminal(), result.baseline
     if not baseline.requests:
-        console.print("No request to replay. `cachetop doctor` shows where cachetop looked.")
+        for trace in result.servers:
+            print_sizing(console, trace)
+        if not result.servers:
+            console.print("No request to replay. `cachetop doctor` shows where cachetop looked.")
         return
     shows_the_replay = everything or not result.is_all_agents
     if result.distrust and shows_the_replay:
         console.print(Text(f"! {result.distrust}\n", "bold yellow"))
     if result.plans:
         show(*plan_lines(result.plans[:_SERVICES_SHOWN], screen_width()))
-    elif result.services:
+    elif result.services or result.servers:
         console.print(f"There is no plan{_why_no_plan(result)}\n")
     console.print(_bills(result), "", sep="\n")
     if how_to_apply:
         show(*how_to_apply, "")
+    for server in result.servers:
+        print_sizing(console, server)
     shown = _print_changes(console, result, everything=everything)
     for note in result.notes:
         console.print(Text(f"! {printable(note)}", "yellow"))
-    if shows_the_replay:
-        console.print(_calibration_text(result.calibration))
-    if shown:
+    if shows_the_replay and result.services:
+        console.print(calibration_text(result.calibration))
+    if shown or result.servers:
         console.print(Text("Each single change is priced alone, on all the traffic. Do not add their savings.", "dim"))
-    more = "" if everything else " --all lists every single change, also those that save nothing."
+    more = (
+        "" if everything or not result.services else " --all lists every single change, also those that save nothing."
+    )
     console.print(Text(f"~ is an estimate.{more}", "dim"))
 
 
 def _why_no_plan(result: Forecast) -> str:
+    if not result.services:
+        return ": no change that the log bears out saves enough prefill."
     least = (result.baseline.spend or 0) * WORTH_A_STEP
     if any(change.saving > least and change.relevance != "out_of_reach" for change in result.changes):
         return ". A plan leaves out pings, single slips, what has stopped, and what rests on too few calls."
@@ -59,14 +68,13 @@ def _bills(result: Forecast) -> Table:
     baseline, table = result.baseline, Table.grid(padding=(0, 3))
     ratio = Text.assemble(("hit ratio ", "dim"), percent(baseline.hit_ratio))
     table.add_row("As billed", Text(dollars(baseline.spend), "bold"), ratio, plural(baseline.requests, "request"))
-    if result.plans and baseline.spend is not None:
-        if 0 < result.automatic_saving < result.saving:
+    if result.plans:
+        if baseline.spend is not None and 0 < result.automatic_saving < result.saving:
             automatic = dollars(baseline.spend - result.automatic_saving, estimated=True)
             table.add_row("With the automatic steps", Text(automatic, "bold"))
         ratio = Text.assemble(("hit ratio ", "dim"), f"~{percent(result.hit_ratio)}")
-        table.add_row(
-            "With the plan", Text(dollars(baseline.spend - result.saving, estimated=True), "bold green"), ratio
-        )
+        spend = None if baseline.spend is None else baseline.spend - result.saving
+        table.add_row("With the plan", Text(dollars(spend, estimated=True), "bold green"), ratio)
     table.columns[1].justify = "right"
     return table
 
@@ -88,19 +96,6 @@ def _print_changes(console: Console, result: Forecast, *, everything: bool) -> b
     if (unshown := max(len(by_name), len(result.plans)) - _SERVICES_SHOWN) > 0:
         console.print(f"and {plural(unshown, 'more service')} with less to gain: see --service or --json\n")
     return bool(by_name)
-
-
-def _calibration_text(calibration: Calibration) -> Text:
-    share = f"{calibration.reproduced:,} of {plural(calibration.of, 'billed read')}"
-    text = Text.assemble("The unchanged replay reproduces ", (share, "bold"), ".", style="dim")
-    others = (
-        (calibration.read_more, "read more than this traffic explains"),
-        (calibration.read_less, "read less than the rules promise"),
-        (calibration.untestable, "could not be tested"),
-    )
-    if kept := [f"{count:,} {what}" for count, what in others if count]:
-        text.append(f"\nKept as billed: {', '.join(kept)}.", "dim")
-    return text
 
 
 def _service_heading(name: str | None, service: ServiceFacts | None) -> Text:

@@ -12,6 +12,7 @@ from cachetop.app.report_content import (
     group_rows,
     headline_figures,
     limit_sentences,
+    misses_text,
     name_columns,
     planned,
     share_text,
@@ -25,7 +26,7 @@ from cachetop.domain.problems.shares import Share, problems_by_share, waste_by_s
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.advice.unexplained import observations
-from cachetop.explain.wording import capitalised, days_between, plural
+from cachetop.explain.wording import capitalised, days_between
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.periods import PERIODS
 
@@ -103,7 +104,7 @@ def _headline(totals: Totals, width: int | None) -> Sequence[str]:
         f"{style(figure.name, dim=True)} {style(figure.value, fg=_COLOURS.get(figure.tone), bold=True)}"
         for figure in headline_figures(totals)
     )
-    halves = f"{ratio}   {spend}", f"{saved}   {wasted} in {plural(totals.misses, 'miss')}"
+    halves = f"{ratio}   {spend}", f"{saved}   {wasted} {misses_text(totals)}"
     line = "   ".join(halves)
     return halves if width and len(unstyled(line)) > width else [line]
 

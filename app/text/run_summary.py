@@ -7,7 +7,7 @@ from pathlib import Path
 from cachetop.app.disk import write_fault
 from cachetop.app.options import Selection
 from cachetop.app.recording import applied_lines
-from cachetop.app.report_content import wasted_text
+from cachetop.app.report_content import misses_text, wasted_text
 from cachetop.app.traffic import open_traffic
 from cachetop.changes.plan_file import ServicePlan
 from cachetop.collectors.capture.applying.applier import Applier
@@ -45,7 +45,7 @@ def summarise_run(
             return [opening, *([_NOT_HOOKED] if went_unseen else notes), *applied]
         lines = [
             f"cachetop: {plural(totals.requests, 'request')}, hit ratio {percent(totals.hit_ratio)}, "
-            f"spend {dollars(totals.spend)}, wasted {wasted_text(totals)} in {plural(totals.misses, 'miss')}"
+            f"spend {dollars(totals.spend)}, wasted {wasted_text(totals)} {misses_text(totals)}"
         ]
         lines += notes
         if kept_log and not applier and may_gain(totals):

@@ -1,14 +1,11 @@
 """OpenAI Chat Completions, also as DeepSeek, OpenRouter, LiteLLM and self-hosted servers speak it."""
 
-import re
-
-from cachetop.collectors.apis.base import Json, Response, as_object, dig, label, objects, tier
+from cachetop.collectors.apis.base import Json, Response, as_object, dig, label, milliseconds, objects, tier
 from cachetop.collectors.apis.counts import read_counts
 from cachetop.collectors.apis.responses import diagnosis_of
 from cachetop.collectors.wire import assembly
+from cachetop.collectors.wire.servers import server_of
 from cachetop.domain.calls.records import Details, Provider
-
-_VLLM_MEMBERS = frozenset({"prompt_logprobs", "prompt_token_ids", "kv_transfer_params"})
 
 
 def is_body(body: Json) -> bool:
@@ -39,9 +36,11 @@ def read_body(body: Json) -> Response:
             fast=bill.get("speed") == "fast",
             regional=bill.get("inference_geo") == "us",
             diagnosis=diagnosis_of(body),
-            server=_server(body),
         ),
     )
+    if server := server_of(body):
+        prefill_ms = milliseconds(dig(body, "timings", "prompt_ms"))
+        response.note(server=server, prefill_ms=prefill_ms, reasoned=_has_reasoning(body))
     return response.billed(read_counts(usage, model=model) if usage else None)
 
 
@@ -49,7 +48,10 @@ def read_events(events: list[Json]) -> Response:
     body = assembly.chat_completion(events)
     # Moonshot streams its usage inside the last choice.
     inner = next((choice["usage"] for choice in objects(body.get("choices")) if choice.get("usage")), None)
-    return read_body(body | {"usage": body.get("usage") or inner})
+    response = read_body(body | {"usage": body.get("usage") or inner})
+    if response.details.server:
+        response.note(reasoned=any(map(_has_reasoning, events)))
+    return response
 
 
 def _provider(body: Json, bill: Json) -> Provider | None:
@@ -58,13 +60,7 @@ def _provider(body: Json, bill: Json) -> Provider | None:
     return "deepseek" if bill.get("prompt_cache_hit_tokens") is not None else None
 
 
-def _server(body: Json) -> str | None:
-    choice = next(iter(objects(body.get("choices"))), {})
-    fingerprint = label(body.get("system_fingerprint")) or ""
-    if dig(body, "timings", "prompt_n") is not None or re.fullmatch(r"b\d+-\w+", fingerprint):
-        return "llama.cpp"
-    if "matched_stop" in choice or dig(body, "metadata", "weight_version"):
-        return "sglang"
-    if fingerprint.startswith("vllm") or not _VLLM_MEMBERS.isdisjoint(body):
-        return "vllm"
-    return None
+def _has_reasoning(body: Json) -> bool:
+    """For a whole completion, or one chunk of a stream."""
+    messages = (as_object(choice.get("message") or choice.get("delta")) for choice in objects(body.get("choices")))
+    return any(message.get("reasoning_content") or message.get("reasoning") for message in messages)

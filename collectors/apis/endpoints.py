@@ -48,6 +48,8 @@ _LONGEST_URL = 4096
 
 class Endpoint(Struct, frozen=True):
     host: str = ""
+    address: str = ""
+    """With its port."""
     provider: Provider | None = None
     """None for a host that is no vendor's."""
     vendor: str | None = None
@@ -76,6 +78,7 @@ def endpoint_of(url: str | None) -> Endpoint:
     vendor = None if provider else vendor_at(host, path)
     return Endpoint(
         host=host,
+        address=parts.netloc.rpartition("@")[2],
         provider=("azure" if vendor == "azure" else "unknown") if vendor else provider,
         vendor=vendor,
         api=api_of(path),

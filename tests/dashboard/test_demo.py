@@ -23,6 +23,7 @@ def test_each_service_shows_the_fault_that_it_was_written_with_and_no_other(demo
         ("contracts", "ttl_expired", None),
         ("storefront", "unexplained", None),
         ("eval-runner", "concurrent_write", None),
+        ("handbook-chat", "evicted", None),
     }
     assert [warning.partition(":")[0] for warning in warnings] == ["mail-digest"]
     assert fresh

@@ -208,8 +208,8 @@ def test_details(body, details):
     [
         ("http://127.0.0.1:9/v1/messages", message(), "anthropic", "127.0.0.1"),
         ("http://user:SECRET@gateway/v1/chat/completions", completion(), "openai", "gateway"),
-        ("http://gpu:8000/v1/chat/completions", completion(model="Qwen/Qwen3-8B"), "self-hosted", "gpu"),
-        ("http://gpu:8000/v1/chat/completions", completion(model="openai/gpt-oss-20b"), "self-hosted", "gpu"),
+        ("http://gpu:8000/v1/chat/completions", completion(model="Qwen/Qwen3-8B"), "self-hosted", "gpu:8000"),
+        ("http://gpu:8000/v1/chat/completions", completion(model="openai/gpt-oss-20b"), "self-hosted", "gpu:8000"),
         (
             "https://api.groq.com/openai/v1/chat/completions",
             completion(model="llama"),

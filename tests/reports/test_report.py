@@ -81,12 +81,12 @@ def test_a_repeated_report_imports_nothing_slow(tmp_path):
         assert [each for each in ("genai_prices", "jinja2", "rich.console", "textual") if each in imports] == []
 
 
-def test_a_record_has_its_labels_last(tmp_path):
+def test_new_columns_come_after_the_old_ones(tmp_path):
     path = Fleet().serve(2, "v42", feature="=1+1").write(tmp_path / "log.jsonl")
     labels = {"release": "v42", "host": "a-2", "feature": "=1+1"}
     assert json.loads(run("export", path).splitlines()[1])["labels"] == labels
     headings, _, row = csv.reader(run("export", path, "--csv").splitlines())
-    assert (headings[-3:], json.loads(row[-1])) == (["inferred", "trigger", "labels"], labels)
+    assert (headings[-3:], json.loads(row[-2])) == (["trigger", "labels", "wasted_seconds"], labels)
 
 
 @pytest.mark.slow

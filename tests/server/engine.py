@@ -22,6 +22,11 @@ def vllm_page(*engines, created=1.0):
     return "".join(f"{line.split()[0]} {created}\n" if "_created{" in line else f"{line}\n" for line in lines)
 
 
+def vllm_sizes(**labels):
+    pairs = ",".join(f'{name}="{value}"' for name, value in labels.items())
+    return f"vllm:cache_config_info{{{pairs}}} 1.0\n"
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server

@@ -1,5 +1,6 @@
 import socket
 from base64 import b64encode
+from unittest.mock import ANY
 
 import pytest
 from hypothesis import given
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from cachetop.collectors import scrape
 from cachetop.collectors.scrape import Scraper
 from cachetop.errors import CachetopError
-from tests.server.engine import serve_page, vllm_page
+from tests.server.engine import serve_page, vllm_page, vllm_sizes
 
 
 @pytest.fixture
@@ -31,12 +32,12 @@ def sglang_page(prompt, **read_by_source):
 
 def test_the_first_sample_sums_every_engine_over_its_life(server):
     stats = sample_each(server, vllm_page((60, 100, [0.2]), (40, 300, [0.4, 0.6])))
-    assert stats == ("vllm", 0.25, pytest.approx(400))
+    assert stats[:3] == ("vllm", 0.25, pytest.approx(400))
 
 
 def test_later_samples_count_nothing_twice(server):
     first, second = vllm_page((60, 100, [0.2])), vllm_page((60, 200, [0.2, 0.4]))
-    assert sample_each(server, first, first, second) == ("vllm", 0.3, pytest.approx(300))
+    assert sample_each(server, first, first, second)[:3] == ("vllm", 0.3, pytest.approx(300))
 
 
 @pytest.mark.parametrize(
@@ -59,12 +60,49 @@ def test_one_engine_restarts_alone(server):
 
 def test_sglang_sums_its_cache_tiers_and_restarts_without_them(server):
     pages = sglang_page(100, device=30, host=10), sglang_page(20), sglang_page(100, device=60)
-    assert sample_each(server, *pages) == ("sglang", 0.5, None)
+    assert sample_each(server, *pages)[:3] == ("sglang", 0.5, None)
 
 
-@pytest.mark.parametrize("page", [vllm_page((0, 0, [])), sglang_page(100), sglang_page(100, device="NaN")])
+@pytest.mark.parametrize("page", [vllm_page((0, 0, [])), sglang_page(0), sglang_page(100, device="NaN")])
 def test_what_the_server_does_not_say_is_unknown(server, page):
-    assert sample_each(server, page)[1:] == (None, None)
+    assert sample_each(server, page)[1:] == (None, None, None, None, ANY)
+
+
+def test_an_sglang_that_has_had_no_hit_has_no_counter_of_them(server):
+    assert sample_each(server, sglang_page(100)).hit_ratio == 0
+
+
+def test_sglang_counts_streamed_prompts_apart_and_restarts_as_one(server):
+    def page(streamed, whole, read):
+        lines = [
+            f'sglang:prompt_tokens_total{{is_streaming="{k}"}} {v}' for k, v in (("true", streamed), ("false", whole))
+        ]
+        return "\n".join([*lines, f'sglang:cached_tokens_total{{cache_source="device"}} {read}', ""])
+
+    assert sample_each(server, page(60, 40, 10), page(20, 30, 20)).hit_ratio == 30 / 150
+
+
+def test_hits_from_an_offloaded_cache_count_too(server):
+    external = 'vllm:external_prefix_cache_hits_total{engine="0",model_name="qwen"} 80\n'
+    assert sample_each(server, vllm_page((10, 100, [])) + external).hit_ratio == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize(
+    ("page", "sizes"),
+    [
+        (
+            vllm_page((1, 2, [])) + vllm_sizes(block_size=32, kv_cache_size_tokens=16384, num_gpu_blocks=600),
+            (32, 16384),
+        ),
+        (vllm_page((1, 2, [])) + vllm_sizes(block_size=16, num_gpu_blocks=500), (16, 8000)),
+        (vllm_page((1, 2, [])) + vllm_sizes(block_size=16, num_gpu_blocks=None), (16, None)),
+        (sglang_page(5) + "sglang:page_size 64\nsglang:max_total_num_tokens 9e4\nsglang:page_size_x 1\n", (64, 90_000)),
+    ],
+    ids=["vllm", "older vllm", "not yet known", "sglang"],
+)
+def test_the_block_size_and_the_capacity(server, page, sizes):
+    stats = sample_each(server, page)
+    assert (stats.block, stats.capacity) == sizes
 
 
 @pytest.mark.parametrize(("path", "asked"), [("", "/metrics"), ("/v1/", "/metrics"), ("/a/b?c=d", "/a/b?c=d")])

@@ -134,8 +134,10 @@ def test_no_traffic_is_no_error(tmp_path):
         "baseline": {"hit_ratio": None, "spend_usd": 0},
         "plan": {
             "spend_usd": 0, "saving_usd": 0, "hit_ratio": None, "automatic_spend_usd": 0, "requests": 0, "steps": [],
+            "saving_seconds": None,
         },
         "options": [],
+        "servers": [],
     }  # fmt: skip
 
 

@@ -11,7 +11,7 @@ from cachetop.app.dashboard.colours import BAD, GOOD, MUTED, WARNING
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.drawing import Drawing
 from cachetop.app.dashboard.panel import Panel
-from cachetop.app.report_content import wasted_text
+from cachetop.app.report_content import misses_text, wasted_text
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.wording import UNKNOWN, dollars, percent, plural, short_count, span
 
@@ -47,7 +47,7 @@ def _wasted(totals: Totals) -> Figure:
     if cells.is_waste_unknown(totals):
         return Figure("WASTED", UNKNOWN, MUTED, f"{short_count(totals.unjudged)} not judged")
     unjudged = f", {short_count(totals.unjudged)} not judged" if totals.unjudged else ""
-    remark = f"in {plural(totals.misses, 'miss')}{unjudged}"
+    remark = misses_text(totals) + unjudged
     return Figure("WASTED", wasted_text(totals), BAD if totals.misses else "", remark)
 
 

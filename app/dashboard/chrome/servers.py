@@ -18,5 +18,6 @@ def server_line(server: Server) -> Text:
     first_token = UNKNOWN if latest.ttft_ms is None else span(latest.ttft_ms / 1000)
     return Text.assemble(
         (f"◆ {latest.server}", f"bold {ACCENT}"), ("  hit ratio ", MUTED), cells.ratio(latest.hit_ratio),
-        ("  TTFT ", MUTED), first_token, (f"  its own counters, {address}", MUTED),
+        ("  TTFT ", MUTED), first_token, *(("  " + size, MUTED) for size in latest.sizes),
+        (f"  all clients since it started, aborted requests too  {address}", MUTED),
     )  # fmt: skip

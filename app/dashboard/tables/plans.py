@@ -10,6 +10,7 @@ from cachetop.app.dashboard.colours import GOOD, MUTED
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.tables.columns import Column, amount_column
 from cachetop.app.dashboard.tables.table import Table
+from cachetop.app.text.plans import prefill_text
 from cachetop.explain.wording import a_month, dollars, printable
 
 if TYPE_CHECKING:
@@ -20,6 +21,14 @@ def _saving(amount: float) -> Text:
     return Text(dollars(amount, estimated=True), GOOD) if amount else cells.nothing()
 
 
+def _saves(plan: "Plan") -> Text:
+    return Text(prefill_text(plan.spared), GOOD) if plan.spend is None and plan.spared else _saving(plan.saving)
+
+
+def _of(plan: "Plan") -> Text:
+    return Text(prefill_text(plan.prefill)) if plan.spend is None and plan.prefill else cells.money(plan.spend)
+
+
 def _monthly(amount: float | None) -> Text:
     return Text(a_month(amount).removesuffix(" a month"), GOOD) if amount else cells.nothing()
 
@@ -28,19 +37,19 @@ class PlanTable(Table["Plan"]):
     def columns(self) -> "Sequence[Column[Plan]]":
         applied: Column[Plan] = amount_column("With --apply", 12, lambda row: row.automatic_saving, _saving, optional=4)
         return (
-            amount_column("Saves", 8, lambda row: row.saving, _saving, grows_to=11),
+            Column("Saves", 8, _saves, right=True, grows_to=12, order=lambda row: (-row.saving, -row.effect.read)),
             Column("For", 10, lambda row: cells.name(row.name), grows_to=36),
-            amount_column("Of", 7, lambda row: row.spend, cells.money, grows_to=11, optional=2),
+            Column("Of", 7, _of, right=True, grows_to=12, optional=2, order=lambda row: -(row.spend or 0)),
             amount_column("A month", 8, lambda row: row.usd_per_month, _monthly, grows_to=11, optional=1),
             *([applied] if any(row.automatic_saving for row in self.rows) else []),
             Column("Steps", 5, lambda row: Text(str(len(row.steps)), MUTED), right=True, optional=5),
         )
 
-    def key_of(self, row: "Plan") -> tuple[str | None, str | None]:
-        return row.agent, row.service
+    def key_of(self, row: "Plan") -> tuple[str | None, ...]:
+        return row.agent, row.service, row.model
 
     def title(self) -> Text:
-        return cells.title("Plans", "for the services and agents that have most to gain")
+        return cells.title("Plans", "for the services, agents and servers that have most to gain")
 
     def when_empty(self) -> str:
         return "No change that you can make would save much in this window"

@@ -16,7 +16,7 @@ from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.domain.calls.records import SessionNames
 from cachetop.explain.advice.causes import record_label
-from cachetop.explain.wording import plural, printable, span
+from cachetop.explain.wording import plural, printable, span, waste
 from cachetop.history.reading.listings import Ranking
 from cachetop.history.reading.results import JudgedCall
 
@@ -50,7 +50,10 @@ def _sign(record: JudgedCall) -> Text:
 
 
 def _wasted(record: JudgedCall) -> Text:
-    return cells.money(record.wasted, estimated=record.estimated, style=BAD) if record.outcome == "miss" else Text()
+    if record.outcome != "miss":
+        return Text()
+    is_known = record.wasted is not None or record.wasted_seconds
+    return Text(waste(record.wasted, record.wasted_seconds, estimated=record.estimated), BAD if is_known else MUTED)
 
 
 def _cause(record: JudgedCall) -> Text:

@@ -30,7 +30,7 @@ def sum_columns() -> list[Column[Any]]:
     """Spend, waste, misses, calls and hit ratio, for rows that have `totals`."""
     return [
         amount_column("Spend", 7, lambda row: row.totals.spend, cells.money, grows_to=_WIDEST),
-        Column("Wasted", 7, _wasted, right=True, grows_to=_WIDEST, order=lambda row: -(row.totals.wasted or 0)),
+        Column("Wasted", 7, _wasted, right=True, grows_to=_WIDEST, order=lambda row: row.totals.cost_rank),
         amount_column("Misses", 7, lambda row: row.totals.misses, _misses, grows_to=_WIDEST, optional=6),
         amount_column("Calls", 6, lambda row: row.totals.requests, cells.count, grows_to=_WIDEST, optional=5),
         Column("Hit", 6, _hit_ratio, right=True, grows_to=_WIDEST, order=lambda row: row.totals.hit_ratio or 0),

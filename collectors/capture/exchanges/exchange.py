@@ -17,6 +17,7 @@ from cachetop.collectors.capture.exchanges.scrubbing import bare_url, scrub
 from cachetop.collectors.wire.agents import agent_in, is_side_call
 from cachetop.collectors.wire.frameworks import framework_in
 from cachetop.collectors.wire.paths import CallKind
+from cachetop.collectors.wire.servers import server_named, server_of
 from cachetop.collectors.wire.streams import Json
 
 SPOOL_VERSION = 1
@@ -46,6 +47,8 @@ class Exchange:
     tenant: str | None = None
     labels: Labels = ()
     scope: str | None = None
+    server: str | None = None
+    """Such as `llama.cpp`, where what is kept of the response may not show it."""
     call_site: str | None = None
     framework: str | None = None
     agent: str | None = None
@@ -72,6 +75,7 @@ class Exchange:
     def note_response(self, status: int, headers: Mapping[str, str]) -> None:
         self.status, self.ttft_ms = status, self.elapsed_ms()
         self.scope = headers.get("anthropic-workspace-id")
+        self.server = server_named(headers.get("server"))
         if self.url.endswith(("/converse", "/converse-stream")):
             self.id = headers.get("x-amzn-requestid")
 
@@ -132,6 +136,7 @@ class Exchange:
             reply = replies.reply_in(self.response)
         except (ValueError, RecursionError):
             return None, self.error or "the response is neither JSON nor an event stream"
+        self.server = self.server or server_of(reply)
         kept = replies.hashed(reply) if detail == "hashes" else replies.bill_of(reply)
         return encode(kept) if kept else None, self.error or replies.error_name(reply)
 
@@ -139,7 +144,7 @@ class Exchange:
 Record = Callable[[Exchange], None]
 _TIMES = ("ts", "ttft_ms", "duration_ms")
 WHO_CALLED = ("service", "session", "tenant", "call_site", "framework", "agent", "subagent", "thread", "side_call")
-_FACTS = ("url", "status", *WHO_CALLED, "scope", "betas", "batch")
+_FACTS = ("url", "status", *WHO_CALLED, "scope", "server", "betas", "batch")
 _facts_of = attrgetter(*_FACTS)
 
 

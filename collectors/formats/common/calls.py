@@ -29,6 +29,7 @@ class Envelope(Struct, kw_only=True):
     url: str | None = None
     provider: Provider | None = None
     vendor: str | None = None
+    server: str | None = None
     model: str | None = None
     """As the caller addressed it."""
     logged_model: str | None = None
@@ -61,6 +62,8 @@ def make_call(response: Response, envelope: Envelope, record: Record, context: C
 def call_in(response: Response, envelope: Envelope, line: Bytes, context: Context) -> Call:
     """The call in a log line of which `envelope` says all that there is to say."""
     endpoint = endpoint_of(envelope.url)
+    if envelope.server and not response.details.server:
+        response.note(server=envelope.server)
     prompt = _prompt(response, envelope, context)
     addressed = envelope.model or endpoint.model or (prompt and label(prompt.model))
     model = response.model or addressed or envelope.logged_model
@@ -68,6 +71,7 @@ def call_in(response: Response, envelope: Envelope, line: Bytes, context: Contex
     labels, fields = split_labels(envelope.labels, context) if envelope.labels else ({}, _NO_FIELDS)
     from_vendor = (endpoint.provider or envelope.provider) in _SELLERS_OF_CLAUDE
     upstream = envelope.scope or response.upstream
+    place = endpoint.address if provider == "self-hosted" else endpoint.host
     call = Call(
         id=response.id or content_id(line, context.line_ts),
         anonymous=response.id is None,
@@ -81,7 +85,7 @@ def call_in(response: Response, envelope: Envelope, line: Bytes, context: Contex
         service=envelope.service or fields.get("service") or context.line_service,
         session=envelope.session or fields.get("session"),
         tenant=envelope.tenant or fields.get("tenant"),
-        scope=f"{endpoint.host} {upstream}".lstrip() if upstream else endpoint.host,
+        scope=f"{place} {upstream}".lstrip() if upstream else place,
         prompt=prompt,
         details=with_place(response.details, provider, addressed or model, endpoint, envelope.vendor),
         labels=labels,

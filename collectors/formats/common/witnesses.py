@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from urllib.parse import urlsplit
 from zlib import crc32
 
 from msgspec.structs import replace
@@ -34,8 +33,7 @@ def on_the_wire(url: str | None, api: str, *, names_its_server: bool, kind: str 
     if not endpoint.host:
         return (Witness(kind=kind, variant="no address"),)
     at_provider = names_its_server or endpoint.provider is not None
-    address = urlsplit(f"//{str(url).rpartition('://')[2]}").netloc.rpartition("@")[2]
-    return (Witness(kind=kind, variant="" if at_provider else api, address=address, at_provider=at_provider),)
+    return (Witness(kind=kind, variant="" if at_provider else api, address=endpoint.address, at_provider=at_provider),)
 
 
 def in_a_line(record: Record) -> tuple[Witness]:

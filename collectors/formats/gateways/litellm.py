@@ -8,6 +8,7 @@ from cachetop.collectors.apis.endpoints import other_vendor_named, provider_name
 from cachetop.collectors.formats.common.base import Context, Format, Record
 from cachetop.collectors.formats.common.calls import Envelope, make_call
 from cachetop.collectors.formats.common.surroundings import with_usual_labels
+from cachetop.collectors.wire.servers import server_named
 from cachetop.domain.calls.records import Call
 
 _NOT_A_PROMPT = r"embed|image|speech|transcri|rerank|moderat|mcp|file|batch|count"
@@ -32,6 +33,7 @@ def read(record: Record, context: Context) -> list[Call] | None:
         duration_ms=elapsed_ms(started, ended),
         url=label(record.get("api_base")),
         provider=provider_named(vendor),
+        server=server_named(vendor),
         vendor=other_vendor_named(vendor),
         model=model,
         service=label(dig(metadata, "user_api_key_alias") or dig(metadata, "user_api_key_team_alias")),

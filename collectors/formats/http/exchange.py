@@ -17,6 +17,7 @@ from cachetop.collectors.formats.common.nesting import kind_of
 from cachetop.collectors.formats.common.surroundings import with_usual_labels
 from cachetop.collectors.formats.common.witnesses import in_a_line, on_the_wire
 from cachetop.collectors.formats.http.http_log import BODY_NAMES
+from cachetop.collectors.wire.servers import server_named
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.uncounted import NO_USAGE
 from cachetop.domain.calls.witness import EXCHANGE_LOG
@@ -26,7 +27,7 @@ SPOOL_VERSION = 1
 _CAPTURE = "capture"
 """The hook and the proxy are another witness than a program that writes this format itself."""
 _PARTS = frozenset({"url", "request", "response"})
-_MEMBERS = _PARTS | {"ts", "ttft_ms", "duration_ms", "session", "service", "tenant", "scope", "labels"}
+_MEMBERS = _PARTS | {"ts", "ttft_ms", "duration_ms", "session", "service", "tenant", "scope", "server", "labels"}
 _ABSENT = Raw(b"null")
 
 
@@ -51,6 +52,7 @@ class _Line(Struct, gc=False):
     thread: Any = None
     framework: Any = None
     side_call: Any = None
+    server: Any = None
 
 
 class _UsualLine(_Line, forbid_unknown_fields=True, gc=False):
@@ -139,6 +141,7 @@ def _envelope(line: _Line, request: Raw | None) -> Envelope:
         ttft_ms=milliseconds(line.ttft_ms),
         duration_ms=milliseconds(line.duration_ms),
         scope=label(line.scope),
+        server=line.server and server_named(line.server),
         betas=[beta for beta in line.betas if isinstance(beta, str)] if isinstance(line.betas, list) else (),
     )
 

@@ -15,6 +15,7 @@ from cachetop.collectors.formats.common.calls import Envelope, make_call
 from cachetop.collectors.formats.common.surroundings import usual_labels, with_usual_labels
 from cachetop.collectors.formats.traces.span_prompt import prompt_of
 from cachetop.collectors.wire.agents import AGENTS
+from cachetop.collectors.wire.servers import server_named
 from cachetop.domain.calls.error_kinds import kind_of_error
 from cachetop.domain.calls.records import Call, Details
 from cachetop.domain.calls.witness import Witness
@@ -135,6 +136,7 @@ def _envelope(span: Span, model: str | None) -> Envelope:
         duration_ms=elapsed_ms(started, ended),
         url=span.text(*_URL),
         provider=provider_named(provider),
+        server=server_named(provider),
         vendor=other_vendor_named(provider),
         model=model,
         service=None if (service or "").startswith(NO_SERVICE) else service,

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from cachetop.changes.breakpoints import SetTtl
 from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.replicas import is_own_server
 from cachetop.domain.calls.sources import Source
 from cachetop.domain.calls.uncounted import Gap
 from cachetop.domain.causes.routes import switch_of
@@ -153,6 +154,8 @@ def _why_unpriced(queries: Queries, chosen: Filter, model: str | None, totals: T
     records = queries.newest(replace(chosen, model=model), _SAMPLED)
     billed = (record for record in records if record.spend is None and record.output is not None)
     found = next((queries.call_named(record.id) for record in billed), None)
+    if found and is_own_server(found):
+        return "on a server of your own, a miss costs seconds"
     if found and found.details.unpriced:
         return f"no rate is known for {found.details.unpriced}"
     if found and found.details.tier:

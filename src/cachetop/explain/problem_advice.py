@@ -13,6 +13,7 @@ from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.case import Case, load_case
 from cachetop.explain.advice.causes import ENTRIES, problem_label
 from cachetop.explain.advice.diagnosis import Diagnosis, diagnose, diagnose_bleed
+from cachetop.explain.own_servers import own_models
 from cachetop.explain.problems.misses import latest_misses
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
@@ -21,11 +22,14 @@ from cachetop.whatif.remedies import remedy_for
 if TYPE_CHECKING:
     from cachetop.explain.savings.plans import Plan
     from cachetop.explain.savings.predictions import Predictor
+    from cachetop.explain.savings.sizing import Sizing
 
 MOST_PLANS = 3
 """Beside a list of problems, so that a report stays quick. `whatif` has a plan for every service."""
 MOST_REPLAYED = 200
 """Of each service's latest requests, for the same reason."""
+MOST_OF_A_SERVER = 2000
+"""A cache has to fill several times over before its capacity shows."""
 _MOST_REPLAYS = MOST_PLANS + 2
 _RECENT_MISSES = 20
 _GONE = "Its requests have just been pruned from the history."
@@ -86,8 +90,20 @@ class Adviser:
             return diagnosis
         return diagnosis.with_prediction(self._predictor.predict(problem.key))
 
+    @cached_property
+    def servers(self) -> "list[Sizing]":
+        """The busiest servers of one's own."""
+        if not (models := own_models(self._queries, self._chosen)[:MOST_PLANS]):
+            return []
+        from cachetop.explain.savings.sizing import NOTHING_ASKED, sizings
+
+        return list(sizings(self._queries, self._chosen, models, self._problems, MOST_OF_A_SERVER, NOTHING_ASKED))
+
     def plans(self, most: int = MOST_PLANS) -> "list[Plan]":
-        """For the services whose totals show most to gain, the greatest saving first."""
+        """For the services whose totals show most to gain, the greatest saving first, and then for the servers."""
+        return [*self._plans_of_services(most), *filter(None, (server.plan for server in self.servers))]
+
+    def _plans_of_services(self, most: int) -> "list[Plan]":
         groups = self._queries.grouped(self._chosen, ("service",))
         gains = {name: gain for (name,), totals in groups.items() if (gain := self._room(name, totals))}
         names = list(islice(filter(self._can_be_changed, sorted(gains, key=lambda name: -gains[name])), most))

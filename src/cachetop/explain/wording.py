@@ -26,6 +26,11 @@ def dollars(amount: float | None, *, estimated: bool = False) -> str:
     return f"{'~' if estimated else ''}{'-' if amount <= -0.00005 else ''}${digits}"
 
 
+def waste(usd: float | None, seconds: float | None, *, estimated: bool = False) -> str:
+    """What misses cost: their dollars or, where they have no price, the seconds that they lost, such as `~4.2s`."""
+    return f"~{span(seconds)}" if usd is None and seconds else dollars(usd, estimated=estimated)
+
+
 def a_month(amount: float) -> str:
     """An estimate of dollars a month, such as `~$310 a month`. Cents are shown only below ten dollars."""
     return f"{f'~${amount:,.0f}' if amount >= 10 else dollars(amount, estimated=True)} a month"

@@ -25,7 +25,7 @@ from msgspec.structs import astuple
 
 from cachetop.errors import CachetopError, is_fault_of_a_record
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 """The version of the tables. Each engine has a migration to it from each released one."""
 
 Row = tuple[Any, ...]

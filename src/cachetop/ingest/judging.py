@@ -32,6 +32,7 @@ def judged(call: Call, earlier: Earlier, prices: PriceList) -> Judgement:
         first = verdict.findings[0]
         row.cause, row.kind, row.inferred = first.cause, first.kind, int(first.inferred)
         row.path, row.place, row.offset = first.path, place_of(first.path), first.offset
+        row.wasted_seconds = verdict.seconds
     _add_dollars(row, call, verdict.ttl, prices)
     return row
 

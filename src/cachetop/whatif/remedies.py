@@ -10,6 +10,7 @@ from cachetop.changes.cache_key import SetCacheKey
 from cachetop.changes.places import END_OF_SYSTEM, NEWEST, PREVIOUS_TURN, Place, places_at
 from cachetop.changes.plan_file import Automatic
 from cachetop.changes.tool_order import Path, SortTools, name_of, shuffled_parts
+from cachetop.domain.calls.replicas import REPLICA
 from cachetop.domain.calls.verdict import KEY_PATH, TTL_PATH, Finding, place_of
 from cachetop.domain.matching.repeats import holds_a_reply
 from cachetop.domain.prompts.blocks import value_of
@@ -24,7 +25,7 @@ Action = Literal[
 PING_AT = 0.9
 """The share of its TTL for which a prefix sits idle before a ping."""
 _ONE_KEY = SetCacheKey("cachetop")
-_NOT_IN_THE_BODY = (TTL_PATH, "images")
+_NOT_IN_THE_BODY = (TTL_PATH, REPLICA, "images")
 """Changed parameters that stand for something else than a field to hold."""
 _PLACED_WRONG = ("no_breakpoint", "breakpoint_too_late", "breakpoint_stuck", "below_minimum", "lookback_exceeded")
 

@@ -177,7 +177,13 @@ class Details(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     call_site: str | None = None
     """`file:line` of the code that made the call."""
     server: str | None = None
-    """`vllm`, `sglang` or `llama.cpp`, where the response shows it."""
+    """`vllm`, `sglang` or `llama.cpp`, where the record shows it."""
+
+    # What a server of one's own says.
+    prefill_ms: float | None = None
+    """How long it took over the tokens that it did not read."""
+    reasoned: bool = False
+    """The reply began with reasoning."""
 
 
 NO_DETAILS = Details()
@@ -229,7 +235,7 @@ class Call(Struct, kw_only=True, array_like=True, gc=False):
     """Lines of conversation that hold this call, where `session` is too coarse: one for each subagent."""
     tenant: str | None = None
     scope: str = ""
-    """The URL's host, then a space and the workspace or upstream if there is one."""
+    """The URL's host, with its port if it is self-hosted, then a space and any workspace or upstream."""
     prompt: Prompt | None = None
     details: Details = NO_DETAILS
     labels: dict[str, str] = {}

@@ -10,7 +10,7 @@ from cachetop.domain.prompts.limits import shortened
 Outcome = Literal["hit", "miss", "cold", "uncached", "unreported", "failed"]
 Cause = Literal[
     "tools_changed", "system_changed", "messages_changed", "model_changed", "params_changed", "scope_changed",
-    "ttl_expired", "lookback_exceeded", "concurrent_write",
+    "ttl_expired", "evicted", "lookback_exceeded", "concurrent_write",
     "no_breakpoint", "breakpoint_too_late", "breakpoint_stuck", "breakpoint_ignored", "below_minimum",
     "compaction", "unexplained",
 ]  # fmt: skip
@@ -37,6 +37,8 @@ TTL_PATH = "cache_control.ttl"
 """With `ttl_expired`, a longer TTL was asked for than was billed. With `params_changed`, the TTL was raised."""
 REASONING_PATH = "reasoning"
 """With `messages_changed`, the server dropped the last turn's reasoning when the user spoke again."""
+REPLY_PATH = "reply"
+"""With `messages_changed`, a reply that the server still held came back without its reasoning."""
 ROUTING_PATH = "routing"
 """With `scope_changed`, the reads show that several caches take turns at one conversation."""
 KEY_PATH = "prompt_cache_key"
@@ -44,7 +46,7 @@ KEY_PATH = "prompt_cache_key"
 TENANT_BLEED = "tenant_bleed"
 """A problem, and never a request's cause."""
 
-RULES_VERSION = 7
+RULES_VERSION = 8
 """Raise it when a change alters verdicts or index keys: stored calls are then judged again."""
 
 MISS_TOKENS = 2000
@@ -85,6 +87,8 @@ class Verdict(Struct, gc=False):
     """Tokens that could have been read and were not."""
     estimated: bool = False
     """`lost` is estimated from bytes."""
+    seconds: float | None = None
+    """An estimate of the prefill time that a miss lost, on a self-hosted route that has times."""
     entry: int | None = None
     """Names the longest prefix that this request left warm."""
     ttl: int | None = None

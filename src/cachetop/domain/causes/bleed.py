@@ -1,6 +1,7 @@
 """Tenant bleed: one tenant reads a prefix that only another tenant had sent."""
 
 from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.replicas import cache_location
 from cachetop.domain.causes.loss import ESTIMATE_MARGIN, prefix_usage
 from cachetop.domain.matching.index import Earlier, latest_under, owner_of, prompt_keys, whole_prompt
 from cachetop.domain.prompts.prompt import Prompt, shared_weight
@@ -12,10 +13,10 @@ def bleed_source(call: Call, prompt: Prompt, earlier: Earlier) -> str | None:
     owner, usage = owner_of(call), prefix_usage(call)
     if owner is None or not usage.read:
         return None
-    tokens_a_byte = usage.prompt / prompt.weight()
+    tokens_a_byte, place = usage.prompt / prompt.weight(), cache_location(call)
     own, others = prompt.weight(0, prompt.messages_start), []
     for other in latest_under(prompt_keys(call, prompt), earlier):
-        if (old := whole_prompt(other)) and (other.model, other.scope) == (call.model, call.scope):
+        if (old := whole_prompt(other)) and (other.model, cache_location(other)) == (call.model, place):
             if owner_of(other) in (owner, None):
                 own = max(own, shared_weight(old, prompt))
             else:

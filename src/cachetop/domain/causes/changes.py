@@ -7,6 +7,7 @@ from operator import itemgetter
 from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.replicas import REPLICA, is_own_server
 from cachetop.domain.calls.verdict import Finding
 from cachetop.domain.causes.loss import Comparison
 from cachetop.domain.causes.reasoning import DROPPED, first_dropped
@@ -29,7 +30,12 @@ def identity_findings(call: Call, earlier: Call) -> Iterator[Finding]:
         yield Finding("model_changed", path="model")
     for path, now, was in zip((None, *SCOPE_PARAMS), scope_of(call), scope_of(earlier), strict=True):
         if now != was:
-            yield Finding("scope_changed", path=path)
+            yield Finding("scope_changed", path=path) if path else moved_finding(call, earlier)
+
+
+def moved_finding(call: Call, earlier: Call) -> Finding:
+    """For two calls whose caches are in different places."""
+    return Finding("scope_changed", path=REPLICA if is_own_server(call) and is_own_server(earlier) else None)
 
 
 def content_findings(pair: Comparison) -> list[Finding]:

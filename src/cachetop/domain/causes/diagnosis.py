@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.verdict import CAUSES, SECTION_CAUSES, Cause, Finding
 from cachetop.domain.causes.changes import content_findings, identity_findings, is_doubtful, setting_findings
+from cachetop.domain.causes.eviction import EVICTED, was_evicted
 from cachetop.domain.causes.loss import (
     ESTIMATE_MARGIN,
     Comparison,
@@ -80,13 +81,15 @@ def api_finding(call: Call, baseline: Baseline) -> Finding | None:
     return Finding(said, path=entry.path if on_a_note else None, inferred=True)
 
 
-def last_resort(pair: Comparison, earlier: Earlier) -> Finding:
+def last_resort(pair: Comparison, entry: Entry | None, earlier: Earlier) -> Finding:
     """What the bills show where the bytes and the clock explain nothing. With no evidence, it stays unexplained."""
     call, related = pair.call, pair.related
     turns = [other.call for other in related if other.relation == "extends" and other.same_cache]
     turns.sort(key=attrgetter("order"), reverse=True)
     if pair.baseline.relation == "extends" and turns and caches_take_turns(call, turns, earlier, pair.rules):
         return TAKING_TURNS
+    if entry and was_evicted(call, entry.users[0], earlier):
+        return EVICTED
     return missing_switch(call, pair.prompt, (other.call for other in related)) or _unkeyed_change(pair) or UNEXPLAINED
 
 

@@ -15,7 +15,7 @@ from cachetop.domain.causes.loss import (
     lowest_estimate,
     prefix_usage,
 )
-from cachetop.domain.causes.reasoning import tokens_before_reasoning
+from cachetop.domain.causes.reasoning import tokens_before_reasoning, unread_reply
 from cachetop.domain.causes.timing import cause_on_server, entry_in
 from cachetop.domain.matching.index import Earlier, server_keys
 from cachetop.domain.prompts.blocks import holds_media
@@ -64,7 +64,8 @@ def diagnose(pair: Comparison, earlier: Earlier) -> Shortfall:
     """Less than one of the server's blocks cannot be read, and so is no loss."""
     loss = entry_loss(pair)
     if loss.tokens <= pair.rules.slack:
-        return Shortfall(Loss())
+        tokens, finding = unread_reply(pair)
+        return Shortfall(Loss(tokens, True), [finding]) if tokens else Shortfall(Loss())
     neighbours = [other for key in server_keys(pair.call)[:1] for other in earlier(key)]
     block = block_size(pair.call, [*neighbours, *(other.call for other in pair.related)], pair.rules)
     evidence = evidence_in(pair, entry := entry_in(pair))

@@ -1,13 +1,17 @@
 """Many servers drop a turn's reasoning from the prompt when the user speaks again, and all that followed it misses."""
 
+from itertools import takewhile
+
 from cachetop.domain.calls.records import Call
-from cachetop.domain.calls.verdict import REASONING_PATH, Finding
+from cachetop.domain.calls.replicas import is_own_server
+from cachetop.domain.calls.verdict import REASONING_PATH, REPLY_PATH, Finding
 from cachetop.domain.causes.loss import ESTIMATE_MARGIN, Comparison, lowest_estimate, prefix_usage
 from cachetop.domain.diff.likeness import MOSTLY
 from cachetop.domain.prompts.prompt import Prompt
 from cachetop.domain.prompts.rules import LARGEST_UNIT
 
 DROPPED = Finding("messages_changed", "removed", REASONING_PATH, inferred=True)
+NOT_SENT_BACK = Finding("messages_changed", "removed", REPLY_PATH, inferred=True)
 
 
 def last_question(prompt: Prompt) -> int:
@@ -34,6 +38,24 @@ def tokens_before_reasoning(pair: Comparison) -> int | None:
     if lowest_estimate(before, usage) - LARGEST_UNIT <= usage.read <= before * ESTIMATE_MARGIN:
         return usage.read or None
     return before if usage.read < before and usage.prompt < prefix_usage(pair.baseline.call).prompt else None
+
+
+def unread_reply(pair: Comparison) -> tuple[int, Finding]:
+    """A server of one's own holds its reply too. These tokens of it were computed again, for want of its reasoning.
+
+    The response shows that there was reasoning, or the reply has come back far shorter than it was written.
+    """
+    baseline, last = pair.baseline, prefix_usage(pair.baseline.call)
+    is_next_turn = baseline.relation == "extends" and baseline.same_cache and is_own_server(pair.call)
+    if not is_next_turn or pair.usage.read > last.prompt + pair.rules.slack:
+        return 0, NOT_SENT_BACK
+    added = pair.prompt.blocks[baseline.new_end :]
+    reply = list(takewhile(lambda block: block.role == "assistant", added))
+    said, whole = (sum(block.weight for block in blocks if block.kind != "thinking") for blocks in (reply, added))
+    tokens = min(last.output, max(0, pair.usage.prompt - last.prompt) * said // max(1, whole))
+    if any(block.kind == "thinking" for block in reply):
+        return tokens if tokens * ESTIMATE_MARGIN < last.output else 0, DROPPED
+    return tokens if baseline.call.details.reasoned or tokens * ESTIMATE_MARGIN < last.output else 0, NOT_SENT_BACK
 
 
 def count_before_reasoning(call: Call, previous: Call) -> int | None:

@@ -55,7 +55,7 @@ def _compare(pair: Comparison, earlier: Earlier, working: Working) -> None:
         verdict.outcome, verdict.findings = "cold", (Finding("compaction", inferred=True),)
     elif loss.tokens >= kind.smallest_miss(pair):
         first, *others = findings or [api_finding(call, baseline) or UNEXPLAINED]
-        first = last_resort(pair, earlier) if first == UNEXPLAINED else first
+        first = last_resort(pair, working.entry, earlier) if first == UNEXPLAINED else first
         verdict.outcome, verdict.findings = "miss", (first, *others)
         verdict.lost, verdict.estimated = loss
     elif loss.tokens and findings and _is_sure(findings[0], loss):

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.replicas import cache_location
 from cachetop.domain.calls.verdict import CAUSES, MISS_TOKENS, Finding
 from cachetop.domain.causes.block_size import block_size
-from cachetop.domain.causes.changes import CONTEXT_EDITED, preamble_findings, setting_findings
+from cachetop.domain.causes.changes import CONTEXT_EDITED, moved_finding, preamble_findings, setting_findings
 from cachetop.domain.causes.diagnosis import UNEXPLAINED
 from cachetop.domain.causes.loss import left_in_cache, prefix_usage
 from cachetop.domain.causes.reasoning import DROPPED, count_before_reasoning
@@ -134,8 +135,8 @@ def _is_believable(call: Call, previous: Call, *, has_cause: bool) -> bool:
 def _findings(call: Call, previous: Call, ttl: int | None) -> Iterator[Finding]:
     if call.model != previous.model:
         yield Finding("model_changed", path="model")
-    if call.scope != previous.scope and call.scope and previous.scope:
-        yield Finding("scope_changed")
+    if len(places := {cache_location(call), cache_location(previous)}) > 1 and all(places):
+        yield moved_finding(call, previous)
     if call.prompt and previous.prompt:
         yield from preamble_findings(previous.prompt, call.prompt)
     for cause in CAUSES:

@@ -10,6 +10,7 @@ from cachetop.domain.calls.uncounted import has_failed
 from cachetop.domain.calls.verdict import Finding, Outcome, Verdict
 from cachetop.domain.causes.bleed import bleed_source
 from cachetop.domain.causes.loss import left_in_cache
+from cachetop.domain.causes.prefill import lost_seconds
 from cachetop.domain.judge.by_bytes import judge_by_bytes
 from cachetop.domain.judge.by_usage import judge_by_usage
 from cachetop.domain.judge.choice import related_requests
@@ -38,6 +39,8 @@ def judge(call: Call, earlier: Earlier, rules: CacheRules | None = None, against
         judge_by_usage(call, earlier, working, against)
     if details.compacted or (details.passes and any(step.kind == "compaction" for step in details.passes)):
         verdict.outcome, verdict.findings, verdict.lost = "cold", (Finding("compaction"),), 0
+    if verdict.outcome == "miss":
+        verdict.seconds = lost_seconds(call, verdict.lost, earlier)
     return working
 
 

@@ -14,6 +14,7 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.replicas import cache_location
 from cachetop.domain.calls.verdict import MISS_TOKENS
 from cachetop.domain.diff.likeness import MOSTLY, STOCK_PHRASE
 from cachetop.domain.matching.entries import entry_ends
@@ -88,9 +89,16 @@ def keys_of(call: Call) -> Collection[int]:
     if not is_judged(call):
         return ()
     if prompt := whole_prompt(call):
-        return {*prompt_keys(call, prompt), *thread_keys(call), *server_keys(call), *return_keys(call)}
-    threads = thread_keys(call)
-    return {*threads, *cold_start_keys(call), *return_keys(call)} if threads else set(unthreaded_keys(call))
+        return {
+            *prompt_keys(call, prompt),
+            *thread_keys(call),
+            *server_keys(call),
+            *replica_keys(call),
+            *return_keys(call),
+        }
+    if threads := thread_keys(call):
+        return {*threads, *cold_start_keys(call), *replica_keys(call), *return_keys(call)}
+    return {*unthreaded_keys(call), *replica_keys(call)}
 
 
 def thread_keys(call: Call) -> tuple[int, ...]:
@@ -127,6 +135,14 @@ def server_keys(call: Call) -> list[int]:
         return []
     first, count = crc32(call.id.encode()), _SERVER_KEYS if call.usage.read else 1
     return [_named_key(f"server {call.scope} {call.model} {(first + n) % _SERVER_KEYS}") for n in range(count)]
+
+
+def replica_keys(call: Call) -> tuple[int, ...]:
+    """Where all the calls of a self-hosted replica meet and, under a second key, those that computed much."""
+    if call.provider != "self-hosted" or (usage := call.usage) is None:
+        return ()
+    kinds = ("replica", "prefill") if usage.prompt - usage.read >= MISS_TOKENS else ("replica",)
+    return tuple(_named_key(f"{kind} {cache_location(call)} {call.model}") for kind in kinds)
 
 
 def return_keys(call: Call) -> list[int]:
@@ -176,9 +192,9 @@ def _cache_name(model: str | None, scope: tuple[str, str | None, str | None]) ->
 
 
 def scope_of(call: Call) -> tuple[str, str | None, str | None]:
-    """All that chooses a cache beside the model: the host and workspace, the salt and the cache key."""
+    """All that chooses a cache beside the model: the host and workspace or the replica, the salt and the cache key."""
     params = call.prompt.params if call.prompt else {}
-    return call.scope, params.get("cache_salt"), params.get("prompt_cache_key")
+    return cache_location(call), params.get("cache_salt"), params.get("prompt_cache_key")
 
 
 def owner_of(call: Call) -> str | None:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from cachetop.domain.calls.replicas import REPLICA
 from cachetop.domain.problems.chance import Contrast
 from cachetop.domain.problems.problem import Problem, Whereabouts
 from cachetop.domain.problems.totals import Totals, added
@@ -28,12 +29,15 @@ def waste_by_share(problems: Iterable[Problem]) -> dict[Share, Totals]:
 
 
 def problems_by_share(problems: Sequence[Problem]) -> dict[Share, list[Problem]]:
-    """The reader's own problems as they are, and each of the others once for all services, the costliest first."""
+    """The costliest first. Only a problem that the reader has to mend in each service stands once for each."""
     alike: defaultdict[object, list[Problem]] = defaultdict(list)
     for problem in problems:
         kind = replace(problem.key, service=None), problem.whose, problem.pattern and problem.pattern.kind
-        alike[problem.key if share_of(problem) == "yours" else kind].append(problem)
-    merged = sorted(map(_merged, alike.values()), key=lambda each: (-each.totals.usd_wasted, -each.totals.lost))
+        if problem.key.cause == "evicted" or problem.key.place == REPLICA:
+            alike[kind, problem.model].append(problem)
+        else:
+            alike[problem.key if share_of(problem) == "yours" else kind].append(problem)
+    merged = sorted(map(_merged, alike.values()), key=lambda each: each.totals.cost_rank)
     return {share: [each for each in merged if share_of(each) == share] for share in SHARES}
 
 

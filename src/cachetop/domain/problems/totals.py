@@ -45,6 +45,8 @@ class Totals(Struct, frozen=True):
     """Requests in which a miss could not have been seen."""
     unknown_waste: int = 0
     """Priced requests whose saving and waste are unknown, for want of a rate for reads."""
+    seconds_wasted: float = 0.0
+    misses_with_seconds: int = 0
     first_position: int | None = None
     last_position: int | None = None
     first_path: str = ""
@@ -80,6 +82,16 @@ class Totals(Struct, frozen=True):
     @property
     def wasted(self) -> float | None:
         return self._known(self.usd_wasted) if self.misses else self._priced(self.usd_wasted)
+
+    @property
+    def wasted_seconds(self) -> float | None:
+        """An estimate of the prefill time that misses lost. None where there are misses, and none of them has one."""
+        return self.seconds_wasted if self.misses_with_seconds else None if self.misses else 0.0
+
+    @property
+    def cost_rank(self) -> tuple[float, float, int]:
+        """A sort key, the costliest first: by dollars, then by seconds, then by tokens."""
+        return -self.usd_wasted, -self.seconds_wasted, -self.lost
 
     @property
     def hit_ttft_ms(self) -> float | None:

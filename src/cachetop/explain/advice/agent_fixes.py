@@ -1,6 +1,6 @@
 """The fix for each cause, for the user of a coding agent, who cannot edit the request but can work differently."""
 
-from cachetop.domain.calls.verdict import REASONING_PATH, ROUTING_PATH, TTL_PATH, Finding
+from cachetop.domain.calls.verdict import REASONING_PATH, REPLY_PATH, TTL_PATH, Finding
 from cachetop.domain.prompts.rules import ONE_HOUR
 from cachetop.explain.advice import server_fixes
 from cachetop.explain.advice.agent_changes import edited_source, server_changes
@@ -80,8 +80,8 @@ def _plain_value(value: str) -> str | None:
 
 def changed_scope(case: Case, finding: Finding) -> str | NotYours:
     """A cache key is the agent's doing, and an account or a gateway the user's."""
-    if finding.path == ROUTING_PATH:
-        return server_fixes.taking_turns(case)
+    if on_the_way := server_fixes.misrouted(case, finding):
+        return on_the_way
     if finding.path:
         return _after_trigger(case) or not_yours(case, finding)
     return "The session went on through another account, gateway or upstream. Stay on one for a whole session."
@@ -104,6 +104,8 @@ def changed_text(case: Case, finding: Finding) -> str | NotYours:
     """For the system prompt and for the history, since agents put instruction files in either."""
     if finding.path == REASONING_PATH:
         return server_fixes.dropped_reasoning(case)
+    if finding.path == REPLY_PATH:
+        return f"{case.agent} sent the reply back without its reasoning. Have it keep that, if it has such a setting."
     if billing_line := server_fixes.changed_billing_line(finding):
         return billing_line
     agent, source = case.agent, edited_source(case)

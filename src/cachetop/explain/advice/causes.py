@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cachetop.domain.calls.verdict import KEY_PATH, REASONING_PATH, ROUTING_PATH, TENANT_BLEED, Finding
+from cachetop.domain.calls.replicas import REPLICA
+from cachetop.domain.calls.verdict import KEY_PATH, REASONING_PATH, REPLY_PATH, ROUTING_PATH, TENANT_BLEED, Finding
 from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem, Whose
 from cachetop.explain.advice import agent_fixes, breakpoint_fixes, server_fixes
 from cachetop.explain.advice.case import Case
@@ -59,6 +60,7 @@ ENTRIES: dict[str, Entry] = {
         "idle past the TTL", "Idling past the TTL", agent_fixes.expired,
         dearer="too few requests come back in time to repay a longer TTL or keep-warm pings",
     ),
+    "evicted": Entry("evicted", "An eviction", server_fixes.evicted),
     "lookback_exceeded": Entry(
         "turn longer than the lookback", "A turn longer than the lookback", agent_fixes.not_yours
     ),
@@ -104,6 +106,8 @@ _KINDS = {
 """The name and the sentence for each kind of change. `{}` stands for where it is."""
 _BY_PATH: dict[tuple[str, str | None], tuple[str, str]] = {
     ("messages_changed", REASONING_PATH): ("reasoning dropped at a user turn", "Dropping the last turn's reasoning"),
+    ("messages_changed", REPLY_PATH): ("reply sent back without its reasoning", "A reply without its reasoning"),
+    ("scope_changed", REPLICA): ("sent to another replica", "A change of replica"),
     ("scope_changed", ROUTING_PATH): ("several caches take turns", "A switch between caches that take turns"),
     ("no_breakpoint", KEY_PATH): ("no prompt_cache_key", "A missing cache key"),
 }

@@ -74,6 +74,7 @@ def _look_into(case: Case, finding: Finding) -> str | NotYours:
 
 _BY_CAUSE: dict[str, Words] = {
     "ttl_expired": server_fixes.expired,
+    "evicted": server_fixes.evicted,
     "no_breakpoint": lambda case, finding: _ASK_TO_CACHE,
     "breakpoint_ignored": breakpoint_fixes.ignored_breakpoint,
     "below_minimum": breakpoint_fixes.below_minimum,

@@ -1,6 +1,7 @@
 """The words for misses that no edit of the request is known to mend: their cause lies in the server, or on the way."""
 
-from cachetop.domain.calls.verdict import KEY_PATH, REASONING_PATH, ROUTING_PATH, TTL_PATH, Finding
+from cachetop.domain.calls.replicas import REPLICA, is_own_server
+from cachetop.domain.calls.verdict import KEY_PATH, REASONING_PATH, REPLY_PATH, ROUTING_PATH, TTL_PATH, Finding
 from cachetop.domain.causes.routes import is_direct, is_hosted
 from cachetop.domain.prompts.params import BILLING_LINE, DEFERRED_TOOLS, RETENTION
 from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR
@@ -9,6 +10,33 @@ from cachetop.explain.advice.not_yours import NotYours
 from cachetop.explain.wording import span
 
 PIN_UPSTREAM = "Pin one upstream for a conversation, with `provider.order` and `allow_fallbacks: false`."
+ROUTE_BY_SESSION = "Have the router keep each conversation on one replica, by its session or by its prefix."
+MORE_ROOM = {
+    "vllm": "In vLLM, raise `--gpu-memory-utilization`, set `--kv-cache-dtype fp8`, or add `--kv-offloading-size`.",
+    "sglang": "In SGLang, raise `--mem-fraction-static`, set `--kv-cache-dtype`, or add `--enable-hierarchical-cache`.",
+    "llama.cpp": "In llama.cpp, raise `--cache-ram`, or give each conversation a slot with `--parallel`.",
+}
+"""How each server's cache is made larger."""
+
+
+def evicted(case: Case, finding: Finding) -> str:
+    """Memory costs money, so only a replay may advise it."""
+    return (
+        "The same bytes went to the same server, which had served other prompts meanwhile. Before adding memory, run "
+        "`cachetop whatif`: it checks that a full cache explains the misses, and sizes one that would keep them."
+    )
+
+
+def misrouted(case: Case, finding: Finding) -> str | NotYours | None:
+    """The fix for a change of scope that a router made, else None. A new conversation has to start somewhere."""
+    if finding.path != REPLICA:
+        return taking_turns(case) if finding.path == ROUTING_PATH else None
+    if case.continues_a_conversation:
+        return f"The previous turn went to another replica. {ROUTE_BY_SESSION}"
+    return (
+        "Only another replica had this opening. Each replica computes it once, so leave it unless it recurs. "
+        "If it does, route by prefix."
+    )
 
 
 def dropped_reasoning(case: Case) -> str | NotYours:
@@ -81,7 +109,7 @@ def unseen_change(case: Case, finding: Finding) -> str | NotYours | None:
     """The fix where the server made the change, or keyed on what it should not. None for any other."""
     path, block = finding.path, case.block_at(finding.path)
     if finding.cause == "scope_changed":
-        return taking_turns(case) if path == ROUTING_PATH else None
+        return misrouted(case, finding)
     if finding.cause == "tools_changed" and path == DEFERRED_TOOLS:
         return "Only the tools with `defer_loading` changed, which this route may key on. Send the same ones each time."
     if path == TTL_PATH:
@@ -96,6 +124,11 @@ def unseen_change(case: Case, finding: Finding) -> str | NotYours | None:
         return "Context editing rewrites history on the server: clear less often and more at once (`clear_at_least`)."
     if path == REASONING_PATH:
         return dropped_reasoning(case)
+    if path == REPLY_PATH:
+        return (
+            "The server still held the reply, which began with its reasoning. Send each reply back as it came, with "
+            "its `reasoning_content`, and use a chat template that keeps that. The prompts will be longer."
+        )
     if finding.kind == "removed":
         return "This model drops earlier thinking at each user turn: use a model that keeps it, or turn it off."
     if block and block.role == "system":
@@ -127,9 +160,7 @@ def unexplained(case: Case, finding: Finding) -> str:
     if call.provider == "self-hosted":
         if trigger == "user_turn" and case.read_stop and case.read_stop.held == "turn":
             return "The read stopped at an earlier turn. Check whether the chat template renders old turns anew."
-        return (
-            "The entry may have been evicted, or be on another replica. Route by session, or give the cache more room."
-        )
+        return _unexplained_on_a_server(case)
     if not case.rules.marked:
         remedy = _key_remedy(case) or _explicit_cache_remedy(case)
         return f"This cache is best effort: keep related requests close in time{remedy}."
@@ -138,6 +169,19 @@ def unexplained(case: Case, finding: Finding) -> str:
             "No rule explains it. If it recurs, capture the bytes (`cachetop run`) and check for a gateway in between."
         )
     return "No rule and no change of bytes explains it. If it recurs, check for a gateway in between."
+
+
+def _unexplained_on_a_server(case: Case) -> str:
+    """Says what kept the miss from being called an eviction."""
+    may_be = "The entry may have been evicted, or be on another replica."
+    if not is_own_server(case.call):
+        return f"{may_be} If the server is your own, give each request the label `{REPLICA}`, to tell which."
+    if case.prompt is None:
+        return f"{may_be} Or the prompt changed: record the bodies with `cachetop proxy`, to tell which."
+    return (
+        "The log shows no other prompt on this replica meanwhile. Look for a restart, for clients that the log lacks, "
+        f"or for several replicas behind one address, which the label `{REPLICA}` tells apart."
+    )
 
 
 def _key_remedy(case: Case) -> str:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 
+from cachetop.domain.calls.replicas import REPLICA, cache_location, is_own_server
 from cachetop.domain.calls.verdict import SECTION_CAUSES
 from cachetop.domain.causes.loss import tokens_through
 from cachetop.domain.causes.timing import positions_between
@@ -76,7 +77,8 @@ def _steps(case: Case) -> list[Step]:
     record, call, against, baseline, prompt = case.record, case.call, case.against, case.baseline, case.prompt
     if against is None:
         return []
-    sides = [("model", against.model, call.model), ("scope", against.scope, call.scope)]
+    place = REPLICA if is_own_server(call) else "scope"
+    sides = [("model", against.model, call.model), (place, cache_location(against), cache_location(call))]
     sides += [(path, setting_of(against, path), setting_of(call, path)) for path in SCOPE_PARAMS]
     steps = [value_step(name, was, now) for name, was, now in sides if was != now and (baseline or (was and now))]
     paths = changed_params(baseline.prompt, prompt) if baseline and prompt else []

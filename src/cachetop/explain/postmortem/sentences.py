@@ -10,7 +10,7 @@ from cachetop.explain.advice.causes import ENTRIES, label, subject
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.advice.unexplained import after_trigger, observations
 from cachetop.explain.caveats import CAPTURE_HINT
-from cachetop.explain.wording import capitalised, dollars, local_time, percent, span
+from cachetop.explain.wording import capitalised, dollars, local_time, percent, span, waste
 from cachetop.history.reading.results import JudgedCall
 
 _OUTCOMES = {
@@ -40,10 +40,16 @@ def headline(record: JudgedCall, diagnosis: Diagnosis | None, problem: Problem |
     if record.trigger and problem and record.trigger in problem.triggers:
         cause = f"{cause}, {after_trigger(record.trigger)},"
     inferred = " (inferred)" if record.inferred else ""
-    story = f"{cause}{inferred} cost {lost} cached tokens ({dollars(record.wasted, estimated=record.estimated)})."
+    cost = _cost(record.wasted, record.wasted_seconds, estimated=record.estimated)
+    story = f"{cause}{inferred} cost {lost} cached tokens ({cost})."
     if diagnosis.second:
         story += f" {subject(diagnosis.second)} would have lost them too."
     return f"{story} {_how_often(problem, now)}" if problem else story
+
+
+def _cost(usd: float | None, seconds: float | None, *, estimated: bool) -> str:
+    known = (usd is not None and dollars(usd, estimated=estimated), seconds and f"~{span(seconds)} of prefill")
+    return ", ".join(each for each in known if each) or dollars(None)
 
 
 def _how_often(problem: Problem, now: float) -> str:
@@ -51,7 +57,8 @@ def _how_often(problem: Problem, now: float) -> str:
     if totals.requests == 1:
         return "Seen once."
     since = f" since {local_time(totals.first_seen, now)}" if totals.first_seen else ""
-    total = "" if totals.wasted is None else f", {dollars(totals.wasted, estimated=totals.estimated > 0)} in all"
+    cost = waste(totals.wasted, totals.wasted_seconds, estimated=totals.estimated > 0)
+    total = "" if totals.wasted is None and not totals.wasted_seconds else f", {cost} in all"
     return f"Seen {totals.requests:,} times{since}{total}{', and it has stopped' if problem.stopped else ''}."
 
 
@@ -101,7 +108,7 @@ def evidence(case: Case, diagnosis: Diagnosis | None) -> Iterator[str]:
         return
     if details.diagnosis in ENTRIES:
         yield f"The API's own diagnostics say: {label(details.diagnosis, None, None)}."
-    if record.cause == "unexplained" and earlier and earlier.ts and call.ts:
+    if record.cause in ("unexplained", "evicted") and earlier and earlier.ts and call.ts:
         yield f"The request that it follows started {span(call.ts - earlier.ts)} earlier."
     if record.cause == "unexplained" and details.tier == "batch":
         yield "In a batch, hits are best effort."

@@ -23,7 +23,7 @@ _TIMED = (FIRST_TIMED_POSITION // DAY_MICROS + 1) * DAY
 """A start that leaves out only the calls with no time."""
 _LONGEST_DAY = DAY + 2 * HOUR
 """From one midnight's last miss to the next one's first, where the clocks go back and the night is quiet."""
-_NO_BUG_IN_THE_CODE = ("ttl_expired", "concurrent_write", "compaction", UNCERTAIN_CAUSE)
+_NO_BUG_IN_THE_CODE = ("ttl_expired", "evicted", "concurrent_write", "compaction", UNCERTAIN_CAUSE)
 """These come and go with the traffic, so their return is no regression unless a release brings it."""
 
 
@@ -49,8 +49,8 @@ def find_problems(queries: Queries, chosen: Filter, *, located: bool = True, pat
     return sorted(with_monthly(queries, services.history, problems), key=costliest_first)
 
 
-def costliest_first(problem: Problem) -> tuple[float, int, str]:
-    return -problem.totals.usd_wasted, -problem.totals.lost, repr(problem.key)
+def costliest_first(problem: Problem) -> tuple[float, float, int, str]:
+    return *problem.totals.cost_rank, repr(problem.key)
 
 
 def _misses_by_model(queries: Queries, chosen: Filter) -> dict[ProblemKey, dict[str | None, Totals]]:
@@ -58,7 +58,8 @@ def _misses_by_model(queries: Queries, chosen: Filter) -> dict[ProblemKey, dict[
     for service in queries.services_with_bleed():
         bleed = ProblemKey(service, TENANT_BLEED, None, None)
         for (model,), totals in queries.grouped(replace(chosen, problem=bleed), ("model",)).items():
-            found.setdefault(bleed, {})[model] = replace(totals, first_path="", last_path="", usd_wasted=0.0, lost=0)
+            no_loss = replace(totals, usd_wasted=0.0, seconds_wasted=0.0, lost=0)
+            found.setdefault(bleed, {})[model] = replace(no_loss, first_path="", last_path="")
     return found
 
 

@@ -1,6 +1,6 @@
 """All that `cachetop whatif` prices: each service's plan, and every single change."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -18,6 +18,7 @@ from cachetop.explain.savings.hit_ratio import hit_ratio
 from cachetop.explain.savings.plans import ESTIMATE, Plan, plan_of
 from cachetop.explain.savings.predictions import leave_it
 from cachetop.explain.savings.service_replay import ServiceReplay
+from cachetop.explain.savings.sizing import NOTHING_ASKED, Asked, Sizing, sizings
 from cachetop.explain.wording import UNKNOWN, capitalised, plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
@@ -70,6 +71,7 @@ class Forecast(Struct, frozen=True, kw_only=True):
     """The greatest saving first."""
     changes: list[PricedChange]
     """The cheapest first."""
+    servers: list[Sizing]
     notes: list[str]
     """What the changes leave out. They may hold logged text."""
 
@@ -102,8 +104,11 @@ class Forecast(Struct, frozen=True, kw_only=True):
         )
 
 
-def forecast(queries: Queries, chosen: Filter) -> Forecast:
-    """Replays the chosen traffic with each change that applies to each of its services, and finds their plans."""
+def forecast(queries: Queries, chosen: Filter, models: Sequence[str] = (), asked: Asked = NOTHING_ASKED) -> Forecast:
+    """Replays the chosen traffic with each change that applies to each of its services, and finds their plans.
+
+    `models` are those that run on servers of one's own.
+    """
     baseline = queries.totals(chosen)
     window = replays.Window(chosen)
     if baseline.requests > MOST_REPLAYED:
@@ -116,11 +121,16 @@ def forecast(queries: Queries, chosen: Filter) -> Forecast:
     for agent in agent_replays(queries, replay, left_out={plan.service for plan in plans}):
         plans += filter(None, [plan := agent.plan(window)])
         changes += (_priced_habit(agent, habit, plan, baseline) for habit in agent.habits)
+    servers = list(sizings(queries, chosen, models, problems, MOST_REPLAYED, asked))
+    plans += filter(None, (server.plan for server in servers))
+    for server in servers:
+        replay.unpriced.pop(server.model, None)
     cut = f"Only the latest {MOST_REPLAYED:,} requests were changed; the rest count as billed." * window.is_cut
     no_text = None if queries.can_read_text else _NO_TEXT
     return Forecast(
         baseline=baseline,
         calibration=replay.calibration,
+        servers=servers,
         services={name: _facts(each) for name, each in replay.services.items()},
         plans=sorted(plans, key=lambda plan: -plan.saving),
         changes=sorted(changes, key=lambda change: round(-change.saving, 9)),

@@ -1,6 +1,7 @@
 """A service's plan in words and dollars, as `whatif`, the reports and the dashboard show it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -26,6 +27,14 @@ _HALF_A_CENT = 0.005
 _MILLION = 1e6
 
 
+class Prefill(NamedTuple):
+    """Work for a server of one's own."""
+
+    tokens: int
+    seconds: float | None
+    """An estimate, where the route has times."""
+
+
 class PlanStep(Struct, frozen=True):
     change: str
     """The name of the option that makes it."""
@@ -35,18 +44,23 @@ class PlanStep(Struct, frozen=True):
     automatic: bool
     in_code: bool
     """It needs a change of code, and is no setting of an agent's or fault of a gateway's."""
+    # In a server's plan:
+    prefill: Prefill | None = None
+    """What it spares, beyond the steps before it."""
+    service: str | None = None
+    capacity: int | None = None
 
 
 class Plan(Struct, frozen=True, kw_only=True):
-    """The best changes for one service or agent. Every figure is an estimate, and its strings may hold logged text."""
+    """The best changes for one service, agent or server. Figures are estimates, and strings may hold logged text."""
 
     service: str | None
     """For an agent's plan, its project if it has only one."""
     agent: str | None = None
     steps: list[PlanStep]
     requests: int
-    spend: float
-    """Of those requests, as billed."""
+    spend: float | None
+    """Of those requests, as billed. None for a server with no price."""
     effect: Effect
     automatic_saving: float
     usd_per_month: float | None
@@ -55,14 +69,28 @@ class Plan(Struct, frozen=True, kw_only=True):
     caveat: str
     saved: ServicePlan | None
     """Its automatic steps, if it has any."""
+    # For a server of one's own:
+    model: str | None = None
+    prefill: Prefill | None = None
+    """All that it computed."""
+    hit_ratios: tuple[float, float] | None = None
+    """As billed, and with the plan."""
 
     @property
     def name(self) -> str | None:
-        return self.agent or self.service
+        return self.agent or self.model or self.service
 
     @property
     def saving(self) -> float:
         return 0.0 - self.effect.dollars
+
+    @property
+    def spared(self) -> Prefill | None:
+        """The prefill that a server's plan saves."""
+        if self.prefill is None:
+            return None
+        tokens, seconds = self.effect.read - self.effect.prompt, self.prefill.seconds
+        return Prefill(tokens, seconds and seconds * tokens / self.prefill.tokens)
 
     def redacted(self) -> "Plan":
         return replace(self, steps=[replace(step, advice=step.advice.redacted()) for step in self.steps])

@@ -78,11 +78,11 @@ def shows_lifetimes(queries: Queries, window: Window) -> bool:
 
 def replay_of(queries: Queries, chosen: Filter) -> Replay:
     """The chosen requests, replayed unchanged at today's price list."""
-    return Replay(_with_verdicts(queries, chosen), load_prices())
+    return Replay(with_verdicts(queries, chosen), load_prices())
 
 
-def _with_verdicts(queries: Queries, chosen: Filter) -> Iterator[tuple[Call, BriefVerdict, str | None]]:
-    """Both lists come in order of start, so only a page of verdicts is held at a time."""
+def with_verdicts(queries: Queries, chosen: Filter) -> Iterator[tuple[Call, BriefVerdict, str | None]]:
+    """What a `Replay` takes. Both lists come in order of start, so only a page of verdicts is held at a time."""
     records: dict[str, JudgedCall] = {}
     edge: JudgedCall | None = None
     for call in queries.calls(chosen):

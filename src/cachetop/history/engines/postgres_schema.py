@@ -121,8 +121,33 @@ ALTER TABLE session_names ADD ending TEXT, ADD ended_after TEXT, ADD reread_at f
 UPDATE notes SET value = 6 WHERE name = 'format'
 """.replace("TEXT", 'text COLLATE "C"')
 
+# Replacing the view, with the new column last, keeps its grants and whatever users have built on it.
+_SECONDS_OF_MISSES = """
+ALTER TABLE calls ADD wasted_seconds float8;
+ALTER TABLE rollups ADD seconds_wasted float8 DEFAULT 0, ADD misses_with_seconds bigint DEFAULT 0;
+CREATE OR REPLACE VIEW requests AS SELECT
+    id, to_timestamp(ts) AS ts, ttft_ms, provider, model, service, session,
+    uncached AS uncached_tokens,
+    CASE WHEN is_reported THEN read END AS read_tokens,
+    CASE WHEN is_reported THEN write END AS write_tokens,
+    output AS output_tokens,
+    usd_uncached + usd_read + usd_write + usd_output AS spend_usd,
+    saved AS saved_usd,
+    to_timestamp(ts + ttl) AS expires_at,
+    outcome, cause, kind,
+    CASE WHEN is_reported THEN lost END AS lost_tokens,
+    CASE WHEN is_reported THEN wasted END AS wasted_usd,
+    against, path, "offset", estimated = 1 AS estimated, inferred = 1 AS inferred,
+    coalesce(replace(replace(labels, '\\\\', '\\u005c'), '\\u0000', '\\ufffd'), '{}')::jsonb AS labels,
+    CASE WHEN outcome = 'miss' THEN "trigger" END AS "trigger",
+    CASE WHEN outcome = 'miss' THEN wasted_seconds WHEN is_reported THEN 0 END AS wasted_seconds
+FROM calls, LATERAL (SELECT outcome NOT IN ('unreported', 'failed') AS is_reported) AS report;
+UPDATE notes SET value = 7 WHERE name = 'format'
+"""
+
 MIGRATIONS = {
     2: _FIRST_TABLES, 3: _WITNESSES_AND_UNCOUNTED_TOKENS, 4: _TEXT_IN_ONE_PLACE, 5: _PAUSES_BY_MODEL, 6: _AGENTS_TURNS,
+    7: _SECONDS_OF_MISSES,
 }  # fmt: skip
 """Each script, by the format that it leads to."""
 

@@ -131,6 +131,12 @@ CREATE TABLE limits (
 ) WITHOUT ROWID
 """
 
+_SEVENTH_TABLES = """
+ALTER TABLE calls ADD wasted_seconds REAL;
+ALTER TABLE rollups ADD seconds_wasted DEFAULT 0.0;
+ALTER TABLE rollups ADD misses_with_seconds DEFAULT 0
+"""
+
 
 def _run(db: Database, script: str) -> None:
     for statement in script.split(";"):
@@ -165,6 +171,11 @@ def pauses_by_model(db: Database) -> None:
 @migrations()
 def agents_turns_and_limits(db: Database) -> None:
     _run(db, _SIXTH_TABLES)
+
+
+@migrations()
+def seconds_of_misses(db: Database) -> None:
+    _run(db, _SEVENTH_TABLES)
 
 
 def migrate(connection: sqlite3.Connection, engine: Engine) -> None:

@@ -15,7 +15,7 @@ Ranking = Literal["wasted", "spend", "prompt", "ttft_ms"]
 
 _SPEND = "usd_uncached + usd_read + usd_write + usd_output"
 _RANKS = {
-    "wasted": "coalesce(wasted, 0) DESC, lost DESC",
+    "wasted": "coalesce(wasted, 0) DESC, coalesce(wasted_seconds, 0) DESC, lost DESC",
     "spend": f"{_SPEND} DESC NULLS LAST",
     "prompt": "uncached + read + write DESC NULLS LAST",
     "ttft_ms": "ttft_ms DESC NULLS LAST",

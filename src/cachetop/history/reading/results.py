@@ -89,6 +89,8 @@ class JudgedCall(Struct, frozen=True):
     summed_calls: int | None = None
     labels_json: str | None = None
     turn_kind: TurnKind | None = None
+    wasted_seconds: float | None = None
+    """Set only on a miss."""
 
     @property
     def known_prompt(self) -> int | None:

@@ -75,6 +75,7 @@ class VerdictRow(Struct, gc=False):
     place: str | None = None
     offset: int | None = None
     inferred: int = 0
+    wasted_seconds: float | None = None
 
 
 class Judgement(VerdictRow, gc=False):

@@ -54,6 +54,8 @@ _OF_ONE_CALL = {
     "timed_misses": _where(f"{_MISSED} AND ttft_ms IS NOT NULL", "1"),
     "unjudged": "unjudged",
     "unknown_waste": _where("saved IS NOT NULL AND wasted IS NULL", "1"),
+    "seconds_wasted": "coalesce(wasted_seconds, 0.0)",
+    "misses_with_seconds": _where("wasted_seconds IS NOT NULL", "1"),
     **dict.fromkeys(("first_seen", "last_seen"), "position"),
     **dict.fromkeys(("first_path", "last_path"), _MISSED_PATH),
 }

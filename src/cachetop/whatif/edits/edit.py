@@ -52,7 +52,7 @@ def remedy_of(request: Request) -> Remedy | None:
     finding = request.verdict.finding
     if finding is None or not request.verdict.lost or finding.cause in ("unexplained", "compaction"):
         return None
-    return remedy_for(finding, request.prompt, request.rules)
+    return None if request.verdict.is_of_a_server else remedy_for(finding, request.prompt, request.rules)
 
 
 def replayable(service: Service, remedy: Remedy, losers: Sequence[Request]) -> list[Pair]:

@@ -47,9 +47,9 @@ class Step(NamedTuple):
 
 def plan_for(service: Service, freedom: Freedom) -> list[Step]:
     """The automatic steps come first, and never cost more than they save. Empty where nothing is worth a step."""
-    whole = _Replays(service)
+    whole = Replays(service)
     is_long = len(service.requests) > SEARCHED_REQUESTS and any(request.prompt for request in service.requests)
-    search = _Search(_Replays(service.sending(service.requests[-SEARCHED_REQUESTS:])) if is_long else whole, freedom)
+    search = _Search(Replays(service.sending(service.requests[-SEARCHED_REQUESTS:])) if is_long else whole, freedom)
     early, late = search.best()
     if whole.saving(early) < 0:
         early, late = (), (*early, *late)
@@ -73,7 +73,7 @@ def _may_be_a_leftover(fault: Fault) -> bool:
     return len(fault.losers) == 1 and fault.remedy.action in ("move_edit", "hold_text")
 
 
-class _Replays:
+class Replays:
     """One service after any series of changes. Each series is replayed once."""
 
     def __init__(self, service: Service) -> None:
@@ -104,7 +104,7 @@ class _Replays:
 
 
 class _Search:
-    def __init__(self, replays: _Replays, freedom: Freedom) -> None:
+    def __init__(self, replays: Replays, freedom: Freedom) -> None:
         self._replays, self._freedom = replays, freedom
         self._worthwhile = replays.service.spend * WORTH_A_STEP
         self._caching = cache(self._best_caching)

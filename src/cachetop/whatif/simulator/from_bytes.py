@@ -1,18 +1,23 @@
 """The prefixes of requests whose bodies are known, sized from the bills."""
 
 import math
+import string
 from collections.abc import Iterable, Sequence
 
 from cachetop.domain.causes.loss import prefix_usage
 from cachetop.domain.causes.reasoning import last_question
 from cachetop.domain.causes.timing import positions_between
 from cachetop.domain.matching.index import scope_of
+from cachetop.domain.prompts.blocks import holds_hashes
 from cachetop.domain.prompts.params import keyed_params
-from cachetop.domain.prompts.prompt import MESSAGES, SYSTEM, Prompt
+from cachetop.domain.prompts.prompt import MESSAGES, SYSTEM, Block, Prompt
 from cachetop.whatif.simulator.requests import UNKNOWN_SIZE, Breakpoint, Prefix, Request
 
 _FARTHEST_ESTIMATE = math.log(2)
 """A billed read is no prefix's size if it is more than twice, or less than half, what the bytes suggest."""
+_DENSE = (string.digits + string.punctuation).encode()
+_DENSE_EXTRA = 3
+"""Each is about one token, where four bytes of words are."""
 
 Tree = dict[object, Prefix]
 """Every prefix that was sent. Equal prefixes of different requests are one object."""
@@ -32,10 +37,21 @@ def prefixes_of(request: Request, prompt: Prompt, tree: Tree) -> list[Prefix]:
             key = (prefix, block.digest, params.get(at))
             if (longer := tree.get(key)) is None:
                 step = positions_between(prompt, at - 1, at + 1, rules) - 1 if at else 1
-                longer = tree[key] = Prefix(prefix, prefix.position + step, prefix.weight + block.weight)
+                longer = tree[key] = Prefix(prefix, prefix.position + step, prefix.weight + _weight(block, request))
             prefix = longer
         prefixes.append(prefix)
     return prefixes
+
+
+def token_weight(data: bytes) -> int:
+    """Bytes, counting more for those that open models' tokenizers take one at a time, such as digits."""
+    return len(data) + _DENSE_EXTRA * (len(data) - len(data.translate(None, _DENSE)))
+
+
+def _weight(block: Block, request: Request) -> int:
+    if block.data is None or request.call.provider != "self-hosted" or holds_hashes(block):
+        return block.weight
+    return block.weight - len(block.data) + token_weight(block.data)
 
 
 def link_bodies(requests: Sequence[Request], tree: Tree) -> None:

@@ -80,7 +80,7 @@ class _Linker:
 
     def _end(self, request: Request, parent: Prefix | None, size: int) -> Prefix:
         if parent is None:
-            return self._sized(request, size) if request.verdict.cause in _SAME_BYTES else self._new(request, size)
+            return self._sized(request, size) if _has_same_bytes(request) else self._new(request, size)
         return parent if parent.tokens == size else self._new(request, size, parent)
 
     def _sized(self, request: Request, tokens: int) -> Prefix:
@@ -92,12 +92,16 @@ class _Linker:
         return prefix
 
 
+def _has_same_bytes(request: Request) -> bool:
+    return request.verdict.cause in _SAME_BYTES or request.verdict.is_of_a_server
+
+
 def _extends(request: Request, previous: Request, size: int) -> bool:
     """Whether it sent again what the previous request cached, or read so much of it that it hangs on that entry."""
     if not previous.breakpoints or request.call.model != previous.call.model:
         return False
     left = previous.breakpoints[-1].tokens
-    return prefix_usage(request.call).read * 2 > left or (request.verdict.cause in _SAME_BYTES and left <= size)
+    return prefix_usage(request.call).read * 2 > left or (_has_same_bytes(request) and left <= size)
 
 
 def _preamble_reads(requests: Sequence[Request]) -> dict[Route, list[tuple[float, int]]]:

@@ -153,7 +153,9 @@ def _is_untestable(request: Request) -> bool:
     call, verdict = request.call, request.verdict
     opens_session = request.against is None and bool(call.session or call.threads) and request.floor > 0
     changed = verdict.cause in (*SECTION_CAUSES, "model_changed", "compaction")
-    return call.details.server_tools or (request.prompt is None and (opens_session or changed))
+    return (
+        call.details.server_tools or verdict.is_of_a_server or (request.prompt is None and (opens_session or changed))
+    )
 
 
 def _read_into_next_block(request: Request, expected: int, billed: int) -> bool:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from cachetop.domain.calls.records import Call
+from cachetop.domain.calls.replicas import REPLICA
 from cachetop.domain.calls.verdict import Finding
 from cachetop.domain.causes.breakpoints import is_explicit
 from cachetop.domain.causes.loss import prefix_usage
@@ -40,6 +41,11 @@ class BriefVerdict(Struct, frozen=True, kw_only=True, gc=False):
     @property
     def path(self) -> str | None:
         return self.finding.path if self.finding else None
+
+    @property
+    def is_of_a_server(self) -> bool:
+        """Its cause is the capacity or the routing of a server of one's own, which no edit of a request mends."""
+        return self.cause == "evicted" or self.path == REPLICA
 
 
 class Prefix:
