@@ -161,10 +161,11 @@ def share_text(totals: Totals) -> str:
 
 def headline_figures(totals: Totals) -> list[Figure]:
     """Spend, hit ratio, saving and waste."""
+    tone = "good" if totals.usd_saved >= 0 else "bad"
     return [
         Figure("Spend", dollars(totals.spend), f"on {plural(totals.requests, 'request')}"),
         Figure("Hit ratio", percent(totals.hit_ratio), f"{short_count(totals.read)} tokens read"),
-        Figure("Saved", dollars(totals.saved), "against no caching", "good" if totals.usd_saved >= 0 else "bad"),
+        Figure("Saved", dollars(totals.saved), "against no caching", "" if totals.saved is None else tone),
         Figure("Wasted", wasted_text(totals), misses_text(totals), "bad" if totals.misses else ""),
     ]
 

@@ -1,6 +1,7 @@
 """Traces in Mooncake's format: JSON lines that give each prompt's length and a hash for each of its blocks."""
 
 import io
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from itertools import islice
@@ -43,7 +44,7 @@ def is_trace(path: str) -> bool:
     with suppress(CachetopError, ValueError, RecursionError):
         for _, line in islice(_lines(path), _OPENING_LINES) if Path(path).is_file() else ():
             if line.startswith("{"):
-                return {"input_length", "hash_ids"} <= set(msgspec.json.decode(line))
+                return '"hash_ids"' in line and {"input_length", "hash_ids"} <= set(json.loads(line))
     return False
 
 

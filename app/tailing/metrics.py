@@ -51,8 +51,6 @@ _OF_CAUSE: dict[str, _Figure] = {
     "wasted_usd": ("What the lost tokens cost above the read rate.", lambda totals: totals.usd_wasted),
     "wasted_seconds": ("An estimate of the prefill time that they lost.", lambda totals: totals.seconds_wasted),
 }
-_MAY_BE_UNKNOWN = {"wasted_usd": "wasted", "wasted_seconds": "wasted_seconds"}
-"""The figures that have no series where this property of `Totals` is None."""
 
 
 class Exporter(Collector):
@@ -149,12 +147,19 @@ def _families(sums: dict[_Pair, _ByCause]) -> Iterator[GaugeMetricFamily]:
     for name, (meaning, figure) in _OF_CAUSE.items():
         family = _family(name, meaning, "cause")
         for pair, by_cause in sums.items():
-            if getattr(whole[pair], _MAY_BE_UNKNOWN.get(name, "requests")) is None:
+            if not _is_known(name, whole[pair]):
                 continue
             # Every cause starts at zero: `delta()` does not see the first value of a new series.
             for cause in _MISS_CAUSES:
                 family.add_metric([*pair, cause], figure(by_cause.get(cause, Totals())) or 0)
         yield family
+
+
+def _is_known(name: str, totals: Totals) -> bool:
+    """Seconds start at zero only where there is no price, since a hosted model's misses will never have any."""
+    if name == "wasted_seconds":
+        return bool(totals.misses_with_seconds) or (totals.spend is None and not totals.misses)
+    return name != "wasted_usd" or totals.wasted is not None
 
 
 def _family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:

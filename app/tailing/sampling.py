@@ -33,10 +33,10 @@ class Sampling:
             if isinstance(sample, str):
                 warn(sample)
             else:
-                show(server_line(sample, time.time()), err=self._to_stderr)
                 if not self._has_explained:
-                    show(style(f"That is the server's own ratio. {WHY_IT_DIFFERS}", dim=True), err=True)
+                    show(style(f"A server's hit ratio is its own. {WHY_IT_DIFFERS}", dim=True), err=True)
                 self._has_explained = True
+                show(server_line(sample, time.time()), err=self._to_stderr)
 
     def _sample(self) -> ServerStats | str:
         try:

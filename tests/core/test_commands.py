@@ -32,6 +32,7 @@ def test_many_misses_at_one_place_are_one_problem(two_services):
         "path": "system[0].text",
         "misses": 4,
         "wasted_usd": pytest.approx(sum(record["wasted_usd"] for record in export(two_services))),
+        "wasted_seconds": None,
         "first_seen": "2026-12-01T09:00:20.000Z",
         "last_seen": "2026-12-01T09:00:50.000Z",
         "stopped": True,

@@ -13,11 +13,12 @@ import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import ANY, patch
 
 import pytest
 from msgspec.structs import replace
 
+from cachetop.app.public import RECORD_FIELDS
 from cachetop.collectors.follow.framing.reader import Reader
 from cachetop.collectors.keeping.outbox import OUTBOX_VERSION, Outbox
 from cachetop.domain.calls.sources import Source
@@ -27,6 +28,11 @@ from tests.core.traffic import BOUND_BY_MODES, Log, cachetop, command, export, p
 pytestmark = pytest.mark.slow
 
 RELEASED = Path(__file__).with_name("released")
+
+
+def exported_then(name):
+    """The records that a release printed, with any value in the fields that have been added since."""
+    return [dict.fromkeys(RECORD_FIELDS, ANY) | json.loads(line) for line in (RELEASED / name).read_text().splitlines()]
 
 
 def traffic():
@@ -46,8 +52,8 @@ def test_a_released_database_opens_whole(version, tmp_path, monkeypatch):
     db = tmp_path / "old.db"
     with closing(sqlite3.connect(db)) as connection:
         connection.executescript((RELEASED / f"{version}.sql").read_text())
-    then = [json.loads(line) for line in (RELEASED / f"{version}.jsonl").read_text().splitlines()]
-    assert [{name: now[name] for name in was} for was, now in zip(then, export("--db", db), strict=True)] == then
+    then = exported_then(f"{version}.jsonl")
+    assert export("--db", db) == then
     assert "14:32:41" in cachetop("why", "--db", db, "--id", "msg_turn2").stdout
 
     *old, new = export(write_lines(tmp_path / "again.jsonl", traffic()), "--db", db)

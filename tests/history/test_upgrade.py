@@ -1,6 +1,5 @@
 """What earlier releases stored opens whole, loses its credentials, and is judged by today's rules."""
 
-import json
 import re
 import shutil
 import sqlite3
@@ -19,7 +18,7 @@ from cachetop.history.opening import History
 from cachetop.history.tables.texts import unpacked
 from cachetop.ingest import rejudging
 from cachetop.settings import spool_path
-from tests.core.test_released import RELEASED
+from tests.core.test_released import RELEASED, exported_then
 from tests.core.traffic import cachetop, export, report, write_lines
 from tests.formats.agent_logs import PI_SESSION, pi_answer
 from tests.formats.logs import NOON
@@ -157,7 +156,7 @@ def test_format_2_in_postgresql_is_migrated_by_its_owner_and_opens_whole(url, mo
         server.execute("GRANT SELECT ON ALL TABLES IN SCHEMA cachetop TO early_reader")
     as_reader = re.sub("//[^@/]*@", "//early_reader:x@", url)
     assert "has yet to be brought up to date" in cachetop("export", "--db", as_reader).stderr
-    then = [json.loads(line) for line in (RELEASED / "2.jsonl").read_text().splitlines()]
+    then = exported_then("2.jsonl")
     assert export("--db", url) == export("--db", as_reader) == then
     assert "holds 4." in cachetop("ingest", "--db", url).stdout
     assert "14:32:41" in cachetop("why", "--db", as_reader, "--id", "msg_turn2").stdout

@@ -3,7 +3,6 @@
 `3-text.sql` is what format 3 stored of `transcript`, and of two turns of `with_parameters`: pruned, hashed and kept.
 """
 
-import json
 import sqlite3
 from contextlib import closing
 
@@ -11,7 +10,7 @@ import psycopg
 import pytest
 
 from cachetop.history.engines.postgres_schema import MIGRATIONS
-from tests.core.test_released import RELEASED
+from tests.core.test_released import RELEASED, exported_then
 from tests.core.traffic import Log, cachetop, export, prose, write_lines
 from tests.history.servers import sql
 from tests.keeping.markers import everything_in, readable
@@ -19,7 +18,7 @@ from tests.keeping.records import LOGS
 
 pytestmark = pytest.mark.slow
 
-THEN = [json.loads(line) for line in (RELEASED / "3-text.jsonl").read_text().splitlines()]
+THEN = exported_then("3-text.jsonl")
 WORDS = ("compacting", "keptvariable", "cachekey", "src/a.py", "fix-ann", "Fix the cart", "./secret")
 
 

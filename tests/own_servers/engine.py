@@ -59,7 +59,7 @@ def workload(seed, requests=150, *, clock="first"):
             text = prose(document, 1500) + figures(document, 50)
             yield "library", None, [message("user", f"{text}\n{question}")], reply
         elif kind < 0.25 and clock:
-            now, rules = f"Now: 2026-12-01 09:{at // 60:02}:{at % 60:02}\n", prose("digest", 2500)
+            now, rules = f"Now: 2026-12-01 {at // 3600:02}:{at // 60 % 60:02}:{at % 60:02}\n", prose("digest", 2500)
             system, asked = (now + rules, question) if clock == "first" else (rules, now + question)
             yield "digest", None, [message("system", system), message("user", asked)], reply
         else:

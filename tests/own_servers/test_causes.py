@@ -7,7 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.core.traffic import cachetop, prose, records_of, report, write_lines
+from cachetop.app.options import Selection
+from cachetop.app.tailing.metrics import Exporter
+from cachetop.app.traffic import read_traffic
+from cachetop.history.reading.filters import Filter
+from tests.core.traffic import cachetop, prose, records_of, report, timestamped_log, write_lines
 from tests.own_servers.engine import SECONDS_A_TOKEN, line, message, served, workload
 
 FIRST = [message("system", prose("first", 3000)), message("user", "Hello?")]
@@ -164,3 +168,15 @@ def test_with_no_price_the_slowest_miss_comes_first(tmp_path):
     assert (found["totals"]["wasted_usd"], found["totals"]["wasted_seconds"]) == (None, 48.1)
     assert "Wasted ~48s of prefill in 2 misses" in cachetop("report", path).stdout
     assert "3,000 cached tokens (~48s of prefill)" in cachetop("why", path).stdout
+
+
+def test_the_metrics_have_seconds_only_where_a_miss_can_have_them(tmp_path):
+    lines = [*timestamped_log(1, service="hosted").lines, *(line(at, FIRST, (3000, 0, 2)) for at in (0, 1))]
+    with read_traffic(Selection((str(write_lines(tmp_path / "log.jsonl", lines)),), tmp_path / "db")) as traffic:
+        exporter = Exporter(traffic, Filter(), None)
+        exporter.start()
+        (family,) = (each for each in exporter.collect() if each.name == "cachetop_wasted_seconds")
+    assert {each.labels["model"] for each in family.samples} == {"qwen"}
+    assert {each.labels["cause"]: each.value for each in family.samples if each.value} == {
+        "unexplained": pytest.approx(1.54)
+    }

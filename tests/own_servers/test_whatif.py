@@ -13,6 +13,7 @@ from cachetop.whatif.servers import plan
 from tests.core.traffic import prose, write_lines
 from tests.own_servers.engine import SECONDS_A_TOKEN, hit_ratio, line, message, served, workload
 from tests.server.engine import serve_page, vllm_page, vllm_sizes
+from tests.test_project import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -178,3 +179,13 @@ def test_the_curve_is_drawn_with_todays_place_and_logged_names_stay_text(run):
     assert "capacity about 20k tokens" in page
     assert "\x1b[2J" not in printed + page
     assert "<b>\\x1b" not in page
+
+
+def test_the_manuals_walk_through_and_its_plan_come_true(run):
+    lines = served(REQUESTS, SMALL, replicas=2)
+    shown = re.findall(r"(?s)\$ cachetop (\w+) vllm.jsonl\n(.*?)```", (ROOT / "docs/servers.md").read_text())
+    assert [command for command, _ in shown] == ["report", "whatif"]
+    for command, output in shown:
+        printed, words = run(command, lines), re.sub(r"(?s)in tokens\n.*?\n\n", "\n", output)
+        assert [each for each in words.splitlines() if each not in printed] == []
+    assert hit_ratio(served(workload(1, clock="last"), 40_000, replicas=2, sticky=True)) == near(0.849)

@@ -41,6 +41,7 @@ def test_a_lifetime_takes_five_pauses_on_each_side_and_no_wide_gap(warm, cold, l
 def test_a_change_of_the_reasoning_parameter_says_nothing_of_the_caches_life():
     assert went_cold("miss", "params_changed", "reasoning", 0, 9000) is None
     assert went_cold("miss", "messages_changed", "reasoning", 3000, 9000) is False
+    assert went_cold("miss", "evicted", None, 3000, 9000) is True
 
 
 def status(path, session="s1"):

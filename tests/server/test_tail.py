@@ -160,6 +160,7 @@ def test_a_scrape_never_mixes_with_records(bot):
         records = run("tail", "-", "--json", "--scrape", server.url, stdin=bot.ask())
     assert text.stdout.endswith(summary)
     assert records.stderr.endswith(summary)
+    assert "aborted requests too, so it can differ from the log's" in text.stderr
     assert json.loads(records.stdout)["id"] == bot.ids[1]
 
 

@@ -19,5 +19,5 @@ def server_line(server: Server) -> Text:
     return Text.assemble(
         (f"◆ {latest.server}", f"bold {ACCENT}"), ("  hit ratio ", MUTED), cells.ratio(latest.hit_ratio),
         ("  TTFT ", MUTED), first_token, *(("  " + size, MUTED) for size in latest.sizes),
-        (f"  all clients since it started, aborted requests too  {address}", MUTED),
+        (f"  {address}: all its clients since it started, aborted requests too", MUTED),
     )  # fmt: skip

@@ -5,7 +5,7 @@ import re
 from cachetop.collectors.formats.common.base import COUNTS_UNDERSTOOD, Context
 
 NO_CALL = "it holds counts of tokens, and no call could be read from them"
-ONLY_A_TRACE = "it is a trace of block hashes, which has no bill; `cachetop whatif FILE` gives its curve"
+ONLY_A_TRACE = "it is a trace of block hashes, which has no bill; `cachetop whatif FILE` reads one as JSON lines"
 _SEEN, _IS_TRACE = "has counts", "has block hashes"
 _TRACE = re.compile(rb'"hash_ids"\s*:\s*\[')
 _COUNT = re.compile(

@@ -95,9 +95,10 @@ class Adviser:
         """The busiest servers of one's own."""
         if not (models := own_models(self._queries, self._chosen)[:MOST_PLANS]):
             return []
-        from cachetop.explain.savings.sizing import NOTHING_ASKED, sizings
+        from cachetop.explain.savings.sizing import Asked, sizings
 
-        return list(sizings(self._queries, self._chosen, models, self._problems, MOST_OF_A_SERVER, NOTHING_ASKED))
+        asked = Asked(with_options=False)
+        return list(sizings(self._queries, self._chosen, models, self._problems, MOST_OF_A_SERVER, asked))
 
     def plans(self, most: int = MOST_PLANS) -> "list[Plan]":
         """For the services whose totals show most to gain, the greatest saving first, and then for the servers."""

@@ -33,7 +33,7 @@ def went_cold(outcome: str, cause: str | None, path: str | None, read: int, lost
     """What a verdict shows of the entry's life. None where a change of the request hides that."""
     if outcome == "hit" or (cause, path) == ("messages_changed", REASONING_PATH):
         return False
-    if outcome == "miss" and cause in ("ttl_expired", "unexplained"):
+    if outcome == "miss" and cause in ("ttl_expired", "evicted", "unexplained"):
         return lost > read
     return None
 

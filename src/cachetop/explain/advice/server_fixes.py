@@ -12,8 +12,8 @@ from cachetop.explain.wording import span
 PIN_UPSTREAM = "Pin one upstream for a conversation, with `provider.order` and `allow_fallbacks: false`."
 ROUTE_BY_SESSION = "Have the router keep each conversation on one replica, by its session or by its prefix."
 MORE_ROOM = {
-    "vllm": "In vLLM, raise `--gpu-memory-utilization`, set `--kv-cache-dtype fp8`, or add `--kv-offloading-size`.",
-    "sglang": "In SGLang, raise `--mem-fraction-static`, set `--kv-cache-dtype`, or add `--enable-hierarchical-cache`.",
+    "vllm": "In vLLM, raise `--gpu-memory-utilization`, or offload to the CPU with `--kv-offloading-size`.",
+    "sglang": "In SGLang, raise `--mem-fraction-static`, or offload to the CPU with `--enable-hierarchical-cache`.",
     "llama.cpp": "In llama.cpp, raise `--cache-ram`, or give each conversation a slot with `--parallel`.",
 }
 """How each server's cache is made larger."""

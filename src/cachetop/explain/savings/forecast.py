@@ -18,7 +18,7 @@ from cachetop.explain.savings.hit_ratio import hit_ratio
 from cachetop.explain.savings.plans import ESTIMATE, Plan, plan_of
 from cachetop.explain.savings.predictions import leave_it
 from cachetop.explain.savings.service_replay import ServiceReplay
-from cachetop.explain.savings.sizing import NOTHING_ASKED, Asked, Sizing, sizings
+from cachetop.explain.savings.sizing import Asked, Sizing, sizings
 from cachetop.explain.wording import UNKNOWN, capitalised, plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
@@ -104,7 +104,7 @@ class Forecast(Struct, frozen=True, kw_only=True):
         )
 
 
-def forecast(queries: Queries, chosen: Filter, models: Sequence[str] = (), asked: Asked = NOTHING_ASKED) -> Forecast:
+def forecast(queries: Queries, chosen: Filter, models: Sequence[str], asked: Asked) -> Forecast:
     """Replays the chosen traffic with each change that applies to each of its services, and finds their plans.
 
     `models` are those that run on servers of one's own.

@@ -1,7 +1,6 @@
 """The stored traffic of servers of one's own, loaded into the replay."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -17,11 +16,12 @@ from cachetop.explain.savings.service_replay import ServiceReplay
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.user_prices import load_prices
+from cachetop.whatif.edits.edit import edited
 from cachetop.whatif.options.menu import Option
 from cachetop.whatif.options.plan import Replays
 from cachetop.whatif.servers.plan import Fix
 from cachetop.whatif.servers.server import Server
-from cachetop.whatif.simulator.replay import Replay
+from cachetop.whatif.simulator.replay import Replay, Service
 from cachetop.whatif.simulator.requests import Effect
 
 _TIMED_SAMPLE = 200
@@ -64,7 +64,7 @@ class ServerReplay:
         self.calls, self.replicas = calls, set(map(cache_location, calls))
         """Those that the filters choose."""
         prices = load_prices()
-        self.rates = prices.listed_rates(calls[-1])
+        self.rates = rates if (rates := prices.listed_rates(calls[-1])) and rates.knows_read else None
         self.spend = sum(cost.spend for cost in map(prices.cost, calls) if cost) if self.rates else None
         self.seconds_a_token = seconds_a_token(calls[:: len(calls) // _TIMED_SAMPLE + 1])
         places = {call.id: place for call, _, _ in traffic if (place := cache_location(call)) in self.replicas}
@@ -80,26 +80,43 @@ class ServerReplay:
         services = {} if self.rates else dict.fromkeys(call.service for call in calls)
         self.services = {name: ServiceReplay(queries, own, self.window, replay, name, problems) for name in services}
 
-    @cached_property
-    def fixes(self) -> list[list[Fix]]:
+    def planned_fixes(self) -> Iterator[list[Fix]]:
         """For each service, the changes of its prompts, in order."""
-        options = {name: [step.option for step in service.steps] for name, service in self.services.items()}
-        return [[self.fix(name, each[: count + 1]) for count in range(len(each))] for name, each in options.items()]
+        for name, service in self.services.items():
+            series = Replays(service.present)
+            options = [step.option for step in service.steps_in(series)]
+            changes = tuple(option.change for option in options)
+            yield [_fix(name, option, series.after(changes[:count])) for count, option in enumerate(options, 1)]
 
-    def fix(self, service: str | None, options: Sequence[Option]) -> Fix:
-        """The last of these options, made after the others."""
-        changed = self._replays[service].after(tuple(option.change for option in options))
-        return Fix(service, options[-1], {request.call.id: request for request in changed.requests})
+    def single_fixes(self) -> Iterator[Fix]:
+        """The change for each problem of a prompt, by itself."""
+        for name, each in self.services.items():
+            for fault in each.menu.faults:
+                if any(loser.verdict.missed for loser in fault.losers) and fault.remedy.cause != "below_minimum":
+                    change, is_estimated = fault.change(each.service), fault.is_estimated(each.service)
+                    option = Option(change=change, fault=fault, estimated=is_estimated)
+                    yield _fix(name, option, edited(each.service, change))
 
-    @cached_property
-    def _replays(self) -> Mapping[str | None, Replays]:
-        return {name: Replays(each.service) for name, each in self.services.items()}
+    @property
+    def has_bodies(self) -> bool:
+        return sum(call.prompt is not None for call in self.calls) * 2 > len(self.calls)
+
+    def hit_ratio(self, effect: Effect) -> float:
+        return (self.server.read + effect.read) / max(1, self.server.recorded.prompt + effect.prompt)
+
+    def seconds(self, tokens: int) -> float | None:
+        """The time that it takes to compute them."""
+        return None if self.seconds_a_token is None else tokens * self.seconds_a_token
 
     def priced(self, effect: Effect) -> Effect:
         """With its dollars, where the user has given the model a price."""
         if (rates := self.rates) is None:
             return effect
         return replace(effect, dollars=(effect.prompt - effect.read) * rates.input + effect.read * rates.read)
+
+
+def _fix(name: str | None, option: Option, changed: Service) -> Fix:
+    return Fix(name, option, {request.call.id: request for request in changed.requests})
 
 
 def _is_served(call: Call, model: str) -> bool:

@@ -16,7 +16,7 @@ from cachetop.history.reading.queries import Queries
 from cachetop.whatif.options.faults import Fault
 from cachetop.whatif.options.menu import Menu, Option
 from cachetop.whatif.options.placement import ttls_to_try
-from cachetop.whatif.options.plan import Freedom, Step, plan_for
+from cachetop.whatif.options.plan import Freedom, Replays, Step, plan_for
 from cachetop.whatif.simulator.replay import Replay, Service
 
 COLOURS_THE_TRAFFIC = 0.1
@@ -86,7 +86,11 @@ class ServiceReplay:
     @cached_property
     def steps(self) -> list[Step]:
         """The plan for `present`."""
-        return plan_for(self.present, self._freedom) if self._freedom else []
+        return self.steps_in(Replays(self.present))
+
+    def steps_in(self, replays: Replays) -> list[Step]:
+        """The same, for a caller that needs the edited requests too, and so keeps the `replays` of `present`."""
+        return plan_for(replays, self._freedom) if self._freedom else []
 
     @property
     def can_apply(self) -> bool:

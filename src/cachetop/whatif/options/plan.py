@@ -45,9 +45,9 @@ class Step(NamedTuple):
     """cachetop can apply it now. Breakpoints that pay only after a change of code, or too late, are not."""
 
 
-def plan_for(service: Service, freedom: Freedom) -> list[Step]:
+def plan_for(whole: "Replays", freedom: Freedom) -> list[Step]:
     """The automatic steps come first, and never cost more than they save. Empty where nothing is worth a step."""
-    whole = Replays(service)
+    service = whole.service
     is_long = len(service.requests) > SEARCHED_REQUESTS and any(request.prompt for request in service.requests)
     search = _Search(Replays(service.sending(service.requests[-SEARCHED_REQUESTS:])) if is_long else whole, freedom)
     early, late = search.best()
