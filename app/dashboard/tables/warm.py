@@ -30,6 +30,11 @@ def _tokens(record: JudgedCall) -> int:
     return (record.read or 0) + (record.write or 0) if marked else record.prompt
 
 
+def _risk(amount: float | None) -> Text:
+    """The column is too narrow for the word "unpriced"."""
+    return cells.nothing() if amount is None else cells.money(amount)
+
+
 class WarmTable(Table[JudgedCall]):
     _now = 0.0
     """When the rows were last counted down."""
@@ -46,7 +51,7 @@ class WarmTable(Table[JudgedCall]):
             Column("Session", 22, lambda row: full_name(row, self._names), grows_to=36),
             Column("Model", 10, lambda row: cells.model(row.model), grows_to=16, optional=5),
             amount_column("Size", 5, _tokens, cells.count, optional=4),
-            amount_column("Risk", 6, lambda row: row.at_risk, cells.money, grows_to=9),
+            amount_column("Risk", 6, lambda row: row.at_risk, _risk, grows_to=9),
         )
 
     def arranged(self, rows: Sequence[JudgedCall]) -> Sequence[JudgedCall]:
