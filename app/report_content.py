@@ -147,7 +147,7 @@ def wasted_text(totals: Totals) -> str:
 
 
 def misses_text(totals: Totals) -> str:
-    """What follows `wasted_text`: such as "in 12 misses", with any seconds that the dollars leave out."""
+    """What follows `wasted_text`: such as "in 12 misses", with any seconds that they lost."""
     misses, seconds = f"in {plural(totals.misses, 'miss')}", totals.wasted_seconds
     if not seconds:
         return misses

@@ -87,7 +87,9 @@ class Scraper:
 
     def sample(self) -> ServerStats:
         """Blocks. Covers the server's life before the first sample and all since, its restarts included."""
-        server, engines, sizes = self._parse(self._fetch())
+        server, engines, sizes = self._parse(page := self._fetch())
+        if server == "sglang" and "\nsglang:cached_tokens_total{" not in f"\n{page}":
+            self._totals.setdefault("read", 0)  # The counter appears with the first hit.
         for engine, counts in engines.items():
             last = self._last.get(engine, {})
             before = {} if _has_restarted(last, counts) else last
@@ -131,8 +133,6 @@ class Scraper:
         for server, figures in _FIGURES.items():
             try:
                 if engines := _counts_by_engine(page, figures):
-                    if server == "sglang" and "\nsglang:cached_tokens_total{" not in f"\n{page}":
-                        self._totals["read"] += 0  # The counter appears with the first hit.
                     return server, engines, _sizes(page)
             except (ValueError, IndexError):
                 raise self._failure("its counters are not in Prometheus's text format") from None

@@ -62,9 +62,8 @@ def command(
         print_forecast(result, everything=everything, how_to_apply=said)
         return
     show_json(_as_json(result))
-    for warning in filter(
-        None, (result.distrust, *result.notes, *(note for each in result.servers for note in each.notes))
-    ):
+    of_servers = [note for server in result.servers for note in server.notes]
+    for warning in filter(None, (result.distrust, *result.notes, *of_servers)):
         warn(warning)
     if save:
         show(*said, err=True)

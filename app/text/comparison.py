@@ -68,8 +68,8 @@ def _figures(before: Totals, after: Totals) -> Iterator[tuple[str, ...]]:
     yield row("  Spend", old.spend_usd, new.spend_usd, fine)
     yield row("  Wasted", old.wasted_usd, new.wasted_usd, fine)
     if has_seconds:
-        each = (side.wasted_seconds and side.wasted_seconds / side.requests for side in (before, after))
-        yield row("  Prefill wasted", next(each), next(each), _time, UNKNOWN)
+        was, now = (side.wasted_seconds and side.wasted_seconds / side.requests for side in (before, after))
+        yield row("  Prefill wasted", was, now, _time, UNKNOWN)
 
 
 def _time(seconds: float) -> str:

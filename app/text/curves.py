@@ -26,9 +26,8 @@ def todays_place(server: "Sizing") -> tuple[float, str] | None:
     """With its name. None for a trace, and where nothing shows the capacity."""
     if server.capacity is None:
         return None
-    return max(
-        0.0, _place(server, max(1, server.capacity.tokens))
-    ), "today ≥" if server.capacity.is_lower_bound else "today"
+    name = "today ≥" if server.capacity.is_lower_bound else "today"
+    return max(0.0, _place(server, max(1, server.capacity.tokens))), name
 
 
 def _place(server: "Sizing", capacity: int) -> float:

@@ -13,7 +13,6 @@ from cachetop.app.text.plans import prefill_text
 from cachetop.explain.savings.plans import Prefill
 from cachetop.explain.savings.sizing import Resizing, Sizing
 from cachetop.explain.wording import dollars, percent, plural, printable
-from cachetop.whatif.servers.plan import spared
 from cachetop.whatif.simulator.replay import Calibration
 
 _NARROWEST, _WIDEST_CURVE, _CURVE_ROWS = 10, 100, 10
@@ -66,7 +65,7 @@ def _table(server: Sizing) -> Table:
 
 
 def _difference(server: Sizing, option: Resizing) -> Text:
-    if not (tokens := spared(option.effect)):
+    if not (tokens := option.effect.spared):
         return Text("the same", "dim")
     amount = prefill_text(Prefill(abs(tokens), option.seconds and abs(option.seconds)))
     amount = dollars(abs(option.effect.dollars), estimated=True) if server.is_priced else amount

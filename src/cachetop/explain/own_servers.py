@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from cachetop.domain.calls.replicas import is_own_server
+from cachetop.explain.problems.misses import just_after
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 
@@ -14,7 +15,7 @@ def own_models(queries: Queries, chosen: Filter, *, vouched: bool = False) -> li
     """The busiest first. With `vouched`, the user has said that the addresses which we do not know are their own."""
     models = []
     for (model,), totals in sorted(queries.grouped(chosen, ("model",)).items(), key=lambda each: -each[1].prompt):
-        until = totals.last_seen + 0.001 if totals.last_seen else chosen.until
+        until = just_after(totals) or chosen.until
         latest = queries.newest(replace(chosen, model=model, until=until), _LOOKED_AT) if model else ()
         calls = (queries.call_named(each.id) for each in latest if each.provider == "self-hosted")
         if any(call and (vouched or is_own_server(call)) for call in calls):

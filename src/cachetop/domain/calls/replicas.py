@@ -15,6 +15,11 @@ def is_own_server(call: Call) -> bool:
     return call.provider == "self-hosted" and (call.details.server is not None or REPLICA in call.labels)
 
 
+def lies_with_the_server(cause: str | None, path: str | None) -> bool:
+    """Whether a finding is of capacity or routing, which all its services share and no edit of a request mends."""
+    return cause == "evicted" or path == REPLICA
+
+
 def cache_location(call: Call) -> str:
     """Where the call's cache is: its scope or, on a self-hosted route, its replica."""
     if call.provider != "self-hosted":

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from cachetop.domain.calls.replicas import REPLICA
+from cachetop.domain.calls.replicas import lies_with_the_server
 from cachetop.domain.problems.chance import Contrast
 from cachetop.domain.problems.problem import Problem, Whereabouts
 from cachetop.domain.problems.totals import Totals, added
@@ -33,7 +33,7 @@ def problems_by_share(problems: Sequence[Problem]) -> dict[Share, list[Problem]]
     alike: defaultdict[object, list[Problem]] = defaultdict(list)
     for problem in problems:
         kind = replace(problem.key, service=None), problem.whose, problem.pattern and problem.pattern.kind
-        if problem.key.cause == "evicted" or problem.key.place == REPLICA:
+        if lies_with_the_server(problem.key.cause, problem.key.place):
             alike[kind, problem.model].append(problem)
         else:
             alike[problem.key if share_of(problem) == "yours" else kind].append(problem)

@@ -89,7 +89,7 @@ class Plan(Struct, frozen=True, kw_only=True):
         """The prefill that a server's plan saves."""
         if self.prefill is None:
             return None
-        tokens, seconds = self.effect.read - self.effect.prompt, self.prefill.seconds
+        tokens, seconds = self.effect.spared, self.prefill.seconds
         return Prefill(tokens, seconds and seconds * tokens / self.prefill.tokens)
 
     def redacted(self) -> "Plan":

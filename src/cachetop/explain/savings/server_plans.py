@@ -4,7 +4,7 @@ from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.advice.server_fixes import MORE_ROOM, ROUTE_BY_SESSION
 from cachetop.explain.savings.plans import ESTIMATE, ROUGH, Plan, PlanStep, Prefill
 from cachetop.explain.savings.server_replays import ServerReplay
-from cachetop.whatif.servers.plan import Fix, Step, plan_for_server, spared
+from cachetop.whatif.servers.plan import Fix, Step, plan_for_server
 from cachetop.whatif.simulator.requests import Effect
 
 NO_LIMIT = "No cache reads more of this traffic, as it is sent and routed."
@@ -14,11 +14,11 @@ def server_plan(replay: ServerReplay) -> Plan | None:
     """Only bytes tell an eviction from a changed prompt, and only a replay that fits the bills may ask for memory."""
     server, is_trusted = replay.server, replay.server.is_explained
     steps = plan_for_server(server, list(replay.planned_fixes()), may_add_memory=is_trusted and replay.has_bodies)
-    if not steps or (total := spared(steps[-1].effect)) <= 0:
+    if not steps or (total := steps[-1].effect.spared) <= 0:
         return None
     worded, shown, usd = [], 0, 0.0
     for step in steps:
-        tokens, so_far = min(total, max(shown, spared(step.effect))) - shown, -replay.priced(step.effect).dollars
+        tokens, so_far = min(total, max(shown, step.effect.spared)) - shown, -replay.priced(step.effect).dollars
         fix = step.change if isinstance(step.change, Fix) else None
         worded.append(
             PlanStep(

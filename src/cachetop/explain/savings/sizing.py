@@ -16,7 +16,7 @@ from cachetop.explain.wording import percent, plural, short_count
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.whatif.servers.capacity import NEAR, Capacity
-from cachetop.whatif.servers.plan import Fix, Step, rounded, spared, with_fixes
+from cachetop.whatif.servers.plan import Fix, Step, rounded, with_fixes
 from cachetop.whatif.servers.trace import curve_of
 from cachetop.whatif.simulator.replay import Calibration
 from cachetop.whatif.simulator.requests import Effect
@@ -74,9 +74,8 @@ class Sizing(Struct, frozen=True, kw_only=True):
         tokens = self.capacity.tokens
         each = " a replica" * (self.replicas > 1)
         if self.capacity.is_stated:
-            return (
-                f"{tokens:,} tokens{each}{f' in blocks of {self.block:,}' if self.block else ''}, as the server states"
-            )
+            blocks = f" in blocks of {self.block:,}" if self.block else ""
+            return f"{tokens:,} tokens{each}{blocks}, as the server states"
         if self.capacity.is_lower_bound:
             return f"at least {short_count(tokens)} tokens{each}, a lower bound: the log shows no eviction near it"
         return f"about {short_count(tokens)} tokens{each}, inferred from the log"
@@ -165,7 +164,7 @@ def _resizing(replay: ServerReplay, step: Step) -> Resizing:
     return Resizing(
         change=change_name(step), title=f"fix: {advice.label}" if fix else advice.label, advice=advice.fix,
         effect=replay.priced(step.effect), hit_ratio=replay.hit_ratio(step.effect),
-        seconds=replay.seconds(spared(step.effect)), capacity=step.capacity,
+        seconds=replay.seconds(step.effect.spared), capacity=step.capacity,
         service=fix.service if fix else None, path=fix.option.fault.path if fix and fix.option.fault else None,
     )  # fmt: skip
 

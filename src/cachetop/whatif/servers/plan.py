@@ -32,11 +32,6 @@ class Step(NamedTuple):
     capacity: int | None = None
 
 
-def spared(effect: Effect) -> int:
-    """The tokens that the server no longer has to compute."""
-    return effect.read - effect.prompt
-
-
 def with_fixes(server: Server, fixes: Sequence[Fix], *, sticky: bool = False) -> Traffic:
     changed = {name: request for fix in fixes for name, request in fix.requests.items()}
     return server.sending([changed.get(each.call.id, each) for each in server.requests], sticky=sticky)
@@ -55,7 +50,7 @@ def _free_steps(server: Server, fixes: Sequence[Sequence[Fix]], judged_at: int |
     today, traffic, made, steps = server.capacity.tokens, server.recorded, list[Fix](), []
 
     def pays(changed: Traffic) -> bool:
-        gains = (spared(server.effect(changed, at) - server.effect(traffic, at)) for at in {today, judged_at})
+        gains = ((server.effect(changed, at) - server.effect(traffic, at)).spared for at in {today, judged_at})
         return max(gains) > (server.recorded.prompt - server.read) * WORTH_A_STEP
 
     for series in filter(None, fixes):
@@ -71,7 +66,7 @@ def _free_steps(server: Server, fixes: Sequence[Sequence[Fix]], judged_at: int |
 def _memory_step(server: Server, traffic: Traffic) -> Step | None:
     today = server.capacity.tokens
     sizes = [rounded(server.least_capacity * multiple) for multiple in MULTIPLES]
-    gains = {size: spared(server.effect(traffic, size) - server.effect(traffic, today)) for size in sizes}
+    gains = {size: (server.effect(traffic, size) - server.effect(traffic, today)).spared for size in sizes}
     enough = max((server.recorded.prompt - server.read) * WORTH_MEMORY, gains[sizes[-1]] * MOST_OF_THE_GAIN)
     size = next((size for size, gain in gains.items() if gain >= enough > 0), None)
     return None if size is None else Step("capacity", server.effect(traffic, size), size)

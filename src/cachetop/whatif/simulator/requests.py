@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from cachetop.domain.calls.records import Call
-from cachetop.domain.calls.replicas import REPLICA
+from cachetop.domain.calls.replicas import lies_with_the_server
 from cachetop.domain.calls.verdict import Finding
 from cachetop.domain.causes.breakpoints import is_explicit
 from cachetop.domain.causes.loss import prefix_usage
@@ -44,8 +44,7 @@ class BriefVerdict(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def is_of_a_server(self) -> bool:
-        """Its cause is the capacity or the routing of a server of one's own, which no edit of a request mends."""
-        return self.cause == "evicted" or self.path == REPLICA
+        return lies_with_the_server(self.cause, self.path)
 
 
 class Prefix:
@@ -84,6 +83,11 @@ class Effect(Struct, frozen=True, gc=False):
     read: int = 0
     write: int = 0
     prompt: int = 0
+
+    @property
+    def spared(self) -> int:
+        """Of a difference: the tokens that no longer have to be computed."""
+        return self.read - self.prompt
 
     def __add__(self, other: "Effect") -> "Effect":
         return Effect(*map(add, astuple(self), astuple(other)))
