@@ -120,6 +120,11 @@ def test_a_reply_that_was_read_or_is_short_or_may_not_have_been_held_is_none(mem
     assert second_turn(**members)["outcome"] == "hit"
 
 
+def test_a_dense_reply_beside_a_long_result_has_not_come_back_shorter():
+    sent = [*FIRST, message("assistant", prose("code", 3000)), message("user", prose("result", 9000))]
+    assert records_of([line(0, FIRST, (3000, 0, 5000)), line(1, sent, (17_000, 3000, 9))])[1]["outcome"] == "hit"
+
+
 def test_a_streamed_reply_shows_its_reasoning_too():
     first, reply = line(0, FIRST, (3000, 0, 3100)), message("assistant", prose("reply", 3000))
     chunk = first["response"] | {"object": "chat.completion.chunk"}
@@ -180,3 +185,13 @@ def test_the_metrics_have_seconds_only_where_a_miss_can_have_them(tmp_path):
     assert {each.labels["cause"]: each.value for each in family.samples if each.value} == {
         "unexplained": pytest.approx(1.54)
     }
+
+
+@pytest.mark.slow
+def test_a_comparison_has_the_seconds_of_each_side(tmp_path):
+    lines = [
+        line(at, FIRST, (3000, read, 2), ttft_ms=8000, labels={"release": release})
+        for at, (release, read) in enumerate([("v1", 0), ("v1", 0), ("v2", 2992), ("v2", 2992)])
+    ]
+    rows = map(str.split, cachetop("compare", write_lines(tmp_path / "log.jsonl", lines)).stdout.splitlines())
+    assert [row[2:4] for row in rows if row[:1] == ["Prefill"]] == [["~8.0s", "~0.0s"], ["~4.0s", "~0.0s"]]

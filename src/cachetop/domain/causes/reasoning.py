@@ -5,7 +5,7 @@ from itertools import takewhile
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.replicas import is_own_server
 from cachetop.domain.calls.verdict import REASONING_PATH, REPLY_PATH, Finding
-from cachetop.domain.causes.loss import ESTIMATE_MARGIN, Comparison, lowest_estimate, prefix_usage
+from cachetop.domain.causes.loss import DATA_DENSITY, ESTIMATE_MARGIN, Comparison, lowest_estimate, prefix_usage
 from cachetop.domain.diff.likeness import MOSTLY
 from cachetop.domain.prompts.prompt import Prompt
 from cachetop.domain.prompts.rules import LARGEST_UNIT
@@ -43,7 +43,7 @@ def tokens_before_reasoning(pair: Comparison) -> int | None:
 def unread_reply(pair: Comparison) -> tuple[int, Finding]:
     """A server of one's own holds its reply too. These tokens of it were computed again, for want of its reasoning.
 
-    The response shows that there was reasoning, or the reply has come back far shorter than it was written.
+    The response shows that there was reasoning, or the reply has surely come back far shorter than it was written.
     """
     baseline, last = pair.baseline, prefix_usage(pair.baseline.call)
     is_next_turn = baseline.relation == "extends" and baseline.same_cache and is_own_server(pair.call)
@@ -52,10 +52,13 @@ def unread_reply(pair: Comparison) -> tuple[int, Finding]:
     added = pair.prompt.blocks[baseline.new_end :]
     reply = list(takewhile(lambda block: block.role == "assistant", added))
     said, whole = (sum(block.weight for block in blocks if block.kind != "thinking") for blocks in (reply, added))
-    tokens = min(last.output, max(0, pair.usage.prompt - last.prompt) * said // max(1, whole))
+    growth = max(0, pair.usage.prompt - last.prompt)
+    tokens = growth * said // max(1, whole)
+    # A reply of code, beside a long result in prose, has more than its bytes' share of the tokens.
+    is_shorter = min(growth, tokens * DATA_DENSITY) * ESTIMATE_MARGIN < last.output
     if any(block.kind == "thinking" for block in reply):
-        return tokens if tokens * ESTIMATE_MARGIN < last.output else 0, DROPPED
-    return tokens if baseline.call.details.reasoned or tokens * ESTIMATE_MARGIN < last.output else 0, NOT_SENT_BACK
+        return tokens if is_shorter else 0, DROPPED
+    return min(tokens, last.output) if is_shorter or baseline.call.details.reasoned else 0, NOT_SENT_BACK
 
 
 def count_before_reasoning(call: Call, previous: Call) -> int | None:

@@ -127,7 +127,7 @@ def unseen_change(case: Case, finding: Finding) -> str | NotYours | None:
     if path == REPLY_PATH:
         return (
             "The server still held the reply, which began with its reasoning. Send each reply back as it came, with "
-            "its `reasoning_content`, and use a chat template that keeps that. The prompts will be longer."
+            "its `reasoning_content` or `reasoning`, and use a chat template that keeps that. Prompts will be longer."
         )
     if finding.kind == "removed":
         return "This model drops earlier thinking at each user turn: use a model that keeps it, or turn it off."
