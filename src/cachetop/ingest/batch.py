@@ -71,13 +71,13 @@ class Batch:
         with_bodies = [each for each in self.changed.values() if each.call.prompt]
         waiting = [each for each in with_bodies if not whole_prompt(each.call)]
         ready = [each.call.id for each in with_bodies if whole_prompt(each.call)]
+        left: dict[str, list[Stored]] = {}
         while waiting or ready:
             if ready:
                 self._claim(ready)
                 waiting += (each for each in self._calls.awaiting(ready) if each.seq not in self._removed)
-            ready, waiting = self._join(waiting)
-            if not ready:
-                break
+            ready = self._join(waiting, left)
+            waiting = [each for name in ready for each in left.pop(name, ())]
         if self._removed:
             self._number_again()
 
@@ -179,8 +179,9 @@ class Batch:
         self._calls.hold(stored)
         return stored
 
-    def _join(self, waiting: Sequence[Stored]) -> tuple[list[str], list[Stored]]:
-        joined, left = [], []
+    def _join(self, waiting: Sequence[Stored], left: dict[str, list[Stored]]) -> list[str]:
+        """Returns the ids of those that are now whole. The others go into `left`, under the id that they wait for."""
+        joined = []
         for seq in sorted({each.seq for each in waiting}, key=lambda seq: self._calls.at(seq).call.order):
             stored = self._calls.at(seq)
             tail = stored.call.prompt
@@ -191,8 +192,8 @@ class Batch:
                 self._put(stored, replace(stored.call, prompt=join_prompts(head, tail)))
                 joined.append(stored.call.id)
             else:
-                left.append(stored)
-        return joined, left
+                left.setdefault(tail.continues, []).append(stored)
+        return joined
 
 
 def _make_storable(call: Call) -> None:
