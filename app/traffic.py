@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from cachetop.app.options import Selection
 from cachetop.app.output.lines import warn
 from cachetop.app.output.progress import Progress
 from cachetop.cycles import without_cycle_search
-from cachetop.domain.calls.sources import Source
+from cachetop.domain.prompts.rules import LONGEST_LIFE
 from cachetop.errors import CachetopError, HistoryBusy
 from cachetop.explain.wording import plural
 from cachetop.history.opening import History, is_history_file, is_url
@@ -34,8 +35,8 @@ class NothingRecognised(CachetopError):
 class Traffic:
     """A history and the collector that feeds it. `queries` shares the collector's connection and thread."""
 
-    def __init__(self, selection: Selection, stack: ExitStack, *, live: bool, keep: bool, waits: bool = True) -> None:
-        """A server is not asked anything yet."""
+    def __init__(self, selection: Selection, stack: ExitStack, *, live: bool, keep: bool, glances: bool) -> None:
+        """A server is not asked anything yet. One that `glances` at a kept history never waits for a lock."""
         self.selection = selection
         self.kept = keep or selection.db is not None or not selection.paths
         """False for a throwaway database."""
@@ -48,10 +49,11 @@ class Traffic:
             raise CachetopError(f"{path} is a cachetop database: read it with --db, or merge it with `cachetop ingest`")
         discover = not selection.paths and selection.db is None
         collects = keep or discover or bool(selection.paths)
-        self.history = History(self._location(live, collects), writable=collects, durable=self.kept, waits=waits)
+        self._discover, self._live, self._glances = discover, live, glances and self.kept
+        location = self._location(live, collects)
+        self.history = History(location, writable=collects, durable=self.kept, waits=not self._glances)
         stack.callback(self.history.close)
         self.queries = self.history.queries
-        self._discover, self._live = discover, live
         if collects or live:
             _ = self.collector  # It opens the paths, so one that cannot be read fails here.
 
@@ -62,15 +64,47 @@ class Traffic:
             from cachetop.collectors.collector import Collector
 
         paths, labels = self.selection.paths, dict(self.selection.labels)
-        collector = Collector(self.history, paths, discover=self._discover, live=self._live, labels=labels)
+        collector = Collector(
+            self.history, paths, discover=self._discover, live=self._live, glances=self._glances, labels=labels
+        )
         self._stack.callback(collector.close)
         return collector
 
-    def catch_up(self, *, warnings: bool = True) -> None:
-        """Reads all there is, with warnings, and a progress bar if it takes long."""
+    def catch_up(self, *, warnings: bool = True, since: float | None = None) -> None:
+        """Reads all there is, with warnings, and a progress bar if it takes long.
+
+        With `since`, it leaves agents' sessions that cannot bear on the requests from then on.
+        """
         if not self.history.writable:
             return
-        with without_cycle_search(), Progress() as progress:
+        with without_cycle_search():
+            if since is None:
+                self._read(warnings=warnings)
+            else:
+                self._read_what_bears_on(since, warnings=warnings)
+        if self._skips > _WARNINGS_SHOWN:
+            warn(f"and {plural(self._skips - _WARNINGS_SHOWN, 'more skipped line')}; `cachetop doctor` lists them")
+        for warning in self.collector.warnings:
+            warn(warning)
+
+    def _read_what_bears_on(self, since: float, *, warnings: bool) -> None:
+        """What has been read may show that earlier sessions are needed too."""
+        from cachetop.explain.limits import present_windows
+
+        reach, needed, now = inf, since, time.time()
+        while needed < reach:
+            reach = needed
+            self.queries.whole_since = self.collector.leave_sessions_before(reach)
+            self._read(warnings=warnings)
+            if self.queries.whole_since is None:
+                return
+            # Only a request with a body is compared with other sessions', and a limit's rise is shared among them all.
+            has_bodies = any(each.with_bodies for each in self.queries.sources())
+            windows = [each.latest for each in present_windows(self.queries.limit_readings(now), now)]
+            needed = min([since - LONGEST_LIFE * has_bodies, *(each.resets_at - each.seconds for each in windows)])
+
+    def _read(self, *, warnings: bool) -> None:
+        with Progress() as progress:
             read, total = 0, self.collector.pending_bytes() if progress.is_seen else 0
             for commit in self.collector.collect():
                 if warnings:
@@ -81,10 +115,6 @@ class Traffic:
                     progress.show("Judging stored requests by the new rules", *commit.rejudged)
                 else:
                     progress.show("Reading", read, total)
-        if self._skips > _WARNINGS_SHOWN:
-            warn(f"and {plural(self._skips - _WARNINGS_SHOWN, 'more skipped line')}; `cachetop doctor` lists them")
-        for warning in self.collector.warnings:
-            warn(warning)
 
     def _warn_of(self, commit: "Commit") -> None:
         """Says which lines were skipped or set aside, for the first few."""
@@ -109,8 +139,9 @@ class Traffic:
         sources = self.history.store.sources.all().values() if self.selection.paths else ()
         barren, has_text, reasons = [], False, dict[str, None]()
         for path in self.selection.paths:
-            within = [each for each in sources if _is_within(each, path)]
-            if not any(each.formats for each in within) and (within or not self.kept):
+            within = [each for each in sources if _is_within(each.path, path)]
+            is_left = any(_is_within(each, path) for each in self.collector.left)
+            if not (is_left or any(each.formats for each in within)) and (within or not self.kept):
                 barren.append("standard input" if path == "-" else path)
                 has_text = has_text or any(each.lines or each.offset for each in within) or _holds_bytes(path)
                 reasons |= dict.fromkeys(warning for each in within for warning in each.warnings)
@@ -134,9 +165,9 @@ class Traffic:
         return str(self._stack.enter_context(scratch_folder()) / "throwaway.db")
 
 
-def _is_within(source: Source, path: str) -> bool:
+def _is_within(source: str, path: str) -> bool:
     root = "stdin" if path == "-" else os.path.abspath(path)  # noqa: PTH100 - as the follower spells it
-    return source.path in (root, path) or source.path.startswith(f"{root.rstrip('/')}/")
+    return source in (root, path) or source.startswith(f"{root.rstrip('/')}/")
 
 
 def _holds_bytes(path: str) -> bool:
@@ -148,14 +179,18 @@ def _holds_bytes(path: str) -> bool:
 def open_traffic(selection: Selection, *, live: bool = False, keep: bool = False) -> Iterator[Traffic]:
     """Nothing has been read yet. `keep` opens the stored history for writing, with or without paths and `--db`."""
     with ExitStack() as stack:
-        yield Traffic(selection, stack, live=live, keep=keep)
+        yield Traffic(selection, stack, live=live, keep=keep, glances=False)
 
 
 @contextmanager
-def read_traffic(selection: Selection, *, prints_warnings: bool = False) -> Iterator[Traffic]:
-    """Everything has been read. With `prints_warnings` the output has them, so a terminal need not show them twice."""
+def read_traffic(selection: Selection, *, prints_warnings: bool = False, whole: bool = True) -> Iterator[Traffic]:
+    """Everything has been read or, if not `whole`, all that bears on the selected time.
+
+    With `prints_warnings` the output has them, so a terminal need not show them twice.
+    """
     with open_traffic(selection) as traffic:
-        traffic.catch_up()
+        # A later command on a `--db` is given no logs, and could not read the rest.
+        traffic.catch_up(since=None if whole or selection.db is not None else selection.filter.since)
         traffic.require_records()
         if not (prints_warnings and sys.stdout.isatty()):
             traffic.warn_of_sources()
@@ -169,12 +204,12 @@ def glance_at_traffic(selection: Selection) -> Iterator[Traffic]:
     Raises `HistoryBusy` where the history needs a migration first.
     """
     with ExitStack() as stack:
-        traffic = Traffic(selection, stack, live=True, keep=False, waits=not selection.db and bool(selection.paths))
+        traffic = Traffic(selection, stack, live=True, keep=False, glances=True)
         if not traffic.kept:
             traffic.catch_up(warnings=False)
         else:
             traffic.is_partial, deadline = True, time.monotonic() + _GLANCE_SECONDS
             with suppress(HistoryBusy), without_cycle_search():
-                late = any(time.monotonic() > deadline for _ in traffic.collector.collect(upkeep=False))
+                late = any(time.monotonic() > deadline for _ in traffic.collector.collect())
                 traffic.is_partial = late and traffic.collector.pending_bytes() > 0
         yield traffic

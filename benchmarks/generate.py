@@ -1,6 +1,7 @@
 """Seeded logs, shaped like real ones."""
 
 import json
+import os
 import random
 import time
 import uuid
@@ -11,6 +12,7 @@ from pathlib import Path
 from cachetop.durations import DAY
 
 START = 1_793_500_000
+FILES, DAYS = 470, 28
 MODELS = ("claude-opus-5-5", "claude-sonnet-4-6", "claude-haiku-4-5-20251001")
 Line = dict[str, object]
 _NOTES = {"permission-mode": 0.17, "ai-title": 0.13, "last-prompt": 0.11, "queue-operation": 0.06, "mode": 0.03}
@@ -82,31 +84,31 @@ def recent_history(log: Path, requests: int, days: float, name: str) -> None:
     append(log, conversations((start + days * DAY * at / requests for at in range(requests)), name))
 
 
-def transcripts(folder: Path, scale: int = 1) -> None:
-    """Claude Code transcripts: for each unit of scale, 470 files with 30k calls in about 500 MB."""
+def transcripts(folder: Path, files: int = FILES, most_calls: int = 120) -> None:
+    """Claude Code transcripts of sessions that are spread over `DAYS`. 470 files hold 30k calls in about 500 MB."""
     writer = Writer(1)
-    for index in range(470 * scale):
-        session = writer.uuid()
-        path = folder / "projects" / f"-home-dev-project{index % 12}" / f"{session}.jsonl"
+    for index in range(files):
+        session = _Session(writer, index, START + index * DAYS * DAY / files)
+        path = folder / "projects" / f"-home-dev-project{index % 12}" / f"{session.name}.jsonl"
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("w", encoding="utf-8") as file:
-            file.writelines(map(_line, _Session(writer, session, index).lines()))
+            file.writelines(map(_line, session.lines(most_calls)))
+        os.utime(path, (session.now, session.now))
 
 
 class _Session:
     """Lines in the mix of public transcripts: for each call 1.6 of the assistant, 1.2 of the user and 1.4 others."""
 
-    def __init__(self, writer: Writer, name: str, index: int) -> None:
-        self._writer, self._name, self._index = writer, name, index
-        self._now: float = START + index * 5400 % (45 * DAY)
+    def __init__(self, writer: Writer, index: int, start: float) -> None:
+        self._writer, self._index, self.name, self.now = writer, index, writer.uuid(), start
         self._parent: str | None = None
         self._cached = 0
 
-    def lines(self) -> Iterator[Line]:
+    def lines(self, most_calls: int) -> Iterator[Line]:
         chance = self._writer.random
-        for _ in range(chance.randint(8, 120)):
+        for _ in range(chance.randint(most_calls // 15 + 1, most_calls)):
             idle = chance.random() < 0.03
-            self._now += 900 if idle else chance.uniform(3, 40)
+            self.now += 900 if idle else chance.uniform(3, 40)
             yield from self._asides()
             size = min(100_000, chance.expovariate(1 / 5000))
             yield self._tool_result(self._writer.text(size))
@@ -118,11 +120,11 @@ class _Session:
 
     def _entry(self, kind: str, **members: object) -> Line:
         before, self._parent = self._parent, self._writer.uuid()
-        stamp = datetime.fromtimestamp(self._now, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        stamp = datetime.fromtimestamp(self.now, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         return {
             "parentUuid": before, "isSidechain": False, "type": kind, **members, "uuid": self._parent,
             "timestamp": stamp, "userType": "external", "entrypoint": "cli",
-            "cwd": f"/home/dev/project{self._index % 12}", "sessionId": self._name, "version": "2.1.280",
+            "cwd": f"/home/dev/project{self._index % 12}", "sessionId": self.name, "version": "2.1.280",
             "gitBranch": "main", "slug": "three-word-name",
         }  # fmt: skip
 
@@ -143,7 +145,7 @@ class _Session:
             yield self._entry("system", subtype="turn_duration", durationMs=2000, isMeta=False)
         for kind, share in _NOTES.items():
             if chance() < share:
-                yield {"type": kind, "content": writer.text(40), "sessionId": self._name}
+                yield {"type": kind, "content": writer.text(40), "sessionId": self.name}
 
     def _tool_result(self, text: str) -> Line:
         content = [{"tool_use_id": "toolu_1", "type": "tool_result", "content": text, "is_error": False}]
@@ -151,12 +153,13 @@ class _Session:
         return self._entry("user", message={"role": "user", "content": content}, toolUseResult=result)
 
     def _answer(self, read: int, write: int) -> Iterator[Line]:
-        """One line for each block. The output count grows from line to line."""
+        """One line for each block. Only the last has the stop reason, and more than the stream's opening count."""
         writer, name = self._writer, self._writer.uuid()[:23]
-        for block in range(writer.random.choice((1, 1, 1, 2, 3))):
-            self._now += 2
+        blocks = writer.random.choice((1, 1, 1, 2, 3))
+        for block in range(1, blocks + 1):
+            self.now += 2
             command = {"command": writer.text(writer.random.randint(50, 1000)), "description": writer.text(40)}
-            counts = _usage(read, write, 40 + 200 * block)
+            counts = _usage(read, write, 200 * block if block == blocks else 8)
             usage = counts | {
                 "server_tool_use": {"web_search_requests": 0, "web_fetch_requests": 0}, "service_tier": "standard",
                 "inference_geo": "", "iterations": [counts | {"type": "message"}], "speed": "standard",
@@ -164,7 +167,7 @@ class _Session:
             message = {
                 "model": MODELS[self._index % 3], "id": f"msg_{name}", "type": "message", "role": "assistant",
                 "content": [{"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": command}],
-                "stop_reason": "tool_use", "stop_sequence": None, "usage": usage,
+                "stop_reason": "tool_use" if block == blocks else None, "stop_sequence": None, "usage": usage,
             }  # fmt: skip
             yield self._entry("assistant", message=message, requestId=f"req_{name}")
 

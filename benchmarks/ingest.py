@@ -10,6 +10,8 @@ from pathlib import Path
 
 from benchmarks import generate
 from benchmarks.timing import CACHETOP, JSON_LOOP, Job, compare, rounds
+from cachetop.durations import DAY
+from cachetop.explain.wording import iso_time
 
 
 def megabytes(folder: Path) -> float:
@@ -18,19 +20,20 @@ def megabytes(folder: Path) -> float:
 
 def measure_transcripts(small: Path, large: Path, options: argparse.Namespace) -> None:
     report = [CACHETOP, "report", "--json"]
-    jobs = {"first": Job(report, small), "again": Job(report, small)}
+    since = ["--since", iso_time(generate.START + (generate.DAYS - 3) * DAY)]
+    jobs = {"first": Job(report, small), "again": Job(report, small), "since": Job(report + since, small, "other")}
     generate.transcripts(small / "logs")
     print(f"Transcripts, {megabytes(small):.0f} MB")
     if options.ccusage:
         jobs["ccusage"] = Job([options.ccusage, "claude", "daily", "--offline", "--json"], small)
     if options.scale > 1:
-        generate.transcripts(large / "logs", options.scale)
-        jobs["large"] = Job(report, large)
+        generate.transcripts(large / "logs", generate.FILES * options.scale)
+        jobs |= {"large first": Job(report, large), "large since": Job(report + since, large, "other")}
     runs, peer = rounds(jobs, options.runs), "ccusage" if options.ccusage else "first"
-    for name in ("first", "again"):
-        compare(f"  {name} report", runs[name], peer, runs[peer])
-    if "large" in runs:
-        compare(f"  {options.scale} times the input", runs["large"], "first", runs["first"])
+    for name, work in (("first", "first report"), ("again", "the same again"), ("since", "first, of the last 3 days")):
+        compare(f"  {work}", runs[name], peer, runs[peer])
+        if f"large {name}" in runs:
+            compare(f"    {options.scale} times the input", runs[f"large {name}"], "that", runs[name])
 
 
 def measure_chats(small: Path, large: Path, options: argparse.Namespace) -> None:

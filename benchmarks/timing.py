@@ -23,7 +23,8 @@ class Run(NamedTuple):
 class Job(NamedTuple):
     command: Sequence[object]
     folder: Path
-    """It holds the input, with transcripts in `logs`, and the command's `home`."""
+    """It holds the input, with transcripts in `logs`, and the command's home."""
+    home: str = "home"
 
 
 def scratch_variables(home: Path, transcripts: Path | None = None) -> dict[str, str]:
@@ -46,7 +47,7 @@ def start(command: Sequence[object], home: Path, transcripts: Path | None = None
 
 def run(job: Job) -> Run:
     started = time.perf_counter()
-    process = start(job.command, job.folder / "home", job.folder / "logs")
+    process = start(job.command, job.folder / job.home, job.folder / "logs")
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
@@ -60,7 +61,7 @@ def rounds(jobs: dict[str, Job], count: int) -> dict[str, Run]:
     runs: dict[str, list[Run]] = {name: [] for name in jobs}
     for _ in range(count):
         for job in jobs.values():
-            shutil.rmtree(job.folder / "home", ignore_errors=True)
+            shutil.rmtree(job.folder / job.home, ignore_errors=True)
         for name, job in jobs.items():
             _bring_into_memory(job.folder)
             runs[name].append(run(job))

@@ -7,6 +7,7 @@ from cachetop.collectors.batching import in_batches
 from cachetop.collectors.follow.follower import Follower
 from cachetop.collectors.follow.revisions import is_revised
 from cachetop.collectors.formats.registry import agent_log_roots
+from cachetop.collectors.glancing import Glance
 from cachetop.collectors.keeping.in_transit import InTransit
 from cachetop.collectors.keeping.keeper import SpoolKeeper
 from cachetop.collectors.progress import Commit, Unstored, commit_of
@@ -33,9 +34,19 @@ class Collector:
     """
 
     def __init__(
-        self, history: History, paths: Sequence[str], *, discover: bool, live: bool, labels: Mapping[str, str] = {}
+        self,
+        history: History,
+        paths: Sequence[str],
+        *,
+        discover: bool,
+        live: bool,
+        glances: bool = False,
+        labels: Mapping[str, str] = {},
     ) -> None:
-        """`discover` adds the hook's spool and this computer's agent logs. `labels` go on every call."""
+        """`discover` adds the hook's spool and this computer's agent logs. `labels` go on every call.
+
+        One that `glances` collects once, and does nothing that takes long, such as repricing or judging again.
+        """
         self._history, self._store, self._live, self._labels = history, history.store, live, labels
         self._settings = load_settings()
         self._writer = Writer(self._store, history.collector, self._settings.text_days) if history.writable else None
@@ -46,11 +57,16 @@ class Collector:
         self.warnings: dict[str, None] = {}
         """About the labels that it could not add, and an outbox that it could not write."""
         self._in_transit = InTransit(self._keeper, self.warnings.setdefault)
-        self.searched = [str(spool_path()), *agent_log_roots()] if discover else []
+        self._upkeep = not glances
+        self.searched = optional = [str(spool_path()), *agent_log_roots()] if discover else []
+        self._glance = Glance(self._store, optional[1:]) if glances and discover and self._writer else None
+        files: list[str] = []
+        if self._glance:
+            optional, files = [optional[0], *self._glance.changes.roots], self._glance.changes.files
         if self._writer and not history.is_shared:  # A server may be away, so it is first asked by `collect`.
-            self._writer.reload_sources()
+            self._load_sources(self._writer)
         self._follower = Follower(
-            paths, self._sources(), keep_text=self._settings.keep_text, live=live, optional=self.searched
+            paths, self._sources(), keep_text=self._settings.keep_text, live=live, optional=optional, files=files
         )
 
     @property
@@ -73,15 +89,12 @@ class Collector:
         lost = sum(len(reading.calls) for reading in self._in_transit.in_memory)
         return Unstored(self.pending_bytes(), self._in_transit.spooled_calls, lost, self._follower.has_unread_pipe)
 
-    def collect(self, *, upkeep: bool = True) -> Iterator[Commit]:
-        """Reads everything new, a transaction at a time. After an error, the next call goes on with nothing lost.
-
-        Without `upkeep` it does nothing that takes long, such as repricing or judging the history again.
-        """
+    def collect(self) -> Iterator[Commit]:
+        """Reads everything new, a transaction at a time. After an error, the next call goes on with nothing lost."""
         if (writer := self._writer) is None:
             return
         try:
-            yield from self._collect(writer, upkeep)
+            yield from self._collect(writer, self._upkeep)
         except Exception:
             self._must_resume = True  # So that the next attempt reads the same lines again.
             raise
@@ -129,6 +142,15 @@ class Collector:
         if self._writer:
             self._writer.add_limits(readings)
 
+    def leave_sessions_before(self, moment: float) -> float | None:
+        """Agents' sessions that were over by then are not read, if they are many. Says when the last of them ended."""
+        return self._follower.leave_sessions_before(moment)
+
+    @property
+    def left(self) -> Collection[str]:
+        """The paths of those sessions' transcripts."""
+        return self._follower.left
+
     def take_in_spools(self) -> None:
         """The next `collect` reads this database's spools, whose writers start new files, so that all can go."""
         self._keeper.close_files()
@@ -148,6 +170,9 @@ class Collector:
 
     def _sources(self) -> Collection[Source]:
         return self._writer.sources.values() if self._writer else ()
+
+    def _load_sources(self, writer: Writer) -> None:
+        writer.sources = self._glance.sources() if self._glance else self._store.sources.all()
 
     def _collect(self, writer: Writer, upkeep: bool) -> Iterator[Commit]:
         if (server := self._store.server()) != self._server:
@@ -169,6 +194,8 @@ class Collector:
             yield from self._commits(writer, self._readings())
             if not self._must_resume:
                 break
+        if self._glance:
+            self._glance.finish()
         if upkeep and not self._has_tidied:
             self._tidy(writer)
         if upkeep and not self._live:
@@ -176,7 +203,7 @@ class Collector:
 
     def _resume(self, writer: Writer) -> Iterator[Commit]:
         """Goes on from what the database has, which after a failover may be less than it had."""
-        writer.reload_sources()
+        self._load_sources(writer)
         self._follower.resume(self._sources())
         self._must_resume = False
         if outbox := self._keeper.outbox:
@@ -199,18 +226,18 @@ class Collector:
         return commit._replace(faults=faults, is_whole=is_whole)
 
     def _readings(self) -> Iterator[Reading | None]:
-        """Once a load of usage proves long, a second process reads the rest. None says that it has nothing ready."""
+        """Once a load of usage proves long, other processes read the rest. None says that they have nothing ready."""
         usage_bytes = 0
         for reading in map(_folded, self._follower.poll()):
             usage_bytes = 0 if reading.has_bodies else usage_bytes + reading.size
             yield self._prepared(reading)
             if usage_bytes >= _LONG_LOAD_BYTES and self._may_read_ahead:
-                from cachetop.collectors.follow.second_process import is_worth_a_second_process, read_in_second_process
+                from cachetop.collectors.follow.other_processes import read_in_other_processes, readers_for
 
                 self._may_read_ahead = False
-                if is_worth_a_second_process(self._follower):
+                if readers := readers_for(self._follower.pending_bytes()):
                     self._must_resume = True
-                    for each in read_in_second_process(self._follower, meanwhile=published_prices):
+                    for each in read_in_other_processes(self._follower, readers, meanwhile=published_prices):
                         yield each and self._prepared(each)
                     return
 

@@ -19,7 +19,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV instead of JSON lines.")
 def command(selection: Selection, as_csv: bool) -> None:
     """Print one record a request, oldest first."""
-    with read_traffic(selection) as traffic:
+    with read_traffic(selection, whole=False) as traffic:
         records = map(record_json, traffic.queries.in_order(selection.filter))
         if as_csv:
             table = csv.writer(sys.stdout, lineterminator="\n")

@@ -42,7 +42,8 @@ def command(selection: Selection, by: str, as_json: bool, markdown: bool, html: 
     if html is not None:
         _refuse_to_replace_data(html)
     # Each form is imported only when asked for, since imports are most of a repeated report's time.
-    with read_traffic(selection, prints_warnings=not as_json and html is None) as traffic, without_cycle_search():
+    prints_warnings = not as_json and html is None
+    with read_traffic(selection, prints_warnings=prints_warnings, whole=False) as traffic, without_cycle_search():
         report = gather_report(traffic, by, redact=redact)
         if as_json:
             show_json(_report_json(report))

@@ -7,14 +7,13 @@ import stat
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-
-from msgspec import Struct
 
 from cachetop.collectors.follow.files.listing import SWEEP_SECONDS, Listing
 from cachetop.collectors.follow.files.log_file import LogFile
 from cachetop.collectors.follow.files.logs import Files
+from cachetop.collectors.follow.files.transcripts import ended_before
 from cachetop.collectors.follow.files.watcher import Watcher
 from cachetop.collectors.follow.files.whole_files import is_known_database
 from cachetop.collectors.follow.framing.reader import READING_BYTES
@@ -24,20 +23,13 @@ from cachetop.domain.calls.sources import Reading, Source
 from cachetop.errors import CachetopError, reason_for
 
 STDIN = "-"
+WORTH_LEAVING_BYTES = 32 * 2**20
+"""Less takes a quarter of a second to read, and a whole history answers more."""
 
 _WATCHER_START_SECONDS = 0.2
 _LOOK_AGAIN_SECONDS = 0.1
 _LONG_POLL_SECONDS = 1.0
 _LONG_BACKLOG_FILES = 64
-
-
-class Handover(Struct):
-    """The arguments of a follower that goes on from another."""
-
-    paths: list[str]
-    optional: list[str]
-    known: list[Source]
-    keep_text: bool
 
 
 class Follower:
@@ -54,10 +46,13 @@ class Follower:
         keep_text: bool,
         live: bool,
         optional: Sequence[str] = (),
+        files: Sequence[str] = (),
     ) -> None:
-        """`paths` must be readable. `optional` ones may appear later, and a `*` in them is any one name."""
-        self._live, self._keep_text = live, keep_text
-        self._paths, self._optional = list(dict.fromkeys(paths)), list(optional)
+        """`paths` must be readable. `optional` ones may appear later, and a `*` in them is any one name.
+
+        `files` are read as if they had been found in a folder.
+        """
+        self._live, self._paths = live, list(dict.fromkeys(paths))
         # Not released by `close`, when another thread may still be reading from them.
         descriptors = ExitStack()
         weakref.finalize(self, descriptors.close).atexit = False
@@ -74,6 +69,7 @@ class Follower:
             raise CachetopError(f"cannot read {paths[0]}: {_refusal(paths[0])}")
         roots += map(_absolute, optional)
         self._listing = Listing(roots, [_absolute(path) for path in optional if "*" in path])
+        self._listing.adopt(*files)
         self._files = Files(self._listing, known, keep_text=keep_text, live=live)
         self._has_waited = False
         """A poll that follows a wait can trust the watchers, and need not look at every file."""
@@ -102,19 +98,37 @@ class Follower:
 
     def pending_bytes(self) -> int:
         """About how much of the files is still to be read, by the poll that is under way or by the next."""
+        return sum(self.unread_files().values())
+
+    def unread_files(self) -> dict[str, int]:
+        """The same for each file."""
         # In a long backlog, looking at every file again would slow the reading and change little.
         if len(self._listing.changed) < _LONG_BACKLOG_FILES:
             self._listing.refresh_all()
-        return self._files.pending_bytes()
+        return self._files.unread()
 
-    def handover(self) -> Handover:
-        """What a follower in another process needs in order to go on from the last reading."""
-        return Handover(self._paths, self._optional, self._files.sources, self._keep_text)
+    @property
+    def left(self) -> Collection[str]:
+        return self._files.left
+
+    def leave(self, paths: Collection[str]) -> None:
+        """These files are not read, in place of those that were left before."""
+        self._listing.changed.update(self._files.left)
+        self._files.left = paths
+
+    def leave_sessions_before(self, moment: float) -> float | None:
+        """Leaves the transcripts of the sessions that were over by then, and says when the last of those ended."""
+        self.leave(())
+        unread, stamps = self.unread_files(), self._listing.files
+        ended = ended_before({path: stamps[path] for path in unread}, moment)
+        if sum(map(unread.__getitem__, ended)) < WORTH_LEAVING_BYTES:
+            return None
+        self.leave(ended)
+        return max(ended.values())
 
     def also_follow(self, folders: Iterable[str]) -> None:
         """They need not exist."""
-        self._optional += folders
-        self._listing.roots.update(dict.fromkeys(_absolute(path) for path in self._optional if "*" not in path))
+        self._listing.roots.update(dict.fromkeys(map(_absolute, folders)))
 
     def resume(self, known: Iterable[Source]) -> None:
         """Go on from these positions. A stream cannot go back."""

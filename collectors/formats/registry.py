@@ -73,6 +73,11 @@ def agent_log_roots() -> list[str]:
     return [str(root) for log_format in _MOST_USED_FIRST for root in log_format.roots()]
 
 
+def session_in(path: str, end: bytes) -> str | None:
+    """The session of which the file that ends in these bytes is a transcript."""
+    return next(filter(None, (each.session_in(path, end) for each in FORMATS if each.session_in)), None)
+
+
 def is_companion(path: Path) -> bool:
     """Whether a scan of a folder should pass over this file without a word."""
     return any(log_format.is_companion(path) for log_format in _MOST_USED_FIRST if log_format.is_companion)

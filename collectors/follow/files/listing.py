@@ -48,9 +48,9 @@ class Listing:
         self._unswept: list[str] = []
         self._swept_at = time.monotonic()
 
-    def adopt(self, path: str) -> None:
-        """Follow a rotated file, even where its folder is not followed."""
-        self._visit([path])
+    def adopt(self, *paths: str) -> None:
+        """Follow these files, such as a rotated one, even where their folder is not followed."""
+        self._visit(list(paths))
 
     def note_database(self, path: str) -> Stamp:
         """From now on, a change in the file's write-ahead log is a change in the file. Returns its stamp."""
@@ -83,13 +83,12 @@ class Listing:
 
     def _expand_patterns(self) -> None:
         for pattern in self._patterns:
-            escaped = "*".join(map(glob.escape, pattern.split("*")))
-            self.roots.update(dict.fromkeys(sorted(glob.glob(escaped))))  # noqa: PTH207
+            self.roots.update(dict.fromkeys(matches_of(pattern)))
 
     def _nearest_known(self, path: str) -> str | None:
         if (database := path.removesuffix(WAL)) in self.databases:
             return database
-        if not _is_wanted(path.rpartition(os.sep)[2]) and path not in self.roots:
+        if not is_wanted(path.rpartition(os.sep)[2]) and path not in self.roots:
             return None
         while path and not (path in self.files or path in self.folders or path in self.roots):
             path = path.rpartition(os.sep)[0]
@@ -137,7 +136,7 @@ class Listing:
         is_settled = not stamp.is_recent
         try:
             with os.scandir(path) as entries:
-                children = frozenset(entry.path for entry in entries if _is_wanted(entry.name))
+                children = frozenset(entry.path for entry in entries if is_wanted(entry.name))
         except OSError:
             self._note(path, stamp)  # Opening it fails too, and is reported.
             return []
@@ -164,7 +163,13 @@ def stamp_at(path: str) -> Stamp | None:
         return None
 
 
-def _is_wanted(name: str) -> bool:
+def matches_of(pattern: str) -> list[str]:
+    """The paths that exist, where a `*` is any one name."""
+    return sorted(glob.glob("*".join(map(glob.escape, pattern.split("*")))))  # noqa: PTH207
+
+
+def is_wanted(name: str) -> bool:
+    """Whether a file or folder of this name within a followed folder may hold logs."""
     if name.endswith(_PASSED_OVER_ENDINGS):
         return is_named_as_database(name)
     return name not in _PASSED_OVER_NAMES

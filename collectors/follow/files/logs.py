@@ -6,7 +6,7 @@ numbered. When a new file takes that name, the old one is read to its end and th
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,12 +42,9 @@ class Files:
         self._keep_text = keep_text
         self._live = live
         self._deferred: set[str] = set()
+        self.left: Collection[str] = ()
+        """The files that are not to be read for now."""
         self.resume(known)
-
-    @property
-    def sources(self) -> list[Source]:
-        """Each as it was last handed over."""
-        return [source for source, _ in self._known]
 
     def resume(self, known: Iterable[Source]) -> None:
         """Goes on from these positions, in place of its own."""
@@ -61,10 +58,11 @@ class Files:
             if cursor.home != source.path and cursor.home in self._listing.roots:
                 self._listing.adopt(source.path)
 
-    def pending_bytes(self) -> int:
-        """About how much is unread, as of the listing's last look."""
+    def unread(self) -> dict[str, int]:
+        """About how many bytes of each file are to be read, as of the listing's last look."""
         files, unread = self._listing.files, self._known.unread
-        return sum(unread(path, files[path]) or 0 for path in self._listing.changed if path in files)
+        paths = (path for path in self._listing.changed if path in files and path not in self.left)
+        return {path: size for path in paths if (size := unread(path, files[path])) is not None}
 
     def poll(self, look_again: Callable[[], object]) -> Iterator[Reading]:
         """Reads every changed file. `look_again` may refresh the listing while a backlog is being read."""
@@ -106,6 +104,8 @@ class Files:
                 listing.changed.discard(part)
 
     def _has_changed(self, path: str) -> bool:
+        if path in self.left:
+            return False
         stamp = self._listing.files.get(path)
         return path in self._listing.roots if stamp is None else self._known.unread(path, stamp) is not None
 

@@ -284,4 +284,8 @@ def _roots() -> list[Path]:
     return [home / name for home in homes for name in ("sessions", "archived_sessions")]
 
 
-FORMAT = Format(NAME, read, signs={"type"}, closed=True, roots=_roots)
+def _session_in(path: str, end: bytes) -> str | None:
+    return path if path.rpartition("/")[2].startswith("rollout-") and b'"payload":' in end else None
+
+
+FORMAT = Format(NAME, read, signs={"type"}, closed=True, roots=_roots, session_in=_session_in)

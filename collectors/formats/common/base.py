@@ -154,6 +154,11 @@ class Format(BaseFormat, frozen=True):
     """
     closed: bool = False
     """Once a line of a source is of this format, records that no format claims are not searched for calls."""
+    session_in: Callable[[str, bytes], str | None] | None = None
+    """Given a file's path and its last bytes, the session of which it is a transcript, if it is one.
+
+    Only for an agent that gives each line a `timestamp`, and no call a later time than its line's.
+    """
 
 
 def read_each(noun: str, parts: Iterable[T], read: Callable[[T], list[Call]], context: Context) -> list[Call]:

@@ -16,7 +16,7 @@ from cachetop.domain.problems.totals import Totals, added
 from cachetop.domain.prompts.rules import FIVE_MINUTES
 from cachetop.explain.compactions import thrashing_warning
 from cachetop.explain.problems.misses import just_after
-from cachetop.explain.wording import UNKNOWN, dollars, plural
+from cachetop.explain.wording import UNKNOWN, dated_time, dollars, plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall, Uncounted
@@ -65,6 +65,11 @@ def caveats(queries: Queries, chosen: Filter, totals: Totals) -> list[str]:
         notes.append(
             f"Misses cannot be seen in {unjudged:,} of {plural(totals.requests, 'request')}: nothing shows what "
             "they could have read. Log each one's time, session id and body, or record with `cachetop run -- COMMAND`."
+        )
+    if queries.whole_since:
+        notes.append(
+            f"Sessions that had ended by {dated_time(queries.whole_since)} were not read, so dollars a month and each "
+            "problem's past rest on the time since. The totals are complete. A report without --since reads the rest."
         )
     if set_aside := queries.set_aside():
         notes.append(f"{plural(set_aside, 'record')} could not be stored, and no figure counts what was set aside.")

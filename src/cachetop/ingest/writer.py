@@ -52,7 +52,7 @@ class Writer:
         self._store, self._collector, self._text_days = store, collector, text_days
         self.pricing = Pricing(store, collector)
         self.sources: dict[str, Source] = {}
-        """Each source of this machine, as this writer last saw it stored. `reload_sources` fills it."""
+        """Each source of this machine, as this writer last saw it stored. Its owner fills it."""
         self._apart: SettingAside | None = None
 
     def add(self, readings: Sequence[Reading]) -> Added:
@@ -77,9 +77,6 @@ class Writer:
         """For those that come from no log."""
         with self._store.writing():
             self._store.save_limits(readings)
-
-    def reload_sources(self) -> None:
-        self.sources = self._store.sources.all()
 
     def drop_sources(self, keys: Collection[str]) -> None:
         """Forgets files that will never come back. Their calls stay."""

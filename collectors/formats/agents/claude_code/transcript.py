@@ -58,6 +58,7 @@ _RECENT_LINES = 32
 _UUID_LENGTH = 36
 _RECENT_THREADS = 24
 _NOT_IN_A_NAME = re.compile("[^A-Za-z0-9]")
+_SESSION_ID = re.compile(rb'"sessionId": ?"([-\w]+)"')
 _TOKEN_COUNT = re.compile(rb'[tT]oken(?:s|Count)"\s*:\s*\d')
 _labels_of = lru_cache(maxsize=64)(release_label)
 
@@ -186,7 +187,7 @@ def _sidechain_root(line: Line, roots: dict[str, str]) -> str:
 def _read_answer(
     line: Line, message: Message, data: Bytes, name: str, memory: Json, context: Context, calls: list[Call]
 ) -> None:
-    """An answer has a line for each of its blocks. A later one is passed on only if it says more."""
+    """An answer has a line for each of its blocks. A later one that only counts more output amends the call."""
     if (bill := message.usage) is None:
         if _TOKEN_COUNT.search(data):
             context.warn(OTHER_DIALECT)
@@ -204,17 +205,24 @@ def _read_answer(
     note_tool_calls(line, message, thread, context)
     is_placeholder = message.stop_reason is None and _is_yet_to_be_counted(usage.output, message, data, thread)
     checksum = hash(astuple(usage))  # Of numbers alone, so the same in every process.
-    if is_repeat and details == NO_DETAILS and not (is_placeholder or thread.get("placeholder")):
-        if checksum == thread["checksum"]:
-            return
-        last = calls[-1] if calls and calls[-1].threads == (name,) else None
-        if last and last.id == message.id and last.usage and last.usage.output < usage.output:
-            last.usage, thread["checksum"] = usage, checksum
-            return
+    has_same_counts, was_placeholder = is_repeat and checksum == thread["checksum"], thread.get("placeholder")
     thread["id"], thread["checksum"], thread["placeholder"] = message.id, checksum, is_placeholder
-    details = details_of(thread["marks"], details, client_version=line.version, agent=NAME)
-    if line.effort or is_placeholder or line.agent_id or line.streamed_agent:
-        details = _with_rarer_details(details, line, thread, usage.output)
+    uncounted = Usage(output=max(0, thread["written"] // _BYTES_A_TOKEN - usage.output)) if is_placeholder else None
+    if is_repeat and details is NO_DETAILS:
+        if has_same_counts and not was_placeholder:
+            return
+        last = calls[-1] if calls and calls[-1].id == message.id and calls[-1].threads == (name,) else None
+        if last and last.usage and (last.usage.output < usage.output or last.usage == usage):
+            if is_placeholder or last.details.placeholder_output:
+                last.details = replace(last.details, placeholder_output=is_placeholder, uncounted=uncounted)
+            last.usage = usage
+            return
+    details = details_of(
+        thread["marks"], details, client_version=line.version, agent=NAME, placeholder_output=is_placeholder,
+        uncounted=uncounted,
+    )  # fmt: skip
+    if line.effort or line.agent_id or line.streamed_agent:
+        details = _with_rarer_details(details, line, thread)
     call = Call(
         id=message.id or content_id(data),
         usage=usage,
@@ -244,15 +252,13 @@ def _is_yet_to_be_counted(output: int, message: Message, data: Bytes, thread: Js
     return True
 
 
-def _with_rarer_details(details: Details, line: Line, thread: Json, output: int) -> Details:
+def _with_rarer_details(details: Details, line: Line, thread: Json) -> Details:
     agent = line.agent_id or line.streamed_agent
     return replace(
         details,
         subagent=agent and (thread.get("kind") or agent),
         side_call=bool(agent and agent.startswith(_SIDE_AGENTS)),
         settings=(("effort", label(line.effort) or "other"),) if line.effort else (),
-        placeholder_output=thread["placeholder"],
-        uncounted=Usage(output=max(0, thread["written"] // _BYTES_A_TOKEN - output)) if thread["placeholder"] else None,
     )
 
 
@@ -317,6 +323,11 @@ def _earliest(*stamps: object) -> float | None:
     return min(filter(None, [time_in("timestamp", stamp) for stamp in stamps]), default=None)
 
 
+def _session_in(path: str, end: bytes) -> str | None:
+    named = _SESSION_ID.findall(end) if path.endswith(".jsonl") and b'"parentUuid":' in end else None
+    return named[-1].decode() if named else None
+
+
 def _roots() -> list[Path]:
     homes = folders_in("CLAUDE_CONFIG_DIR", Path.home() / ".claude", config_folder() / "claude")
     return [home / "projects" for home in homes]
@@ -329,5 +340,6 @@ FORMAT = Format(
     signs={"type", "parentUuid", "leafUuid", "total_cost_usd"},
     closed=True,
     roots=_roots,
+    session_in=_session_in,
     is_companion=lambda path: path.name.endswith(".meta.json") or path.name == "custom-title.json",
 )

@@ -106,22 +106,12 @@ def merged(known: Call, call: Call) -> Call:
 
 
 def without_repeats(calls: list[Call]) -> list[Call]:
-    """A transcript logs a call once for each block of its answer, and only the output count grows."""
-    kept: list[Call] = []
-    last = None
-    for call in calls:
-        if last is None or call.id != last.id or not call.restated or not _only_grew(last, call):
-            kept.append(last := call)
-        elif _fullness(call) > _fullness(last):
-            kept[-1] = last = call
-    return kept
-
-
-def _only_grew(earlier: Call, later: Call) -> bool:
-    details = later.details
-    if earlier.details.placeholder_output:
-        details = replace(details, placeholder_output=True, uncounted=earlier.details.uncounted)
-    return replace(later, usage=earlier.usage, details=details) == earlier
+    """Each call that its source restates stands once, where it first stood."""
+    kept: dict[str | int, Call] = {}
+    for place, call in enumerate(calls):
+        key = call.id if call.restated else place
+        kept[key] = merged(kept[key], call) if key in kept else call
+    return list(kept.values())
 
 
 def may_be_running_total(call: Call) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from cachetop.domain.calls.records import position_of
 from cachetop.domain.calls.verdict import TENANT_BLEED
 from cachetop.domain.problems.problem import ProblemKey
 from cachetop.durations import DAY_MICROS, HOUR_MICROS, MINUTE_MICROS
@@ -16,8 +17,10 @@ _LAST_CHARACTER = "\U0010ffff"
 class Conditions:
     """The conditions of one filter. It looks up what they depend on once, so make one for each query."""
 
-    def __init__(self, engine: Engine, chosen: Filter, search: WordSearch) -> None:
+    def __init__(self, engine: Engine, chosen: Filter, search: WordSearch, first_position: int) -> None:
+        """Nothing before `first_position` is covered."""
         self._engine, self._chosen = engine, chosen
+        self.positions = max(first_position, chosen.positions[0]), chosen.positions[1]
         self._words = (chosen.text or "").split()
         self._unsummed = search.matches_that_sums_miss(engine, self._words)
         self._names = list(self._by_name())
@@ -34,8 +37,8 @@ class Conditions:
 
     def over_calls(self, start: int | None = None, end: int | None = None) -> Sql:
         """Within these positions, or by default the filter's own."""
-        chosen, (first, last) = self._chosen, self._chosen.positions
-        within = (first if start is None else start, last if end is None else end)
+        chosen, (first, last) = self._chosen, self.positions
+        within = (first if start is None else max(first, start), last if end is None else end)
         parts = [Sql("position >= ? AND position < ?", within), *self._names]
         if chosen.session:
             exact = self._engine.value("SELECT 1 FROM calls WHERE session = ? LIMIT 1", (chosen.session,))
@@ -107,9 +110,11 @@ class Reader:
 
     def __init__(self, engine: Engine, search: WordSearch) -> None:
         self._engine, self._search = engine, search
+        self.whole_since: float | None = None
+        """Set where only some of the earlier calls have been read. A rate or a trend over those would be wrong."""
 
     def _conditions(self, chosen: Filter) -> Conditions:
-        return Conditions(self._engine, chosen, self._search)
+        return Conditions(self._engine, chosen, self._search, position_of(self.whole_since or 0))
 
 
 def starting_with(column: str, prefix: str) -> Sql:

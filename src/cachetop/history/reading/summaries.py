@@ -151,7 +151,7 @@ class Summaries(Reader):
         quick = quick and (not label or not wanted or label in wanted)
         kept = (DAY_MICROS, HOUR_MICROS) if label or wanted else (DAY_MICROS, HOUR_MICROS, MINUTE_MICROS)
         spans = tuple(span for span in kept if quick and (not step or step % span == 0))
-        start, end = chosen.positions
+        start, end = conditions.positions
         if spans == (MINUTE_MICROS,) and end - start > DAY_MICROS:
             # Minutes are slow to go through, so only those between the first and the last request are.
             whole = self.totals(chosen)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import msgspec
 
@@ -22,9 +22,19 @@ class SourceRow(msgspec.Struct, kw_only=True):
     machine: str
 
 
-def read_sources(engine: Engine, machine: str | None = None) -> dict[str, Source]:
-    """Those of one machine, or of all."""
+class _Place(msgspec.Struct):
+    path: str
+
+
+_PLACE = msgspec.json.Decoder(_Place)
+
+
+def read_sources(
+    engine: Engine, machine: str | None = None, wanted: Callable[[str], bool] | None = None
+) -> dict[str, Source]:
+    """Those of one machine or of all, at the `wanted` paths or at any."""
     rows = engine.rows("SELECT key, state FROM sources WHERE machine = coalesce(?, machine)", (machine,))
+    rows = [row for row in rows if wanted(_PLACE.decode(row[1]).path)] if wanted else rows
     return {key: _SOURCE.decode(state) for key, state in rows}
 
 
@@ -34,8 +44,9 @@ class Sources:
     def __init__(self, engine: Engine, machine: str) -> None:
         self._engine, self._machine = engine, machine
 
-    def all(self) -> dict[str, Source]:
-        return read_sources(self._engine, self._machine)
+    def all(self, wanted: Callable[[str], bool] | None = None) -> dict[str, Source]:
+        """With `wanted`, only those whose paths it accepts."""
+        return read_sources(self._engine, self._machine, wanted)
 
     def stored(self, keys: Collection[str]) -> dict[str, tuple[Source, int | None]]:
         """Each with the position of its last call, which a call with no time comes just after."""

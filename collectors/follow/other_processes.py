@@ -1,0 +1,125 @@
+"""Reads a long load in other processes, while the first one judges and stores.
+
+Each is a fork that never touches the history's connection, and ends without closing anything that it inherited.
+"""
+
+import fcntl
+import os
+import select
+import signal
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, suppress
+from itertools import takewhile
+from typing import NoReturn
+
+import msgspec
+
+from cachetop.collectors.follow.files.transcripts import is_transcript
+from cachetop.collectors.follow.follower import Follower
+from cachetop.domain.calls.identity import without_repeats
+from cachetop.domain.calls.sources import Reading
+
+BYTES_A_READER = 8 * 2**20
+"""Less is read about as soon as a process has started and sent it across."""
+MOST_READERS = 4
+"""Storing a call takes about as long as reading it, so more would only wait, even on logs with much text."""
+_PIPE_BYTES = 2**20
+_BYTES_AHEAD = 8 * 2**20
+_LENGTH_BYTES = 4
+_LOWER_PRIORITY = 5
+"""Where cores are few the first process should have one to itself, since it is the last to finish."""
+
+
+def readers_for(pending_bytes: int) -> int:
+    """How many processes should read so much. A fork would inherit the locks that another thread holds."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if cores == 1 or threading.active_count() > 1:
+        return 0
+    return min(cores, MOST_READERS, pending_bytes // BYTES_A_READER)
+
+
+def read_in_other_processes(
+    follower: Follower, readers: int, meanwhile: Callable[[], object]
+) -> Iterator[Reading | None]:
+    """The readings that the follower has not handed over yet, with None wherever the next is not ready.
+
+    Transcripts are dealt out among the readers. The first also takes all other files, whose order matters. A reader
+    stops early at any trouble, and at request bodies, which cost more to send across than to read. So resume the
+    follower afterwards, from what has been stored. `meanwhile` is called while the readers start.
+    """
+    unread = follower.unread_files().keys()
+    transcripts = sorted(filter(is_transcript, unread)) if readers > 1 else []
+    shares = [set(transcripts[at::readers]) for at in range(1, min(readers, len(transcripts)))]
+    with ExitStack() as stack:
+        pipes: dict[int, bytearray] = {}
+        with suppress(OSError):
+            for left_to_others in (set[str]().union(*shares), *(unread - share for share in shares)):
+                pipes[_start(follower, left_to_others, stack)] = bytearray()
+        meanwhile()
+        decode = msgspec.msgpack.Decoder(Reading).decode
+        waiting = select.poll()
+        for pipe in pipes:
+            waiting.register(pipe, select.POLLIN)
+        while pipes:
+            if not waiting.poll(0):
+                yield None
+            for pipe, _ in waiting.poll():
+                if received := os.read(pipe, _PIPE_BYTES):
+                    pipes[pipe] += received
+                    yield from map(decode, _whole_messages(pipes[pipe]))
+                else:
+                    waiting.unregister(pipe)
+                    del pipes[pipe]
+
+
+def _start(follower: Follower, left_to_others: Collection[str], stack: ExitStack) -> int:
+    """Returns the pipe through which the new reader sends. `stack` ends the reader."""
+    pipe, sink = os.pipe()
+    stack.callback(os.close, pipe)
+    try:
+        with suppress(AttributeError, OSError):  # Only Linux widens a pipe. Elsewhere the processes overlap less.
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        if not (child := os.fork()):
+            _send_readings(follower, left_to_others, pipe, sink)
+    finally:
+        os.close(sink)
+    stack.callback(_end, child)
+    return pipe
+
+
+def _end(child: int) -> None:
+    with suppress(ChildProcessError, ProcessLookupError):  # Whoever started us may have had children reaped.
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+
+
+def _whole_messages(received: bytearray) -> Iterator[bytearray]:
+    """Takes them off its start."""
+    while len(received) >= (end := _LENGTH_BYTES + int.from_bytes(received[:_LENGTH_BYTES])):
+        message = received[_LENGTH_BYTES:end]
+        del received[:end]
+        yield message
+
+
+def _send_readings(follower: Follower, left_to_others: Collection[str], pipe: int, sink: int) -> NoReturn:
+    try:
+        os.close(pipe)  # So that a write fails once the first process has gone.
+        os.nice(_LOWER_PRIORITY)
+        os.set_blocking(sink, False)
+        follower.leave({*follower.left, *left_to_others})
+        unsent = bytearray()
+        for reading in takewhile(lambda each: not each.has_bodies, follower.poll()):
+            reading.calls = without_repeats(reading.calls)
+            message = msgspec.msgpack.encode(reading)
+            unsent += len(message).to_bytes(_LENGTH_BYTES) + message
+            _write(unsent, sink, leaving=_BYTES_AHEAD)
+        _write(unsent, sink, leaving=0)
+    finally:
+        os._exit(0)
+
+
+def _write(unsent: bytearray, sink: int, *, leaving: int) -> None:
+    """Writes what the pipe takes, and waits only while more than `leaving` bytes are left."""
+    while unsent and select.select([], [sink], [], None if len(unsent) > leaving else 0)[1]:
+        del unsent[: os.write(sink, unsent)]
