@@ -8,7 +8,8 @@ from pathlib import Path
 
 from cachetop.collectors.capture.exchanges.jsonbytes import encode
 from cachetop.collectors.capture.exchanges.replies import bill_of, reply_in
-from cachetop.collectors.capture.spool.folder import batches_folder, files_in, replace_privately
+from cachetop.collectors.capture.spool.folder import batches_folder, replace_privately
+from cachetop.collectors.capture.spool.gauge import files_in
 from cachetop.durations import DAY
 
 BATCH_SECONDS = 30 * DAY

@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cachetop.collectors.capture.spool.folder import cap_in_bytes, files_in
+from cachetop.collectors.capture.spool.folder import cap_in_bytes, gauge_of
+from cachetop.collectors.capture.spool.gauge import files_in
 from cachetop.collectors.follow.framing.cursor import cursor_of
 from cachetop.collectors.keeping.held_text import forget_batched_text, forget_text_of_runs
 from cachetop.collectors.keeping.owners import give, owner_of, spools_among
@@ -54,14 +55,15 @@ class SpoolKeeper:
         """Removes the files whose calls are safe, or were committed by `pruned_until`."""
         safe_until = max(pruned_until, time.time() - (FAILOVER_SECONDS if self._history.is_shared else 0))
         for spool in self.owned():
-            if names := files_in(spool):
+            if names := (gauge := gauge_of(spool)).recount():
                 keys = {each.key: name for each in sources if (name := _name_within(each.path, spool, names))}
-                reclaim(spool, self._committed(keys), safe_until, self._cap)
+                if reclaim(spool, self._committed(keys), safe_until, self._cap):
+                    gauge.recount()
         if self.outbox and (committed := self._committed_of_outbox()):
             if deleted := reclaim(self.outbox.folder, committed, safe_until, self._cap):
                 with self._history.store.writing():
                     self._history.store.sources.drop(list(map(key_of_spool_file, deleted)))
-            self.outbox.recount()
+            self.outbox.gauge.recount()
 
     def expire_held_text(self) -> None:
         for spool in self.owned():

@@ -13,7 +13,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from cachetop.collectors.capture.spool.folder import Spool, files_in, make_private_folder
+from cachetop.collectors.capture.spool.folder import Spool, make_private_folder
+from cachetop.collectors.capture.spool.gauge import files_in
 from cachetop.collectors.keeping.owners import give
 from cachetop.collectors.keeping.reclaiming import is_crowded
 from cachetop.domain.calls.records import Call
@@ -50,11 +51,11 @@ class Outbox(Spool):
     @property
     def room(self) -> int:
         """Bytes that it may still take."""
-        return max(0, self._cap - self.size())
+        return max(0, self._cap - self.gauge.size())
 
     @property
     def is_crowded(self) -> bool:
-        return is_crowded(self.size(), self._cap)
+        return is_crowded(self.gauge.size(), self._cap)
 
     def put(self, reading: Reading) -> None:
         """Writes it down, and sets its `spooled`. Raises `OSError` where it cannot."""

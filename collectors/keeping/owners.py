@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from cachetop.collectors.capture.spool.folder import FILE_NAME, files_in, make_private_folder, replace_privately
+from cachetop.collectors.capture.spool.folder import FILE_NAME, make_private_folder, replace_privately
+from cachetop.collectors.capture.spool.gauge import files_in
 from cachetop.settings import database_path, spool_path
 
 OWNER_FILE = "spool-owner"

@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cachetop.collectors.capture.spool.folder import CLOSED, ROLL_BYTES, files_in
+from cachetop.collectors.capture.spool.folder import CLOSED, ROLL_BYTES
+from cachetop.collectors.capture.spool.gauge import files_in
 
 IDLE_SECONDS = 600
 FAILOVER_SECONDS = 600

@@ -12,14 +12,14 @@ from typing import Any
 
 from cachetop.collectors.capture.exchanges.exchange import WHO_CALLED, Detail, Exchange, Record, request_at
 from cachetop.collectors.capture.exchanges.jsonbytes import encode
-from cachetop.collectors.capture.spool.folder import make_private_folder, replace_privately
+from cachetop.collectors.capture.spool.folder import Spool, batches_folder, make_private_folder, replace_privately
 
 _CARRIED = ("ts", *WHO_CALLED, "labels", "betas")
 _UNFINISHED = ("queued", "in_progress")
 _IN_THE_BACKGROUND = re.compile(rb'"background":\s*true')
 
 
-def hold_batch(folder: Path, submission: Exchange, detail: Detail) -> None:
+def hold_batch(spool: Spool, submission: Exchange, detail: Detail) -> None:
     """Keeps a batch's requests until `join_batch` has their results."""
     if submission.refused or not (submission.request and submission.response):
         return
@@ -27,15 +27,19 @@ def hold_batch(folder: Path, submission: Exchange, detail: Detail) -> None:
         item["custom_id"]: (request_at(detail, encode(item["params"])) or b"").decode()
         for item in json.loads(submission.request)["requests"]
     }
-    _save(_path(folder, json.loads(submission.response)["id"]), {"carried": _carried(submission), "requests": requests})
+    _save(
+        spool,
+        _path(spool, json.loads(submission.response)["id"]),
+        {"carried": _carried(submission), "requests": requests},
+    )
 
 
-def join_batch(folder: Path, download: Exchange, record: Record) -> None:
+def join_batch(spool: Spool, download: Exchange, record: Record) -> None:
     """Records each result once, however often the results are fetched."""
     if download.refused or not download.response:
         return
     base, _, tail = download.url.rpartition("/batches/")
-    path = _path(folder, tail.removesuffix("/results"))
+    path = _path(spool, tail.removesuffix("/results"))
     # Of a batch that was sent unrecorded, only the usage is known.
     held: Any = json.loads(path.read_bytes()) if path.exists() else {"carried": {"ts": None}, "requests": {}}
     recorded = set(held.get("recorded", ()))
@@ -49,10 +53,10 @@ def join_batch(folder: Path, download: Exchange, record: Record) -> None:
             request = held["requests"].pop(entry["custom_id"], "").encode()
             record(_outcome(replace(template, request=request or None), entry["result"]))
             recorded.add(entry["custom_id"])
-    _save(path, held | {"recorded": sorted(recorded)})
+    _save(spool, path, held | {"recorded": sorted(recorded)})
 
 
-def hold_if_unfinished(folder: Path, submission: Exchange, detail: Detail) -> Path | None:
+def hold_if_unfinished(spool: Spool, submission: Exchange, detail: Detail) -> Path | None:
     """Keeps a request that goes on in the background until `join_background` has its result, and says where."""
     if not submission.url.endswith(("/responses", "/interactions")) or submission.refused:
         return None
@@ -61,19 +65,20 @@ def hold_if_unfinished(folder: Path, submission: Exchange, detail: Detail) -> Pa
     reply = submission.reply()
     if reply.get("status") not in _UNFINISHED or not isinstance(reply.get("id"), str):
         return None
-    path, request = _path(folder, reply["id"]), request_at(detail, submission.request) or b""
-    _save(path, {"carried": _carried(submission) | {"url": submission.url}, "request": request.decode()})
+    path, request = _path(spool, reply["id"]), request_at(detail, submission.request) or b""
+    _save(spool, path, {"carried": _carried(submission) | {"url": submission.url}, "request": request.decode()})
     return path
 
 
-def join_background(folder: Path, retrieval: Exchange, record: Record) -> None:
+def join_background(spool: Spool, retrieval: Exchange, record: Record) -> None:
     """Records a held request when it is first seen to have ended."""
     if retrieval.refused or retrieval.reply().get("status", "queued") in _UNFINISHED:
         return
-    path = _path(folder, retrieval.url.removesuffix("/cancel").rpartition("/")[2])
+    path = _path(spool, retrieval.url.removesuffix("/cancel").rpartition("/")[2])
     with suppress(FileNotFoundError):  # Never held, or recorded already.
-        held = json.loads(path.read_bytes())
+        held = json.loads(data := path.read_bytes())
         path.unlink()
+        spool.gauge.add(-len(data))
         record(replace(_as_submitted(retrieval, held["carried"]), request=held["request"].encode() or None))
 
 
@@ -95,10 +100,13 @@ def _outcome(exchange: Exchange, result: dict[str, Any]) -> Exchange:
     return replace(exchange, response=b"", error=f"batch request {result['type']}")
 
 
-def _path(folder: Path, identifier: str) -> Path:
-    return folder / (re.sub(r"[^\w-]", "_", identifier)[-200:] + ".json")
+def _path(spool: Spool, identifier: str) -> Path:
+    return batches_folder(spool.folder) / (re.sub(r"[^\w-]", "_", identifier)[-200:] + ".json")
 
 
-def _save(path: Path, held: dict[str, Any]) -> None:
+def _save(spool: Spool, path: Path, held: dict[str, Any]) -> None:
     make_private_folder(path.parent)
-    replace_privately(path, encode(held), ".draft")
+    before = path.stat().st_size if path.exists() else 0
+    make_private_folder(spool.folder)  # Or it could have no gauge.
+    replace_privately(path, data := encode(held), ".draft")
+    spool.gauge.add(len(data) - before)

@@ -11,9 +11,9 @@ import os
 import re
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from cachetop.collectors.capture.spool.gauge import Gauge, files_in
 from cachetop.settings import Settings
 
 ROLL_BYTES = 16 << 20
@@ -21,7 +21,6 @@ ROLL_SECONDS = 3600
 """A file is removed only once it is finished, so a slow writer must finish one now and then."""
 CLOSED = ".closed.jsonl"
 FILE_NAME = re.compile(r"\d+-[0-9a-f]{8}-\d+(?:\.closed)?\.jsonl")
-_RECOUNT_SECONDS = 1.0
 
 
 def cap_in_bytes(settings: Settings) -> int:
@@ -67,26 +66,21 @@ def batches_folder(spool: Path) -> Path:
     return spool.with_name("batches")
 
 
+def gauge_of(spool: Path) -> Gauge:
+    """Its file is beside the spool, since a collector reads all that is in one."""
+    return Gauge(spool.with_name("spool-gauge"), spool, [batches_folder(spool)])
+
+
 class Spool:
     """One process's way into the folder."""
 
-    def __init__(self, folder: Path, linked_into: Path | None = None) -> None:
+    def __init__(self, folder: Path, linked_into: "Spool | None" = None, gauge_file: Path | None = None) -> None:
         """With `linked_into`, each file is in that spool as well, and `folder` is never created."""
         self.folder = folder
         self._linked_into = linked_into
         self._files: dict[int, str] = {}  # By process id, so that a fork starts a file of its own.
         self._started_at = 0.0
-        self._size = 0
-        self._counted_at = float("-inf")
-
-    def size(self) -> int:
-        """The bytes waiting. What other processes wrote or reclaimed shows up to a second late."""
-        if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
-            self.recount()
-        return self._size
-
-    def recount(self) -> None:
-        self._size, self._counted_at = size_of(self.folder), time.monotonic()
+        self.gauge = Gauge(gauge_file, folder) if gauge_file else gauge_of(folder)
 
     def write(self, pieces: Sequence[bytes]) -> tuple[str, int]:
         """Returns the file, and its size with this line."""
@@ -99,19 +93,22 @@ class Spool:
                 break
             except FileNotFoundError:  # Reclaimed.
                 path = self._start_file()
-        self._size += sum(map(len, pieces))
+        for spool in filter(None, (self, self._linked_into)):
+            spool.gauge.add(sum(map(len, pieces)))
         if size >= ROLL_BYTES:
             self._files.clear()
         return path, size
 
     def _start_file(self) -> str:
-        make_private_folder(self._linked_into or self.folder)
-        path = self.folder / f"{time.time_ns()}-{os.urandom(4).hex()}-{os.getpid()}.jsonl"
-        path.touch(mode=0o600, exist_ok=False)
+        watched = self._linked_into or self
+        make_private_folder(watched.folder)
+        name = f"{time.time_ns()}-{os.urandom(4).hex()}-{os.getpid()}.jsonl"
+        with self.gauge.adding_a_file():
+            (self.folder / name).touch(mode=0o600, exist_ok=False)
+        path = watched.folder / name  # Lines go in by the spool's name, since only that folder is watched.
         if self._linked_into:
-            # Lines go in by the spool's name, since only that folder is watched.
-            path, first_name = self._linked_into / path.name, path
-            path.hardlink_to(first_name)
+            with watched.gauge.adding_a_file():
+                path.hardlink_to(self.folder / name)
         self._files, self._started_at = {os.getpid(): str(path)}, time.monotonic()
         return str(path)
 
@@ -120,13 +117,3 @@ def size_of(spool: Path) -> int:
     """The bytes waiting, batched requests among them."""
     folders = (spool, batches_folder(spool))
     return sum(status.st_size for folder in folders for status in files_in(folder).values())
-
-
-def files_in(folder: Path) -> dict[str, os.stat_result]:
-    """By name. A folder that is not there has none."""
-    found = {}
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            with suppress(FileNotFoundError):
-                found[entry.name] = entry.stat()
-    return found

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from cachetop.collectors.capture.exchanges.exchange import Detail, Exchange, Labels
 from cachetop.collectors.capture.spool import deferred, unrecorded
 from cachetop.collectors.capture.spool.failures import contained, say_once
-from cachetop.collectors.capture.spool.folder import Spool, append, batches_folder, cap_in_bytes
+from cachetop.collectors.capture.spool.folder import Spool, append, cap_in_bytes
 from cachetop.collectors.capture.spool.run_plan import RunPlan, current_plan
 from cachetop.domain.calls.labels import MOST_LABELS, USUAL_NAMES, within_limits
 from cachetop.errors import CachetopError
@@ -44,8 +44,9 @@ class Recorder:
         self.applier: Applier | None = None
         """What edits the calls that are recorded here, where that was asked for."""
         self._spool = _shared_spool(folder.absolute())
-        self._run_spool = _shared_spool(Path(plan.folder), self._spool.folder) if plan and plan.folder else None
-        self._deferred = batches_folder(self._spool.folder)
+        self._run_spool = None
+        if plan and plan.folder and plan.log != os.devnull:  # The log is then in a temporary folder.
+            self._run_spool = _shared_spool(Path(plan.folder), self._spool, Path(f"{plan.log}.gauge"))
         self._detail: Detail = "text" if settings.keep_text else "hashes"
         self._cap = cap_in_bytes(settings)
         self._cap_of_bodies = int((settings.spool_megabytes << 20) * SHARE_FOR_BODIES)
@@ -75,15 +76,15 @@ class Recorder:
         with self._contained:
             self._label(exchange)
             if exchange.kind == "batch":
-                deferred.hold_batch(self._deferred, exchange, self._spool_detail(exchange))
+                deferred.hold_batch(self._spool, exchange, self._spool_detail(exchange))
             elif exchange.kind == "batch_results":
-                deferred.join_batch(self._deferred, exchange, self._write)
+                deferred.join_batch(self._spool, exchange, self._write)
             elif exchange.kind == "retrieval":
-                deferred.join_background(self._deferred, exchange, self._write)
+                deferred.join_background(self._spool, exchange, self._write)
             elif exchange.kind == "cache_object":  # Only its size and its end matter.
                 exchange.request = None
                 self._write(exchange)
-            elif held := deferred.hold_if_unfinished(self._deferred, exchange, self._spool_detail(exchange)):
+            elif held := deferred.hold_if_unfinished(self._spool, exchange, self._spool_detail(exchange)):
                 self._count(unrecorded.NOT_FETCHED, held)
             else:
                 self._write(exchange)
@@ -118,7 +119,7 @@ class Recorder:
     def _write_line(self, exchange: Exchange) -> None:
         detail = self._spool_detail(exchange)
         line = exchange.line(detail)
-        fits = self._spool.size() + sum(map(len, line)) <= self._cap
+        fits = self._spool.gauge.size() + sum(map(len, line)) <= self._cap
         if self.plan:
             wanted = self._log_detail(self.plan)
             if fits and wanted == detail and self._wrote_for_run_and_spool(line):
@@ -137,7 +138,7 @@ class Recorder:
         return False
 
     def _spool_detail(self, exchange: Exchange) -> Detail:
-        if self._spool.size() + len(exchange.request or b"") + len(exchange.response) < self._cap_of_bodies:
+        if self._spool.gauge.size() + len(exchange.request or b"") + len(exchange.response) < self._cap_of_bodies:
             return self._detail
         say_once(
             f"{self._spool.folder} is near its cap of {self._cap >> 20} MB, so usage is recorded "
@@ -147,7 +148,7 @@ class Recorder:
 
     def _log_detail(self, plan: RunPlan) -> Detail:
         run_spool = self._run_spool  # Another thread may drop it.
-        held = self._log_size + (run_spool.size() if run_spool else 0)
+        held = self._log_size + (run_spool.gauge.size() if run_spool else 0)
         return self._detail if plan.log_is_kept or held < self._cap_of_bodies else "usage"
 
     def _log(self, plan: RunPlan, line: list[bytes]) -> None:
