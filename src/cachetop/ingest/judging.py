@@ -60,7 +60,7 @@ def repriced(call: Call, stored: Judgement, prices: PriceList) -> Judgement:
 
 def is_pruned(call: Call) -> bool:
     """Whether some of its prompt's text was stored and has been deleted."""
-    return call.prompt is not None and any(block.data is None for block in call.prompt.blocks)
+    return call.prompt is not None and call.prompt.is_pruned
 
 
 def _add_dollars(row: Judgement, call: Call, ttl: int | None, prices: PriceList) -> None:

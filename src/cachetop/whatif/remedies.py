@@ -14,7 +14,7 @@ from cachetop.domain.calls.replicas import REPLICA
 from cachetop.domain.calls.verdict import KEY_PATH, TTL_PATH, Finding, place_of
 from cachetop.domain.matching.repeats import holds_a_reply
 from cachetop.domain.prompts.blocks import value_of
-from cachetop.domain.prompts.prompt import MESSAGES, Block, Prompt
+from cachetop.domain.prompts.prompt import MESSAGES, Block, Prompt, shared_blocks
 from cachetop.domain.prompts.rules import CacheRules
 
 Action = Literal[
@@ -121,7 +121,7 @@ def change_for(finding: Finding, old: Prompt | None, new: Prompt | None, rules: 
 def _mark_for(finding: Finding, old: Prompt | None, new: Prompt | None, default_ttl: int) -> Mark:
     ttl = new.breakpoints[-1].ttl if new and new.breakpoints else default_ttl
     end = next((end for end, block in enumerate(new.blocks, 1) if block.path == finding.path), 0) if new else 0
-    grows = not (old and new) or (new.digests.startswith(old.digests) and len(new.blocks) > len(old.blocks))
+    grows = not (old and new) or shared_blocks(old.digests, new.digests) == len(old.blocks) < len(new.blocks)
     places: tuple[Place, ...]
     if finding.cause == "lookback_exceeded" or (grows and old and end and end == old.marked_end):
         places = (PREVIOUS_TURN,)

@@ -27,7 +27,7 @@ def body_key(call: Call) -> int:
     """Names a body as it was sent. It is negative for a hashed one, which cannot be compared with text."""
     if (prompt := call.prompt) is None or call.details.reshaped:
         return _NO_BODY
-    key = abs(key_of(prompt.digests)) >> 16 | 1
+    key = abs(prompt.key(b"", len(prompt.blocks))) >> 16 | 1
     return -key if is_hashed(prompt.blocks[-1].data or b"") else key
 
 

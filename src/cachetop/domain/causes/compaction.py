@@ -45,9 +45,11 @@ def asks_for_summary(call: Call, prompt: Prompt, baseline: Baseline) -> bool:
 def is_summarised(prompt: Prompt, baseline: Baseline) -> bool:
     """A compaction block is new, or one new opening block stands for most of the history."""
     old, shared = baseline.prompt, baseline.shared
-    if any(block.kind == "compaction" for block in prompt.blocks[shared:]) and shared >= old.messages_start:
+    if shared < old.messages_start:
+        return False
+    if any(block.kind == "compaction" for block in prompt.blocks[shared:]):
         return not any(block.kind == "compaction" for block in old.blocks[shared:])
-    if baseline.relation != "changed" or not old.messages_start <= shared < baseline.new_end:
+    if baseline.relation != "changed" or shared >= baseline.new_end:
         return False
     is_new = all(block.digest != prompt.blocks[shared].digest for block in old.blocks)
     kept, held = baseline.new_end - shared, len(old.blocks) - shared

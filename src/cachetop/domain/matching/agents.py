@@ -14,13 +14,9 @@ _DELEGATES = re.compile(r"(?i)^task$|agent|spawn|delegate")
 def starts_afresh(call: Call, prompt: Prompt, earlier: Call, old: Prompt) -> bool:
     """A side call, or the first call of a coding agent's session or subagent. These have nothing to lose."""
     details = call.details
-    opens = (details.agent or details.subagent) and _is_an_opening(prompt)
-    opens_again = not set(call.threads).isdisjoint(earlier.threads) and _is_an_opening(old)
+    opens = (details.agent or details.subagent) and not prompt.has_a_reply()
+    opens_again = not set(call.threads).isdisjoint(earlier.threads) and not old.has_a_reply()
     return details.side_call or bool(opens and not opens_again)
-
-
-def _is_an_opening(prompt: Prompt) -> bool:
-    return not holds_a_reply(prompt.blocks[prompt.messages_start :])
 
 
 def is_side_call(old: Prompt, new: Prompt, repeat_end: int) -> bool:

@@ -10,13 +10,7 @@ from cachetop.domain.diff.likeness import MOSTLY, NEARLY_ALL, SUBSTANTIAL, resen
 from cachetop.domain.matching.agents import is_side_call, is_subagent
 from cachetop.domain.matching.entries import cached_end_of, deepest_entry, has_fixed_head
 from cachetop.domain.matching.index import scope_of
-from cachetop.domain.matching.repeats import (
-    Repeat,
-    holds_a_reply,
-    preamble_likeness,
-    repeated_messages,
-    text_before_question,
-)
+from cachetop.domain.matching.repeats import Repeat, preamble_likeness, repeated_messages, text_before_question
 from cachetop.domain.matching.small_changes import resumes_after_a_small_change
 from cachetop.domain.prompts.prompt import Prompt, shared_blocks, shared_ends
 from cachetop.domain.prompts.rules import CacheRules
@@ -70,7 +64,7 @@ def relate(call: Call, new: Prompt, earlier: Call, old: Prompt, rules: CacheRule
     baseline.same_cache = _share_a_cache(call, earlier)
     cached_end = cached_end_of(earlier, old, rules)
     if shared == len(old.blocks):
-        baseline.relation, baseline.continues = "extends", holds_a_reply(new.blocks[new.messages_start :])
+        baseline.relation, baseline.continues = "extends", new.has_a_reply()
         baseline.equal_turns = shared - old.messages_start
     elif not _place_changed(call, baseline, new, cached_end, rules):
         return None

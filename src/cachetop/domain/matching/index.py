@@ -19,7 +19,7 @@ from cachetop.domain.calls.verdict import MISS_TOKENS
 from cachetop.domain.diff.likeness import MOSTLY, STOCK_PHRASE
 from cachetop.domain.matching.entries import entry_ends
 from cachetop.domain.matching.landmarks import document_landmarks, preamble_landmarks
-from cachetop.domain.prompts.prompt import CONVERSATION, Block, Breakpoint, Prompt, key_of
+from cachetop.domain.prompts.prompt import CONVERSATION, Block, Breakpoint, Prompt, heaviest, key_of
 from cachetop.domain.prompts.rules import LARGEST_UNIT, rules_for
 
 DEPTH = 4
@@ -183,7 +183,7 @@ def cold_start_keys(call: Call) -> tuple[int, ...]:
 
 def entry_key(call: Call, prompt: Prompt, end: int) -> int:
     """Names a cache entry. Two requests get one name exactly when one could read the other's first `end` blocks."""
-    return key_of(_cache_name(call.model, scope_of(call)) + prompt.prefix(end))
+    return prompt.key(_cache_name(call.model, scope_of(call)), end)
 
 
 @lru_cache(maxsize=256)
@@ -210,7 +210,7 @@ def prompt_keys(call: Call, prompt: Prompt) -> list[int]:
     keys = [entry_key(call, prompt, stop) for stop in {*entries, *turns[:1], start, end} if stop]
     if end > start:
         # The conversation under any preamble, and its landmarks after any edit.
-        keys += [key_of(b"talk " + prompt.prefix(stop, start)) for stop in (end, *turns)]
+        keys += [prompt.key(b"talk ", stop, start) for stop in (end, *turns)]
         keys += [_block_key(blocks[at]) for at in {start, end - 1, *(turn - 1 for turn in turns[:1])}]
         keys += [key for stop in (end, *turns[:1]) if (key := _ending_key(prompt, stop))]
         keys += [_block_key(blocks[at]) for at in turns if blocks[at].kind != "text"]
@@ -220,8 +220,8 @@ def prompt_keys(call: Call, prompt: Prompt) -> list[int]:
     for section in (_tool_sizes(prompt), prompt.prefix(start, prompt.system_start)):
         if section:
             keys.append(key_of(f"section {call.model} ".encode() + section))
-    bulk = _heaviest(prompt.system) or _heaviest(prompt.tools)
-    document = _heaviest(blocks[start:])
+    bulk = heaviest(prompt.system) or heaviest(prompt.tools)
+    document = prompt.heaviest_message()
     if document and document.weight > prompt.weight(0, start) and document.weight > prompt.weight(start) * MOSTLY:
         keys += [_block_key(document), *_landmark_keys(call, document, document_landmarks)]
     return keys + (_landmark_keys(call, bulk, preamble_landmarks) if bulk else [])
@@ -239,10 +239,6 @@ def _ending_key(prompt: Prompt, end: int) -> int | None:
             if prompt.blocks[start].weight >= STOCK_PHRASE:
                 return key_of(b"ending " + prompt.prefix(end, start))
     return None
-
-
-def _heaviest(blocks: Sequence[Block]) -> Block | None:
-    return blocks[0] if len(blocks) == 1 else max(blocks, key=attrgetter("weight"), default=None)
 
 
 def _block_key(block: Block) -> int:

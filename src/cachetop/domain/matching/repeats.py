@@ -92,8 +92,8 @@ def repeated_messages(old: Prompt, new: Prompt, rules: CacheRules) -> Repeat:
     old_at, new_at = old.messages_start + equal, new.messages_start + equal
     was, now = old.blocks[old_at:], new.blocks[new_at:]
     if not was:
-        return Repeat(old_at, new_at, bool(equal) and holds_a_reply(new.blocks[new.messages_start :]), equal)
-    branch = Repeat(old_at, new_at, holds_a_reply(new.blocks[new.messages_start : new_at]), equal)
+        return Repeat(old_at, new_at, bool(equal) and new.has_a_reply(), equal)
+    branch = Repeat(old_at, new_at, new.has_a_reply(new_at), equal)
 
     def edit(length: int) -> Repeat:
         return Repeat(len(old.blocks), new_at + length, True, equal, edited=True)

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from cachetop.domain.prompts.blocks import make_block
+from cachetop.domain.prompts.long_prompts import messages_of
 from cachetop.domain.prompts.prompt import MESSAGES, Block, Breakpoint, Prompt
 
 _CONTENT_FEATURES = ("images", "citations")
@@ -24,14 +25,14 @@ def join_prompts(earlier: Prompt, later: Prompt) -> Prompt:
     else:
         head, system_start = before, earlier.system_start
         head_breakpoints = earlier.breakpoints[:-1] if earlier.automatic_ttl else earlier.breakpoints
-    history = earlier.blocks[earlier.messages_start :] + (earlier.reply or _UNLOGGED_REPLY)
-    shift = len(head) + len(history) - later.messages_start
-    blocks = head + history + later.blocks[later.messages_start :]
+    added = (earlier.reply or _UNLOGGED_REPLY) + later.blocks[later.messages_start :]
+    blocks, digests = messages_of(earlier).then(added).after(head)
+    shift = len(blocks) - len(later.blocks)
     moved = (Breakpoint(m.end + shift, m.ttl) if m.end > later.messages_start else m for m in later.breakpoints)
     return replace(
         later,
         blocks=blocks,
-        digests=b"".join(block.digest for block in blocks),
+        digests=digests,
         system_start=system_start,
         messages_start=len(head),
         breakpoints=(*head_breakpoints, *moved),

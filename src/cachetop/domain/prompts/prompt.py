@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import AnyStr
+from itertools import islice
+from operator import attrgetter
+from typing import TYPE_CHECKING, AnyStr
 
 from msgspec import Struct
 
@@ -10,6 +12,7 @@ TOOLS, SYSTEM, MESSAGES = 0, 1, 2
 SECTION_NAMES = ("tools", "system", "messages")
 DIGEST_BYTES = 8
 _EARLY = 128
+_ROLE, _WEIGHT = attrgetter("role"), attrgetter("weight")
 CONVERSATION = "conversation "
 """Starts `Prompt.continues` where the server keeps the history under a conversation's id, and not a response's."""
 
@@ -41,6 +44,15 @@ class Block(Struct, frozen=True, gc=False):
     """Compact JSON without breakpoints, nested keys in the order sent. None once the text is pruned."""
 
 
+if TYPE_CHECKING:
+    from cachetop.domain.prompts.long_prompts import LongBlocks, LongDigests
+
+    Blocks = tuple[Block, ...] | LongBlocks
+    Digests = bytes | LongDigests
+else:  # msgspec decodes a prompt by these. One that is encoded is as it was sent, and so shares no history.
+    Blocks, Digests = tuple[Block, ...], bytes
+
+
 class Breakpoint(Struct, frozen=True, gc=False, array_like=True):
     """A place where the request asks for a cache entry."""
 
@@ -53,8 +65,8 @@ class Breakpoint(Struct, frozen=True, gc=False, array_like=True):
 class Prompt(Struct, frozen=True, kw_only=True, gc=False):
     """A request's tools, system prompt and messages, in that order."""
 
-    blocks: tuple[Block, ...]
-    digests: bytes
+    blocks: Blocks
+    digests: Digests
     """The blocks' digests end to end, so that prefixes compare and hash in one call."""
     system_start: int
     messages_start: int
@@ -76,13 +88,31 @@ class Prompt(Struct, frozen=True, kw_only=True, gc=False):
         """The digests of a run of blocks."""
         return self.digests[start * DIGEST_BYTES : end * DIGEST_BYTES]
 
+    def key(self, label: bytes, end: int, start: int = 0) -> int:
+        """The `key_of` a label and a `prefix`."""
+        if isinstance(self.digests, bytes):
+            return key_of(label + self.prefix(end, start))
+        return int.from_bytes(self.digests.digest(label, start * DIGEST_BYTES, end * DIGEST_BYTES), signed=True)
+
     def param(self, path: str) -> str | None:
         """A parameter's value for a person to read: with its text, while that is kept."""
         return (value := self.params.get(path)) and self.param_texts.get(value, value)
 
     def weight(self, start: int = 0, end: int | None = None) -> int:
         """The size of a run of blocks, in bytes."""
-        return sum([block.weight for block in self.blocks[start:end]])
+        if isinstance(self.blocks, tuple):
+            return sum([block.weight for block in self.blocks[start:end]])
+        return self.blocks.weight(start, end)
+
+    def heaviest_message(self) -> Block | None:
+        """The first of the largest blocks in the messages."""
+        if isinstance(self.blocks, tuple):
+            return heaviest(self.blocks[self.messages_start :])
+        return heaviest((self.blocks.messages.stretches[-1].heaviest, *self.blocks.messages.rest))
+
+    def has_a_reply(self, end: int | None = None) -> bool:
+        """Whether the model has spoken in the messages, or in those before `end`."""
+        return "assistant" in map(_ROLE, islice(self.blocks, self.messages_start, end))
 
     def turn_ends(self, most: int) -> list[int]:
         """Where the earlier requests of this conversation ended, the latest first."""
@@ -108,9 +138,26 @@ class Prompt(Struct, frozen=True, kw_only=True, gc=False):
         return self.blocks[self.system_start : self.messages_start]
 
     @property
+    def is_pruned(self) -> bool:
+        """Whether the text of some block is gone."""
+        if isinstance(blocks := self.blocks, tuple):
+            return lack_text(blocks)
+        return blocks.messages.stretches[-1].is_pruned or lack_text(blocks.head + blocks.messages.rest)
+
+    @property
     def marked_end(self) -> int:
         """How many blocks lie before the last breakpoint."""
         return self.breakpoints[-1].end if self.breakpoints else 0
+
+
+def lack_text(blocks: Sequence[Block]) -> bool:
+    """Whether the text of any of them is gone."""
+    return any(block.data is None for block in blocks)
+
+
+def heaviest(blocks: Sequence[Block]) -> Block | None:
+    """The first of the largest."""
+    return blocks[0] if len(blocks) == 1 else max(blocks, key=_WEIGHT, default=None)
 
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
@@ -144,8 +191,12 @@ def shared_ends(first: AnyStr, second: AnyStr) -> tuple[int, int]:
     return head, low
 
 
-def shared_blocks(first: bytes, second: bytes) -> int:
+def shared_blocks(first: Digests, second: Digests) -> int:
     """How many leading blocks two runs of digests have in common."""
+    if not isinstance(first, bytes):
+        return first.shared_length(second) // DIGEST_BYTES
+    if not isinstance(second, bytes):
+        return second.shared_length(first) // DIGEST_BYTES
     return shared_length(first, second) // DIGEST_BYTES
 
 
