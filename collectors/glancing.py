@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from cachetop.collectors.capture.spool.folder import files_in
+from cachetop.collectors.capture.spool.gauge import files_in
 from cachetop.collectors.follow.files.changes import changes_under
 from cachetop.domain.calls.sources import Source
 from cachetop.domain.prompts.prompt import key_of
