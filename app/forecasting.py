@@ -11,6 +11,8 @@ from cachetop.collectors.block_traces import is_trace, read_trace
 from cachetop.domain.problems.totals import Totals
 from cachetop.errors import CachetopError
 from cachetop.explain.own_servers import own_models
+from cachetop.explain.problems.releases import APPLIED
+from cachetop.explain.savings.applied import applied_calls
 from cachetop.explain.savings.forecast import Forecast, forecast
 from cachetop.explain.savings.sizing import Asked, Sizing, trace_sizing
 from cachetop.explain.wording import percent
@@ -40,18 +42,27 @@ def trace_forecast(selection: Selection, capacities: Sequence[int]) -> Forecast:
     )  # fmt: skip
 
 
-def traffic_forecast(selection: Selection, capacities: Sequence[int], scrape: Sequence[str]) -> Forecast:
-    """Raises `CachetopError` where a server cannot be scraped."""
+def traffic_forecast(
+    selection: Selection, capacities: Sequence[int], scrape: Sequence[str], *, to_apply: bool
+) -> Forecast:
+    """Raises `CachetopError` where a server cannot be scraped.
+
+    A plan `to_apply` edits what the program itself sends, so it is not made from calls that a plan has edited.
+    """
     samples, is_asked = list(_samples(scrape)), bool(capacities or scrape)
     with read_traffic(selection) as traffic:
-        models = own_models(traffic.queries, selection.filter, vouched=is_asked)
+        chosen, applied = selection.filter, applied_calls(traffic.queries, selection.filter)
+        if leaves_out := to_apply and applied.requests > 0 and not applied.whole_services:
+            chosen = replace(chosen, without=APPLIED)
+        models = own_models(traffic.queries, chosen, vouched=is_asked)
         # A server may answer under another name than its counters have.
         only = dict(zip(models, samples, strict=True)) if len(models) == len(samples) == 1 else {}
         by_model = only | {model: sample for sample in samples for model in sample.models}
         stated = {model: sample.capacity for model, sample in by_model.items() if sample.capacity}
-        result = forecast(traffic.queries, selection.filter, models, Asked(capacities, stated))
+        result = forecast(traffic.queries, chosen, models, Asked(capacities, stated))
     servers = [_with_sample(each, by_model.get(each.model or "")) if samples else each for each in result.servers]
-    return replace(result, servers=servers, notes=[*result.notes, *[_NO_SERVER] * (is_asked and not models)])
+    notes = [*applied.notes(are_left_out=leaves_out), *result.notes, *[_NO_SERVER] * (is_asked and not models)]
+    return replace(result, servers=servers, notes=notes, lacks_applied_steps=applied.whole_services)
 
 
 def _samples(urls: Sequence[str]) -> Iterator["ServerStats"]:

@@ -48,13 +48,17 @@ def command(
     as_json: bool,
 ) -> None:  # fmt: skip
     """Plan the changes that lower the bill, and price each on the recorded traffic."""
-    if save:
-        _refuse_to_replace_data(save)
+    replaces_a_plan = save is not None and _holds_a_plan(save)
     with without_cycle_search():
         if names_a_trace(selection, scrape):
             result = trace_forecast(selection, capacities)
         else:
-            result = traffic_forecast(selection, capacities, scrape)
+            result = traffic_forecast(selection, capacities, scrape, to_apply=save is not None)
+    if replaces_a_plan and result.lacks_applied_steps:
+        raise CachetopError(
+            f"--save would replace {save} with a plan that lacks the steps already applied to these requests; "
+            "record without --apply, or name another file"
+        )
     said = _saved(result, save) if save else [HOW_TO_APPLY] if any(plan.saved for plan in result.plans) else []
     if not as_json:
         from cachetop.app.text.forecast import print_forecast
@@ -69,11 +73,13 @@ def command(
         show(*said, err=True)
 
 
-def _refuse_to_replace_data(path: Path) -> None:
-    """`whatif --save before.jsonl`, with the plan's name forgotten, must not destroy the log."""
+def _holds_a_plan(path: Path) -> bool:
+    """Refuses any other content: `whatif --save before.jsonl`, with the plan's name forgotten, must keep the log."""
     with suppress(OSError), path.open("rb") if path.is_file() else io.BytesIO() as file:
         if (opening := file.read(_OPENING_BYTES)) and b'"cachetop_plan"' not in opening:
             raise CachetopError(f"--save would replace {path}, which is no plan; name the plan: --save cache-plan")
+        return bool(opening)
+    return False
 
 
 def _saved(result: Forecast, path: Path) -> list[str]:

@@ -10,7 +10,7 @@ from cachetop.app.output.console import terminal
 from cachetop.app.output.lines import show
 from cachetop.app.text.plans import plan_lines
 from cachetop.app.text.sizing import calibration_text, print_sizing
-from cachetop.app.text.tables import screen_width
+from cachetop.app.text.tables import screen_width, wrapped
 from cachetop.explain.savings.forecast import Forecast, PricedChange, ServiceFacts
 from cachetop.explain.wording import a_month, dollars, percent, plural, printable
 from cachetop.whatif.options.plan import WORTH_A_STEP
@@ -38,8 +38,8 @@ def print_forecast(result: Forecast, *, everything: bool, how_to_apply: Sequence
     elif result.services or result.servers:
         console.print(f"There is no plan{_why_no_plan(result)}\n")
     console.print(_bills(result), "", sep="\n")
-    if how_to_apply:
-        show(*how_to_apply, "")
+    for line in how_to_apply:
+        show(*wrapped(line, screen_width()), "")
     for server in result.servers:
         print_sizing(console, server)
     shown = _print_changes(console, result, everything=everything)

@@ -74,6 +74,8 @@ class Forecast(Struct, frozen=True, kw_only=True):
     servers: list[Sizing]
     notes: list[str]
     """What the changes leave out. They may hold logged text."""
+    lacks_applied_steps: bool = False
+    """Some service was recorded only under `--apply`, so its plan is what is left to do after that one."""
 
     @property
     def saving(self) -> float:
