@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from cachetop.domain.prompts.hashed_text import hash_text
+from cachetop.whatif.edits import steady_blocks
 from tests.whatif.support import (
     MODEL,
     START,
@@ -342,3 +343,17 @@ def test_a_longest_prefix_cache_gets_fixes_and_no_other_option(tmp_path):
     whole_units = len(RULES.encode()) // 4 // 128 * 128
     assert predicted["change"] == "fix:system_changed"
     assert predicted["saving_usd"] == pytest.approx(4 * whole_units * (2.5 - 1.25) / 1e6, rel=0.01)
+
+
+def test_a_clock_is_moved_out_of_more_templates_than_are_kept_at_hand(tmp_path):
+    tenants = steady_blocks._TEMPLATES_TRIED + 8
+
+    def program(*, fixed):
+        for n in range(tenants * 3):
+            clock, rules = f"Now: 2026-06-21 14:{n // 60:02}:{n % 60:02}\n", prose(f"tenant {n % tenants}", 1500)
+            body = question(n, [text(rules if fixed else clock + rules, "5m")])
+            body["messages"][0]["content"] += [text(clock)] * fixed
+            yield n, body, {"session": f"s{n % tenants}"}
+
+    predicted = option(whatif(tmp_path, billed(program(fixed=False))), "fix:system_changed")
+    assert_matches_bill(predicted, billed(program(fixed=True)))

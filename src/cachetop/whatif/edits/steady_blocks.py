@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeVar
 
 import msgspec
@@ -23,6 +23,7 @@ _TEMPLATES_TRIED = 32
 _MOST_SPANS = 12
 _CONTEXT, _SAMPLE = 400, 30
 _REST_OF_WORD = re.compile(r"[0-9A-Za-z_-]*")
+_NUMBER = re.compile(r"[0-9]+")
 _SHORT_LINE = 100
 """A line up to this long moves whole, label and all."""
 _LINE_ENDING = 12
@@ -33,17 +34,22 @@ def move_volatile_spans(service: Service, remedy: Remedy, misses: Sequence[Pair]
     """Blocks that differ only in times, or only in identifiers, become one block without them."""
     paths = {now.path for _, now in _changed_blocks(misses)}
     templates: deque[tuple[Block, str]] = deque(maxlen=_TEMPLATES_TRIED)
+    by_shape: dict[int, tuple[Block, str]] = {}
     first_of: dict[Block, Block] = {}
     cut: dict[Block, list[str]] = {}
     for block in _blocks_at(service, paths):
         text = _text(block)
-        for first, first_text in templates:
+        # The template of an earlier text that differs only in its numbers nearly always fits, so it is tried first.
+        shape = hash(_NUMBER.sub("", text))
+        for first, first_text in (by_shape[shape], *templates) if shape in by_shape else templates:
             if spans := _volatile_texts(first_text, text, remedy.kind):
                 first_of[block] = first_of[first] = first
                 cut[first] = max(spans, cut.get(first, []), key=_size_of)
+                by_shape[shape] = first, first_text
                 break
         else:
             templates.appendleft((block, text))
+            by_shape[shape] = block, text
     steady = {first: _without(first, spans, _size_of(spans)) for first, spans in cut.items()}
     return _replacing(service, {block: steady[first] for block, first in first_of.items()}, moved=True)
 
@@ -146,9 +152,15 @@ def _may_be_alike(first: str, other: str) -> bool:
     return abs(len(first) - len(other)) < _CONTEXT and (len(first) < _CONTEXT or any(s in other for s in samples))
 
 
+_spans_in = lru_cache(maxsize=1024)(volatile_spans)
+"""A text is set against many others, and parts from most of them at the same few places."""
+
+
 def _span_at(text: str, at: int) -> tuple[int, int] | None:
     """The times or identifiers that touch a position, or else the next one, which a weekday may lead."""
-    spans = sorted(span for span in volatile_spans(text, at) if span[1] >= at)
+    left = max(0, at - _CONTEXT)
+    nearby = _spans_in(text[left : at + _CONTEXT], at - left)
+    spans = sorted((start + left, end + left) for start, end in nearby if end + left >= at)
     touching = [span for span in spans if span[0] <= at] or [span for span in spans[:1] if span[0] < at + _SAMPLE]
     word_end = touching and _REST_OF_WORD.match(text, max(end for _, end in touching))
     return (min(at, touching[0][0]), word_end.end()) if word_end else None
