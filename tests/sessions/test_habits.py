@@ -149,3 +149,13 @@ def test_leaving_tokens_out_is_cutting_them_from_the_prompt(read, write, uncache
     rest = tokens[:start] + tokens[start + count :]
     cut = without(Usage(uncached, read, write, write_1h=write), Span(start, count))
     assert (cut.read, cut.write, cut.write_1h, cut.uncached) == tuple(map(rest.count, "rwwu"))
+
+
+def test_the_start_that_is_named_is_that_of_the_sessions_which_can_be_shortened(tmp_path):
+    for number, (project, start) in enumerate([("bare", 18_000)] * 3 + [("shop", 40_000)] * 2):
+        log = Transcript(f"s{number}", START + 600 * number, project, folder=tmp_path).turn(start - 1)
+        for _ in range(20):
+            log.turn(100)
+    advice = options_of(answer("whatif", tmp_path))["smaller_start"]["advice"]
+    assert "starts with about 40k tokens" in advice
+    assert "what exceeds 18k tokens can go, which is about 11k" in advice

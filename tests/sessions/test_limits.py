@@ -158,3 +158,12 @@ async def test_the_dashboard_shows_them_at_any_size():
         assert all(words in user.line_with("Codex 5h") for words in ("94% resets in 2h", "“Work on cart”"))
         await user.resize(48, 14)
         await user.sees("Codex 5h 94%")
+
+
+def test_a_rise_is_not_put_down_to_other_use_alone_where_calls_have_no_price():
+    rollout = steady("cart", NOW - 900, (30, 32, 34))
+    for line in rollout.lines:
+        if line["type"] == "turn_context":
+            line["payload"]["model"] = "gpt-unheard-of"
+    saved(cart=rollout)
+    assert "Up 4 points: unpriced or other use ~4.0" in run("report")

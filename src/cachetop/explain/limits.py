@@ -11,6 +11,7 @@ from msgspec import Struct
 from cachetop.domain.calls.subscription import WINDOW_SECONDS, LimitReading
 from cachetop.explain.wording import span
 from cachetop.history.reading.agent_sessions import Spent
+from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 
 SAME_RESET_SECONDS = 300
@@ -63,6 +64,8 @@ class Rise(Struct, frozen=True, kw_only=True):
     """The part of the sessions' points that misses wasted."""
     elsewhere: float
     """What the priced calls that are logged here do not account for."""
+    has_unpriced: bool = False
+    """Some calls meanwhile had no price, and so are part of that."""
 
 
 class _Step(NamedTuple):
@@ -125,6 +128,7 @@ def _rise(queries: Queries, window: Window) -> Rise:
         sessions=tuple(sorted(shares, key=lambda share: (-share.points, share.session))),
         misses=misses,
         elsewhere=elsewhere,
+        has_unpriced=queries.totals(Filter(since=first.ts, until=latest.ts, of_agents=True)).unpriced > 0,
     )
 
 
@@ -151,7 +155,8 @@ def rise_sentence(rise: Rise, *, with_titles: bool = True) -> str:
         return ""
     named, rest = rise.sessions[:_SESSIONS_NAMED], rise.sessions[_SESSIONS_NAMED:]
     takers = [(_name(share, with_titles), share.points) for share in named]
-    takers += [(f"{len(rest)} more", sum(share.points for share in rest)), ("other use", rise.elsewhere)]
+    other = "unpriced or other use" if rise.has_unpriced else "other use"
+    takers += [(f"{len(rest)} more", sum(share.points for share in rest)), (other, rise.elsewhere)]
     listed = ", ".join(f"{name} {_points(points)}" for name, points in takers if points >= _SMALLEST_SHOWN)
     misses = f", {_points(rise.misses)} of them by misses" if rise.misses >= _SMALLEST_SHOWN else ""
     return f"Up {rise.points:g} point{'' if rise.points == 1 else 's'}{misses}: {listed}"

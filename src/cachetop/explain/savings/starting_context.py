@@ -36,7 +36,9 @@ def smaller_start(conversations: Sequence[Sequence[Request]], sizes: Sequence[in
     firsts, servers = [requests[0].call for requests in conversations], _unused_servers(conversations)
     unused, assumed = [_span_of(first, servers) for first in firsts], _assumed(firsts, sizes, bare)
     is_assumed = sum(span.tokens for span in assumed) > sum(span.tokens for span in unused)
-    usual = median_low([size for size in sizes if size] or [0])
+    # The advice gives the size and the cut in one breath, so both are of the sessions that have a cut.
+    shortened = [span.start + span.tokens for span in assumed if span.tokens] if is_assumed else filter(None, sizes)
+    usual = median_low(list(shortened) or [0])
     return SmallerStart(assumed if is_assumed else unused, usual, sorted(servers), is_assumed)
 
 
