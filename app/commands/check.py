@@ -89,7 +89,7 @@ def command(
         f"{percent(totals.hit_ratio)}, wasted {wasted_text(totals)} in {plural(totals.misses, 'miss')}"
     )
     gated_first = sorted(now.problems, key=lambda each: each not in new and each.key.cause not in fail_on)
-    problems = [_problem_line(each, now.fixes[each.key], is_new=each in new) for each in gated_first[:_PROBLEMS_SHOWN]]
+    problems = [_problem_line(each, now, is_new=each in new) for each in gated_first[:_PROBLEMS_SHOWN]]
     for line in (*failures, *(problems if failures else ()), *(f"! {caveat}" for caveat in now.caveats)):
         show(f"  {line}")
     if failures:
@@ -122,10 +122,11 @@ def _beyond_baseline(now: _Recording, path: str) -> list[Problem]:
     return problems_beyond(now.problems, known.problems, by_service=max(now.services, known.services) > 1)
 
 
-def _problem_line(problem: Problem, fix: str, *, is_new: bool) -> str:
+def _problem_line(problem: Problem, recording: _Recording, *, is_new: bool) -> str:
     times = f"{'new: ' if is_new else ''}{wasted_text(problem.totals)} {problem.totals.requests:,}x"
     contrast = f" ({text})" if (text := "; ".join(observations(problem))) else ""
-    return f"{times} {problem.key.cause}: {problem_label(problem)}{contrast}. {fix}"
+    where = f", in {problem.key.service}" if problem.key.service and recording.services > 1 else ""
+    return f"{times} {problem.key.cause}: {problem_label(problem)}{where}{contrast}. {recording.fixes[problem.key]}"
 
 
 def _failures(

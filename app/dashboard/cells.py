@@ -1,7 +1,7 @@
 """Small pieces of styled text that several panels share. Logged text is made printable here."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from rich.text import Text
 
@@ -14,6 +14,7 @@ SUMMED = "Σ"
 """Marks a record that is a total over several requests."""
 _PROMPT_STROKES = (("━", READ), ("╍", WRITE), ("┄", UNCACHED))
 _LONGEST_NAME = 300
+_HALF_A_YEAR = timedelta(days=182)
 
 
 def nothing() -> Text:
@@ -58,21 +59,26 @@ def ratio(value: float | None) -> Text:
 
 
 def moment(ts: float | None, now: float) -> str:
-    """The time of day for today, with the date for another day, or the date alone for another year."""
+    """The time of day for today, with the date for another day, or the date alone for long ago."""
     if ts is None:
         return "no time"
     then, today = datetime.fromtimestamp(ts), datetime.fromtimestamp(now)
     if then.date() == today.date():
         return f"{then:%H:%M:%S}"
-    return f"{then:%b %d %H:%M}" if then.year == today.year else f"{then:%Y-%m-%d}"
+    return f"{then:%b %d %H:%M}" if _needs_no_year(then, today) else f"{then:%Y-%m-%d}"
 
 
 def brief_moment(ts: float | None, now: float) -> str:
-    """The hour and minute for today, the date for another day, or the year for another year."""
+    """The hour and minute for today, the date for another day, or the year for long ago."""
     if ts is None:
         return _NOTHING
     then, today = datetime.fromtimestamp(ts), datetime.fromtimestamp(now)
-    return then.strftime("%H:%M" if then.date() == today.date() else "%b %d" if then.year == today.year else "%Y")
+    return then.strftime("%H:%M" if then.date() == today.date() else "%b %d" if _needs_no_year(then, today) else "%Y")
+
+
+def _needs_no_year(then: datetime, today: datetime) -> bool:
+    """In January, last week's requests are of another year, and their times still matter."""
+    return then.year == today.year or timedelta() < today - then < _HALF_A_YEAR
 
 
 def countdown(seconds: float) -> str:

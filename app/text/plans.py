@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cachetop.app.output.lines import style
 from cachetop.app.text.tables import wrapped
-from cachetop.explain.wording import a_month, capitalised, dollars, percent, short_count, span
+from cachetop.explain.wording import a_month, capitalised, dollars, percent
 
 if TYPE_CHECKING:
-    from cachetop.explain.savings.plans import Plan, PlanStep, Prefill
+    from cachetop.explain.savings.plans import Plan, PlanStep
 
 HOW_TO_APPLY = "`cachetop whatif --save FILE` saves the steps that cachetop can apply, for `cachetop run --apply FILE`."
 _NARROWEST_TEXT = 24
@@ -45,15 +45,10 @@ def plan_text(plan: "Plan") -> PlanText:
     )
 
 
-def prefill_text(prefill: "Prefill") -> str:
-    """Such as "~4.2s" or, where the route has no times, "~92k tokens"."""
-    return f"~{short_count(prefill.tokens)} tokens" if prefill.seconds is None else f"~{span(prefill.seconds)}"
-
-
 def _saves(plan: "Plan") -> str:
     if plan.spend is None and plan.spared and plan.prefill:
         share = min(1, plan.spared.tokens / plan.prefill.tokens)
-        return f"{prefill_text(plan.spared)} of {prefill_text(plan.prefill)} of prefill ({share:.0%})"
+        return f"{plan.spared} of {plan.prefill} of prefill ({share:.0%})"
     in_all = f" ({min(1, plan.saving / plan.spend):.0%})" if plan.spend else ""
     return f"{dollars(plan.saving, estimated=True)} of {dollars(plan.spend)}{in_all}"
 
@@ -62,7 +57,7 @@ def _step_text(step: "PlanStep", plan: "Plan") -> StepText:
     whose = "cachetop can apply it" if step.automatic else "needs a change of code" if step.in_code else "yours to make"
     adds = dollars(step.saving, estimated=True) if step.saving else ""
     if plan.spend is None and step.prefill and step.prefill.tokens:
-        adds = prefill_text(step.prefill)
+        adds = str(step.prefill)
     title = f"{step.advice.label}, in {step.service}" if step.service else step.advice.label
     return StepText(adds, title, whose, step.advice.fix, step.automatic)
 

@@ -9,7 +9,6 @@ from rich.text import Text
 from cachetop.app.dashboard.charts.plot import AXIS_WIDTH, Plot
 from cachetop.app.dashboard.colours import GOOD
 from cachetop.app.text.curves import capacity_ticks, todays_place
-from cachetop.app.text.plans import prefill_text
 from cachetop.explain.savings.plans import Prefill
 from cachetop.explain.savings.sizing import Resizing, Sizing
 from cachetop.explain.wording import dollars, percent, plural, printable
@@ -67,7 +66,7 @@ def _table(server: Sizing) -> Table:
 def _difference(server: Sizing, option: Resizing) -> Text:
     if not (tokens := option.effect.spared):
         return Text("the same", "dim")
-    amount = prefill_text(Prefill(abs(tokens), option.seconds and abs(option.seconds)))
+    amount = str(Prefill(abs(tokens), option.seconds and abs(option.seconds)))
     amount = dollars(abs(option.effect.dollars), estimated=True) if server.is_priced else amount
     return Text(f"saves {amount}", "green") if tokens > 0 else Text(f"costs {amount}", "red")
 

@@ -49,8 +49,8 @@ def table_lines(
         return sum(sizes.values()) + len(_GAP) * (len(sizes) - 1) - width if width else 0
 
     for heading in optional:
-        if excess() > 0:
-            del sizes[headings.index(heading)]
+        if excess() > 0 and heading in headings[names:]:
+            del sizes[headings.index(heading, names)]
     sizes[names - 1] = min(sizes[names - 1], max(_NARROWEST, sizes[names - 1] - excess()))
     *fields, last = (f"{{{at}}}" if at < names else f"{{{at}:>{size}}}" for at, size in sizes.items())
     plain = _GAP.join([*fields, last])

@@ -1,4 +1,5 @@
 import ctypes
+from datetime import datetime
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -61,3 +62,9 @@ async def test_a_field_that_no_widget_made_printable_cannot_drive_the_terminal(d
         await pilot.pause()
         drawn = "".join(strip.text for strip in widget.render_lines(widget.size.region))
     assert drawn.strip() == "a]0;bc"
+
+
+def test_last_night_keeps_its_time_on_new_years_day():
+    now, last_night = datetime(2027, 1, 1, 9).timestamp(), datetime(2026, 12, 31, 23, 50).timestamp()
+    assert (cells.moment(last_night, now), cells.brief_moment(last_night, now)) == ("Dec 31 23:50", "Dec 31")
+    assert cells.moment(datetime(2026, 1, 2).timestamp(), now) == "2026-01-02"

@@ -7,7 +7,7 @@ from typing import ClassVar, TypeVar
 from rich.text import Text
 
 from cachetop.app.dashboard import cells
-from cachetop.app.dashboard.charts.axes import count_labels, dollar_label, scale_for, time_ticks
+from cachetop.app.dashboard.charts.axes import Scale, count_labels, dollar_label, scale_for, time_ticks
 from cachetop.app.dashboard.charts.chart import LAYERS, Chart
 from cachetop.app.dashboard.charts.plot import AXIS_WIDTH, Ink, Layer, Plot, load_plotext
 from cachetop.app.dashboard.colours import ACCENT, BAD, MUTED
@@ -72,10 +72,14 @@ class TimeChart(Chart):
     def on_resize(self) -> None:
         self._set_caption()
 
+    @property
+    def heading(self) -> str:
+        return self.HEADING
+
     def _set_caption(self) -> None:
         step = f"  per {span(self.timeline.step).replace('.0', '')}{self.extent}" if self.timeline else ""
         only = Text.assemble("  ", cells.name(self._only[1], ACCENT)) if self._only else ""
-        self.caption(Text.assemble((self.HEADING, "bold"), only, (step, MUTED)), self.legend(self.LEGEND))
+        self.caption(Text.assemble((self.heading, "bold"), only, (step, MUTED)), self.legend(self.LEGEND))
 
     def plotted(self) -> Text:
         if self.timeline is None:
@@ -103,15 +107,19 @@ class TimeChart(Chart):
             yield column, steps[int((column + 0.5) * len(steps) / self.columns)]
 
     def stacked_dollars(self, timeline: Timeline, steps: Sequence[Sequence[float]]) -> Text:
-        """Each step's amounts, in the layers of the legend."""
         if not (largest := max(map(sum, steps))):
             return self.remark("Nothing here has a price")
-        plot, scale = self.new_plot(), scale_for(max(largest, _SMALLEST_SCALE), self.rows)
+        scale = scale_for(max(largest, _SMALLEST_SCALE), self.rows)
+        labels = {row: dollar_label(amount, scale) for row, amount in scale.marks.items()}
+        return self.finished(self.stacked(steps, scale), timeline, labels)
+
+    def stacked(self, steps: Sequence[Sequence[float]], scale: Scale) -> Plot:
+        """Each step's amounts, in the layers of the legend."""
+        plot = self.new_plot()
         for column, amounts in self.by_column(steps):
             heights = [amount / scale.row for amount in amounts]
             plot.stack(column, heights, self.LEGEND[: len(heights)], textured=self.app.no_color)
-        labels = {row: dollar_label(amount, scale) for row, amount in scale.marks.items()}
-        return self.finished(plot, timeline, labels)
+        return plot
 
 
 class HitRatioChart(TimeChart):
@@ -135,11 +143,25 @@ def _dollars(totals: Totals) -> tuple[float, ...]:
     return totals.usd_read, totals.usd_write, totals.usd_uncached, totals.usd_output
 
 
+def _has_only_tokens(timeline: Timeline) -> bool:
+    return any(each.prompt for each in timeline.buckets) and not any(each.priced for each in timeline.buckets)
+
+
 class SpendChart(TimeChart):
+    """Where nothing has a price, as on a server of one's own, it has the tokens."""
+
     HEADING, LEGEND = "Spend", LAYERS
 
+    @property
+    def heading(self) -> str:
+        return "Tokens" if self.timeline and _has_only_tokens(self.timeline) else self.HEADING
+
     def draw_timeline(self, timeline: Timeline) -> Text:
-        return self.stacked_dollars(timeline, list(map(_dollars, timeline.buckets)))
+        if not _has_only_tokens(timeline):
+            return self.stacked_dollars(timeline, list(map(_dollars, timeline.buckets)))
+        steps = [(each.read, each.write, each.uncached, each.output) for each in timeline.buckets]
+        scale = scale_for(max(map(sum, steps)), self.rows)
+        return self.finished(self.stacked(steps, scale), timeline, count_labels(scale))
 
 
 class PartsChart(TimeChart):

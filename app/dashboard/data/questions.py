@@ -18,6 +18,7 @@ from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.caveats import caveats, service_warnings
 from cachetop.explain.lifetimes import current_lifetimes
 from cachetop.explain.limits import Rise, rises
+from cachetop.explain.own_servers import is_own_route
 from cachetop.explain.problem_advice import Adviser, diagnose_problem, with_whose
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.problems.releases import deploys
@@ -77,6 +78,8 @@ class Warm(NamedTuple):
     page: Page
     lifetimes: dict[Route, Lifetime]
     """Learnt, for the routes that promise none."""
+    own_routes: set[Route]
+    """Those of servers of one's own, which have no lifetime."""
 
 
 class Timeline(NamedTuple):
@@ -126,7 +129,7 @@ def headline(queries: Queries, scope: Scope, loading: bool) -> Headline:
 
 def left_out(queries: Queries, scope: Scope) -> list[str]:
     """What the totals leave out or cannot show."""
-    return caveats(queries, scope.filter, queries.totals(scope.filter))
+    return caveats(queries, scope.filter, queries.totals(scope.filter), faults_only=True)
 
 
 def losses(queries: Queries, scope: Scope, loading: bool) -> list[str]:
@@ -186,7 +189,8 @@ def warm(queries: Queries, scope: Scope) -> Warm:
     """The latest request on each prefix that is alive, whatever the window."""
     lifetimes = current_lifetimes(queries, now := scope.clock())
     rows = warm_prefixes(queries, scope.at_any_time, now, {route: each.seconds for route, each in lifetimes.items()})
-    return Warm(page_of(queries, rows), lifetimes)
+    own_routes = {route for route in {row.route for row in rows} if is_own_route(queries, route)}
+    return Warm(page_of(queries, rows), lifetimes, own_routes)
 
 
 def problems(queries: Queries, scope: Scope, in_full: bool) -> list[Problem]:

@@ -10,7 +10,6 @@ from cachetop.app.dashboard.colours import GOOD, MUTED
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.tables.columns import Column, amount_column
 from cachetop.app.dashboard.tables.table import Table
-from cachetop.app.text.plans import prefill_text
 from cachetop.explain.wording import a_month, dollars, printable
 
 if TYPE_CHECKING:
@@ -22,11 +21,11 @@ def _saving(amount: float) -> Text:
 
 
 def _saves(plan: "Plan") -> Text:
-    return Text(prefill_text(plan.spared), GOOD) if plan.spend is None and plan.spared else _saving(plan.saving)
+    return Text(str(plan.spared), GOOD) if plan.spend is None and plan.spared else _saving(plan.saving)
 
 
 def _of(plan: "Plan") -> Text:
-    return Text(prefill_text(plan.prefill)) if plan.spend is None and plan.prefill else cells.money(plan.spend)
+    return Text(str(plan.prefill)) if plan.spend is None and plan.prefill else cells.money(plan.spend)
 
 
 def _monthly(amount: float | None) -> Text:

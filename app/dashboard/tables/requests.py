@@ -104,6 +104,8 @@ class RequestTable(Table[JudgedCall]):
     _jumping = False
     _has_times = False
     """Some request has had a time to its first token. Agents' logs have none."""
+    _has_writes = False
+    """Some request has been billed for a write. Most caches that need no breakpoint count none."""
 
     def columns(self) -> Sequence[Column[JudgedCall]]:
         if self.is_slim:
@@ -147,11 +149,12 @@ class RequestTable(Table[JudgedCall]):
 
     def tokens(self) -> Sequence[Column[JudgedCall]]:
         """The columns that count the prompt's tokens."""
+        write = Column[JudgedCall]("Write", 5, lambda row: _cached_count(row, row.write), right=True, optional=9)
         return (
             Column("Prompt", 7, lambda row: cells.count(row.known_prompt), right=True, order=_in_stored_order),
             Column("", _BAR, _bar, optional=4),
             Column("Read", 5, lambda row: _cached_count(row, row.read), right=True, optional=9),
-            Column("Write", 5, lambda row: _cached_count(row, row.write), right=True, optional=9),
+            *([write] if self._has_writes else []),
         )
 
     def key_of(self, row: JudgedCall) -> int:
@@ -196,8 +199,9 @@ class RequestTable(Table[JudgedCall]):
 
     def show_page(self, page: pages.Page) -> None:
         has_times = self._has_times or any(row.ttft_ms is not None for row in page.rows)
-        if (page.names, has_times) != (self.session_names, self._has_times):
-            self.session_names, self._has_times = page.names, has_times
+        has_writes = self._has_writes or any(row.write for row in page.rows)
+        if (page.names, has_times, has_writes) != (self.session_names, self._has_times, self._has_writes):
+            self.session_names, self._has_times, self._has_writes = page.names, has_times, has_writes
             self.redraw()
         self.show_rows(page.rows)
 
@@ -228,7 +232,7 @@ class RequestTable(Table[JudgedCall]):
 
     def narrow(self, narrowing: pages.Narrowing) -> None:
         if narrowing.session != self.narrowing.session:
-            self.rows, self.answered = (), False
+            self.rows, self.answered, self._has_writes = (), False, False
         self.narrowing = narrowing
         self.action_follow()
 

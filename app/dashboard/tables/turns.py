@@ -22,11 +22,10 @@ class TurnTable(RequestTable):
         return (Column("Model", 10, _maker, grows_to=14, optional=4),)
 
     def tokens(self) -> Sequence[Column[JudgedCall]]:
-        prompt, _, read, write = super().tokens()
+        prompt, _, *cached = super().tokens()
         return (
             replace(prompt, optional=5),
-            replace(read, optional=0),
-            replace(write, optional=0),
+            *(replace(column, optional=0) for column in cached),
             Column("Uncached", 8, lambda row: cells.count(row.uncached), right=True),
         )
 

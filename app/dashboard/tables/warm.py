@@ -1,6 +1,6 @@
 """The prefixes that are alive, each with its countdown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from rich.text import Text
 
@@ -41,6 +41,7 @@ class WarmTable(Table[JudgedCall]):
     _is_cut = False
     _names: Mapping[str, SessionNames] = {}
     _lifetimes: Mapping[Route, Lifetime] = {}
+    _own_routes: Collection[Route] = ()
 
     def columns(self) -> Sequence[Column[JudgedCall]]:
         bar = _BAR - 2 if self.is_slim else _BAR if self.size.width < 90 else 2 * _BAR
@@ -82,7 +83,7 @@ class WarmTable(Table[JudgedCall]):
         self.live.sums.watch(self.show_warm, questions.warm)
 
     def show_warm(self, warm: questions.Warm) -> None:
-        page, self._lifetimes = warm
+        page, self._lifetimes, self._own_routes = warm
         self._is_cut, self._names = len(page.rows) == MOST_WARM, page.names
         self.show_rows(sorted(page.rows, key=self._soonest))
 
@@ -120,6 +121,8 @@ class WarmTable(Table[JudgedCall]):
         return Text(floor + cells.countdown(left), f"bold {_urgency(left)}")
 
     def _bar(self, row: JudgedCall, width: int) -> Text:
+        if row.route in self._own_routes:
+            return Text("no TTL", MUTED)
         lifetime, end = self._learnt(row), self._end(row)
         if end is None or not (whole := lifetime.seconds if lifetime else row.ttl):
             return Text(next(words for words in _NO_COUNTDOWN if len(words) <= width), MUTED)

@@ -66,7 +66,8 @@ class ProblemDetail(Panel):
             facts = [(Text(name, MUTED), words) for name, words in _facts(problem, self.live.clock())]
             facts.append((Text("Read", MUTED), _sentence(self._answer.read_stop if self._answer else "")))
             # Where it has to scroll, the fix comes first.
-            for name, words in [*fix, *facts] if self.screen.has_class("-tiny") else [*facts, *fix]:
+            is_low = self.screen.has_class("-tiny") or self.screen.has_class("-short")
+            for name, words in [*fix, *facts] if is_low else [*facts, *fix]:
                 if words:
                     grid.add_row(name, words)
         return grid

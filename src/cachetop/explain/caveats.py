@@ -36,6 +36,7 @@ _TAKEN_FOR_COPIES = (
     "with its own --label host=NAME"
 )
 _ASK_FOR_USAGE = " A Chat stream has usage only with stream_options.include_usage."
+_OWN_SERVER = "on a server of your own, a miss costs seconds"
 _HALF_A_CENT = 0.005
 _REPLAY_ERROR = 0.02
 """The share of the spend by which a replay may be out."""
@@ -46,10 +47,14 @@ _SAMPLED = 200
 """Requests that are looked through for an example."""
 
 
-def caveats(queries: Queries, chosen: Filter, totals: Totals) -> list[str]:
-    """What `totals`, which are those of `chosen`, leave out or cannot show."""
+def caveats(queries: Queries, chosen: Filter, totals: Totals, *, faults_only: bool = False) -> list[str]:
+    """What `totals`, which are those of `chosen`, leave out or cannot show.
+
+    It is no fault that a server of one's own has no price.
+    """
     gaps = queries.uncounted(chosen)
-    notes = list(_unpriced(queries, chosen, gaps)) if totals.unpriced else []
+    unpriced = _unpriced(queries, chosen, gaps) if totals.unpriced else {}
+    notes = [note for reason, note in unpriced.items() if not (faults_only and reason == _OWN_SERVER)]
     if left_out := uncounted_caveat(gaps):
         notes.append(left_out)
     if totals.unknown_waste:
@@ -141,16 +146,18 @@ def _example(queries: Queries, chosen: Filter, service: str | None, model: str |
     return next((queries.call_named(record.id) for record in records if record.outcome == "unreported"), None)
 
 
-def _unpriced(queries: Queries, chosen: Filter, gaps: Sequence[Uncounted]) -> Iterator[str]:
+def _unpriced(queries: Queries, chosen: Filter, gaps: Sequence[Uncounted]) -> dict[str, str]:
     """One sentence for each reason, with the models that it applies to. Calls with no usage have their own."""
     models: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for (model,), totals in queries.grouped(chosen, ("model",)).items():
         without_usage = sum(each.requests for each in gaps if (each.gap, each.model) == ("usage", model))
         if count := totals.unpriced - without_usage:
             models[_why_unpriced(queries, chosen, model, totals)][model or UNKNOWN] = count
-    for reason, counts in sorted(models.items()):
-        names = ", ".join(sorted(counts)[:_MOST_NAMED])
-        yield f"{plural(sum(counts.values()), 'request')} unpriced and left out of the dollars ({names}): {reason}."
+    return {
+        reason: f"{plural(sum(counts.values()), 'request')} unpriced and left out of the dollars "
+        f"({', '.join(sorted(counts)[:_MOST_NAMED])}): {reason}."
+        for reason, counts in sorted(models.items())
+    }
 
 
 def _why_unpriced(queries: Queries, chosen: Filter, model: str | None, totals: Totals) -> str:
@@ -160,7 +167,7 @@ def _why_unpriced(queries: Queries, chosen: Filter, model: str | None, totals: T
     billed = (record for record in records if record.spend is None and record.output is not None)
     found = next((queries.call_named(record.id) for record in billed), None)
     if found and is_own_server(found):
-        return "on a server of your own, a miss costs seconds"
+        return _OWN_SERVER
     if found and found.details.unpriced:
         return f"no rate is known for {found.details.unpriced}"
     if found and found.details.tier:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from cachetop.domain.problems.lifetime import Lifetime, Pause, learn_lifetime
 from cachetop.domain.prompts.rules import LONGEST_LIFE
+from cachetop.explain.own_servers import is_own_route
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import Route
@@ -14,12 +15,13 @@ MOST_PAUSES = 1000
 
 
 def lifetimes_of(queries: Queries, models: Iterable[str | None]) -> dict[Route, Lifetime]:
-    """For each route to these models that has enough history."""
+    """For each route to these models that has enough history. A server of one's own evicts by load, not by time."""
     pauses: defaultdict[Route, list[Pause]] = defaultdict(list)
     for model in filter(None, models):
         for route, pause in queries.pauses(model, MOST_PAUSES):
             pauses[route].append(pause)
-    return {route: lifetime for route, seen in pauses.items() if (lifetime := learn_lifetime(seen))}
+    learnt = {route: learn_lifetime(seen) for route, seen in pauses.items() if not is_own_route(queries, route)}
+    return {route: lifetime for route, lifetime in learnt.items() if lifetime}
 
 
 def current_lifetimes(queries: Queries, now: float) -> dict[Route, Lifetime]:

@@ -28,8 +28,6 @@ MOST_PLANS = 3
 """Beside a list of problems, so that a report stays quick. `whatif` has a plan for every service."""
 MOST_REPLAYED = 200
 """Of each service's latest requests, for the same reason."""
-MOST_OF_A_SERVER = 2000
-"""A cache has to fill several times over before its capacity shows."""
 _MOST_REPLAYS = MOST_PLANS + 2
 _RECENT_MISSES = 20
 _GONE = "Its requests have just been pruned from the history."
@@ -95,6 +93,7 @@ class Adviser:
         """The busiest servers of one's own."""
         if not (models := own_models(self._queries, self._chosen)[:MOST_PLANS]):
             return []
+        from cachetop.explain.savings.replays import MOST_OF_A_SERVER
         from cachetop.explain.savings.sizing import Asked, sizings
 
         asked = Asked(with_options=False)

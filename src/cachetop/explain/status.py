@@ -7,6 +7,7 @@ from cachetop.domain.calls.records import Ending
 from cachetop.domain.problems.lifetime import Lifetime
 from cachetop.durations import HOUR
 from cachetop.explain.lifetimes import lifetimes_of
+from cachetop.explain.own_servers import is_own_route
 from cachetop.explain.warmth import LatestTurn, latest_turn, warm_prefixes
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
@@ -27,6 +28,8 @@ class SessionState(Struct, frozen=True):
     """Where none is promised, what the route's history shows."""
     emptied: Ending | None = None
     """It has been compacted or cleared since that turn, so nothing is at risk."""
+    has_no_ttl: bool = False
+    """Its server is one's own, which keeps a prefix until it needs the room."""
 
     @property
     def likely_until(self) -> float | None:
@@ -68,7 +71,7 @@ def _state(queries: Queries, latest: LatestTurn, now: float) -> SessionState:
     if turn.expires_at is not None:
         return SessionState(turn, title, max(0.0, turn.expires_at - now))
     learnt = lifetimes_of(queries, [turn.model]) if turn.entry is not None else {}
-    return SessionState(turn, title, None, learnt.get(turn.route))
+    return SessionState(turn, title, None, learnt.get(turn.route), has_no_ttl=is_own_route(queries, turn.route))
 
 
 def _is_going_cold(call: JudgedCall, now: float) -> bool:

@@ -12,7 +12,7 @@ from cachetop.domain.prompts.rules import minimum_for
 from cachetop.explain.advice.callers import agent_of
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.savings.service_replay import ServiceReplay
-from cachetop.explain.wording import dollars, plural, span
+from cachetop.explain.wording import dollars, plural, short_count, span
 from cachetop.whatif.options.placement import ttls_on_offer
 from cachetop.whatif.options.plan import Step
 from cachetop.whatif.remedies import Change, Remedy
@@ -33,6 +33,10 @@ class Prefill(NamedTuple):
     tokens: int
     seconds: float | None
     """An estimate, where the route has times."""
+
+    def __str__(self) -> str:
+        """Such as "~4.2s" or, where the route has no times, "~92k tokens"."""
+        return f"~{short_count(self.tokens)} tokens" if self.seconds is None else f"~{span(self.seconds)}"
 
 
 class PlanStep(Struct, frozen=True):

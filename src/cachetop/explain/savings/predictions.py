@@ -13,12 +13,14 @@ from cachetop.explain.advice.callers import ttl_setting
 from cachetop.explain.advice.case import Case, load_case
 from cachetop.explain.advice.causes import ENTRIES
 from cachetop.explain.advice.diagnosis import diagnose
+from cachetop.explain.own_servers import own_models
 from cachetop.explain.problems.finding import find_problems
 from cachetop.explain.savings import replays
 from cachetop.explain.savings.hit_ratio import hit_ratio
-from cachetop.explain.savings.plans import ROUGH
+from cachetop.explain.savings.plans import ROUGH, Prefill
 from cachetop.explain.savings.replays import Window
 from cachetop.explain.savings.service_replay import ServiceReplay
+from cachetop.explain.savings.sizing import Asked, sizings
 from cachetop.explain.wording import a_month, dollars, percent
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
@@ -53,10 +55,14 @@ class Prediction(Struct, frozen=True, kw_only=True):
     """Those whose paths the advice may name."""
     is_enough: bool = True
     """Most of the lost tokens would be read."""
+    prefill: Prefill | None = None
+    """What it spares a server with no price, in place of dollars."""
 
     @property
     def amount(self) -> str:
         """Such as "~$310 a month saved", or "~$3.90 saved" where there is no monthly figure."""
+        if self.prefill:
+            return f"{self.prefill} saved"
         saving = self.saving if self.usd_per_month is None else self.usd_per_month
         size = dollars(abs(saving), estimated=True) if self.usd_per_month is None else a_month(abs(saving))
         return f"{size} {'saved' if saving >= 0 else 'dearer'}"
@@ -115,7 +121,29 @@ class Predictor:
 
 def predict_fix(queries: Queries, chosen: Filter, key: ProblemKey) -> Prediction | None:
     """Replays one problem's fix."""
-    return Predictor(queries, chosen, replays.MOST_REPLAYED_BESIDE_A_PROBLEM).predict(key)
+    predictor = Predictor(queries, chosen, replays.MOST_REPLAYED_BESIDE_A_PROBLEM)
+    return predictor.predict(key) or _on_own_server(queries, chosen, key)
+
+
+def _on_own_server(queries: Queries, chosen: Filter, key: ProblemKey) -> Prediction | None:
+    """Its services share one cache, so the figures are those of all its traffic. An eviction has no fix but a plan."""
+    traffic = replace(replays.service_traffic(chosen, None), session=None)
+    models = own_models(queries, replace(traffic, problem=key))[:1]
+    problems = find_problems(queries, traffic, located=False, patterns=False) if models else []
+    for server in sizings(queries, traffic, models, problems, replays.MOST_OF_A_SERVER, Asked()):
+        if key.cause == "evicted" and (plan := server.plan) and plan.spared and plan.hit_ratios:
+            remedy, ratio, saving, spared = "the server's plan", plan.hit_ratios[1], plan.saving, plan.spared
+        elif option := next((each for each in server.options if each.mends(key)), None):
+            remedy, ratio, saving = "the fix", option.hit_ratio, -option.effect.dollars
+            spared = Prefill(option.effect.spared, option.seconds)
+        else:
+            return None
+        if spared.tokens > 0:
+            return Prediction(
+                remedy=remedy, hit_ratio=ratio, saving=saving, prefill=None if server.is_priced else spared,
+                caveat="for the whole server" if server.capacity else ROUGH,
+            )  # fmt: skip
+    return None
 
 
 def _may_act(case: Case, key: ProblemKey) -> bool:

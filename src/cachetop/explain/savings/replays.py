@@ -19,6 +19,8 @@ from cachetop.whatif.simulator.replay import Replay
 from cachetop.whatif.simulator.requests import BriefVerdict
 
 MOST_REPLAYED_BESIDE_A_PROBLEM = 1000
+MOST_OF_A_SERVER = 2000
+"""A cache has to fill several times over before its capacity shows."""
 FEWEST_FOR_A_RATE = 10
 """Requests. Fewer say too little of how many a month brings."""
 _PAGE = 2000

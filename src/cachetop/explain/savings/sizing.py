@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from cachetop.domain.problems.problem import Problem
+from cachetop.domain.calls.replicas import REPLICA
+from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.domain.prompts.blocks import holds_hashes
 from cachetop.explain.savings.plans import Plan
 from cachetop.explain.savings.server_plans import NO_LIMIT, advice_of, change_name, server_plan, size_name
@@ -45,6 +46,11 @@ class Resizing(Struct, frozen=True, kw_only=True):
     capacity: int | None = None
     service: str | None = None
     path: str | None = None
+    problems: tuple[ProblemKey, ...] = ()
+    """Those that a change of the prompts is for."""
+
+    def mends(self, problem: ProblemKey) -> bool:
+        return problem in self.problems or (self.change, problem.place) == ("sticky_routing", REPLICA)
 
 
 class Sizing(Struct, frozen=True, kw_only=True):
@@ -161,11 +167,13 @@ def _options(replay: ServerReplay, capacities: Sequence[int]) -> Iterator[Resizi
 
 def _resizing(replay: ServerReplay, step: Step) -> Resizing:
     fix, advice = step.change if isinstance(step.change, Fix) else None, advice_of(replay, step)
+    fault = fix.option.fault if fix else None
     return Resizing(
         change=change_name(step), title=f"fix: {advice.label}" if fix else advice.label, advice=advice.fix,
         effect=replay.priced(step.effect), hit_ratio=replay.hit_ratio(step.effect),
         seconds=replay.seconds(step.effect.spared), capacity=step.capacity,
-        service=fix.service if fix else None, path=fix.option.fault.path if fix and fix.option.fault else None,
+        service=fix.service if fix else None, path=fault.path if fault else None,
+        problems=fault.problems if fault else (),
     )  # fmt: skip
 
 
