@@ -174,7 +174,9 @@ def group_rows(report: Report, groups: list[Group]) -> Iterator[tuple[str, ...]]
     """The headings, then a printable row for each of these groups: its names, and then its figures."""
     titles, has_rate = report.titles, report.by == RELEASE
     second = ["Title"] if titles else ["Dates"] if report.by == "week" else []
-    yield printable(capitalised(report.by)), *second, *FIGURES, *[WASTE_RATE] * has_rate
+    has_writes = report.totals.write > 0  # Most caches that need no breakpoint count none.
+    figures = [name for name in FIGURES if name != "Write" or has_writes]
+    yield printable(capitalised(report.by)), *second, *figures, *[WASTE_RATE] * has_rate
     short = _short_ids([group.key or "" for group in report.groups]) if titles else {}
     for group in groups:
         name, totals = group.key or UNKNOWN, group.totals
@@ -184,14 +186,14 @@ def group_rows(report: Report, groups: list[Group]) -> Iterator[tuple[str, ...]]
         rate = percent(totals.waste_rate) if totals.misses else ""
         yield (
             *map(printable, names), f"{totals.requests:,}", percent(totals.hit_ratio),
-            *map(short_count, (totals.read, totals.write, totals.uncached, totals.output)),
+            *map(short_count, (totals.read, *[totals.write] * has_writes, totals.uncached, totals.output)),
             dollars(totals.spend), wasted_text(totals) if totals.misses else "", *[rate] * has_rate,
         )  # fmt: skip
 
 
 def name_columns(headings: Sequence[str]) -> int:
     """How many of the columns of `group_rows` hold names."""
-    return len(headings) - len(FIGURES) - (headings[-1] == WASTE_RATE)
+    return headings.index(FIGURES[0], 1)
 
 
 def _dates_of_week(name: str) -> str:

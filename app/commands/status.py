@@ -116,6 +116,8 @@ def _estimate(session: SessionState, now: float) -> str:
     idle = f"idle {_age(turn.ts, now)}" if turn.ts else "no time"
     if turn.entry is None or not turn.ts:
         return idle if turn.entry is not None or turn.outcome == "unreported" else f"nothing cached, {idle}"
+    if session.has_no_ttl:
+        return f"{idle}, no TTL"
     if lifetime and until and until > now:
         words = "likely warm for at least" if lifetime.at_least else "likely cold in"
         return f"{words} {rough_span(until - now)}{_at_risk(turn)}"
