@@ -7,7 +7,7 @@ from rich.text import Text
 
 from cachetop.app.dashboard.colours import ACCENT, BAD, FAINT, GOOD, MUTED, READ, UNCACHED, WARNING, WRITE
 from cachetop.domain.problems.totals import Totals
-from cachetop.explain.wording import dollars, percent, plural, printable, short_count
+from cachetop.explain.wording import a_month, dollars, percent, plural, printable, short_count
 
 _NOTHING = "–"
 SUMMED = "Σ"
@@ -41,8 +41,13 @@ def count(tokens: int | None, style: str = "") -> Text:
     return Text(short_count(tokens), style) if tokens else Text(_NOTHING if tokens is None else "0", FAINT)
 
 
-def money(amount: float | None, *, estimated: bool = False, style: str = "") -> Text:
-    return Text(dollars(amount, estimated=estimated), MUTED if amount is None else style)
+def money(amount: float | None, *, estimated: bool = False) -> Text:
+    return Text(dollars(amount, estimated=estimated), MUTED if amount is None else "")
+
+
+def monthly(amount: float | None) -> Text:
+    """For a column that is headed "A month"."""
+    return Text(a_month(amount).removesuffix(" a month")) if amount else nothing()
 
 
 def is_waste_unknown(totals: Totals) -> bool:

@@ -10,7 +10,7 @@ from cachetop.domain.problems.problem import ProblemKey
 from cachetop.durations import DAY
 from cachetop.explain.problems.releases import Release
 from cachetop.explain.problems.trend import Trend
-from cachetop.explain.wording import dollars, percent, plural, short_count, span
+from cachetop.explain.wording import dollars, percent, plural, short_count, shortened, span
 
 if TYPE_CHECKING:
     from cachetop.explain.savings.sizing import Sizing
@@ -171,7 +171,7 @@ def _flags(lines: list[Tick], pixels: int) -> Iterator[Flag]:
     """Each name goes in the lowest row that has room, the latest first. With no room, its line stays unnamed."""
     free_until = [100.0] * _LABEL_ROWS
     for at, name in reversed(lines):
-        text = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
+        text = shortened(name, _LONGEST_LABEL)
         width = (len(text) + 1) * _PIXELS_A_LETTER / pixels * 100
         flipped = at + width > 100
         left, right = (at - width, at) if flipped else (at, at + width)

@@ -7,7 +7,7 @@ from rich.text import Text
 from cachetop.app.output.console import terminal
 from cachetop.explain.context.carry_on import carry_on_sentences
 from cachetop.explain.context.session import Context, Part
-from cachetop.explain.wording import UNKNOWN, dollars, plural, printable, short_count
+from cachetop.explain.wording import UNKNOWN, dollars, plural, printable, short_count, short_part
 
 _PARTS_SHOWN = 15
 _BAR_CELLS = 12
@@ -53,7 +53,13 @@ def _parts_table(context: Context, *, is_narrow: bool) -> Table:
         kind = Text(printable(_KINDS.get(part.kind, part.kind)), "dim")
         wide = () if is_narrow else (_bar(part, context.tokens), kind)
         cost = dollars(part.usd, estimated=part.estimated)
-        table.add_row(cost, tokens, f"{part.reads:,}" if part.tokens else "", *wide, Text(_shortened(part.name)))
+        table.add_row(
+            cost,
+            tokens,
+            f"{part.reads:,}" if part.tokens else "",
+            *wide,
+            Text(short_part(printable(part.name), _LONGEST_NAME)),
+        )
     if rest := context.parts[_PARTS_SHOWN:]:
         usd = None if context.usd is None else sum(part.usd or 0.0 for part in rest)
         more = Text(f"{plural(len(rest), 'smaller part')}; --json lists them", "dim")
@@ -66,9 +72,3 @@ def _bar(part: Part, context_tokens: int) -> Text:
         return Text("gone" if part.tokens else "", "dim")
     share = part.tokens / max(1, context_tokens)
     return Text.assemble(f"{share:4.0%} ", ("█" * round(share * _BAR_CELLS), "cyan"))
-
-
-def _shortened(name: str) -> str:
-    """A long path loses its middle, since the tool and the file's own name say most."""
-    name = printable(name)
-    return name if len(name) <= _LONGEST_NAME else f"{name[:16]}…{name[17 - _LONGEST_NAME :]}"

@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from cachetop.app.output.lines import style
-from cachetop.app.text.tables import wrapped
+from cachetop.app.text.tables import indented, wrapped
 from cachetop.explain.wording import a_month, capitalised, dollars, percent
 
 if TYPE_CHECKING:
     from cachetop.explain.savings.plans import Plan, PlanStep
 
 HOW_TO_APPLY = "`cachetop whatif --save FILE` saves the steps that cachetop can apply, for `cachetop run --apply FILE`."
-_NARROWEST_TEXT = 24
 
 
 class StepText(NamedTuple):
@@ -69,10 +68,8 @@ def plan_lines(plans: "Sequence[Plan]", width: int | None) -> Iterator[str]:
         yield f"{style('The plan', bold=True)}{name} saves {style(plan.saves, fg='green', bold=True)}"
         yield from (style(line, dim=True) for line in wrapped(capitalised(plan.remark), width) if line)
         size = max(len(step.adds) for step in plan.steps)
-        indent = " " * (size + 6)
-        room = width and max(_NARROWEST_TEXT, width - len(indent))
         for number, step in enumerate(plan.steps, 1):
             whose = style(step.whose, fg="green" if step.automatic else "yellow")
             yield f" {number}. {style(step.adds.rjust(size), fg='green')}  {style(step.title, bold=True)}  {whose}"
-            yield from (indent + line for line in wrapped(step.advice, room))
+            yield from indented(step.advice, size + 6, width)
         yield ""

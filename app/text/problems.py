@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from cachetop.domain.problems.problem import Problem
 from cachetop.explain.advice.unexplained import rate_text
-from cachetop.explain.wording import a_month, dated_time, days_between, local_time, plural
+from cachetop.explain.wording import a_month, dated_time, days_between, listed, local_time, plural
 
 _VALUES_NAMED = 3
 
@@ -69,5 +69,4 @@ def whereabouts_phrases(problem: Problem) -> Iterator[str]:
 
 def _listed(values: Sequence[str]) -> str:
     rest = len(values) - _VALUES_NAMED
-    *first, last = [*values[:_VALUES_NAMED], f"{rest:,} more"] if rest > 0 else values
-    return f"{', '.join(first)} and {last}" if first else last
+    return listed([*values[:_VALUES_NAMED], f"{rest:,} more"] if rest > 0 else values)

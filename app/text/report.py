@@ -20,7 +20,7 @@ from cachetop.app.report_content import (
 )
 from cachetop.app.text.plans import HOW_TO_APPLY, plan_lines
 from cachetop.app.text.problems import services_text, when_seen, whereabouts_text, whose_text
-from cachetop.app.text.tables import screen_width, table_lines, wrapped
+from cachetop.app.text.tables import indented, screen_width, table_lines, wrapped
 from cachetop.domain.problems.problem import Problem
 from cachetop.domain.problems.shares import Share, problems_by_share, waste_by_share
 from cachetop.domain.problems.totals import Totals
@@ -37,7 +37,6 @@ GETTING_DATA_IN = (
     ("cachetop doctor", "see where it looked"),
 )
 _PROBLEMS_SHOWN = 10
-_NARROWEST_TEXT = 24
 _COLOURS = {"good": "green", "bad": "red"}
 
 
@@ -125,8 +124,7 @@ def _problems(report: Report, width: int | None) -> Iterator[str]:
 def _listed(shown: Sequence[tuple[Problem, Diagnosis]], share: Share, width: int | None) -> Iterator[str]:
     costs = [(wasted_text(problem.totals), f"{problem.totals.requests:,}x") for problem, _ in shown]
     sizes = [max(map(len, column)) for column in zip(*costs, strict=True)]
-    indent = " " * (sum(sizes) + 3)
-    room = width and max(_NARROWEST_TEXT, width - len(indent))
+    indent = sum(sizes) + 3
     for (problem, diagnosis), (wasted, times) in zip(shown, costs, strict=True):
         cost = style(wasted.rjust(sizes[0]), fg="red" if share == "yours" else None)
         where = style(f"  {services}", fg="cyan") if (services := services_text(problem)) else ""
@@ -136,6 +134,6 @@ def _listed(shown: Sequence[tuple[Problem, Diagnosis]], share: Share, width: int
         else:
             remark = ", ".join(filter(None, (whose_text(problem), when_seen(problem, time.time()))))
             details = [whereabouts_text(problem), *observations(problem), f"Fix: {diagnosis.fix}"]
-        yield from (indent + style(line, dim=True) for line in wrapped(remark, room))
-        yield from (indent + line for detail in filter(None, details) for line in wrapped(detail, room))
+        yield from (style(line, dim=True) for line in indented(remark, indent, width))
+        yield from (line for detail in filter(None, details) for line in indented(detail, indent, width))
         yield ""

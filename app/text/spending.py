@@ -8,7 +8,7 @@ from cachetop.app.text.tables import fitted, screen_width, wrapped
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.context.all_sessions import GROUPS, NAMELESS, REPLIES, RESULTS, Spending, SummedPart, summed
 from cachetop.explain.context.tally import PartName
-from cachetop.explain.wording import days_between, dollars, plural, printable, short_count
+from cachetop.explain.wording import days_between, dollars, plural, printable, short_count, short_part
 
 HEADING = "Where it went"
 HOW_IT_IS_SHARED = "A part is paid for by every request that reads it again. ~ is estimated from the bills' growth."
@@ -96,14 +96,8 @@ def outline_lines(rows: Sequence[Row], width: int | None) -> Iterator[str]:
         bar = style(("█" * round(row.share * bar_cells)).ljust(bar_cells), fg="cyan", dim=not is_group)
         figures = style(f"{row.usd:>{cost}} {row.share:4.0%}", bold=is_group)
         note = style(f"  {row.note}", dim=True) if has_notes and row.note else ""
-        name = fitted(_without_its_middle(name, size), size)
+        name = fitted("  " * row.depth + short_part(name.lstrip(), size - 2 * row.depth), size)
         yield f" {figures} {bar} {style(name if note else name.rstrip(), bold=is_group)}{note}"
-
-
-def _without_its_middle(name: str, size: int) -> str:
-    """A path's end says most."""
-    indent = len(name) - len(name.lstrip())
-    return f"{name[:indent]}…{name[indent + 1 - size :]}" if len(name) > size > indent + 1 and "/" in name else name
 
 
 def all_sessions_lines(found: Spending, totals: Totals, warning: str | None) -> Iterator[str]:

@@ -11,7 +11,7 @@ from cachetop.app.output.lines import style
 from cachetop.explain.wording import printable
 
 _GAP = "  "
-_NARROWEST = 12
+_NARROWEST, _NARROWEST_TEXT = 12, 24
 
 
 def screen_width() -> int | None:
@@ -22,6 +22,10 @@ def screen_width() -> int | None:
 def wrapped(text: str, width: int | None) -> list[str]:
     """Logged text as printable lines."""
     return textwrap.wrap(printable(text), width, break_on_hyphens=False) if width else [printable(text)]
+
+
+def indented(text: str, indent: int, width: int | None) -> list[str]:
+    return [" " * indent + line for line in wrapped(text, width and max(_NARROWEST_TEXT, width - indent))]
 
 
 def fitted(text: str, width: int) -> str:

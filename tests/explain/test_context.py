@@ -10,6 +10,7 @@ import pytest
 from cachetop.domain.calls.records import Usage
 from cachetop.domain.pricing.prices import Cost
 from cachetop.explain.context.tally import Account, PartName, Tally
+from cachetop.explain.wording import short_part
 from tests.core.traffic import MODEL, START, Log, prose, request, text, tool
 from tests.explain.support import answer, flowed, output
 
@@ -216,3 +217,16 @@ def test_with_no_text_the_results_of_one_tool_are_one_part(tmp_path, monkeypatch
     session.call(1100)
     parts = answer("context", session.write(tmp_path))["parts"]
     assert [(part["name"], part["tokens"]) for part in parts if part["kind"] == "tool_result"] == [("Read", 10_000)]
+
+
+@pytest.mark.parametrize(
+    ("name", "short"),
+    [
+        ("Read src/shop/billing/orders.py", "Read …ling/orders.py"),
+        ("src/shop/billing/all/orders.py", "…lling/all/orders.py"),
+        ("growth that the log does not explain", "growth that the log…"),
+        ("Read src/orders.py", "Read src/orders.py"),
+    ],
+)
+def test_a_long_part_keeps_its_tool_and_its_file(name, short):
+    assert short_part(name, 20) == short

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from cachetop.app.dashboard.charts.axes import Tick
 from cachetop.app.dashboard.colours import ACCENT
-from cachetop.explain.wording import printable
+from cachetop.explain.wording import printable, shortened
 
 AXIS_WIDTH = 8
 _LONGEST_MARK = 9
@@ -76,7 +76,7 @@ class Plot:
         for column, name in sorted(names.items(), reverse=True):
             # plotext puts one character in a cell.
             label = "".join(sign if cell_len(sign) == 1 else "?" for sign in printable(name))
-            label = f"{label[: _LONGEST_MARK - 1]}…" if len(label) > _LONGEST_MARK else label
+            label = shortened(label, _LONGEST_MARK)
             start = max(0, min(column, self._columns - len(label)))
             if start + len(label) >= taken:
                 continue

@@ -16,7 +16,7 @@ from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.table import Table
 from cachetop.explain.context.carry_on import carry_on_sentences
 from cachetop.explain.context.session import Context, Part, context_of
-from cachetop.explain.wording import dollars, short_count
+from cachetop.explain.wording import dollars, short_count, short_part
 from cachetop.history.reading.queries import Queries
 
 _BAR = 16
@@ -33,11 +33,7 @@ def _context(queries: Queries, scope: Scope, session: str) -> _Answer:
 
 
 def _part_name(part: Part, longest: int) -> Text:
-    """A long path loses its middle, since the tool and the file's own name say most."""
-    name, is_gone = part.name, part.tokens and not part.in_context
-    if len(name) > longest:
-        tool = name.partition(" ")[0][: longest // 3]
-        name = f"{tool} …{name[len(tool) + 2 - longest :]}" if "/" in name else name
+    name, is_gone = short_part(part.name, longest), part.tokens and not part.in_context
     return Text.assemble(cells.name(name, MUTED if is_gone else ""), (" (gone)" if is_gone else "", FAINT))
 
 

@@ -10,7 +10,7 @@ from cachetop.app.dashboard.colours import GOOD, MUTED
 from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.tables.columns import Column, amount_column
 from cachetop.app.dashboard.tables.table import Table
-from cachetop.explain.wording import a_month, dollars, printable
+from cachetop.explain.wording import dollars, printable
 
 if TYPE_CHECKING:
     from cachetop.explain.savings.plans import Plan
@@ -28,10 +28,6 @@ def _of(plan: "Plan") -> Text:
     return Text(str(plan.prefill)) if plan.spend is None and plan.prefill else cells.money(plan.spend)
 
 
-def _monthly(amount: float | None) -> Text:
-    return Text(a_month(amount).removesuffix(" a month"), GOOD) if amount else cells.nothing()
-
-
 class PlanTable(Table["Plan"]):
     def columns(self) -> "Sequence[Column[Plan]]":
         applied: Column[Plan] = amount_column("With --apply", 12, lambda row: row.automatic_saving, _saving, optional=4)
@@ -39,7 +35,7 @@ class PlanTable(Table["Plan"]):
             Column("Saves", 8, _saves, right=True, grows_to=12, order=lambda row: (-row.saving, -row.effect.read)),
             Column("For", 10, lambda row: cells.name(row.name), grows_to=36),
             Column("Of", 7, _of, right=True, grows_to=12, optional=2, order=lambda row: -(row.spend or 0)),
-            amount_column("A month", 8, lambda row: row.usd_per_month, _monthly, grows_to=11, optional=1),
+            amount_column("A month", 8, lambda row: row.usd_per_month, cells.monthly, grows_to=11, optional=1),
             *([applied] if any(row.automatic_saving for row in self.rows) else []),
             Column("Steps", 5, lambda row: Text(str(len(row.steps)), MUTED), right=True, optional=5),
         )

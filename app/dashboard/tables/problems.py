@@ -18,7 +18,7 @@ from cachetop.domain.problems.shares import Share, share_of, waste_by_share
 from cachetop.durations import HOUR
 from cachetop.explain.advice.causes import problem_label
 from cachetop.explain.problems.finding import costliest_first
-from cachetop.explain.wording import a_month, plural, printable, short_count
+from cachetop.explain.wording import plural, printable, short_count
 
 _ONGOING_SECONDS = HOUR
 _WIDEST_STATE = 20
@@ -32,10 +32,6 @@ def _wasted(problem: Problem) -> Text:
     return Text(wasted_text(problem.totals), f"bold {BAD}" if is_pressing else MUTED)
 
 
-def _monthly(amount: float | None) -> Text:
-    return Text(a_month(amount).removesuffix(" a month")) if amount else cells.nothing()
-
-
 class ProblemTable(Table[Problem]):
     _state_width = 0
 
@@ -47,7 +43,7 @@ class ProblemTable(Table[Problem]):
             amount_column("Seen", 5, lambda row: row.totals.requests, lambda n: Text(f"{short_count(n)}×"), optional=4),
             Column("Problem", 18, lambda row: Text(printable(problem_label(row))), grows_to=widest_name),
             Column("Service", 8, lambda row: cells.name(row.key.service, MUTED), grows_to=20, optional=service_rank),
-            amount_column("A month", 7, lambda row: row.usd_per_month, _monthly, grows_to=11, optional=5),
+            amount_column("A month", 7, lambda row: row.usd_per_month, cells.monthly, grows_to=11, optional=5),
             Column("Lost", 5, lambda row: cells.count(row.totals.lost), right=True, optional=8),
             Column("Began", 8, lambda row: self.when(row.totals.first_seen), grows_to=12, optional=6),
             Column("Last", 8, lambda row: self.when(row.totals.last_seen), grows_to=12, optional=7, order=latest_first),

@@ -41,24 +41,25 @@ def shuffled_parts(was: Any, now: Any, path: Path = ()) -> Iterator[Path]:
             yield path
         for key in was.keys() & now.keys():
             yield from shuffled_parts(was[key], now[key], (*path, key))
-    elif isinstance(was, list) and isinstance(now, list) and _unordered(was) == _unordered(now):
-        if list(map(_unordered, was)) != list(map(_unordered, now)):
+    elif isinstance(was, list) and isinstance(now, list) and unordered(was) == unordered(now):
+        if list(map(unordered, was)) != list(map(unordered, now)):
             yield path
-        for pair in zip(sorted(was, key=_unordered), sorted(now, key=_unordered), strict=True):
+        for pair in zip(sorted(was, key=unordered), sorted(now, key=unordered), strict=True):
             yield from shuffled_parts(*pair, (*path, "*"))
 
 
-def _unordered(value: object) -> str:
+def unordered(value: object) -> str:
+    """A spelling that is the same whatever the order of its keys and items."""
     if isinstance(value, Mapping):
-        return "{" + ",".join(sorted(f"{key}:{_unordered(part)}" for key, part in value.items())) + "}"
-    return "[" + ",".join(sorted(map(_unordered, value))) + "]" if isinstance(value, list) else json.dumps(value)
+        return "{" + ",".join(sorted(f"{key}:{unordered(part)}" for key, part in value.items())) + "}"
+    return "[" + ",".join(sorted(map(unordered, value))) + "]" if isinstance(value, list) else json.dumps(value)
 
 
 def _sorted_at(value: Any, path: Path) -> Any:
     if isinstance(value, list):
         if path:
             return [_sorted_at(item, path[1:]) for item in value] if path[0] == "*" else value
-        return sorted(value, key=_unordered)
+        return sorted(value, key=unordered)
     if not isinstance(value, dict):
         return value
     if path:

@@ -16,7 +16,7 @@ from cachetop.domain.problems.totals import Totals, added
 from cachetop.domain.prompts.rules import FIVE_MINUTES
 from cachetop.explain.compactions import thrashing_warning
 from cachetop.explain.problems.misses import just_after
-from cachetop.explain.wording import UNKNOWN, dated_time, dollars, plural
+from cachetop.explain.wording import HALF_A_CENT, UNKNOWN, dated_time, dollars, plural
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
 from cachetop.history.reading.results import JudgedCall, Uncounted
@@ -37,7 +37,6 @@ _TAKEN_FOR_COPIES = (
 )
 _ASK_FOR_USAGE = " A Chat stream has usage only with stream_options.include_usage."
 _OWN_SERVER = "on a server of your own, a miss costs seconds"
-_HALF_A_CENT = 0.005
 _REPLAY_ERROR = 0.02
 """The share of the spend by which a replay may be out."""
 _MOST_NAMED = 5
@@ -215,7 +214,7 @@ def service_warnings(queries: Queries, chosen: Filter) -> list[str]:
         # A first write has had no chance to pay off yet.
         if totals.requests < 3:
             continue
-        if totals.usd_saved <= -_HALF_A_CENT:
+        if totals.usd_saved <= -HALF_A_CENT:
             warnings.append(
                 f"{_service_name(group.key)}: caching costs {dollars(-totals.usd_saved)} more than it saves"
             )
@@ -251,7 +250,7 @@ def _ttl_warning(queries: Queries, chosen: Filter, name: str | None) -> str | No
 
 
 def _worth_a_warning(totals: Totals) -> float:
-    return max(_HALF_A_CENT, (totals.spend or 0.0) * _REPLAY_ERROR)
+    return max(HALF_A_CENT, (totals.spend or 0.0) * _REPLAY_ERROR)
 
 
 def _service_name(name: str | None) -> str:

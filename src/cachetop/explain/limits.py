@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from cachetop.domain.calls.subscription import WINDOW_SECONDS, LimitReading
-from cachetop.explain.wording import span
+from cachetop.explain.wording import shortened, span
 from cachetop.history.reading.agent_sessions import Spent
 from cachetop.history.reading.filters import Filter
 from cachetop.history.reading.queries import Queries
@@ -166,7 +166,7 @@ def _name(share: Share, with_titles: bool) -> str:
     title = share.title if with_titles else None
     if title is None:
         return share.session[:8]
-    return f"“{title if len(title) <= _LONGEST_TITLE else title[: _LONGEST_TITLE - 1].rstrip() + '…'}”"
+    return f"“{shortened(title, _LONGEST_TITLE)}”"
 
 
 def _points(points: float) -> str:

@@ -12,7 +12,7 @@ from cachetop.domain.problems.problem import UNCERTAIN_CAUSE, Problem
 from cachetop.domain.problems.totals import Totals
 from cachetop.explain.advice.case import Case, load_case
 from cachetop.explain.advice.causes import ENTRIES, problem_label
-from cachetop.explain.advice.diagnosis import Diagnosis, diagnose, diagnose_bleed
+from cachetop.explain.advice.diagnosis import PRUNED, Diagnosis, diagnose, diagnose_bleed
 from cachetop.explain.own_servers import own_models
 from cachetop.explain.problems.misses import latest_misses
 from cachetop.history.reading.filters import Filter
@@ -30,7 +30,6 @@ MOST_REPLAYED = 200
 """Of each service's latest requests, for the same reason."""
 _MOST_REPLAYS = MOST_PLANS + 2
 _RECENT_MISSES = 20
-_GONE = "Its requests have just been pruned from the history."
 
 
 def typical_case(queries: Queries, problem: Problem) -> Case | None:
@@ -151,4 +150,4 @@ def _is_worth_a_replay(case: Case, diagnosis: Diagnosis, *, is_open: bool) -> bo
 
 def _diagnosis_of(problem: Problem, case: Case | None) -> Diagnosis:
     diagnosis = case and (diagnose_bleed(case) if problem.key.cause == TENANT_BLEED else diagnose(case))
-    return replace(diagnosis or Diagnosis(label="", fix=_GONE), label=problem_label(problem))
+    return replace(diagnosis or Diagnosis(label="", fix=PRUNED), label=problem_label(problem))

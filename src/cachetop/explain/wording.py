@@ -1,9 +1,12 @@
 """Figures and logged text, spelled the same way on every screen."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 UNKNOWN = "unknown"
+HALF_A_CENT = 0.005
+"""Less is not worth a sentence."""
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -15,6 +18,25 @@ def printable(text: str) -> str:
 def capitalised(phrase: str) -> str:
     """With a capital first, and the rest as it is."""
     return phrase[:1].upper() + phrase[1:]
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 1].rstrip()}…"
+
+
+def short_part(name: str, longest: int) -> str:
+    """A long path loses its start, since the tool before it and the file's own name say most."""
+    if len(name) <= longest or "/" not in name:
+        return shortened(name, longest)
+    tool = name.partition(" ")[0]
+    kept = "" if "/" in tool else f"{tool[: longest // 3]} "
+    return f"{kept}…{name[len(name) + len(kept) + 1 - longest :]}"
+
+
+def listed(phrases: Iterable[str], repeated: str = "") -> str:
+    """`a, b and c`. `repeated` stands before each but the first."""
+    *first, last = phrases
+    return f"{f', {repeated}'.join(first)} and {repeated}{last}" if first else last
 
 
 def dollars(amount: float | None, *, estimated: bool = False) -> str:

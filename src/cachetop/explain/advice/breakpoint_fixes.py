@@ -11,7 +11,7 @@ from cachetop.domain.prompts.rules import FIVE_MINUTES, ONE_HOUR, TWELVE_HOURS, 
 from cachetop.explain.advice.callers import breakpoint_field
 from cachetop.explain.advice.case import Case
 from cachetop.explain.advice.switches import Switches, switches_of
-from cachetop.explain.wording import span
+from cachetop.explain.wording import listed, span
 from cachetop.whatif.remedies import PING_AT, KeepWarm
 
 _LONG_TTLS = (ONE_HOUR, TWELVE_HOURS)
@@ -24,7 +24,7 @@ def mark(change: Mark, call: Call) -> str:
     rules = rules_for(call.provider, call.model)
     places = (f"{place}{_ttl_of(ttl)}" for place, ttl in change.places)
     others = ", and remove the others" if change.alone else ""
-    words = f"Put a {breakpoint_field(call, rules)} on {_listed(places, 'on ')} in every request{others}."
+    words = f"Put a {breakpoint_field(call, rules)} on {listed(places, 'on ')} in every request{others}."
     if call.prompt and is_explicit(call.prompt):
         words += " In explicit mode, keep the earlier breakpoint when you add a new one, or use the implicit mode."
     if (switches := switches_of(call, rules)) is None:
@@ -51,13 +51,8 @@ def _in_its_terms(switches: Switches, options: Iterable[str | None]) -> str:
         # Options that go in one place, such as "on the model", name it once.
         code, gap, owner = option.partition("` ")
         by_owner.setdefault(owner and f" {owner}", []).append(code + gap.strip())
-    named = [_listed(codes) + owner for owner, codes in by_owner.items()]
-    return f" In {switches.name}, use {_listed(named)}." if named else ""
-
-
-def _listed(phrases: Iterable[str], repeated: str = "") -> str:
-    *first, last = phrases
-    return f"{f', {repeated}'.join(first)} and {repeated}{last}" if first else last
+    named = [listed(codes) + owner for owner, codes in by_owner.items()]
+    return f" In {switches.name}, use {listed(named)}." if named else ""
 
 
 def set_ttl(change: SetTtl, call: Call) -> str:

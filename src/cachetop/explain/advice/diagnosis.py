@@ -15,6 +15,7 @@ from cachetop.explain.advice.causes import fix_for, label, subject
 if TYPE_CHECKING:
     from cachetop.explain.savings.predictions import Prediction
 
+PRUNED = "Its requests have just been pruned from the history."
 _OWN_KEYS = re.compile(r"(\.(?:input_schema|inputSchema|parameters|input|args|json|response))\.\S.*", re.DOTALL)
 _SERVER_NAME = re.compile(r"MCP server `[^`]*`")
 _FILE_NAME = re.compile(r"\S+\.md(?= was edited)")

@@ -23,7 +23,7 @@ _SAMPLED = 20
 """So many of the first and of the last misses are looked through to see what they were judged against."""
 MOST_EXAMINED = 10
 """Of more suspect releases than twice this, those in the middle are taken to be faulty, to spare the queries."""
-_CHANCE = 0.001
+BEYOND_CHANCE = 0.001
 _NEARLY = 0.75
 _MOST_REQUESTS = 0.5
 _STRAY_MISSES = 2
@@ -181,7 +181,8 @@ class ReleaseHistory:
         return (
             misses >= FEWEST_MISSES
             and self._free[release.name] * self._rates[faulty.name] * share >= _ABSENT_MISSES
-            and chance_of_at_least(misses, misses + self._free[faulty.name], 0, self._free[release.name]) < _CHANCE
+            and chance_of_at_least(misses, misses + self._free[faulty.name], 0, self._free[release.name])
+            < BEYOND_CHANCE
         )
 
     def _share(self, release: Release) -> float:

@@ -10,7 +10,7 @@ from cachetop.domain.problems.chance import log_choices
 from cachetop.domain.problems.problem import Problem, ProblemKey, Whereabouts, spared
 from cachetop.domain.problems.totals import Totals, added
 from cachetop.durations import DAY
-from cachetop.explain.problems.blame import FEWEST_MISSES, ReleaseHistory
+from cachetop.explain.problems.blame import BEYOND_CHANCE, FEWEST_MISSES, ReleaseHistory
 from cachetop.explain.problems.misses import independent_share, just_after, latest_misses, misses_by_problem
 from cachetop.explain.problems.releases import MOST_RELEASES, RELEASE, Release, releases
 from cachetop.history.reading.filters import Filter
@@ -22,7 +22,6 @@ MOST_VALUES = 200
 _MOST_VALUES_OF = {RELEASE: MOST_RELEASES, HOST: 2000}
 _MOST_HOSTS_ASKED = 200
 _QUIET_INTERVALS = 8
-_CHANCE = 0.001
 
 _ByValue = dict[str | None, Totals]
 
@@ -112,7 +111,9 @@ class _Search:
         share = requests[True] / max(1, requests.total())
         evidence = recent.requests * independent_share(latest_misses(self._queries, since, key, recent))
         # Any set of this many values could have been the one that stood out.
-        if evidence < FEWEST_MISSES or log_choices(len(misses), len(active)) + evidence * log(share) > log(_CHANCE):
+        if evidence < FEWEST_MISSES or log_choices(len(misses), len(active)) + evidence * log(share) > log(
+            BEYOND_CHANCE
+        ):
             return ()
         return tuple(sorted(filter(None, active)))
 

@@ -8,7 +8,7 @@ from cachetop.explain.advice.callers import agent_of, ttl_setting
 from cachetop.explain.advice.case import Case, load_case
 from cachetop.explain.advice.causes import label
 from cachetop.explain.advice.describing import describe, describe_caching
-from cachetop.explain.advice.diagnosis import Diagnosis, diagnose
+from cachetop.explain.advice.diagnosis import PRUNED, Diagnosis, diagnose
 from cachetop.history.reading.queries import Queries
 from cachetop.whatif.options.menu import Option
 from cachetop.whatif.remedies import KeepWarm
@@ -16,7 +16,6 @@ from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Request
 
 _TITLES = {"keep_warm": "keep-warm pings", "no_cache": "no caching", "best_breakpoints": "breakpoints"}
-_GONE = "Its requests have just been pruned from the history."
 
 
 def advice_for(queries: Queries, service: Service, option: Option) -> Diagnosis:
@@ -30,7 +29,7 @@ def advice_for(queries: Queries, service: Service, option: Option) -> Diagnosis:
     diagnosis = diagnose(case) if case else None
     name = label(fault.problems[0].cause, fault.problems[0].kind, fault.path)
     if not (case and case.finding and diagnosis):
-        return Diagnosis(label=name, fix=_GONE)
+        return Diagnosis(label=name, fix=PRUNED)
     words = diagnosis.first_fix or diagnosis.fix
     if not case.agent and isinstance(described := describe(change, case, case.finding), str):
         words = described

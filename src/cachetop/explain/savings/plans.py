@@ -12,7 +12,7 @@ from cachetop.domain.prompts.rules import minimum_for
 from cachetop.explain.advice.callers import agent_of
 from cachetop.explain.advice.diagnosis import Diagnosis
 from cachetop.explain.savings.service_replay import ServiceReplay
-from cachetop.explain.wording import dollars, plural, short_count, span
+from cachetop.explain.wording import HALF_A_CENT, dollars, plural, short_count, span
 from cachetop.whatif.options.placement import ttls_on_offer
 from cachetop.whatif.options.plan import Step
 from cachetop.whatif.remedies import Change, Remedy
@@ -23,7 +23,6 @@ ESTIMATE = "The saving is an estimate from lost tokens, not a replay."
 ROUGH = "rough: the replay differs from the bills"
 _AFTER_THE_CODE = "Once the code has changed, cachetop can apply this from a new plan."
 _TOO_LATE = "It costs more at first, and `--apply` would stop it before it had paid."
-_HALF_A_CENT = 0.005
 _MILLION = 1e6
 
 
@@ -131,7 +130,7 @@ def _worded(replay: ServiceReplay, steps: Sequence[Step], at: int) -> PlanStep:
     if cut_back := _what_it_cannot_show(replay.present, step.option.change):
         notes.append(cut_back)
     if not step.saving and (paying := next((n for n in range(at, len(steps)) if steps[n].saving), None)):
-        alone = f"costs {dollars(-step.alone, estimated=True)}" if -step.alone > _HALF_A_CENT else "saves nothing"
+        alone = f"costs {dollars(-step.alone, estimated=True)}" if -step.alone > HALF_A_CENT else "saves nothing"
         notes.append(f"Take it together with step {paying + 1}: alone it {alone}.")
     elif not step.automatic and isinstance(step.option.change, Automatic) and replay.can_apply:
         needs_code = any(isinstance(each.option.change, Remedy) for each in steps)

@@ -9,6 +9,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from cachetop.changes.tool_order import unordered
 from cachetop.domain.diff.spans import changed_span, classify, volatile_spans
 from cachetop.domain.prompts.blocks import make_block, strings_in, tool_name, value_of
 from cachetop.domain.prompts.jsontext import ANY
@@ -71,8 +72,8 @@ def hold_blocks(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Ser
 
 def sort_section(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
     """Blocks that are equal but for their order, or the order of anything in them, are sent as they first were."""
-    content = cache(lambda block: _unordered(value_of(block)) if block.data else block.digest)
-    first: dict[frozenset[bytes], Blocks] = {}
+    content = cache(lambda block: unordered(value_of(block)) if block.data else block.digest)
+    first: dict[frozenset[str | bytes], Blocks] = {}
     return with_sections(
         service, [_section_of(remedy)], lambda blocks: first.setdefault(frozenset(map(content, blocks)), blocks)
     )
@@ -176,14 +177,6 @@ def _size_of(spans: Sequence[str]) -> int:
     """Byte for byte, digits and signs take about twice the tokens of prose."""
     moved = "".join(spans)
     return len(moved.encode()) + sum(not (each.isalpha() or each.isspace()) for each in moved)
-
-
-def _unordered(value: object) -> bytes:
-    if isinstance(value, dict):
-        return b"{%b}" % b",".join(sorted(name.encode() + b":" + _unordered(part) for name, part in value.items()))
-    if isinstance(value, list):
-        return b"[%b]" % b",".join(sorted(map(_unordered, value)))
-    return msgspec.json.encode(value)
 
 
 def _changed_blocks(misses: Iterable[Pair]) -> Iterator[tuple[Block, Block]]:

@@ -10,7 +10,7 @@ from cachetop.domain.problems.problem import ProblemKey
 from cachetop.whatif.edits.edit import edited
 from cachetop.whatif.edits.pings import best_pings
 from cachetop.whatif.options.faults import Fault, faults_in
-from cachetop.whatif.options.placement import best_breakpoints, ttls_on_offer, ttls_to_try
+from cachetop.whatif.options.placement import best_breakpoints, ttls_on_offer
 from cachetop.whatif.remedies import Change, KeepWarm, change_for
 from cachetop.whatif.simulator.replay import Service
 from cachetop.whatif.simulator.requests import Effect
@@ -50,8 +50,8 @@ class Option(Struct, frozen=True, kw_only=True):
 class Menu:
     """One service's options. Each is worked out when it is asked for."""
 
-    def __init__(self, service: Service, ttls: Sequence[int] | None = None) -> None:
-        self.service, self.ttls = service, ttls_to_try(service) if ttls is None else ttls
+    def __init__(self, service: Service, ttls: Sequence[int]) -> None:
+        self.service, self.ttls = service, ttls
         self.faults = faults_in(service)
 
     def all(self) -> Iterator[Option]:
