@@ -1,13 +1,14 @@
 """Ingesting traffic in which no request extends another, beside a bare `json.loads` loop.
 
-python -m benchmarks.misses [--runs 5] [--requests 3000]
+python -m benchmarks.misses [--runs 5] [--requests 3000] [--scale 10]
 """
 
 import argparse
 import random
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.generate import START, Line, append, response
@@ -60,19 +61,31 @@ def retrieval(count: int) -> Iterator[Line]:
         yield exchange(index, system, {"text": asked, "cache_control": MARK}, read, write)
 
 
+def measure(workload: Callable[[int], Iterator[Line]], counts: Sequence[int], runs: int, folder: Path) -> None:
+    jobs = {}
+    for count in counts:
+        (place := folder / str(count)).mkdir()
+        log = append(place / "log.jsonl", workload(count))
+        jobs[f"loop {count}"] = Job([*JSON_LOOP, log], place)
+        jobs[f"ingest {count}"] = Job([CACHETOP, "ingest", log], place)
+    medians = rounds(jobs, runs)
+    print(workload.__name__)
+    for count in counts:
+        compare(f"  {count:,} requests", medians[f"ingest {count}"], "json.loads", medians[f"loop {count}"])
+    for fewer, more in pairwise(counts):
+        compare(f"  {more:,} requests", medians[f"ingest {more}"], f"{fewer:,}", medians[f"ingest {fewer}"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=5, help="the median is shown")
     parser.add_argument("--requests", type=int, default=3000)
+    parser.add_argument("--scale", type=int, default=10, help="1 skips the large inputs, which need 2 GB")
     options = parser.parse_args()
+    counts = sorted({options.requests, options.requests * options.scale})
     for workload in (timestamped, retrieval):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            log = append(folder / "log.jsonl", workload(options.requests))
-            jobs = {"loop": Job([*JSON_LOOP, log], folder), "ingest": Job([CACHETOP, "ingest", log], folder)}
-            runs = rounds(jobs, options.runs)
-            work = f"{workload.__name__}, {options.requests:,} requests in {log.stat().st_size / 1e6:.0f} MB"
-            compare(work, runs["ingest"], "json.loads", runs["loop"])
+        with tempfile.TemporaryDirectory() as folder:
+            measure(workload, counts, options.runs, Path(folder))
 
 
 if __name__ == "__main__":
