@@ -7,6 +7,7 @@ import pytest
 from cachetop.domain.calls.records import Call, Usage
 from cachetop.domain.matching.index import server_keys
 from cachetop.domain.matching.landmarks import are_strangers, preamble_landmarks
+from cachetop.domain.matching.small_changes import resumes_after_a_small_change
 from tests.core.traffic import request, text
 from tests.thresholds.sized import (
     block,
@@ -90,6 +91,15 @@ def test_texts_are_told_apart_by_windows_once_they_are_longer_than_three_of_1536
 def test_the_inner_window_starts_at_byte_6144_of_a_text_of_over_9216(weight, are_told_apart):
     texts = [filler(seed, 6135) + filler("same", 1536) + weighing(seed * 2, weight - 7671) for seed in "ab"]
     assert are_strangers(*map(block, texts)) == are_told_apart
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "is_resent"),
+    [("\n", "\r\n", True), (" ", "", True), ("é", "e\u0301", True), ("\na", "\nb", False)],
+)
+def test_a_text_that_parts_at_a_letter_is_not_respelled_but_one_that_parts_within_an_escape_may_be(was, now, is_resent):
+    paragraphs = [filler(seed, 3000 if seed % 2 else 420) for seed in range(6)]
+    assert resumes_after_a_small_change(*([block(gap.join(paragraphs))] for gap in (was, now))) == is_resent
 
 
 @pytest.mark.parametrize(("dropped", "is_found"), [(2, True), (3, False)])

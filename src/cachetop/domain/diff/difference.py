@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from cachetop.domain.calls.verdict import SECTION_CAUSES, Finding, Kind
 from cachetop.domain.diff.likeness import MOSTLY, block_likeness
 from cachetop.domain.diff.spans import LONGEST_LINE, classify, volatile_kind
-from cachetop.domain.prompts.blocks import is_file, text_of, tool_name, value_of
+from cachetop.domain.prompts.blocks import TEXT_CLOSES, is_bare_text, is_file, text_of, tool_name, value_of
 from cachetop.domain.prompts.hashed_text import read_hashed
 from cachetop.domain.prompts.prompt import SYSTEM, TOOLS, Block, Prompt, shared_blocks, shared_length
 
@@ -25,7 +25,6 @@ _KEPT_HEAD = 2048
 _KEPT_CONTEXT = 512
 """Bytes of that head which must follow its last change, since `classify` reads on past a change."""
 _ID_MEMBER = re.compile(r"(?:[._]id|[a-z]Id)$")
-_TEXT_OPENS, _TEXT_CLOSES = b'{"text":"', b'","type":"text"}'
 
 
 class Difference(Struct, frozen=True, kw_only=True):
@@ -143,15 +142,15 @@ _Inner = tuple[str, Kind | None, int | None, Any, Any]
 
 
 def _without_shared_end(was: Block, now: Block) -> tuple[Block, Block]:
-    old, new = was.data or b"", now.data or b""
-    if not (old.startswith(_TEXT_OPENS) and old.endswith(_TEXT_CLOSES)):
+    if not is_bare_text(was):
         return was, now
+    old, new = was.data or b"", now.data or b""
     # A space is never part of an escape or of a longer character.
     cut = old.find(b" ", _KEPT_HEAD, -_KEPT_HEAD)
     new_cut = cut + len(new) - len(old)
     if cut < 0 or new_cut < _KEPT_HEAD // 2 or not new.endswith(old[cut - _KEPT_CONTEXT :]):
         return was, now
-    old, new = old[:cut] + _TEXT_CLOSES, new[:new_cut] + _TEXT_CLOSES
+    old, new = old[:cut] + TEXT_CLOSES, new[:new_cut] + TEXT_CLOSES
     is_nested = any(opening in data for data in (old, new) for opening in (b'":{', b'":['))
     return (was, now) if is_nested else (replace(was, data=old), replace(now, data=new))
 

@@ -16,7 +16,7 @@ _WINDOW = 2 * _STRETCH
 """Characters beside a change that are searched, so that a long text costs no more than a short one."""
 _MOST_RESPELLED = 8 * _STRETCH
 """Characters in which a stretch is looked for once spaces are dropped. Indented text may be mostly spaces."""
-_MARGIN = 8
+MARGIN = 8
 """Characters on each side of a change that are normalised with it, since the order of accents depends on them."""
 _CLOCK_REACH = 16
 """Characters on each side of a changed digit that are searched for a clock. "14:32:05.123456" fits."""
@@ -113,8 +113,8 @@ def classify(old: str, new: str) -> Kind:
 def respelling(old: str, new: str, span: tuple[int, int, int]) -> Kind | None:
     """`whitespace` or `unicode`, where that is all that the texts' `changed_span` begins with."""
     start, old_end, new_end = span
-    start = max(0, start - _MARGIN)
-    changed = old[start : old_end + _MARGIN], new[start : new_end + _MARGIN]
+    start = max(0, start - MARGIN)
+    changed = old[start : old_end + MARGIN], new[start : new_end + MARGIN]
     if _equal_once(_without_spaces, *changed):
         return "whitespace"
     return "unicode" if _equal_once(_normalised, *changed) else None

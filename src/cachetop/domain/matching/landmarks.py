@@ -26,17 +26,18 @@ _FRAGMENT = 12
 """Bytes. A piece up to this size between full stops, such as a list's number, is in too many texts to name one."""
 _FEWEST_SENTENCES = 3
 """A window with fewer is code or data rather than prose, and `sketch` cuts it in another way."""
-_MOST_BLOCKS = 4096
+_HEAD, _INNER, _MIDDLE, _TAIL = _ALL = range(4)
+_MOST_WINDOWS = 2**14
 _Hashes = list[int]
-_by_digest: dict[bytes, tuple[_Hashes, ...]] = {}
+_hashed: dict[tuple[bytes, int], _Hashes] = {}
+"""By digest and window, so that no text is held."""
 
 
 def preamble_landmarks(block: Block) -> Sequence[int]:
     """One of these is likely to be the same for two blocks that have half of their text in common."""
     if not is_long_text(block):
         return block_sketch(block)[:_SHORT_TEXT_LANDMARKS]
-    head, _, middle, tail = _windows(block)
-    return head[0], *middle, tail[0]
+    return _window(block, _HEAD)[0], *_window(block, _MIDDLE), _window(block, _TAIL)[0]
 
 
 def document_landmarks(block: Block) -> Sequence[int]:
@@ -45,17 +46,19 @@ def document_landmarks(block: Block) -> Sequence[int]:
         return [crc32(files[0].encode())]  # A file is the same file under any name.
     if not is_long_text(block):
         return block_sketch(block)[:_SHORT_TEXT_LANDMARKS]
-    head, inner, middle, tail = _windows(block)
-    return head[0] << 32 | inner[0], head[0] << 32 | middle[0], middle[0] << 32 | tail[0]
+    head, inner, middle, tail = [_window(block, which)[0] for which in _ALL]
+    return head << 32 | inner, head << 32 | middle, middle << 32 | tail
 
 
 def are_strangers(old: Block, new: Block) -> bool:
     """A quick test that is true only of long texts which differ in both windows within, and at one end or both."""
     if not (is_long_text(old) and is_long_text(new)):
         return False
-    pairs = zip(_windows(old), _windows(new), strict=True)
-    same_head, same_inner, same_middle, same_tail = [was[0] == now[0] for was, now in pairs]
-    return not (same_inner or same_middle or (same_head and same_tail))
+
+    def agree(which: int) -> bool:
+        return _window(old, which)[0] == _window(new, which)[0]
+
+    return not (agree(_MIDDLE) or agree(_INNER) or (agree(_HEAD) and agree(_TAIL)))
 
 
 def is_long_text(block: Block) -> bool:
@@ -63,16 +66,18 @@ def is_long_text(block: Block) -> bool:
     return block.data is not None and len(block.data) > 3 * _WINDOW and not holds_hashes(block)
 
 
-def _windows(block: Block) -> tuple[_Hashes, ...]:
-    if (found := _by_digest.get(block.digest)) is None:
-        if len(_by_digest) >= _MOST_BLOCKS:
-            _by_digest.clear()
+def _window(block: Block, which: int) -> _Hashes:
+    """Each is hashed when it is first needed, since one or two are enough to tell that a block is no stranger."""
+    if (found := _hashed.get((block.digest, which))) is None:
+        if len(_hashed) >= _MOST_WINDOWS:
+            # The newer half stays, since those may belong to calls that have been filed and are yet to be judged.
+            for key in list(_hashed)[: _MOST_WINDOWS // 2]:
+                _hashed.pop(key, None)
         data = block.data or b""
-        middle = (len(data) - _WINDOW) // 2
         # The inner window stays where it is when the text grows, or a question of another length follows.
         inner = _INNER_START if len(data) > _INNER_START + 2 * _WINDOW else _WINDOW
-        starts = (0, inner, middle, len(data) - _WINDOW)
-        found = _by_digest[block.digest] = tuple([_smallest_hashes(data[at : at + _WINDOW]) for at in starts])
+        at = (0, inner, (len(data) - _WINDOW) // 2, len(data) - _WINDOW)[which]
+        found = _hashed[block.digest, which] = _smallest_hashes(data[at : at + _WINDOW])
     return found
 
 
@@ -80,8 +85,9 @@ def _windows(block: Block) -> tuple[_Hashes, ...]:
 def _smallest_hashes(window: bytes) -> _Hashes:
     if not window.isascii():
         window = normalize("NFKC", window.decode(errors="ignore")).replace("。", ".").encode()
-    if b"\\" in window:
-        window = window.replace(b"\\n", b" ").replace(b"\\r", b" ").replace(b"\\t", b" ")
+    for escape in (b"\\n", b"\\r", b"\\t"):
+        if b"\\" in window:  # One byte is found far sooner than two.
+            window = window.replace(escape, b" ")
     # The first and last sentences are cut through, and differ with every shift.
     hashes = [crc32(piece) for piece in window.translate(None, b" ").split(b".")[1:-1] if len(piece) > _FRAGMENT]
     if len(hashes) < _FEWEST_SENTENCES:

@@ -7,9 +7,9 @@ the closing note after a subagent's own task, lose nothing: neither request set 
 from collections.abc import Sequence
 
 from cachetop.domain.diff.likeness import NEARLY_ALL, block_likeness
-from cachetop.domain.diff.spans import changed_span, classify, respelling, volatile_kind
-from cachetop.domain.matching.landmarks import are_strangers
-from cachetop.domain.prompts.blocks import files_in, holds_hashes, text_of
+from cachetop.domain.diff.spans import MARGIN, changed_span, classify, respelling, volatile_kind
+from cachetop.domain.matching.landmarks import are_strangers, is_long_text
+from cachetop.domain.prompts.blocks import files_in, holds_hashes, is_bare_text, text_of
 from cachetop.domain.prompts.prompt import Block, shared_length
 
 _SMALL = 400
@@ -78,12 +78,11 @@ def _run_after_change(old: Block, new: Block) -> tuple[float, bool]:
         is_text = old.weight == len(old.data)
         return (old.weight, True) if is_text or is_renamed(old, new) else (0, False)
     found = new.data.find(old.data[resumes : resumes + PROBE], head, resumes + _SMALL + PROBE)
-    if found < 0:
-        return (old.weight, True) if _is_respelled(old, new) else (0, False)
-    end = resumes + shared_length(old.data[resumes:], new.data[found:])
-    if end + _SMALL < len(old.data) and not _is_respelled(old, new):
-        return end, False
-    return old.weight, True
+    end = resumes + shared_length(old.data[resumes:], new.data[found:]) if found >= 0 else 0
+    reaches_the_end = end + _SMALL >= len(old.data)
+    if reaches_the_end or (not _part_at_a_letter(old, new, head) and _is_respelled(old, new)):
+        return old.weight, True
+    return end, False
 
 
 def is_renamed(old: Block, new: Block) -> bool:
@@ -92,6 +91,15 @@ def is_renamed(old: Block, new: Block) -> bool:
         return False
     files = files_in(old), files_in(new)
     return files[0] == files[1] and (bool(files[0]) or text_of(old) == text_of(new))
+
+
+def _part_at_a_letter(old: Block, new: Block, at: int) -> bool:
+    """Whether two long texts, equal up to `at`, differ there in an ASCII letter or digit, as no respelling does."""
+    was, now = old.data or b"", new.data or b""
+    before = was[max(0, at - MARGIN) : at]
+    is_plain = before.isascii() and not before.endswith(b"\\") and b"\\u" not in before
+    are_letters = is_plain and was[at : at + 1].isalnum() and now[at : at + 1].isalnum()
+    return are_letters and all(is_long_text(block) and is_bare_text(block) for block in (old, new))
 
 
 def _is_respelled(old: Block, new: Block) -> bool:

@@ -19,6 +19,8 @@ from cachetop.durations import HOUR
 MEDIA_WEIGHT = 6000
 """An image costs about as many tokens as this many bytes of text, whatever its size."""
 
+_TEXT_OPENS, TEXT_CLOSES = b'{"text":"', b'","type":"text"}'
+
 _PAYLOADS = frozenset({"data", "bytes", "file_data", "url", "image_url"})
 _MEDIA_KINDS = frozenset(
     {"image", "document", "file", "input_file", "fileData", "audio", "input_audio", "video", "video_url"}
@@ -59,7 +61,8 @@ def make_block(element: object, section: int, path: str, role: str) -> Block:
     if kind not in ("tool", "text", "tool_use"):
         value = _without_media(value, media)
     data = msgspec.json.encode(value)
-    if data.count(b"{") + data.count(b"[") > DEEPEST_BLOCK and is_too_deep(value):
+    # A text has few members and many bytes, so walking it is quicker than counting its brackets.
+    if (kind == "text" or data.count(b"{") + data.count(b"[") > DEEPEST_BLOCK) and is_too_deep(value):
         raise RecursionError("a block is nested too deeply")
     weight = len(data) + len(media) * MEDIA_WEIGHT + (hashed_excess(data) if is_hashed(data[:_HEAD]) else 0)
     return Block(digest_of(role.encode() + data), section, path, known_word(role), kind, weight, data)
@@ -85,6 +88,12 @@ def holds_hashes(block: Block) -> bool:
     data = block.data
     # Hashes stand for more or fewer bytes than they take, so most blocks are told by their weight alone.
     return data is not None and block.weight != len(data) and is_hashed(data[:_HEAD])
+
+
+def is_bare_text(block: Block) -> bool:
+    """Whether a block opens with its text and closes with its type, so that it can be read without decoding."""
+    data = block.data or b""
+    return data.startswith(_TEXT_OPENS) and data.endswith(TEXT_CLOSES)
 
 
 def value_of(block: Block) -> Any:
