@@ -89,6 +89,10 @@ class Engine(ABC):
     def writing(self, *, alone: bool = False) -> AbstractContextManager[None]:
         """A transaction, which is all or nothing. With `alone`, no other writer runs beside it."""
 
+    def step(self) -> AbstractContextManager[None]:
+        """A short transaction that is alone. While it waits for a slow writer, it does not hold up the others."""
+        return self.writing(alone=True)
+
     @abstractmethod
     def claim(self, keys: Iterable[int]) -> None:
         """Waits until no other transaction has claimed any of the keys, and holds them until this one ends."""

@@ -30,6 +30,7 @@ from cachetop.history.tables.notes import (
 )
 from cachetop.history.tables.relatives import Relatives
 from cachetop.history.tables.retention import Retention
+from cachetop.history.tables.rewrites import note_rewritten
 from cachetop.history.tables.session_names import save_names
 from cachetop.history.tables.sources import Sources
 from cachetop.history.tables.texts import Texts
@@ -163,6 +164,7 @@ class Store:
             engine.insert("calls", columns_of(CallRow) + _JUDGED, values)
             if revised:
                 engine.change_each(_REVISE, [(*astuple(judgement), seq) for seq, judgement in revised.items()])
+        note_rewritten(engine, [row.seq for row in rows if row.seq <= last and row.text_since is not None])
         self.keys.add(entries, last)
         for seq in deleted:
             self.calls.release(seq)

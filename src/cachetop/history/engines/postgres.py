@@ -7,7 +7,7 @@ import logging
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -36,6 +36,8 @@ _LOCKS, _WRITERS, _LAST_TURN = int.from_bytes(b"ctop"), 1, 2
 _ROWS_WORTH_JSON = 16
 _NOTE = "SELECT value, pg_postmaster_start_time()::text FROM notes WHERE name = ?"
 _COMMIT = b"UPDATE notes SET value = value + 1 WHERE name = 'commits'; COMMIT"
+STEP_PATIENCE_SECONDS = 0.5
+"""Longer than most transactions of a collector that keeps up with its logs."""
 _CANCEL_SECONDS = 5
 """A statement that is cancelled later than this after `interrupt` was cancelled by the server."""
 _DEFAULTS = {
@@ -118,16 +120,22 @@ class Postgres(Engine):
             return "ILIKE ? ESCAPE '!'", like_pattern(word)
         return "~ ?", "".join(map(_in_any_case, word))
 
+    def writing(self, *, alone: bool = False) -> AbstractContextManager[None]:
+        return self._writing({} if alone else _COLLECTING, alone=alone)
+
     @contextmanager
-    def writing(self, *, alone: bool = False) -> Iterator[None]:
-        """Once the server's `statement_timeout` has ended one, the next has none, or it might never get through."""
-        settings = self._local | self._access | ({} if alone else _COLLECTING)
-        settings |= _UNHURRIED if self._has_timed_out else {}
-        with self._connected() as connection, self._transaction(connection, settings, alone=alone):
-            version, self.server = self.rows(_NOTE, ("format",))[0]
-            known_format(self.name, version)
+    def step(self) -> Iterator[None]:
+        """New writers queue behind one that waits to be alone, so it gives up after a while, and asks again later."""
+        patience = STEP_PATIENCE_SECONDS
+        with ExitStack() as stack:
+            while True:
+                try:
+                    stack.enter_context(self._writing(_COLLECTING | {"lock_timeout": f"{patience}s"}, alone=True))
+                    break
+                except HistoryBusy:
+                    time.sleep(patience)
+                    patience *= 1.5  # Or collectors whose transactions are all slow would keep it out for ever.
             yield
-        self._has_timed_out = False
 
     def claim(self, keys: Iterable[int]) -> None:
         if ordered := sorted(set(keys)):
@@ -153,6 +161,16 @@ class Postgres(Engine):
     def close(self) -> None:
         if self._connection:
             self._connection.close()
+
+    @contextmanager
+    def _writing(self, own_settings: dict[str, str], *, alone: bool) -> Iterator[None]:
+        """Once the server's `statement_timeout` has ended one, the next has none, or it might never get through."""
+        settings = self._local | self._access | own_settings | (_UNHURRIED if self._has_timed_out else {})
+        with self._connected() as connection, self._transaction(connection, settings, alone=alone):
+            version, self.server = self.rows(_NOTE, ("format",))[0]
+            known_format(self.name, version)
+            yield
+        self._has_timed_out = False
 
     def _types_of(self, table: str) -> dict[str, str]:
         """Each column's type, by its name, quoted or not."""

@@ -35,3 +35,14 @@ def write_note(engine: Engine, name: str, value: int | None) -> None:
 def add_to_note(engine: Engine, name: str, amount: int) -> None:
     add = "ON CONFLICT (name) DO UPDATE SET value = notes.value + excluded.value"
     engine.insert("notes", ("name", "value"), [(name, amount)], add)
+
+
+def notes_under(engine: Engine, heading: str) -> dict[str, int]:
+    """Those whose names are the heading, a space and a word, by that word."""
+    rows = engine.rows("SELECT name, value FROM notes WHERE name > ? AND name < ?", (f"{heading} ", f"{heading}!"))
+    return {name.rpartition(" ")[2]: value for name, value in rows}
+
+
+def drop_notes(engine: Engine, heading: str) -> None:
+    """The note of that name, and those under it."""
+    engine.change("DELETE FROM notes WHERE name >= ? AND name < ?", (heading, f"{heading}!"))

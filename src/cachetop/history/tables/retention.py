@@ -1,26 +1,21 @@
 """Deleting old data: text when its time is up, and anything else only when asked."""
 
-import time
-from collections.abc import Collection, Iterable, Iterator
+from collections import deque
+from collections.abc import Collection
+from itertools import chain
 
-from cachetop.domain.calls.records import position_of
-from cachetop.domain.calls.text_keys import keys_of_names
-from cachetop.domain.prompts.params import hidden_keys
 from cachetop.history.engine import Engine, many
-from cachetop.history.tables import erasing, rollups
-from cachetop.history.tables.calls import FACTS, Facts
+from cachetop.history.tables import erasing
 from cachetop.history.tables.limits import drop_limits
-from cachetop.history.tables.notes import PRUNINGS, add_to_note
+from cachetop.history.tables.old_calls import delete_calls, delete_listings
 from cachetop.history.tables.session_names import WRITTEN
+from cachetop.history.tables.steps import Steps
+from cachetop.history.tables.sweeping import sweep
 from cachetop.history.tables.texts import Texts
 
 _EXPIRED_AT_ONCE = 2000
+_SEARCHED_AT_ONCE = 20_000
 _FORGET_TEXT = "UPDATE calls SET text_since = NULL, text_until = NULL"
-_REACHED = """
-WITH RECURSIVE reached(key) AS (
-    SELECT key FROM links WHERE key IN INTEGERS(?) UNION SELECT parent FROM links JOIN reached USING (key)
-) SELECT key, digest FROM reached JOIN links USING (key)
-"""
 
 
 class Retention:
@@ -54,31 +49,38 @@ class Retention:
         return has_deleted
 
     def prune_text(self, before: float) -> int:
-        """Deletes the text that only calls and sessions ingested up to `before` use, and counts those calls."""
-        with self._engine.writing(alone=True):
+        """Deletes the text that only calls and sessions ingested up to `before` use, and counts those calls.
+
+        Collectors go on meanwhile, and what they store is kept. If it is stopped, the next one does the rest.
+        """
+        engine, steps, requests = self._engine, Steps(self._engine), 0
+        with engine.step():
+            first, last = (engine.value(f"SELECT {end}(seq) FROM calls") or 0 for end in ("min", "max"))
             for name in WRITTEN:
                 forget = f"UPDATE session_names SET {name}_key = NULL, {name}_since = NULL WHERE {name}_since <= ?"
-                self._engine.change(forget, (int(before),))
-            requests = self._engine.change(f"{_FORGET_TEXT} WHERE text_since <= ?", (int(before),))
-            self._drop_unused_text()
+                engine.change(forget, (int(before),))
+        due = "seq >= ? AND seq <= ? AND text_since <= ?"
+        while first <= last:
+            end = min(last, first + _SEARCHED_AT_ONCE)
+            query = f"SELECT seq FROM calls WHERE {due} ORDER BY seq LIMIT {steps.rows}"
+            if seqs := engine.rows(query, (first, end, int(before))):
+                end = seqs[-1][0]
+                with steps.step():
+                    requests += engine.change(f"{_FORGET_TEXT} WHERE {due}", (seqs[0][0], end, int(before)))
+            first = end + 1
+        deque(sweep(engine, links=False, text=True), 0)
         return requests
 
     def prune_history(self, before: float) -> int:
-        """Deletes and counts the requests that started before then. Their sources stay read, so they stay gone."""
-        engine, old = self._engine, "position < ? AND ts IS NOT NULL"
-        with engine.writing(alone=True):
-            engine.change(
-                f"DELETE FROM call_keys WHERE seq IN (SELECT seq FROM calls WHERE {old})", (position_of(before),)
-            )
-            requests = engine.change(f"DELETE FROM calls WHERE {old}", (position_of(before),))
-            used = self._links_of(self._facts_of("""strpos(facts, '"tails"') > 0"""))
-            unused = (key for (key,) in engine.rows("SELECT key FROM links") if key not in used)
-            engine.change("DELETE FROM links WHERE key IN INTEGERS(?)", (many(unused),))
-            in_use = "SELECT 1 FROM calls WHERE calls.session = session_names.session"
-            engine.change(f"DELETE FROM session_names WHERE NOT EXISTS ({in_use})")
+        """Deletes and counts the requests that started before then. Their sources stay read, so they stay gone.
+
+        As with `prune_text`, collectors go on, and it may be stopped.
+        """
+        engine = self._engine
+        requests = sum(delete_calls(engine, before))
+        with engine.writing():
             drop_limits(engine, before)
-            rollups.rebuild(engine)
-            self._drop_unused_text()
+        deque(chain(delete_listings(engine, before), sweep(engine, links=True, text=True)), 0)
         return requests
 
     def erase(self) -> bool:
@@ -99,23 +101,3 @@ class Retention:
     def end_the_rest(self, until: int) -> None:
         """Gives an end to all the text that a migration left without one."""
         self._engine.change("UPDATE blocks SET kept_until = ? WHERE kept_until IS NULL", (until,))
-
-    def _drop_unused_text(self) -> None:
-        engine, keys, with_prompts = self._engine, set[int](), []
-        for facts in self._facts_of("text_since IS NOT NULL"):
-            keys.update(keys_of_names(facts.details))
-            if facts.prompt:
-                keys.update(hidden_keys(facts.prompt.params))
-                with_prompts.append(facts)
-        keys.update(key for row in engine.rows("SELECT title_key, branch_key FROM session_names") for key in row)
-        Texts(engine).drop_all_but(keys.union(self._links_of(with_prompts).values()))
-        add_to_note(engine, PRUNINGS, 1)
-        erasing.note_deleted_text(engine, time.time())
-
-    def _facts_of(self, condition: str) -> Iterator[Facts]:
-        return (FACTS.decode(facts) for (facts,) in self._engine.rows(f"SELECT facts FROM calls WHERE {condition}"))
-
-    def _links_of(self, calls: Iterable[Facts]) -> dict[int, int]:
-        """The key and digest of each link in the prompts of these calls."""
-        tails = {tail for facts in calls if facts.prompt for tail in facts.prompt.tails}
-        return dict(self._engine.rows(_REACHED, (many(tails),)))

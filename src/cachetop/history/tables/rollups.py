@@ -90,6 +90,7 @@ class _Key(Struct, frozen=True, kw_only=True, gc=False):
 
 _KEY = (*_Key.__struct_fields__[:-1], *DIMENSIONS)
 COLUMNS = (*_KEY, *_FIGURES)
+_SELECT = f"SELECT {', '.join(COLUMNS)}"
 _THAT_ROW = f"({', '.join(_KEY)}) = ({', '.join('?' * len(_KEY))})"
 _ADD_TO_EXISTING = f"ON CONFLICT ({', '.join(_KEY)}) DO UPDATE SET " + ", ".join(
     f"{name} = {_MERGED[function].format(f'rollups.{name}', f'excluded.{name}')}" for name, function in _FIGURES.items()
@@ -102,6 +103,11 @@ WHERE position >= ? AND position < ? AND {COUNTED.text} GROUP BY {_MINUTE} {_ADD
 """
 _MINUTES = f"FROM rollups WHERE label = '' AND span = {MINUTE_MICROS} AND bucket >= ? AND bucket < ?"
 _HOURS = f"FROM rollups WHERE label = '' AND span = {HOUR_MICROS}"
+_DAYS = f"FROM rollups WHERE label = '' AND span = {DAY_MICROS}"
+_DROP_VALUE = f"""
+DELETE FROM label_values WHERE label = ? AND label_value = ? AND NOT EXISTS (
+    SELECT 1 FROM rollups WHERE label = ? AND label_value = ? AND span = {DAY_MICROS} AND bucket IN INTEGERS(?)
+)"""
 _extremes_of = attrgetter(*EXTREMES)
 
 
@@ -119,9 +125,8 @@ def changing(engine: Engine, seqs: Collection[int], first_new: int, positions: I
     put_in = _sums_of(engine, [*changed, Sql("seq >= ?", (first_new,))], detailed)
     _add(engine, put_in)
     _add(engine, {key: negated(totals) for key, totals in removed.items()})
-    for key, totals in removed.items():
-        if key not in put_in or _extremes_of(put_in[key]) != _extremes_of(totals):
-            _find_extremes_again(engine, key, totals)
+    moved = (key for key in removed if key not in put_in or _extremes_of(put_in[key]) != _extremes_of(removed[key]))
+    _find_extremes_again(engine, {key: removed[key] for key in moved})
     _detail_if_busy(engine, hours - detailed)
 
 
@@ -132,6 +137,13 @@ def rebuild(engine: Engine) -> None:
     for start in range(0, (engine.value("SELECT max(seq) FROM calls") or -1) + 1, _REBUILT_AT_ONCE):
         _add(engine, _sums_of(engine, [Sql("seq >= ? AND seq < ?", (start, start + _REBUILT_AT_ONCE))], ()))
     _detail_if_busy(engine, [hour for (hour,) in engine.rows(f"SELECT DISTINCT bucket {_HOURS}")])
+
+
+def drop_unused_values(engine: Engine, labels: Iterable[str | None]) -> None:
+    """Unlists those of these labels' values that no call has any more. They are as in the column `labels`."""
+    if values := sorted({pair for text in labels for pair in labels_in(text).items()}):
+        days = many(day for (day,) in engine.rows(f"SELECT DISTINCT bucket {_DAYS}"))
+        engine.change_each(_DROP_VALUE, [(*value, *value, days) for value in values])
 
 
 def detailed_hours(engine: Engine, start: int, end: int) -> list[int]:
@@ -181,29 +193,45 @@ def _add(engine: Engine, sums: dict[_Key, Totals]) -> None:
     engine.insert("label_values", ("label", "label_value"), values, "ON CONFLICT DO NOTHING")
 
 
-def _find_extremes_again(engine: Engine, key: _Key, removed: Totals) -> None:
-    """A least or greatest value cannot be subtracted, so where it may have left the row it is looked up."""
-    row = Totals(*engine.rows(f"SELECT {', '.join(_FIGURES)} FROM rollups WHERE {_THAT_ROW}", key.values)[0])
-    if not row.requests:
-        engine.change(f"DELETE FROM rollups WHERE {_THAT_ROW}", key.values)
-        return
+def _find_extremes_again(engine: Engine, removed: dict[_Key, Totals]) -> None:
+    """A least or greatest value cannot be subtracted, so where it may have left a row it is looked up."""
+    updates: defaultdict[str, list[Values]] = defaultdict(list)
+    for key, row in _rows_left(engine, removed):
+        for update in _looked_up(key, row, removed[key]):
+            updates[f"UPDATE rollups SET {update.text} WHERE {_THAT_ROW}"].append((*update.values, *key.values))
+    for statement, rows in updates.items():
+        engine.change_each(statement, rows)
+
+
+def _rows_left(engine: Engine, keys: Collection[_Key]) -> Iterator[tuple[_Key, Totals]]:
+    """Deletes those of these rows that sum no call any more, and gives the others. It asks for a day's at once."""
+    by_day: defaultdict[tuple[str, int, int], list[_Key]] = defaultdict(list)
+    for key in keys:
+        by_day[key.label, key.span, key.bucket // DAY_MICROS].append(key)
+    among = "FROM rollups WHERE label = ? AND span = ? AND bucket IN INTEGERS(?) AND label_value IN TEXTS(?)"
+    for (label, span, _), some in by_day.items():
+        values = label, span, many({key.bucket for key in some}), many({key.label_value for key in some})
+        stored = {row[: len(_KEY)]: Totals(*row[len(_KEY) :]) for row in engine.rows(f"{_SELECT} {among}", values)}
+        if not all(row.requests for row in stored.values()):
+            engine.change(f"DELETE {among} AND requests = 0", values)
+        yield from ((key, row) for key in some if (row := stored.get(key.values)) and row.requests)
+
+
+def _looked_up(key: _Key, row: Totals, removed: Totals) -> Iterator[Sql]:
+    """An assignment for each of the row's extremes that may have been among the removed ones."""
     where = all_of(
         Sql("position >= ? AND position <= ?", (row.first_position, row.last_position)),
         Sql(f"({', '.join(DIMENSIONS.values())}) = ({', '.join('?' * len(DIMENSIONS))})", key.dimensions),
         *([has_label(key.label, key.label_value)] if key.label else []),
         *([Sql(_MISSED)] if "miss" in key.dimensions else []),
     )
-    calls, found = f"FROM calls WHERE {where.text}", {}
+    calls = f"FROM calls WHERE {where.text}"
     if removed.first_position == row.first_position:
-        found["first_seen"] = engine.value(f"SELECT position {calls} ORDER BY position LIMIT 1", where.values)
+        yield Sql(f"first_seen = (SELECT position {calls} ORDER BY position LIMIT 1)", where.values)
     if removed.last_position == row.last_position:
-        found["last_seen"] = engine.value(f"SELECT position {calls} ORDER BY position DESC LIMIT 1", where.values)
+        yield Sql(f"last_seen = (SELECT position {calls} ORDER BY position DESC LIMIT 1)", where.values)
     if row.first_path != row.last_path and (removed.first_path == row.first_path or removed.last_path == row.last_path):
-        paths = engine.rows(f"SELECT min({_MISSED_PATH}), max({_MISSED_PATH}) {calls}", where.values)
-        found["first_path"], found["last_path"] = paths[0]
-    if found:
-        update = f"UPDATE rollups SET {', '.join(f'{name} = ?' for name in found)} WHERE {_THAT_ROW}"
-        engine.change(update, (*found.values(), *key.values))
+        yield Sql(f"(first_path, last_path) = (SELECT min({_MISSED_PATH}), max({_MISSED_PATH}) {calls})", where.values)
 
 
 def _detailed_among(engine: Engine, hours: Collection[int]) -> set[int]:

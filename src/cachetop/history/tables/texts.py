@@ -95,6 +95,11 @@ class Texts:
             if all(key in whole for key in keys):
                 yield digest, b"".join([whole[key] for key in keys])
 
+    def pieces_of(self, digests: Collection[int]) -> set[int]:
+        """The other rows that these texts need."""
+        query = "SELECT pieces FROM blocks WHERE digest IN INTEGERS(?) AND pieces IS NOT NULL"
+        return {key for (pieces,) in self._engine.rows(query, (many(digests),)) for key in _PIECES.decode(pieces)}
+
     def drop_all_but(self, digests: set[int]) -> None:
         """Deletes every other text, and every piece that none of these uses."""
         rows = self._engine.rows("SELECT digest, pieces FROM blocks")
