@@ -10,12 +10,12 @@ import signal
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import NoReturn
 
 import msgspec
 
-from cachetop.collectors.follow.files.transcripts import is_transcript
+from cachetop.collectors.follow.files.transcripts import by_session
 from cachetop.collectors.follow.follower import Follower
 from cachetop.domain.calls.identity import without_repeats
 from cachetop.domain.calls.sources import Reading
@@ -44,13 +44,13 @@ def read_in_other_processes(
 ) -> Iterator[Reading | None]:
     """The readings that the follower has not handed over yet, with None wherever the next is not ready.
 
-    Transcripts are dealt out among the readers. The first also takes all other files, whose order matters. A reader
+    Agents' sessions are dealt out among the readers. The first takes all other files, whose order matters. A reader
     stops early at any trouble, and at request bodies, which cost more to send across than to read. So resume the
     follower afterwards, from what has been stored. `meanwhile` is called while the readers start.
     """
     unread = follower.unread_files().keys()
-    transcripts = sorted(filter(is_transcript, unread)) if readers > 1 else []
-    shares = [set(transcripts[at::readers]) for at in range(1, min(readers, len(transcripts)))]
+    sessions = by_session(unread) if readers > 1 else []
+    shares = [set(chain(*sessions[at::readers])) for at in range(1, min(readers, len(sessions)))]
     with ExitStack() as stack:
         pipes: dict[int, bytearray] = {}
         with suppress(OSError):

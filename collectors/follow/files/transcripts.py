@@ -6,7 +6,7 @@ A transcript holds one session and is never rotated, so it can be read apart fro
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from math import inf
 
@@ -20,8 +20,13 @@ _CHUNK_BYTES = 2**20
 _TIMESTAMP = re.compile(rb'"timestamp": ?"([^"]{0,40})')
 
 
-def is_transcript(path: str) -> bool:
-    return session_in(path, _end_of(path)) is not None
+def by_session(paths: Iterable[str]) -> list[list[str]]:
+    """The transcripts among them, with those of each session together."""
+    sessions: defaultdict[str, list[str]] = defaultdict(list)
+    for path in sorted(paths):
+        if session := session_in(path, _end_of(path)):
+            sessions[session].append(path)
+    return list(sessions.values())
 
 
 def ended_before(files: Mapping[str, Stamp], moment: float) -> dict[str, float]:

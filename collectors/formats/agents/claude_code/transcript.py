@@ -212,7 +212,7 @@ def _read_answer(
         if has_same_counts and not was_placeholder:
             return
         last = calls[-1] if calls and calls[-1].id == message.id and calls[-1].threads == (name,) else None
-        if last and last.usage and (last.usage.output < usage.output or last.usage == usage):
+        if last and last.usage and _says_more(usage, last.usage, was_placeholder=last.details.placeholder_output):
             if is_placeholder or last.details.placeholder_output:
                 last.details = replace(last.details, placeholder_output=is_placeholder, uncounted=uncounted)
             last.usage = usage
@@ -241,6 +241,10 @@ def _read_answer(
         _add_request(call, str(line.request_ref), context)
         thread["ts"] = call.ts
     calls.append(call)
+
+
+def _says_more(later: Usage, earlier: Usage, *, was_placeholder: bool) -> bool:
+    return later.output > earlier.output or (was_placeholder and later == earlier)
 
 
 def _is_yet_to_be_counted(output: int, message: Message, data: Bytes, thread: Json) -> bool:
