@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 
 from cachetop.collectors.capture.spool.gauge import files_in
 from cachetop.collectors.follow.files.changes import changes_under
 from cachetop.domain.calls.sources import Source
 from cachetop.domain.prompts.prompt import key_of
+from cachetop.errors import CachetopError
 from cachetop.history.store import Store
 from cachetop.settings import spool_path
 
@@ -28,9 +30,9 @@ class Glance:
         return self._store.sources.all(lambda path: _name_of(path) in names or path.startswith(folders))
 
     def finish(self) -> None:
-        """Call it once all the changes are stored."""
+        """Call it once all the changes are stored. If it cannot write, the next glance looks at them again."""
         if self.changes.marks:
-            with self._store.writing():
+            with suppress(CachetopError), self._store.writing():
                 for root, mark in self.changes.marks.items():
                     self._store.write_note(_note_of(root), mark)
 

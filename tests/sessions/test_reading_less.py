@@ -183,6 +183,14 @@ def test_status_sees_a_new_project_a_subagent_another_folder_and_the_spool(tmp_p
     assert status() == "hooked"
 
 
+def test_status_is_not_partial_where_another_process_has_read_all_and_is_writing():
+    session("new", NOW - HOUR)
+    run("ingest")
+    with closing(sqlite3.connect(database_path(), isolation_level=None)) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        assert run_json("status")["partial"] is False
+
+
 def test_status_knows_a_transcript_that_has_moved():
     folder = saved(a=Rollout("a", start=NOW - 60).call())
     assert status() == "a"
