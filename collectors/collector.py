@@ -1,5 +1,6 @@
 """Moves what the follower reads into the history, and keeps the history in order."""
 
+import math
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
@@ -17,7 +18,7 @@ from cachetop.domain.calls.subscription import LimitReading
 from cachetop.domain.pricing.published import published_prices
 from cachetop.errors import HistoryBusy, HistoryUnreachable
 from cachetop.history.opening import History
-from cachetop.ingest.labelling import add_labels, withhold_agent_text, withhold_all_text
+from cachetop.ingest.labelling import add_labels, leave_out_expired, withhold_agent_text, withhold_all_text
 from cachetop.ingest.merging import merge
 from cachetop.ingest.rejudging import rejudge
 from cachetop.ingest.writer import Writer
@@ -25,6 +26,8 @@ from cachetop.settings import load_settings, spool_path
 
 _LONG_LOAD_BYTES = 4 * 2**20
 _UPKEEP_SECONDS = 2
+_DELETING_SECONDS = 0.3
+"""Of each upkeep, for old calls. New ones wait meanwhile."""
 
 
 class Collector:
@@ -49,7 +52,9 @@ class Collector:
         """
         self._history, self._store, self._live, self._labels = history, history.store, live, labels
         self._settings = load_settings()
-        self._writer = Writer(self._store, history.collector, self._settings.text_days) if history.writable else None
+        self._writer = Writer(self._store, history.collector, self._settings.days_of_text) if history.writable else None
+        self._days = self._settings.history_days if history.address else 0  # A throwaway shows all that it is given.
+        self._history_days = self._store.retention.history_days(history.collector, self._days)
         self._keeper = SpoolKeeper(history, paths, self._settings, live=live)
         self._server: object = None
         self._next_upkeep = 0.0
@@ -243,6 +248,8 @@ class Collector:
 
     def _prepared(self, reading: Reading) -> Reading:
         """Labelled, without the text that may not leave this machine, and held if it cannot be read again."""
+        if self._days:
+            leave_out_expired(reading, self._days, self.warnings.setdefault)
         if self._labels:
             add_labels(reading.calls, self._labels, self.warnings.setdefault)
         if self._history.is_shared and not self._settings.share_agent_text:
@@ -256,12 +263,13 @@ class Collector:
             self._keeper.reclaim(self._sources())
 
     def _keep_up(self, writer: Writer) -> Iterator[Commit]:
-        text_days = self._settings.text_days
+        text_days = self._settings.days_of_text
         for progress in rejudge(self._store, self._history.collector, writer.pricing, text_days, is_revised):
             self._must_resume = True  # An upgrade may have marked some logs as unread.
             yield Commit(0, 0, [], rejudged=progress)
         writer.pricing.refresh()
         self._expire_text(may_take_long=True)
+        self._history_days.apply(_DELETING_SECONDS if self._live else math.inf)
         self._keeper.expire_held_text()
         if self._live:
             self._keeper.reclaim(self._sources())

@@ -43,11 +43,13 @@ def _about_setup() -> Iterator[str]:
     fault = home().exists() and write_fault(home())
     yield f"Home      {home()}{f'  not writable ({fault}): calls may go unrecorded' if fault else ''}"
     text = (
-        f"prompt text, that of agents' transcripts too, is kept {plural(settings.text_days, 'day')}"
+        f"prompt text, that of agents' transcripts too, is kept {plural(settings.days_of_text, 'day')}"
         if settings.keep_text
         else "no prompt text is kept"
     )
     yield f"Settings  {text}{f' ({settings_path()})' if settings_path().exists() else ''}"
+    kept = f"for {plural(settings.history_days, 'day')}" if settings.history_days else "until you prune them"
+    yield f"          requests that are collected here are kept {kept}"
     yield f"Prices    genai-prices{f', and {prices_path()}' if prices_path().exists() else ''}"
     for index, line in enumerate(_spool_lines(settings)):
         yield f"{'' if index else 'Spool':<10}{line}"

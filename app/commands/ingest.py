@@ -45,6 +45,7 @@ def command(paths: tuple[str, ...], db: str | None, labels: Labels) -> None:
 
 
 def _merge(traffic: Traffic, path: str) -> None:
+    said = len(traffic.collector.warnings)
     with closing(History(path, writable=False, copied=True)) as other, Progress() as progress:
         done, total = 0, other.queries.totals(Filter()).requests
         for count, faults in traffic.collector.merge(other):
@@ -52,3 +53,5 @@ def _merge(traffic: Traffic, path: str) -> None:
                 warn(fault)
             done += count
             progress.show("Merging", done, total)
+    for warning in list(traffic.collector.warnings)[said:]:
+        warn(warning)

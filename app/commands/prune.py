@@ -47,7 +47,7 @@ def command(db: str | None, older_than: str | None, history_before: float | None
         # A spool holds text too, and is emptied by reading it.
         traffic.collector.take_in_spools()
         traffic.catch_up()
-        before = time.time() - load_settings().text_days * DAY if older_than is None else moment(older_than)
+        before = time.time() - load_settings().days_of_text * DAY if older_than is None else moment(older_than)
         traffic.collector.prune_spools(before)
         show(f"Deleted the prompt text of {plural(retention.prune_text(before), 'request')}.")
         if history_before is not None:

@@ -17,12 +17,14 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from cachetop.app.output.lines import warn
+from cachetop.app.tailing.lasting_sums import LastingSums
 from cachetop.app.traffic import Traffic
 from cachetop.domain.calls.verdict import CAUSES
 from cachetop.domain.problems.totals import Totals, added
 from cachetop.errors import CachetopError, HistoryUnreachable, reason_for
 from cachetop.explain.wording import UNKNOWN, printable
 from cachetop.history.reading.filters import Filter
+from cachetop.settings import load_settings
 
 MOST_PAIRS = 100
 """Of service and model. The rest are summed under `other`."""
@@ -58,8 +60,9 @@ class Exporter(Collector):
 
     def __init__(self, traffic: Traffic, chosen: Filter, skipped: Callable[[], int] | None) -> None:
         """`skipped` counts this collector's skipped lines. Without it, those of the whole history are counted."""
-        self._queries, self._chosen = traffic.history.reader(), chosen
-        self._skipped = skipped or self._queries.skipped_lines
+        queries = traffic.history.reader()
+        self._lasting = LastingSums(queries, chosen, load_settings().history_days)
+        self._skipped = skipped or queries.skipped_lines
         self._lock = threading.Lock()
         self._started: float | None = None
         self._pairs: set[_Pair] = set()
@@ -90,8 +93,7 @@ class Exporter(Collector):
             ]
 
     def _sums(self) -> dict[_Pair, _ByCause]:
-        groups = self._queries.grouped(self._chosen, ("service", "model", "cause"))
-        latest_first = sorted(groups.items(), key=lambda group: -(group[1].last_position or 0))
+        latest_first = sorted(self._lasting.at(time.time()), key=lambda group: -(group[1].last_position or 0))
         parts: defaultdict[_Pair, defaultdict[str | None, list[Totals]]] = defaultdict(lambda: defaultdict(list))
         for (service, model, cause), totals in latest_first:
             parts[self._pair(service, model)][cause].append(totals)

@@ -67,7 +67,7 @@ class SpoolKeeper:
 
     def expire_held_text(self) -> None:
         for spool in self.owned():
-            forget_batched_text(spool, time.time() - max(1, self._settings.text_days) * DAY)
+            forget_batched_text(spool, time.time() - max(1, self._settings.days_of_text) * DAY)
 
     def close_files(self) -> None:
         for spool in (*self.owned(), *([self.outbox.folder] if self.outbox else ())):

@@ -8,6 +8,8 @@ from cachetop.domain.calls.labels import USUAL_NAMES
 from cachetop.errors import CachetopError
 
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
+_MOST_DAYS = 100_000
+"""More change nothing, and would not fit a position."""
 
 
 class Settings(NamedTuple):
@@ -21,6 +23,13 @@ class Settings(NamedTuple):
     """True lets the prompts and titles of coding agents go to a PostgreSQL database, which others can read."""
     guard_dollars: float = 0.5
     """`guard` holds a prompt that would write a cold context again for more than this."""
+    history_days: int = 0
+    """How long the requests that this home collects stay, counted from their start. With 0 they stay for ever."""
+
+    @property
+    def days_of_text(self) -> int:
+        """Text is not kept for longer than the history."""
+        return min(self.text_days, self.history_days or self.text_days)
 
 
 def home() -> Path:
@@ -85,7 +94,7 @@ def load_settings() -> Settings:
 
     return Settings(
         switch("keep_text"), count("text_days"), count("spool_megabytes"), switch("share_agent_text"),
-        amount("guard_dollars"),
+        amount("guard_dollars"), min(count("history_days"), _MOST_DAYS),
     )  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """What a collector adds to the calls that it reads, and what it keeps out of the history."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from cachetop.domain.calls.labels import MOST_LABELS, within_limits
 from cachetop.domain.calls.records import Call
 from cachetop.domain.calls.sources import Reading
 from cachetop.domain.calls.text_keys import without_title
+from cachetop.durations import DAY
 
 
 def add_labels(calls: Iterable[Call], labels: Mapping[str, str], warn: Callable[[str], object]) -> None:
@@ -23,6 +25,15 @@ def add_labels(calls: Iterable[Call], labels: Mapping[str, str], warn: Callable[
         if free:
             both = call.labels | free | call.labels
             call.labels = both if len(both) <= MOST_LABELS else within_limits(both, warn)
+
+
+def leave_out_expired(reading: Reading, history_days: int, warn: Callable[[str], object]) -> None:
+    """Such calls would only be deleted again, and may have been deleted once already."""
+    oldest = time.time() - history_days * DAY
+    kept = [call for call in reading.calls if call.ts is None or call.ts >= oldest]
+    if len(kept) < len(reading.calls):
+        reading.calls = kept
+        warn(f"requests that are older than the setting history_days = {history_days} were read, and not stored")
 
 
 def withhold_agent_text(reading: Reading) -> None:

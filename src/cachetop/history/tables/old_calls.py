@@ -45,7 +45,8 @@ def delete_calls(engine: Engine, before: float, choose: Choice = list) -> Iterat
     steps, end, place = Steps(engine), position_of(before), (_FIRST, 0, 0)
 
     def chosen(calls: Sequence[OldCall]) -> Sequence[OldCall]:
-        return choose([call for call in calls if call.ts is not None and call.position < end])
+        old = [call for call in calls if call.ts is not None and call.position < end]
+        return old and choose(old)
 
     later = "calls WHERE (position, tie, seq) > (?, ?, ?) AND position < ? ORDER BY position, tie, seq LIMIT ?"
     while page := engine.select(OldCall, later, (*place, end, PAGE)):

@@ -1,4 +1,4 @@
-"""Deleting old data: text when its time is up, and anything else only when asked."""
+"""Deleting old data: text when its time is up, and anything else only when a command or a setting asks."""
 
 from collections import deque
 from collections.abc import Collection
@@ -6,6 +6,7 @@ from itertools import chain
 
 from cachetop.history.engine import Engine, many
 from cachetop.history.tables import erasing
+from cachetop.history.tables.history_days import HistoryDays
 from cachetop.history.tables.limits import drop_limits
 from cachetop.history.tables.old_calls import delete_calls, delete_listings
 from cachetop.history.tables.session_names import WRITTEN
@@ -82,6 +83,9 @@ class Retention:
             drop_limits(engine, before)
         deque(chain(delete_listings(engine, before), sweep(engine, links=True, text=True)), 0)
         return requests
+
+    def history_days(self, collector: int, days: int) -> HistoryDays:
+        return HistoryDays(self._engine, collector, days)
 
     def erase(self) -> bool:
         """Frees the space of what was deleted, and leaves no copy of it. False if a reader is in the way."""
