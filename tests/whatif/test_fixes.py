@@ -357,3 +357,17 @@ def test_a_clock_is_moved_out_of_more_templates_than_are_kept_at_hand(tmp_path):
 
     predicted = option(whatif(tmp_path, billed(program(fixed=False))), "fix:system_changed")
     assert_matches_bill(predicted, billed(program(fixed=True)))
+
+
+@pytest.mark.parametrize("clock", ["Now: 2026-06-21 14:00:{:02}\n", "It is Sunday, 21 June 2026, 02:00:{:02} PM. "])
+def test_a_plan_moves_a_clock_and_then_the_passages_that_it_hides(tmp_path, clock):
+    def program(*, fixed):
+        for n in range(20):
+            now, rules, passages = clock.format(n * 3), prose("rules", 3000), f"\n{n} {prose(f'found {n}', 200)}"
+            body = question(n, [text(rules if fixed else now + rules + passages, "5m")])
+            body["messages"][0]["content"] += [text(now + passages)] * fixed
+            yield n * 3, body
+
+    plan = whatif(tmp_path, billed(program(fixed=False)))["plan"]
+    assert [step["change"] for step in plan["steps"]].count("fix:system_changed") == 2
+    assert_matches_bill(plan, billed(program(fixed=True)), UNPINNED_TOLERANCE)

@@ -52,7 +52,19 @@ def move_volatile_spans(service: Service, remedy: Remedy, misses: Sequence[Pair]
             templates.appendleft((block, text))
             by_shape[shape] = block, text
     steady = {first: _without(first, spans, _size_of(spans)) for first, spans in cut.items()}
-    return _replacing(service, {block: steady[first] for block, first in first_of.items()}, moved=True)
+    alone = dict(_without_the_first_span(pair for pair in _changed_blocks(misses) if not first_of.keys() & pair))
+    return _replacing(service, alone | {block: steady[first] for block, first in first_of.items()}, moved=True)
+
+
+def _without_the_first_span(changes: Iterable[tuple[Block, Block]]) -> Iterator[tuple[Block, Block]]:
+    """Blocks that also differ further on fit no template. Once this span is out, that difference is the next fault."""
+    for blocks in changes:
+        texts = list(map(_text, blocks))
+        at = shared_length(*texts)
+        spans = [span for text in texts if (span := _span_at(text, at))]
+        for block, text, (_, end) in zip(blocks, texts, spans, strict=True) if len(spans) == len(texts) else ():
+            moved = [_with_its_line(text, min(spans)[0], end)]
+            yield block, _without(block, moved, _size_of(moved))
 
 
 def move_edits(service: Service, remedy: Remedy, misses: Sequence[Pair]) -> Service:
