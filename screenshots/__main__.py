@@ -13,7 +13,7 @@ PICTURES = {
     "overview": ("all", (140, 42), ""),
     "postmortem": ("all", (120, 23), "n enter"),
     "problems": ("all", (140, 42), "3"),
-    "plan": ("all", (120, 34), "6"),
+    "plan": ("all", (120, 37), "6"),
     "labels": ("all", (140, 30), "5 l"),
     "light": ("all", (140, 42), "t"),
     "small": ("all", (80, 24), "n"),

@@ -29,6 +29,7 @@ async def test_the_dashboard_has_tokens_and_seconds_and_neither_a_countdown_nor_
         assert "left out of the dollars" not in user.screen
         await user.press("3")
         await user.until(lambda: re.search(r"ongoing +~[\dm .]+s…", user.line_with("timestamp in messages[0]")))
+        await user.until(lambda: "s in all" in user.line_with("evicted"))
 
 
 def test_the_status_line_has_no_countdown(tmp_path):

@@ -11,6 +11,7 @@ from cachetop.app.dashboard.data import questions
 from cachetop.app.dashboard.data.live import Live
 from cachetop.app.dashboard.tables.columns import Column
 from cachetop.app.dashboard.tables.problems import ProblemTable
+from cachetop.domain.calls.replicas import lies_with_the_server
 from cachetop.domain.problems.problem import Problem, ProblemKey
 from cachetop.explain.wording import percent
 
@@ -59,6 +60,8 @@ class PredictedProblemTable(ProblemTable):
             return Text("leave it", MUTED)
         # The panel below has room for the caveat.
         amount = prediction.amount.removesuffix(" saved")
+        if lies_with_the_server(problem.key.cause, problem.key.place):  # Each of its services has a row.
+            return Text(f"{amount} in all", GOOD)
         has_caveat = prediction.caveat or (prediction.extent and prediction.usd_per_month is None)
         return Text(amount + ("…" if has_caveat else ""), GOOD if prediction.saving >= 0 else MUTED)
 

@@ -111,7 +111,11 @@ class Adviser:
         from cachetop.explain.savings.plans import plan_of
 
         replays = filter(None, map(self._predictor.latest, names))
-        return sorted(filter(None, map(plan_of, replays)), key=lambda plan: -plan.saving)
+        plans = sorted(filter(None, map(plan_of, replays)), key=lambda plan: -plan.saving)
+        # The latest requests of a busy service span minutes and a quiet one's days, so only their rates compare.
+        if any(plan.extent for plan in plans) and all(plan.usd_per_month for plan in plans):
+            plans.sort(key=lambda plan: -(plan.usd_per_month or 0))
+        return plans
 
     def _room(self, service: str | None, totals: Totals) -> float:
         """Roughly what it could save. Prompts that are hardly ever read may hide their faults, and waste nothing."""
