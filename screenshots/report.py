@@ -15,7 +15,7 @@ def main() -> None:
         file = Path(folder, "week.html")
         cachetop("report", write_lines(Path(folder, "week.jsonl"), week()), "--html", file, check=True)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1000, "height": 1560})
+        page = browser.new_page(viewport={"width": 1000, "height": 1616})
         page.goto(file.as_uri())
         page.screenshot(path=Path(__file__).with_name("report.png"))
 

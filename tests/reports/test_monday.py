@@ -39,7 +39,7 @@ def test_monday_from_start_to_finish(tmp_path, monkeypatch, in_utc):
     page = Path("week.html").read_text()
     assert "still on host b-3, which runs v42" in page
     assert "Current time" not in page
-    # The quiet service's latest requests save more, and the busy one's plan saves ten times as much a month.
+    # The quiet service's latest requests save more, and the busy one's plan saves far more a month.
     assert re.findall(r"The plan for (\S+)", run("report"))[:2] == ["support-bot", "research"]
 
 
