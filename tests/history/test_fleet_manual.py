@@ -48,7 +48,7 @@ def fleet(tmp_path_factory):
         collect(folder / "old.db", write_lines(folder / "old.jsonl", LINES[:20]))
         for script in setting_up:
             shell(script)
-        (folder / "pgpass").write_text("*:*:cachetop:collector:collector-password\n")
+        (folder / "pgpass").write_text(re.search(r"pgpass\n(.*:collector:.*\n)", PAGE)[1].replace("db.example", "*"))
         (folder / "pgpass").chmod(0o600)
         unit = dict(re.findall(r"Environment=(\w+)=(.*)", page)) | {"PGPASSFILE": str(folder / "pgpass")}
         collect_until(40, shlex.split(re.search(r"ExecStart=\S*/(cachetop tail .*)", page)[1]), unit)
@@ -80,7 +80,7 @@ def test_a_reader_can_neither_collect_nor_prune(fleet, tmp_path):
     reader, path = as_role(fleet[0], "reader"), write_lines(tmp_path / "log.jsonl", fleet_lines(seed=2))
     for arguments in (["ingest", path], ["prune", "--older-than", "0s"]):
         done = cachetop(*arguments, "--db", reader)
-        assert (done.returncode, "permission denied" in done.stderr) == (2, True)
+        assert (done.returncode, "permission denied" in done.stderr, "only reads" in done.stderr) == (2, True, True)
     assert stored_count(reader) == len(LINES)
 
 

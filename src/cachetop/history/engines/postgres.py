@@ -275,6 +275,9 @@ class Postgres(Engine):
         kinds = {"57014": QueryInterrupted, "40P01": WritersCollided, "55P03": HistoryBusy}
         if state in kinds:
             return kinds[state](f"cannot use {self.name}: {reason}")
+        if state == "42501" and self._writable:
+            advice = "A role that only reads cannot prune or store logs; to read a log by itself, unset CACHETOP_DB"
+            return CachetopError(f"cannot write to {self.name}: {reason}. {advice}")
         # A lost connection, a shutdown, a lack of disk or connections, a primary turned standby, or a replay conflict.
         is_away = state.startswith(("08", "57P", "53", "25P03", "40001")) or (state == "25006" and self._writable)
         if is_away or (not state and isinstance(error, psycopg.OperationalError) and not _REFUSED.search(str(error))):

@@ -6,7 +6,7 @@ from cachetop.history.engine import Engine, overwriting
 NEXT_SEQ = "next_seq"
 """The seq of the next call. None is ever reused, even after pruning, because `tail` follows them."""
 PRUNINGS = "prunings"
-"""How often rows have been deleted on request, after which a writer must forget what it holds."""
+"""How often rows have been deleted, other than expired text, after which a writer must forget what it holds."""
 RULES = "rules"
 """The `RULES_VERSION` of the verdicts, or the one that they are being brought to. Format 1 had none."""
 REJUDGED_POSITION, REJUDGED_TIE = "rejudged position", "rejudged tie"
