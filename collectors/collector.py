@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from cachetop.collectors.batching import in_batches
 from cachetop.collectors.follow.follower import Follower
+from cachetop.collectors.follow.other_processes import is_worth_sending, read_in_other_processes, readers_for
 from cachetop.collectors.follow.revisions import is_revised
 from cachetop.collectors.formats.registry import agent_log_roots
 from cachetop.collectors.glancing import Glance
@@ -231,14 +232,12 @@ class Collector:
         return commit._replace(faults=faults, is_whole=is_whole)
 
     def _readings(self) -> Iterator[Reading | None]:
-        """Once a load of usage proves long, other processes read the rest. None says that they have nothing ready."""
-        usage_bytes = 0
+        """Once a load proves long, other processes read the rest. None says that they have nothing ready."""
+        sendable_bytes = 0
         for reading in map(_folded, self._follower.poll()):
-            usage_bytes = 0 if reading.has_bodies else usage_bytes + reading.size
+            sendable_bytes = sendable_bytes + reading.size if is_worth_sending(reading) else 0
             yield self._prepared(reading)
-            if usage_bytes >= _LONG_LOAD_BYTES and self._may_read_ahead:
-                from cachetop.collectors.follow.other_processes import read_in_other_processes, readers_for
-
+            if sendable_bytes >= _LONG_LOAD_BYTES and self._may_read_ahead:
                 self._may_read_ahead = False
                 if readers := readers_for(self._follower.pending_bytes()):
                     self._must_resume = True

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from cachetop.collectors.follow import other_processes
-from cachetop.collectors.follow.other_processes import BYTES_A_READER, MOST_READERS, readers_for
+from cachetop.collectors.follow.other_processes import BYTES_A_BLOCK, BYTES_A_READER, MOST_READERS, readers_for
 from tests.follow.logs import NOON, Tail, lines, response
 from tests.sessions.transcripts import Transcript, usage
 
@@ -19,7 +19,7 @@ def read_on(tail, readers=1):
     return [number for reading in readings if reading for number in tail.commit(reading)]
 
 
-def test_one_goes_on_from_the_last_reading_and_stops_at_request_bodies(tmp_path):
+def test_one_goes_on_from_the_last_reading_and_stops_at_short_blocks(tmp_path):
     request = {"model": "claude-sonnet-4-5", "messages": [{"role": "user", "content": "hi"}]}
     texts = [lines(1, 1), lines(2, 2), json.dumps({"request": request, "response": response(3)}), lines(4)]
     for number, text in enumerate(texts):
@@ -41,6 +41,20 @@ def test_each_file_has_one_reader_and_logs_keep_their_order(tmp_path, readers):
     numbers = read_on(tail, readers)
     assert [number for number in numbers if number < 10] == [1, 2, 3, 4, 5]
     assert (sorted(numbers)[5:], tail.handed_over) == ([*range(10, 17)], 12)
+
+
+@pytest.mark.parametrize(("short_by", "sent"), [(0, [1, 2]), (1, [])])
+def test_long_blocks_are_sent_whole_and_still_shared(log, short_by, sent):
+    def line(number):
+        request = {"model": "claude-sonnet-4-5", "messages": [{"role": "user", "content": "hi " * 1000}]}
+        return json.dumps({"request": request, "response": response(number)}).ljust(BYTES_A_BLOCK - 1 - short_by)
+
+    log.write_text(f"{line(1)}\n{line(2)}\n")
+    tail, alone = Tail(log, live=False), Tail(log, live=False)
+    assert (read_on(tail), alone.poll()) == (sent, [1, 2])
+    if sent:
+        assert tail.calls == alone.calls
+        assert len({id(call.prompt.blocks[0]) for call in tail.calls.values()}) == 1
 
 
 def test_nothing_is_lost_where_no_process_can_start(log, monkeypatch):
