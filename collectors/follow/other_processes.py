@@ -55,8 +55,8 @@ def read_in_other_processes(
     """The readings that the follower has not handed over yet, with None wherever the next is not ready.
 
     Agents' sessions are dealt out among the readers. The first takes all other files, whose order matters. A reader
-    stops early at any trouble, and at a reading that is not worth sending. So resume the follower
-    afterwards, from what has been stored. `meanwhile` is called while the readers start.
+    stops early at any trouble, and at a reading that is not worth sending. So resume the follower afterwards, from
+    what has been stored. `meanwhile` is called while the readers start.
     """
     unread = follower.unread_files().keys()
     sessions = by_session(unread) if readers > 1 else []
@@ -67,18 +67,14 @@ def read_in_other_processes(
             for left_to_others in (set[str]().union(*shares), *(unread - share for share in shares)):
                 pipes[_start(follower, left_to_others, stack)] = bytearray()
         meanwhile()
-        waiting = select.poll()
-        for pipe in pipes:
-            waiting.register(pipe, select.POLLIN)
         while pipes:
-            if not waiting.poll(0):
+            if not select.select(pipes, [], [], 0)[0]:
                 yield None
-            for pipe, _ in waiting.poll():
+            for pipe in select.select(pipes, [], [])[0]:
                 if received := os.read(pipe, _PIPE_BYTES):
                     pipes[pipe] += received
                     yield from map(_decoded, _whole_messages(pipes[pipe]))
                 else:
-                    waiting.unregister(pipe)
                     del pipes[pipe]
 
 
