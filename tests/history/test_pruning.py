@@ -248,7 +248,15 @@ def test_real_collectors_go_on_beside_two_prunes_and_lose_nothing(db, tmp_path):
 
 @pytest.mark.parametrize(
     ("rows", "seconds", "after"),
-    [(6, steps.STEP_SECONDS, 6), (6, 2 * steps.STEP_SECONDS, 3), (3, 0, 6), (6, 0, 8), (6, 99, 2)],
+    [
+        (6, steps.STEP_SECONDS, 6),
+        (6, 2 * steps.STEP_SECONDS, 3),
+        (3, 0, 6),
+        (6, 0, 8),
+        (2, steps.LONGEST_SECONDS, 2),
+        (2, steps.LONGEST_SECONDS + 0.01, 1),
+        (6, 99, 1),
+    ],
 )
 def test_a_step_takes_on_what_fits_its_time_and_grows_at_most_twofold(rows, seconds, after):
     assert steps.rows_after(rows, seconds) == after

@@ -108,6 +108,12 @@ _DROP_VALUE = f"""
 DELETE FROM label_values WHERE label = ? AND label_value = ? AND NOT EXISTS (
     SELECT 1 FROM rollups WHERE label = ? AND label_value = ? AND span = {DAY_MICROS} AND bucket IN INTEGERS(?)
 )"""
+_FROM_HOURS = f"""
+(first_seen, last_seen, first_path, last_path) = (
+    SELECT min(first_seen), max(last_seen), min(first_path), max(last_path) FROM rollups
+    WHERE label = ? AND span = {HOUR_MICROS} AND bucket IN INTEGERS(?) AND label_value = ?
+    AND ({", ".join(DIMENSIONS)}) = ({", ".join("?" * len(DIMENSIONS))})
+)"""
 _extremes_of = attrgetter(*EXTREMES)
 
 
@@ -199,8 +205,8 @@ def _find_extremes_again(engine: Engine, removed: dict[_Key, Totals]) -> None:
     for key, row in _rows_left(engine, removed):
         for update in _looked_up(key, row, removed[key]):
             updates[f"UPDATE rollups SET {update.text} WHERE {_THAT_ROW}"].append((*update.values, *key.values))
-    for statement, rows in updates.items():
-        engine.change_each(statement, rows)
+    for statement in sorted(updates, key=lambda statement: _FROM_HOURS in statement):  # Days after their hours.
+        engine.change_each(statement, updates[statement])
 
 
 def _rows_left(engine: Engine, keys: Collection[_Key]) -> Iterator[tuple[_Key, Totals]]:
@@ -219,6 +225,16 @@ def _rows_left(engine: Engine, keys: Collection[_Key]) -> Iterator[tuple[_Key, T
 
 def _looked_up(key: _Key, row: Totals, removed: Totals) -> Iterator[Sql]:
     """An assignment for each of the row's extremes that may have been among the removed ones."""
+    has_lost_first = removed.first_position == row.first_position
+    has_lost_last = removed.last_position == row.last_position
+    has_lost_path = row.first_path != row.last_path and (
+        removed.first_path == row.first_path or removed.last_path == row.last_path
+    )
+    if key.span == DAY_MICROS:  # The next call with a rare label may be most of a day's calls away.
+        if has_lost_first or has_lost_last or has_lost_path:
+            hours = many(range(key.bucket, key.bucket + DAY_MICROS, HOUR_MICROS))
+            yield Sql(_FROM_HOURS, (key.label, hours, key.label_value, *key.dimensions))
+        return
     where = all_of(
         Sql("position >= ? AND position <= ?", (row.first_position, row.last_position)),
         Sql(f"({', '.join(DIMENSIONS.values())}) = ({', '.join('?' * len(DIMENSIONS))})", key.dimensions),
@@ -226,11 +242,11 @@ def _looked_up(key: _Key, row: Totals, removed: Totals) -> Iterator[Sql]:
         *([Sql(_MISSED)] if "miss" in key.dimensions else []),
     )
     calls = f"FROM calls WHERE {where.text}"
-    if removed.first_position == row.first_position:
+    if has_lost_first:
         yield Sql(f"first_seen = (SELECT position {calls} ORDER BY position LIMIT 1)", where.values)
-    if removed.last_position == row.last_position:
+    if has_lost_last:
         yield Sql(f"last_seen = (SELECT position {calls} ORDER BY position DESC LIMIT 1)", where.values)
-    if row.first_path != row.last_path and (removed.first_path == row.first_path or removed.last_path == row.last_path):
+    if has_lost_path:
         yield Sql(f"(first_path, last_path) = (SELECT min({_MISSED_PATH}), max({_MISSED_PATH}) {calls})", where.values)
 
 

@@ -10,6 +10,8 @@ STEP_SECONDS = 0.1
 """What a step should take. A collector that comes meanwhile waits so long."""
 FEWEST_ROWS, MOST_ROWS = 50, 5000
 """With fewer, most of a step would go on its two dozen round trips."""
+LONGEST_SECONDS = 0.5
+"""Where even the fewest rows take longer than this, a step takes on fewer still."""
 _SHORTEST_PAUSE = 0.025
 """A writer that waits for SQLite's lock sleeps for up to 18 ms between its tries."""
 
@@ -40,4 +42,5 @@ class Steps:
 def rows_after(rows: int, seconds: float) -> int:
     """For the step after one that took so long."""
     fitting = rows * STEP_SECONDS / max(seconds, STEP_SECONDS / 2)
-    return max(FEWEST_ROWS, min(MOST_ROWS, int(fitting)))
+    bearable = rows * LONGEST_SECONDS / max(seconds, STEP_SECONDS)
+    return max(1, min(FEWEST_ROWS, int(bearable)), min(MOST_ROWS, int(fitting)))
