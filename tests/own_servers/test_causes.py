@@ -109,8 +109,9 @@ def test_a_reply_that_comes_back_without_its_reasoning_is_a_miss(shown_by):
     assert (record["lost_tokens"], record["estimated"]) == (pytest.approx(3000, abs=20), True)
 
 
-def test_reasoning_that_is_sent_back_and_dropped_is_the_templates_doing():
-    assert second_turn(output=4000, resent={"reasoning_content": prose("thoughts", 1000)})["path"] == "reasoning"
+@pytest.mark.parametrize("member", ["reasoning_content", "reasoning"])
+def test_reasoning_that_is_sent_back_and_dropped_is_the_templates_doing(member):
+    assert second_turn(output=4000, resent={member: prose("thoughts", 1000)})["path"] == "reasoning"
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ KEY_PATH = "prompt_cache_key"
 TENANT_BLEED = "tenant_bleed"
 """A problem, and never a request's cause."""
 
-RULES_VERSION = 8
+RULES_VERSION = 9
 """Raise it when a change alters verdicts or index keys: stored calls are then judged again."""
 
 MISS_TOKENS = 2000

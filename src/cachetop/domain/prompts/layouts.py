@@ -72,8 +72,8 @@ def _content(message: dict[str, Any], path: str) -> Iterator[Element]:
 def _chat_message(message: dict[str, Any], path: str) -> Iterator[Element]:
     if header := {name: message[name] for name in ("name", "tool_call_id") if message.get(name)}:
         yield path, {"type": "header", **header}
-    if message.get("reasoning_content"):
-        yield f"{path}.reasoning_content", {"type": "thinking", "thinking": message["reasoning_content"]}
+    if name := next(filter(message.get, ("reasoning_content", "reasoning")), None):
+        yield f"{path}.{name}", {"type": "thinking", "thinking": message[name]}
     yield from _content(message, path)
     yield from listed(message.get("tool_calls"), f"{path}.tool_calls")
     if message.get("cache_control"):
