@@ -37,7 +37,7 @@ class Home:
         # The generated sessions may end in a tool call, which `guard` takes for a turn that is still running.
         said = {"type": "user", "sessionId": self._session, "message": {"content": "Go on."}}
         for name, ts in (("cold", generate.START), ("warm", time.time())):
-            generate.append(Path(shutil.copy(longest, folder / name)), [said | {"timestamp": ts}])
+            generate.append(Path(shutil.copy(longest, folder / f"{name}.jsonl")), [said | {"timestamp": ts}])
         self._variables = os.environ | scratch_variables(folder / "home", logs) | {"CACHETOP_GUARD_DOLLARS": "0"}
         subprocess.run([CACHETOP, "ingest"], env=self._variables, check=True, capture_output=True)
 
@@ -49,10 +49,10 @@ class Home:
         message = generate.response(str(time.time_ns()), generate.MODELS[0], 90_000, 500)
         line = {"parentUuid": None, "type": "assistant", "sessionId": self._session, "timestamp": time.time()}
         generate.append(self._live, [line | {"message": message}])
-        busy, warm = self._timed("status", self._live), self._timed("guard", self._folder / "warm")
+        busy, warm = self._timed("status", self._live), self._timed("guard", self._folder / "warm.jsonl")
         shutil.rmtree(self._folder / "home" / "guard", ignore_errors=True)
-        held = self._timed("guard", self._folder / "cold", is_held=True)
-        return [idle, busy, warm, held, self._timed("guard", self._folder / "cold")]
+        held = self._timed("guard", self._folder / "cold.jsonl", is_held=True)
+        return [idle, busy, warm, held, self._timed("guard", self._folder / "cold.jsonl")]
 
     def _timed(self, command: str, transcript: Path, *, is_held: bool = False) -> float:
         sent = json.dumps({"session_id": self._session, "transcript_path": str(transcript), "prompt": "Go on."})
