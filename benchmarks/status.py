@@ -33,16 +33,16 @@ class Home:
         longest = max((folder / "long").rglob("*.jsonl"), key=lambda path: path.stat().st_size)
         generate.transcripts(logs, transcripts - 1, most_calls=4)
         self._live = Path(shutil.copy(longest, next((logs / "projects").iterdir()) / "live.jsonl"))
-        self._session = longest.stem
-        # The generated sessions may end in a tool call, which `guard` takes for a turn that is still running.
-        said = {"type": "user", "sessionId": self._session, "message": {"content": "Go on."}}
-        for name, ts in (("cold", generate.START), ("warm", time.time())):
-            generate.append(Path(shutil.copy(longest, folder / f"{name}.jsonl")), [said | {"timestamp": ts}])
+        self._session, self._longest = longest.stem, longest
         self._variables = os.environ | scratch_variables(folder / "home", logs) | {"CACHETOP_GUARD_DOLLARS": "0"}
         subprocess.run([CACHETOP, "ingest"], env=self._variables, check=True, capture_output=True)
 
     def round(self) -> list[float]:
         """The seconds of each of `WORKS`."""
+        # The generated sessions may end in a tool call, which `guard` takes for a turn that is still running.
+        said = {"type": "user", "sessionId": self._session, "message": {"content": "Go on."}}
+        for name, ts in (("cold.jsonl", generate.START), ("warm.jsonl", time.time())):
+            generate.append(Path(shutil.copy(self._longest, self._folder / name)), [said | {"timestamp": ts}])
         time.sleep(SETTLING_NS / 1e9)  # As between a status bar's calls.
         self._timed("status", self._live)
         idle = self._timed("status", self._live)
