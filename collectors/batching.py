@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from math import inf
 
 from cachetop.domain.calls.sources import Reading
 
@@ -14,14 +15,18 @@ _SHARED_BATCH_CALLS = 2000
 """Other collectors may be waiting for a transaction's locks."""
 _LIVE_BATCH_CALLS = 1000
 _LIVE_BATCH_SECONDS = 0.1
+LONG_BACKLOG_BYTES = 32 * 2**20
+"""So much takes several batches anyway. The newest file then has the first to itself, and is shown twice as soon."""
 
 
-def in_batches(readings: Iterable[Reading | None], *, live: bool, is_shared: bool) -> Iterator[list[Reading]]:
-    """None among the readings says that nothing more is ready yet."""
+def in_batches(
+    readings: Iterable[Reading | None], *, live: bool, is_shared: bool, backlog: int = 0
+) -> Iterator[list[Reading]]:
+    """None among the readings says that nothing more is ready yet. `backlog` is the bytes that a view begins with."""
     batch: list[Reading] = []
     ceiling = _SHARED_BATCH_CALLS if is_shared else _BATCH_CALLS
     held, calls, most_calls = 0, 0, min(_FIRST_BATCH_CALLS, ceiling)
-    started = time.monotonic()
+    started = -inf if backlog >= LONG_BACKLOG_BYTES else time.monotonic()
     for reading in readings:
         if reading:
             batch.append(reading)

@@ -218,7 +218,8 @@ class Collector:
                 self._in_transit.spooled_calls = 0
 
     def _commits(self, writer: Writer, readings: Iterable[Reading | None]) -> Iterator[Commit]:
-        for batch in in_batches(readings, live=self._live, is_shared=self._history.is_shared):
+        backlog = self.pending_bytes() if self._live and self._upkeep and not self._has_tidied else 0
+        for batch in in_batches(readings, live=self._live, is_shared=self._history.is_shared, backlog=backlog):
             yield (commit := self._commit(writer, batch))
             if not commit.is_whole:
                 return
