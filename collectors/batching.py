@@ -16,7 +16,7 @@ _SHARED_BATCH_CALLS = 2000
 _LIVE_BATCH_CALLS = 1000
 _LIVE_BATCH_SECONDS = 0.1
 LONG_BACKLOG_BYTES = 32 * 2**20
-"""So much takes several batches anyway. The newest file then has the first to itself, and is shown twice as soon."""
+"""So much takes several batches anyway. The newest file then has the first to itself, and is shown at once."""
 
 
 def in_batches(

@@ -100,7 +100,7 @@ class Collector:
         if (writer := self._writer) is None:
             return
         try:
-            yield from self._collect(writer, self._upkeep)
+            yield from self._collect(writer)
         except Exception:
             self._must_resume = True  # So that the next attempt reads the same lines again.
             raise
@@ -180,20 +180,20 @@ class Collector:
     def _load_sources(self, writer: Writer) -> None:
         writer.sources = self._glance.sources() if self._glance else self._store.sources.all()
 
-    def _collect(self, writer: Writer, upkeep: bool) -> Iterator[Commit]:
+    def _collect(self, writer: Writer) -> Iterator[Commit]:
         if (server := self._store.server()) != self._server:
             self._must_resume, self._server = True, server
-        if not upkeep:  # First, since its caller may not wait for the end.
+        if not self._upkeep:  # First, since its caller may not wait for the end.
             self._expire_text(may_take_long=False)
             self._keeper.reclaim(self._sources())
-        is_outdated = not upkeep and not self._store.is_up_to_date()
+        is_outdated = not self._upkeep and not self._store.is_up_to_date()
         if is_outdated and self._store.next_seq() > 1:  # Only an empty history is quick to judge again.
             raise HistoryBusy(f"{self._history.name} has yet to be judged by the new rules")
-        if (upkeep or is_outdated) and time.monotonic() >= self._next_upkeep:
+        if (self._upkeep or is_outdated) and time.monotonic() >= self._next_upkeep:
             yield from self._keep_up(writer)
         if self._in_transit.in_memory:
             yield self._commit(writer, self._in_transit.in_memory)
-        self._may_read_ahead = upkeep and not self._live and not self._follower.has_streams
+        self._may_read_ahead = self._upkeep and not self._live and not self._follower.has_streams
         while True:
             while self._must_resume:
                 yield from self._resume(writer)
@@ -202,9 +202,9 @@ class Collector:
                 break
         if self._glance:
             self._glance.finish()
-        if upkeep and not self._has_tidied:
+        if self._upkeep and not self._has_tidied:
             self._tidy(writer)
-        if upkeep and not self._live:
+        if self._upkeep and not self._live:
             self._keeper.reclaim(self._sources())
 
     def _resume(self, writer: Writer) -> Iterator[Commit]:

@@ -68,7 +68,7 @@ def _statuses_in(folder: str) -> dict[str, os.stat_result]:
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             for name in os.listdir(descriptor):  # noqa: PTH208
-                try:  # noqa: SIM105 - `suppress` would take a fifth of the time
+                try:  # noqa: SIM105 - this runs for every file, and `suppress` is slower
                     statuses[name] = os.stat(name, dir_fd=descriptor)
                 except OSError:
                     pass

@@ -34,7 +34,7 @@ def ended_before(files: Mapping[str, Stamp], moment: float) -> dict[str, float]:
     sessions: defaultdict[str, dict[str, float]] = defaultdict(dict)
     for path, stamp in files.items():
         if session := session_in(path, end := _end_of(path)):
-            last = _latest_in(end)
+            last = _latest_of(_TIMESTAMP.findall(end))
             # A copy has a new time of change too. But so has a file to which old lines were added after new ones.
             if last <= moment <= stamp.modified_ns / 1e9:
                 last = _latest_in_file(path)
@@ -47,10 +47,6 @@ def _end_of(path: str) -> bytes:
     with suppress(OSError), open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs more than the call
         return os.pread(file.fileno(), _END_BYTES, max(0, os.fstat(file.fileno()).st_size - _END_BYTES))
     return b""
-
-
-def _latest_in(text: bytes) -> float:
-    return _latest_of(_TIMESTAMP.findall(text))
 
 
 def _latest_in_file(path: str) -> float:
